@@ -1,0 +1,33 @@
+/* A hash table from 64-bit keys to non-null pointers. It starts zeroed and does not own its values. */
+#pragma once
+
+#include "base/common.h"
+
+struct map_entry {
+    uint64_t key;
+    void *value; /* NULL in a free entry */
+};
+
+struct map {
+    struct map_entry *entries;
+    size_t capacity; /* zero or a power of two */
+    size_t count;
+};
+
+/* Spreads a key over the low 32 bits. */
+static inline uint32_t hash_u64(uint64_t key)
+{
+    return (uint32_t)((key * UINT64_C(0x9e3779b97f4a7c15)) >> 32);
+}
+
+void *map_get(const struct map *map, uint64_t key);
+
+/* Adds or replaces; false when out of memory. */
+MUST_CHECK bool map_put(struct map *map, uint64_t key, void *value);
+
+/* Returns the value that was removed, or NULL. */
+void *map_remove(struct map *map, uint64_t key);
+
+/* The next value in no particular order, or NULL. Start `position` at 0, and do not change the map meanwhile. */
+void *map_next(const struct map *map, size_t *position);
+void map_free(struct map *map);

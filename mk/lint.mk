@@ -1,0 +1,40 @@
+# Format, lint and type checks. FILES narrows a run to some files.
+.PHONY: lint lint-format lint-tidy lint-shell lint-python format
+
+FILES ?= $(shell cd $(SOURCE) && find . \( -name 'build*' -o -name .git \) -type d -prune -o -type f -printf '%P\n')
+C_FILES = $(filter %.c %.h %.cc,$(FILES))
+PYTHON_FILES = $(filter %.py,$(FILES))
+SHELL_FILES = $(filter %.sh %.bash configure .ci/run packages/install,$(FILES))
+
+# Code for one host CPU is read with that CPU's headers.
+TIDY_TARGET_aarch64 := aarch64-linux-gnu
+TIDY_TARGET_arm := arm-linux-gnueabihf
+TIDY_TARGET_mips := mips64el-linux-gnuabi64
+TIDY_TARGET_parisc := powerpc64le-linux-gnu
+TIDY_TARGET_powerpc := powerpc64le-linux-gnu
+TIDY_TARGET_riscv := riscv64-linux-gnu
+tidy_target = $(addprefix --target=,$(if $(filter stub/linux/%,$1),$(TIDY_TARGET_$(word 3,$(subst /, ,$1)))))
+
+lint: lint-format lint-tidy lint-shell lint-python
+
+lint-format:
+	$(if $(C_FILES),@cd $(SOURCE) && clang-format --dry-run -Werror $(C_FILES))
+
+format:
+	$(if $(C_FILES),@cd $(SOURCE) && clang-format -i $(C_FILES))
+
+lint-tidy:
+	@$(MAKE) --no-print-directory tidy-nothing $(patsubst %,tidy/%,$(filter %.c,$(FILES)))
+
+tidy-nothing:
+	@:
+
+tidy/%.c:
+	@clang-tidy --quiet $(SOURCE)/$*.c -- $(call tidy_target,$*) $(ALL_CPPFLAGS) -std=gnu11 -fno-caret-diagnostics
+
+lint-shell:
+	$(if $(SHELL_FILES),cd $(SOURCE) && shellcheck $(SHELL_FILES))
+
+lint-python:
+	$(if $(PYTHON_FILES),@cd $(SOURCE) && $(PYTHON) -m flake8 $(PYTHON_FILES))
+	$(foreach file,$(filter-out tests/%,$(PYTHON_FILES)),$(PYTHON) -m mypy --strict --config-file $(SOURCE)/setup.cfg --cache-dir $(BUILD)/mypy $(SOURCE)/$(file) &&) true

@@ -1,0 +1,76 @@
+/* What the walk, the table readers and the emulator may ask of an address space. Once a space is prepared, none of
+ * this allocates or writes. Addresses are the target's, with the load bias applied. */
+#pragma once
+
+#include "arch/arch.h"
+
+#include <unspool/space.h>
+
+enum code_presence {
+    CODE_ABSENT,
+    CODE_PRESENT,
+    CODE_POSSIBLE, /* the space does not know what is mapped there */
+};
+
+enum {
+    MODULE_SEGMENT_LIMIT = 16,
+};
+
+struct module_segment {
+    struct range range;
+    unsigned permissions; /* enum unspool_permission */
+    struct span bytes;    /* as in the file, before relocation; empty if there is no file that can be trusted */
+};
+
+/* An empty range or a zero address means that the module has no such thing. */
+struct module_layout {
+    uint64_t load_bias;
+    struct module_segment segments[MODULE_SEGMENT_LIMIT];
+    unsigned segment_count;
+    struct range text; /* from the first executable section to the last, or else the executable segments */
+    struct range relro;
+    uint64_t entry;      /* a code pointer; 0 in a library that cannot be run */
+    uint64_t got;        /* DT_PLTGOT, or else the start of .got */
+    uint64_t init, fini; /* code pointers */
+    struct range eh_frame_header;
+    struct range eh_frame;
+    struct range exidx;
+    struct range parisc_unwind;
+    bool relocatable; /* ET_DYN: words in the file lack the load bias */
+};
+
+/* A function as a symbol table bounds it. */
+struct module_function {
+    const char *name;
+    uint64_t pointer; /* a code pointer to its start, with any mode bit, after following any descriptor */
+    uint64_t size;    /* 0 if the symbol has none */
+};
+
+const struct unspool_memory *space_memory(const struct unspool_space *space);
+unsigned space_flags(const struct unspool_space *space);
+
+/* Differs between any two spaces, and changes whenever code may have been removed or replaced. Cached rows live for
+ * one generation. */
+uint64_t space_generation(const struct unspool_space *space);
+
+/* On CODE_PRESENT, `mapping` (which may be NULL) gets the executable range that holds `address`. */
+enum code_presence space_code_at(struct unspool_space *space, uint64_t address, struct range *mapping);
+
+/* The module that holds `address`, loaded; or NULL. */
+struct unspool_module *space_module_at(struct unspool_space *space, uint64_t address);
+
+const struct module_layout *module_layout(const struct unspool_module *module);
+
+/* The file's bytes from `address` to the end of its segment, if that is not writable or is executable. Empty otherwise:
+ * read the target's memory then. */
+struct span module_constant_bytes(const struct unspool_module *module, uint64_t address);
+
+/* The last function symbol that starts at or before `address`, whether or not it reaches that far, and the start of
+ * the next one (UINT64_MAX if none). False if there is none before; `next_start` is still set. */
+bool module_function_before(struct unspool_module *module, uint64_t address, struct module_function *function,
+                            uint64_t *next_start);
+
+/* A function by its exact name, such as the parent of a `.cold` part. `nth` picks among static functions that share
+ * the name. */
+bool module_function_named(struct unspool_module *module, const char *name, size_t name_length, unsigned nth,
+                           struct module_function *function);

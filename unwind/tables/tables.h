@@ -1,0 +1,40 @@
+/* Readers of unwind tables. Each gives STATUS_ABSENT when its table says nothing about the address. */
+#pragma once
+
+#include "arch/arch.h"
+#include "base/arena.h"
+#include "unwind/modules/module.h"
+
+struct table_query {
+    const struct unspool_arch *arch;
+    struct unspool_module *module;
+    const struct unspool_memory *memory; /* for tables that no local file holds */
+    struct arena *scratch;               /* released by the caller afterwards */
+    uint64_t address;                    /* inside the instruction: a return address has had its one taken off */
+};
+
+/* Where a row and the table entry that gave it apply. */
+struct table_extent {
+    struct range row;
+    struct range function;
+};
+
+/* From .eh_frame, then .debug_frame. An expression that is only a register plus a constant, or the word there, comes
+ * back as a plain rule. A return-address column with no rule comes back as the value of that register. */
+MUST_CHECK enum status cfi_find_row(const struct table_query *query, struct row *row, struct table_extent *extent);
+
+/* The first function that CFI covers and that starts at or after the query's address. */
+MUST_CHECK enum status cfi_next_function(const struct table_query *query, struct range *function);
+
+/* Runs one of a row's expressions. `cfa` is pushed first, or is NULL for the CFA's own rule. STATUS_ABSENT means that
+ * it needs a register which is not known. */
+MUST_CHECK enum status cfi_evaluate(const struct unspool_arch *arch, struct span expression,
+                                    const struct unspool_registers *registers, const struct unspool_memory *memory,
+                                    const uint64_t *cfa, uint64_t *result);
+
+/* ARM's index. The row is right at call sites only, and "cannot unwind" is STATUS_ABSENT. */
+MUST_CHECK enum status exidx_find_row(const struct table_query *query, struct row *row, struct table_extent *extent);
+
+/* PA-RISC's descriptors have no save offsets, so they only tell the emulator where a function lies. `link` gets the
+ * register that holds its return address on entry. */
+MUST_CHECK enum status parisc_find_function(const struct table_query *query, struct range *function, unsigned *link);
