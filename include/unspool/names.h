@@ -14,4 +14,49 @@ struct unspool_symbol {
 UNSPOOL_API enum unspool_status unspool_space_symbol(struct unspool_space *space, uint64_t address,
                                                      struct unspool_symbol *symbol);
 
+/* A C++ or Rust name made readable, for the caller to free. NULL if `name` is not mangled, or in a build without
+ * libiberty. */
+UNSPOOL_API char *unspool_demangle(const char *name);
+
+/* One inline level at an address. What is unknown is NULL or 0. */
+struct unspool_level {
+    const char *function; /* demangled */
+    const char *file;
+    unsigned line;
+    unsigned column;
+};
+
+/* All that is known of one address. */
+struct unspool_place {
+    const struct unspool_level *levels; /* innermost first; the last is the physical function */
+    size_t level_count;                 /* at least 1 */
+    uint64_t symbol_start;              /* of the physical function, if `has_symbol` */
+    bool has_symbol;
+};
+
+enum unspool_names_flag {
+    UNSPOOL_NAMES_SOURCE = 1 << 0, /* lines and inlined calls, from DWARF */
+    UNSPOOL_NAMES_FETCH = 1 << 1,  /* ask the servers in DEBUGINFOD_URLS for debug files that are not here */
+    /* Read DWARF in a child process with limits on time and memory, so that a corrupt file costs only its lines. For
+     * callers with one thread, since the child allocates. */
+    UNSPOOL_NAMES_ISOLATE = 1 << 2,
+};
+
+/* A set of addresses and their places. Addresses are looked up together, because each part of a module's debug
+ * information is then read once. */
+struct unspool_names;
+
+/* `flags` is of enum unspool_names_flag. NULL when out of memory. */
+UNSPOOL_API struct unspool_names *unspool_names_create(struct unspool_space *space, unsigned flags);
+UNSPOOL_API void unspool_names_destroy(struct unspool_names *names);
+
+/* Adds a frame's `lookup_pc` to the set. A repeat costs one hash probe. */
+UNSPOOL_API enum unspool_status unspool_names_add(struct unspool_names *names, uint64_t address);
+
+/* Looks up what was added since the last call. Trouble with a file goes to the space's `warn`. */
+UNSPOOL_API enum unspool_status unspool_names_resolve(struct unspool_names *names);
+
+/* Never NULL: an address that was not resolved has one level with nothing known. A place lives as long as `names`. */
+UNSPOOL_API const struct unspool_place *unspool_names_place(const struct unspool_names *names, uint64_t address);
+
 #endif

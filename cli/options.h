@@ -1,0 +1,81 @@
+/* The command line of `unspool`, parsed. */
+#pragma once
+
+#include "base/buffer.h"
+
+#include <unspool/walk.h>
+
+enum exit_status {
+    EXIT_UNREADABLE = 1,
+    EXIT_USAGE = 2,
+    EXIT_INCOMPLETE = 3,
+};
+
+enum command {
+    COMMAND_BT = 1 << 0,
+    COMMAND_SHELL = 1 << 1,
+    COMMAND_PROFILE = 1 << 2,
+    COMMAND_SYMBOLIZE = 1 << 3,
+};
+
+enum target_kind {
+    TARGET_NONE,
+    TARGET_PROCESS,
+    TARGET_PROGRAM,
+    TARGET_CORE,
+    TARGET_REMOTE,
+    TARGET_DUMP,
+};
+
+struct memory_option {
+    uint64_t address;
+    const char *path;
+};
+
+struct register_option {
+    char name[32];
+    uint64_t value;
+};
+
+/* Strings point into argv, and are NULL where the option was not given. */
+struct options {
+    enum command command;
+    enum target_kind target;
+    int pid;
+    char **program; /* the words after "--", ending with NULL */
+    const char *core;
+    const char *remote;
+    const char *exe;
+    const char *arch;
+    const char *input; /* symbolize's FILE */
+    ARRAY(struct memory_option) memory;
+    ARRAY(struct register_option) registers;
+    uint64_t load_address;
+    bool has_load_address;
+
+    const char *sysroot;
+    ARRAY(const char *) debug_dirs; /* `items` is NULL or ends with NULL, which `count` leaves out */
+
+    struct unspool_walk_options walk; /* --methods and --max-frames */
+    uint64_t thread;
+    bool has_thread;
+
+    const char *output; /* -o */
+    bool json;
+    bool no_source;
+    bool strict;
+    bool explain;
+    bool group;
+    bool no_fold;
+    bool show_source;
+    bool show_registers;
+    bool verbose;
+
+    unsigned rate;      /* in Hz; 0 if not given */
+    double duration;    /* in seconds; 0 if not given */
+    const char *format; /* "folded", "svg" or "pprof" */
+};
+
+/* Parses the words after the command's name. On a usage error it prints one line and returns false. */
+MUST_CHECK bool options_parse(enum command command, char **words, struct options *options);
+void options_free(struct options *options);

@@ -1,0 +1,110 @@
+#include "cli/sources/source.h"
+
+#include "cli/diagnostic.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    WARNING_LIMIT = 1000,
+};
+
+bool source_open(struct source *source, const struct options *options)
+{
+    *source = (struct source){.options = options, .exit_status = -1};
+    switch (options->target) {
+    default:
+        return complain("this build cannot read that kind of target");
+    }
+}
+
+void source_release(struct source *source)
+{
+    if (!source->released && source->operations && source->operations->release)
+        source->operations->release(source);
+    source->released = true;
+    source->state = SOURCE_GONE;
+}
+
+void source_close(struct source *source)
+{
+    source_release(source);
+    if (source->space)
+        unspool_space_destroy(source->space);
+    if (source->operations && source->operations->destroy)
+        source->operations->destroy(source);
+    for (size_t i = 0; i < source->warnings.count; i++)
+        free(source->warnings.items[i]);
+    free(source->warnings.items);
+    free(source->threads.items);
+}
+
+static int open_for_space(void *context, const struct unspool_mapping *mapping)
+{
+    const struct source *source = context;
+    return source->accessors.open_file(source->accessors.context, mapping);
+}
+
+static void warn_for_space(void *context, const char *message)
+{
+    source_warn(context, "%s", message);
+}
+
+bool source_create_space(struct source *source, const struct unspool_arch *arch,
+                         const struct unspool_accessors *accessors, unsigned flags)
+{
+    if (source->space)
+        unspool_space_destroy(source->space);
+    source->space = NULL;
+    source->accessors = *accessors;
+    struct unspool_accessors forwarding = {.memory = accessors->memory,
+                                           .open_file = accessors->open_file ? open_for_space : NULL,
+                                           .warn = warn_for_space,
+                                           .context = source};
+    struct unspool_space_options options = {
+        .flags = flags, .sysroot = source->options->sysroot, .debug_dirs = source->options->debug_dirs.items};
+    enum unspool_status status = unspool_space_create(arch, &forwarding, &options, &source->space);
+    return status == UNSPOOL_OK || complain("%s", unspool_status_text(status));
+}
+
+struct source_thread *source_add_thread(struct source *source, uint64_t tid)
+{
+    struct source_thread *thread = ARRAY_PUSH(&source->threads);
+    if (thread)
+        thread->tid = tid;
+    else
+        complain("out of memory");
+    return thread;
+}
+
+void source_put_first(struct source *source, uint64_t tid)
+{
+    struct source_thread *threads = source->threads.items;
+    for (size_t i = 0; i < source->threads.count; i++) {
+        if (threads[i].tid != tid)
+            continue;
+        struct source_thread first = threads[i];
+        memmove(threads + 1, threads, i * sizeof *threads);
+        threads[0] = first;
+        return;
+    }
+}
+
+void source_warn(struct source *source, const char *format, ...)
+{
+    AUTO_BUFFER struct buffer message = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vprintf(&message, format, arguments);
+    va_end(arguments);
+    if (message.failed || !message.data || source->warnings.count == WARNING_LIMIT)
+        return;
+    for (size_t i = 0; i < source->warnings.count; i++)
+        if (strcmp(source->warnings.items[i], message.data) == 0)
+            return;
+    char **slot = ARRAY_PUSH(&source->warnings);
+    if (slot) {
+        *slot = message.data;
+        message = (struct buffer){0};
+    }
+}
