@@ -11,6 +11,7 @@ enum unspool_permission {
     UNSPOOL_READ = 1,
     UNSPOOL_WRITE = 2,
     UNSPOOL_EXECUTE = 4,
+    UNSPOOL_AS_IN_FILE = 8, /* not known, as in a core that left the mapping out: the file's own segments decide */
 };
 
 struct unspool_mapping {
@@ -23,8 +24,8 @@ struct unspool_mapping {
 
 struct unspool_accessors {
     struct unspool_memory memory;
-    /* Opens the file behind a mapping and returns a descriptor that the space will close, or -1. If this is NULL, the
-     * path is opened under the sysroot. */
+    /* Opens the file behind a mapping and returns a descriptor that the space will close, or -1. The mapping's range is
+     * empty for a file that is wanted by its path alone. If this is NULL, the path is opened under the sysroot. */
     int (*open_file)(void *context, const struct unspool_mapping *mapping);
     /* Takes one line about something that degrades a trace, such as a file with the wrong build id. May be NULL. */
     void (*warn)(void *context, const char *message);
@@ -55,9 +56,23 @@ UNSPOOL_API const struct unspool_arch *unspool_space_arch(const struct unspool_s
 UNSPOOL_API enum unspool_status unspool_space_add_mapping(struct unspool_space *space,
                                                           const struct unspool_mapping *mapping);
 
-/* Adds each segment of an ELF file at its own address plus `load_bias`, for a target that has no memory map. */
+/* Adds each segment of an ELF file at its own address plus `load_bias`, for a target that has no memory map. The path
+ * is opened as a mapping's is, or failing that as it stands. */
 UNSPOOL_API enum unspool_status unspool_space_add_file(struct unspool_space *space, const char *path,
                                                        uint64_t load_bias);
+
+/* The same for an ELF file whose header lies at `address` in the target's memory, such as the vDSO. It needs no file.
+ */
+UNSPOOL_API enum unspool_status unspool_space_add_loaded(struct unspool_space *space, const char *path,
+                                                         uint64_t address);
+
+/* Names generated code from a perf map, such as "/tmp/perf-PID.map", which is opened as a mapping's file is. It is read
+ * only when an address outside every file is looked up, and it need not exist. */
+UNSPOOL_API enum unspool_status unspool_space_add_perf_map(struct unspool_space *space, const char *path);
+
+/* Says that the target may have generated or discarded code: its registrations and perf map are read again on next
+ * need. */
+UNSPOOL_API void unspool_space_refresh_generated(struct unspool_space *space);
 
 /* Forgets the mappings in a range, and the modules that this leaves with none. */
 UNSPOOL_API enum unspool_status unspool_space_remove(struct unspool_space *space, uint64_t start, uint64_t end);
