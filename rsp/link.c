@@ -1,0 +1,139 @@
+#include "rsp/link.h"
+
+#include <string.h>
+#include <time.h>
+
+enum {
+    SOUND_PACKET_SIZE = 1 << 20,
+    LOSSY_PACKET_SIZE = 2048,
+    RUNS_SIZE_LIMIT = 32 << 10, /* above this, on a fast line, looking for runs costs more than it saves */
+    /* Longer than gdb's two seconds: where gdb can time out, it asks by itself, and two remedies make a duplicate. */
+    ACK_WAIT_MS = 3000,
+    SLOWEST_BYTE_MS = 1, /* 9600 baud */
+    QUIET_MS = 500,
+    RETRANSMISSION_LIMIT = 8,
+};
+
+uint64_t rsp_clock_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}
+
+static size_t first_frame_size(const struct rsp_link *link)
+{
+    const struct buffer *frames = &link->unacknowledged;
+    const char *end = frames->size && !frames->failed ? memchr(frames->data, '#', frames->size) : NULL;
+    return end ? (size_t)(end - frames->data) + 3 : 0;
+}
+
+static void transmit_first(struct rsp_link *link)
+{
+    size_t size = first_frame_size(link);
+    if (size)
+        buffer_add(&link->output, link->unacknowledged.data, size);
+    link->output.failed |= link->unacknowledged.failed;
+    link->sent_ms = rsp_clock_ms();
+}
+
+static void advance(struct rsp_link *link)
+{
+    size_t size = first_frame_size(link);
+    if (size == 0)
+        return;
+    buffer_consume(&link->unacknowledged, size);
+    link->retransmissions = 0;
+    transmit_first(link);
+}
+
+/* Packets carry no sequence number, so a client that misses the '+' repeats its request, and a step would be taken
+ * twice. On a lossy line the '+' is therefore sent three times; clients skip the spare ones. */
+static void acknowledge(struct rsp_link *link)
+{
+    buffer_truncate(&link->unacknowledged, 0);
+    link->retransmissions = 0;
+    if (!link->no_acks)
+        buffer_add_string(&link->output, link->lossy ? "+++" : "+");
+}
+
+enum rsp_event rsp_link_receive(struct rsp_link *link, struct span *input)
+{
+    if (input->size && (link->lossy || link->framer.state == RSP_IN_NOISE)) {
+        uint64_t now = rsp_clock_ms();
+        if (now - link->heard_ms > QUIET_MS && link->framer.state != RSP_IN_PAYLOAD)
+            rsp_framer_settle(&link->framer);
+        link->heard_ms = now;
+    }
+    for (;;) {
+        enum rsp_event event = rsp_framer_feed(&link->framer, input);
+        if (event == RSP_ACK)
+            advance(link);
+        else if (event == RSP_NAK)
+            transmit_first(link);
+        else if (event == RSP_PACKET || event == RSP_TOO_LONG)
+            acknowledge(link);
+        else if (event == RSP_DAMAGED && !link->no_acks)
+            buffer_add_char(&link->output, '-');
+        if (event != RSP_ACK && event != RSP_NAK)
+            return event;
+    }
+}
+
+static unsigned frame_flags(const struct rsp_link *link, size_t size)
+{
+    if (link->lossy)
+        return RSP_FRAME_RUNS | RSP_FRAME_ESCAPE_NUL;
+    return size <= RUNS_SIZE_LIMIT ? RSP_FRAME_RUNS : 0;
+}
+
+void rsp_link_send(struct rsp_link *link, const void *payload, size_t size)
+{
+    if (link->no_acks) {
+        rsp_frame(&link->output, payload, size, frame_flags(link, size));
+        return;
+    }
+    if (!link->lossy)
+        buffer_truncate(&link->unacknowledged, 0);
+    bool idle = link->unacknowledged.size == 0;
+    rsp_frame(&link->unacknowledged, payload, size, frame_flags(link, size));
+    if (idle)
+        transmit_first(link);
+}
+
+void rsp_link_notify(struct rsp_link *link, const void *payload, size_t size)
+{
+    rsp_frame(&link->output, payload, size, frame_flags(link, size) | RSP_FRAME_NOTIFICATION);
+}
+
+void rsp_link_stop_acks(struct rsp_link *link)
+{
+    link->no_acks = link->framer.ignore_checksums = true;
+}
+
+int rsp_link_tick(struct rsp_link *link)
+{
+    size_t size = link->lossy ? first_frame_size(link) : 0;
+    if (size == 0)
+        return -1;
+    uint64_t wait = ACK_WAIT_MS + size * SLOWEST_BYTE_MS, waited = rsp_clock_ms() - link->sent_ms;
+    if (waited < wait)
+        return (int)(wait - waited);
+    if (link->retransmissions++ < RETRANSMISSION_LIMIT)
+        transmit_first(link);
+    else
+        advance(link);
+    return (int)wait;
+}
+
+size_t rsp_link_packet_size(const struct rsp_link *link)
+{
+    return link->lossy ? LOSSY_PACKET_SIZE : SOUND_PACKET_SIZE;
+}
+
+void rsp_link_free(struct rsp_link *link)
+{
+    rsp_framer_free(&link->framer);
+    buffer_free(&link->output);
+    buffer_free(&link->unacknowledged);
+}
