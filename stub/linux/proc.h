@@ -1,0 +1,57 @@
+/* What /proc says about a process. Any thread's id serves as `pid`, and only a live thread's does once the leader has
+ * exited. A function that gives false leaves the cause in errno. */
+#pragma once
+
+#include "base/buffer.h"
+
+#include <sys/types.h>
+#include <unspool/space.h>
+
+enum {
+    PROC_NAME_SIZE = 64,
+    PROC_FILE_LIMIT = 256 << 20,
+};
+
+/* Opens /proc/PID/NAME, close-on-exec; -1 on failure. */
+int proc_open(pid_t pid, const char *name, int flags);
+
+/* Append the contents of /proc/PID/NAME, or where that link leads ("exe", "cwd"). */
+MUST_CHECK bool proc_read(pid_t pid, const char *name, struct buffer *out);
+MUST_CHECK bool proc_read_link(pid_t pid, const char *name, struct buffer *out);
+
+struct proc_status {
+    char state; /* R, S, D, T, t, Z or X */
+    pid_t process;
+    pid_t parent;
+    pid_t tracer;
+    uid_t uid, effective_uid;
+    gid_t gid, effective_gid;
+    unsigned seccomp_mode;
+    unsigned seccomp_filters;
+};
+
+MUST_CHECK bool proc_read_status(pid_t tid, struct proc_status *status);
+
+/* True for a zombie too. */
+bool proc_is_dead(pid_t tid);
+
+/* Empty if the thread has gone. */
+void proc_thread_name(pid_t pid, pid_t tid, char name[PROC_NAME_SIZE]);
+
+typedef ARRAY(pid_t) pid_array;
+
+/* These replace the contents of `ids`. The leader is the first thread. */
+MUST_CHECK bool proc_list_threads(pid_t pid, pid_array *ids);
+MUST_CHECK bool proc_list_processes(pid_array *ids);
+
+/* The memory map in address order. Paths point into `text`, and keep any " (deleted)". Starts zeroed. */
+struct proc_maps {
+    ARRAY(struct unspool_mapping) mappings;
+    struct buffer text;
+};
+
+MUST_CHECK bool proc_read_maps(pid_t pid, struct proc_maps *maps);
+void proc_maps_free(struct proc_maps *maps);
+
+/* One entry (AT_...) of the auxiliary vector of a process whose words have `address_size` bytes. */
+MUST_CHECK bool proc_auxv_value(pid_t pid, unsigned address_size, uint64_t type, uint64_t *value);

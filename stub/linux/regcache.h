@@ -1,0 +1,54 @@
+/* The registers of a stopped thread. Each register set is fetched on first use, and written back by a flush. */
+#pragma once
+
+#include "arch/arch.h"
+
+#include <sys/types.h>
+
+enum {
+    REGCACHE_SET_LIMIT = 12,
+    REGSET_SIZE_LIMIT = 16 << 10,
+    REGISTER_SIZE_LIMIT = 1024,
+};
+
+struct regset {
+    uint32_t note;
+    uint32_t size;
+    bool valid;
+    bool dirty;
+    uint8_t *bytes;
+};
+
+/* Set `tid` and `cpu`, and zero the rest. */
+struct regcache {
+    pid_t tid;
+    const struct host_cpu *cpu;
+    struct regset sets[REGCACHE_SET_LIMIT];
+};
+
+/* The set, fetched if need be, or NULL. Whoever changes its bytes sets `dirty`. */
+struct regset *regcache_fetch(struct regcache *cache, uint32_t note);
+
+/* `info->bits / 8` bytes in the CPU's order. False if the kernel does not give that register. */
+MUST_CHECK bool regcache_read(struct regcache *cache, const struct register_info *info, void *bytes);
+MUST_CHECK bool regcache_write(struct regcache *cache, const struct register_info *info, const void *bytes);
+
+/* A register of up to 64 bits, by the unwinder's number. */
+MUST_CHECK bool regcache_get(struct regcache *cache, unsigned number, uint64_t *value);
+MUST_CHECK bool regcache_set(struct regcache *cache, unsigned number, uint64_t value);
+
+/* Every register that has an unwinder's number. */
+MUST_CHECK bool regcache_get_all(struct regcache *cache, struct unspool_registers *registers);
+
+/* Where the thread is, without mode or privilege bits in the address. */
+MUST_CHECK bool regcache_location(struct regcache *cache, struct code_point *at);
+
+/* Call this before resuming or detaching. A set that the kernel refuses is forgotten, and gives false. */
+bool regcache_flush(struct regcache *cache);
+
+/* Forgets every value, once the thread has run. */
+void regcache_invalidate(struct regcache *cache);
+
+/* Copies the sets that `from` has fetched into `to`, as changes to be flushed: both saves and restores. */
+MUST_CHECK bool regcache_copy(struct regcache *to, const struct regcache *from);
+void regcache_free(struct regcache *cache);

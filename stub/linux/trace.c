@@ -1,0 +1,246 @@
+#include "stub/linux/trace.h"
+
+#include "stub/linux/proc.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    EVENT_STOP = 128, /* PTRACE_EVENT_STOP, which not every C library names */
+    SYSTEM_CALL_TRAP = SIGTRAP | 0x80,
+    KERNEL_MASK_SIZE = _NSIG / 8,
+    COMPARE_MEMORY = 1, /* KCMP_VM */
+    PEEK_BATCH = 8,
+    PEEK_LIMIT = 1 << 16,
+};
+
+static long request(int what, pid_t tid, uintptr_t address, const void *data)
+{
+    return syscall(SYS_ptrace, (long)what, (long)tid, address, data);
+}
+
+static bool request_with_number(int what, pid_t tid, uintptr_t number)
+{
+    return request(what, tid, 0, (void *)number) == 0;
+}
+
+bool trace_seize(pid_t tid, unsigned options)
+{
+    uintptr_t flags = PTRACE_O_TRACESYSGOOD;
+    if (options & TRACE_FOLLOW_THREADS)
+        flags |= PTRACE_O_TRACECLONE;
+    if (options & TRACE_FOLLOW_FORKS)
+        flags |= PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEVFORKDONE;
+    if (options & TRACE_FOLLOW_EXEC)
+        flags |= PTRACE_O_TRACEEXEC;
+    if (options & TRACE_FOLLOW_EXITS)
+        flags |= PTRACE_O_TRACEEXIT;
+    if (options & TRACE_KILL_WITH_US)
+        flags |= PTRACE_O_EXITKILL;
+    return request_with_number(PTRACE_SEIZE, tid, flags);
+}
+
+bool trace_interrupt(pid_t tid)
+{
+    return request_with_number(PTRACE_INTERRUPT, tid, 0);
+}
+
+bool trace_resume(pid_t tid, enum trace_resume how, int signal)
+{
+    static const int requests[] = {
+        [TRACE_CONTINUE] = PTRACE_CONT,
+        [TRACE_STEP] = PTRACE_SINGLESTEP,
+        [TRACE_TO_SYSTEM_CALL] = PTRACE_SYSCALL,
+        [TRACE_LISTEN] = PTRACE_LISTEN,
+    };
+    return request_with_number(requests[how], tid, (uintptr_t)signal);
+}
+
+bool trace_detach(pid_t tid, int signal)
+{
+    return request_with_number(PTRACE_DETACH, tid, (uintptr_t)signal);
+}
+
+static enum trace_event_kind kind_of_stop(int status)
+{
+    switch (status >> 16) {
+    case PTRACE_EVENT_CLONE:
+        return TRACE_CLONE;
+    case PTRACE_EVENT_FORK:
+        return TRACE_FORK;
+    case PTRACE_EVENT_VFORK:
+        return TRACE_VFORK;
+    case PTRACE_EVENT_VFORK_DONE:
+        return TRACE_VFORK_DONE;
+    case PTRACE_EVENT_EXEC:
+        return TRACE_EXEC;
+    case PTRACE_EVENT_EXIT:
+        return TRACE_EXITING;
+    case EVENT_STOP:
+        return WSTOPSIG(status) == SIGTRAP ? TRACE_INTERRUPTED : TRACE_GROUP_STOP;
+    default:
+        return WSTOPSIG(status) == SYSTEM_CALL_TRAP ? TRACE_SYSTEM_CALL : TRACE_SIGNAL;
+    }
+}
+
+bool trace_wait(pid_t tid, bool block, struct trace_event *event)
+{
+    int status;
+    pid_t found = waitpid(tid, &status, __WALL | (block ? 0 : WNOHANG));
+    if (found == 0)
+        errno = 0;
+    if (found <= 0)
+        return false;
+    if (WIFEXITED(status))
+        *event = (struct trace_event){found, TRACE_EXITED, WEXITSTATUS(status)};
+    else if (WIFSIGNALED(status))
+        *event = (struct trace_event){found, TRACE_KILLED, WTERMSIG(status)};
+    else
+        *event = (struct trace_event){found, kind_of_stop(status), WSTOPSIG(status)};
+    return true;
+}
+
+bool trace_event_message(pid_t tid, pid_t *message)
+{
+    unsigned long value = 0;
+    bool read = request(PTRACE_GETEVENTMSG, tid, 0, &value) == 0;
+    *message = (pid_t)value;
+    return read;
+}
+
+bool trace_get_siginfo(pid_t tid, siginfo_t *info)
+{
+    return request(PTRACE_GETSIGINFO, tid, 0, info) == 0;
+}
+
+bool trace_set_siginfo(pid_t tid, const siginfo_t *info)
+{
+    return request(PTRACE_SETSIGINFO, tid, 0, info) == 0;
+}
+
+bool trace_get_signal_mask(pid_t tid, struct trace_signal_mask *mask)
+{
+    return request(PTRACE_GETSIGMASK, tid, KERNEL_MASK_SIZE, mask) == 0;
+}
+
+bool trace_set_signal_mask(pid_t tid, const struct trace_signal_mask *mask)
+{
+    return request(PTRACE_SETSIGMASK, tid, KERNEL_MASK_SIZE, mask) == 0;
+}
+
+bool trace_block_signals(pid_t tid, struct trace_signal_mask *previous)
+{
+    static const int raised_by_instructions[] = {SIGTRAP, SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGSYS};
+    if (!trace_get_signal_mask(tid, previous))
+        return false;
+    struct trace_signal_mask mask;
+    memset(&mask, 0xff, sizeof mask);
+    for (size_t i = 0; i < COUNT_OF(raised_by_instructions); i++)
+        mask.words[0] &= ~(1UL << (raised_by_instructions[i] - 1));
+    return trace_set_signal_mask(tid, &mask);
+}
+
+bool trace_has_queued_trap(pid_t tid)
+{
+    struct {
+        uint64_t offset;
+        uint32_t flags;
+        int32_t count;
+    } window = {.count = PEEK_BATCH};
+    siginfo_t queued[PEEK_BATCH];
+    for (; window.offset < PEEK_LIMIT; window.offset += PEEK_BATCH) {
+        long count = request(PTRACE_PEEKSIGINFO, tid, (uintptr_t)&window, queued);
+        for (long i = 0; i < count; i++)
+            if ((queued[i].si_signo == SIGTRAP || queued[i].si_signo == SIGILL) && queued[i].si_code > 0)
+                return true;
+        if (count < PEEK_BATCH)
+            break;
+    }
+    return false;
+}
+
+bool trace_get_regset(pid_t tid, uint32_t note, void *bytes, size_t *size)
+{
+    struct iovec vector = {bytes, *size};
+    if (request(PTRACE_GETREGSET, tid, note, &vector) != 0)
+        return false;
+    *size = vector.iov_len;
+    return true;
+}
+
+bool trace_set_regset(pid_t tid, uint32_t note, const void *bytes, size_t size)
+{
+    struct iovec vector = {(void *)bytes, size};
+    return request(PTRACE_SETREGSET, tid, note, &vector) == 0;
+}
+
+bool trace_signal_thread(pid_t pid, pid_t tid, int signal)
+{
+    return syscall(SYS_tgkill, pid, tid, signal) == 0;
+}
+
+bool trace_shares_memory(pid_t one, pid_t other, bool otherwise)
+{
+    long order = syscall(SYS_kcmp, one, other, COMPARE_MEMORY, 0, 0);
+    return order < 0 ? otherwise : order == 0;
+}
+
+/* Yama's ptrace_scope as a digit; '0' where there is no Yama. */
+static char yama_scope(void)
+{
+    char scope = '0';
+    int fd = open("/proc/sys/kernel/yama/ptrace_scope", O_RDONLY | O_CLOEXEC);
+    if (fd >= 0) {
+        if (read(fd, &scope, 1) != 1)
+            scope = '0';
+        close(fd);
+    }
+    return scope;
+}
+
+static bool is_kernel_thread(pid_t pid)
+{
+    AUTO_BUFFER struct buffer command = {0};
+    return proc_read(pid, "maps", &command) && command.size == 0;
+}
+
+static void explain_permission(pid_t pid, const struct proc_status *status, struct buffer *out)
+{
+    char scope = yama_scope();
+    bool privileged = geteuid() == 0;
+    if (status->tracer != 0) {
+        char name[PROC_NAME_SIZE];
+        proc_thread_name(status->tracer, status->tracer, name);
+        buffer_printf(out, "it is already traced by process %d (%s)", status->tracer, name);
+    } else if (status->state == 'Z' || status->state == 'X') {
+        buffer_add_string(out, "it is a zombie: it has already exited");
+    } else if (status->process == getpid()) {
+        buffer_add_string(out, "a process cannot trace itself");
+    } else if (is_kernel_thread(pid)) {
+        buffer_add_string(out, "it is a kernel thread");
+    } else if (!privileged && (status->uid != getuid() || status->effective_uid != getuid())) {
+        buffer_printf(out, "it belongs to another user (uid %u)",
+                      status->uid != getuid() ? status->uid : status->effective_uid);
+    } else if (scope == '3' || (scope != '0' && !privileged)) {
+        buffer_printf(out, "Yama forbids it (/proc/sys/kernel/yama/ptrace_scope is %c)", scope);
+    } else {
+        buffer_add_string(out, "permission denied: it is not dumpable, or a sandbox withholds CAP_SYS_PTRACE");
+    }
+}
+
+void trace_explain_refusal(pid_t pid, int error, struct buffer *out)
+{
+    struct proc_status status;
+    if (error == ESRCH)
+        buffer_add_string(out, "no such process");
+    else if ((error == EPERM || error == EACCES) && proc_read_status(pid, &status))
+        explain_permission(pid, &status, out);
+    else
+        buffer_add_string(out, strerror(error));
+}

@@ -1,0 +1,85 @@
+/* ptrace and wait, one thread at a time. A function that gives false leaves the cause in errno; ESRCH means that the
+ * thread is not stopped, or has died, which it may do between any two calls. */
+#pragma once
+
+#include "base/buffer.h"
+
+#include <signal.h>
+#include <sys/types.h>
+
+enum trace_option {
+    TRACE_FOLLOW_THREADS = 1 << 0, /* new threads are traced from their first instruction */
+    TRACE_FOLLOW_FORKS = 1 << 1,
+    TRACE_FOLLOW_EXEC = 1 << 2,
+    TRACE_FOLLOW_EXITS = 1 << 3, /* TRACE_EXITING: the only prompt sign of a leader that exits first */
+    TRACE_KILL_WITH_US = 1 << 4,
+};
+
+enum trace_event_kind {
+    TRACE_EXITED,      /* `value` is the exit code */
+    TRACE_KILLED,      /* `value` is the signal, here and in the next two */
+    TRACE_SIGNAL,      /* about to be delivered: it is lost unless the resume or detach passes it on */
+    TRACE_GROUP_STOP,  /* as TRACE_INTERRUPTED, while job control has the process stopped */
+    TRACE_INTERRUPTED, /* by `trace_interrupt`, by SIGCONT, or because the thread is new */
+    TRACE_SYSTEM_CALL, /* entry or exit */
+    TRACE_CLONE,       /* `trace_event_message` gives the child, here and in the next two */
+    TRACE_FORK,
+    TRACE_VFORK,
+    TRACE_VFORK_DONE,
+    TRACE_EXEC, /* reported under the leader's id; `trace_event_message` gives the thread's former id */
+    TRACE_EXITING,
+};
+
+struct trace_event {
+    pid_t tid;
+    enum trace_event_kind kind;
+    int value;
+};
+
+enum trace_resume {
+    TRACE_CONTINUE,
+    TRACE_STEP,
+    TRACE_TO_SYSTEM_CALL,
+    TRACE_LISTEN, /* from TRACE_GROUP_STOP: stay stopped until SIGCONT */
+};
+
+/* Attaches without stopping the thread or sending it a signal. `options` is a set of `enum trace_option`. */
+MUST_CHECK bool trace_seize(pid_t tid, unsigned options);
+bool trace_interrupt(pid_t tid);
+
+/* `signal` counts only at a TRACE_SIGNAL stop. A process that job control had stopped stays stopped after detach. */
+bool trace_resume(pid_t tid, enum trace_resume how, int signal);
+bool trace_detach(pid_t tid, int signal);
+
+/* The next event of `tid`, or of any tracee or child for -1. False with errno 0 if `block` is off and there is none. */
+MUST_CHECK bool trace_wait(pid_t tid, bool block, struct trace_event *event);
+
+MUST_CHECK bool trace_event_message(pid_t tid, pid_t *message);
+MUST_CHECK bool trace_get_siginfo(pid_t tid, siginfo_t *info);
+bool trace_set_siginfo(pid_t tid, const siginfo_t *info);
+
+/* The thread's blocked signals; bit n - 1 stands for signal n. Signals above 64 (MIPS) are in the second word. */
+struct trace_signal_mask {
+    unsigned long words[128 / (8 * sizeof(long))];
+};
+MUST_CHECK bool trace_get_signal_mask(pid_t tid, struct trace_signal_mask *mask);
+bool trace_set_signal_mask(pid_t tid, const struct trace_signal_mask *mask);
+
+/* Blocks all but the signals that an instruction can raise, whose handlers the kernel would reset if they were. */
+MUST_CHECK bool trace_block_signals(pid_t tid, struct trace_signal_mask *previous);
+
+/* Whether the thread has run into a trap that it has yet to report: an interrupt can overtake one. */
+bool trace_has_queued_trap(pid_t tid);
+
+/* The kernel's register sets, as they are; `host_regset_read` knows each CPU's quirks. `size` is updated. */
+MUST_CHECK bool trace_get_regset(pid_t tid, uint32_t note, void *bytes, size_t *size);
+MUST_CHECK bool trace_set_regset(pid_t tid, uint32_t note, const void *bytes, size_t size);
+
+/* Sends a signal to one thread. Signal 0 tests whether `tid` belongs to `pid`. */
+bool trace_signal_thread(pid_t pid, pid_t tid, int signal);
+
+/* Whether two processes have one address space; `otherwise` where the kernel will not say. */
+bool trace_shares_memory(pid_t one, pid_t other, bool otherwise);
+
+/* Appends why `trace_seize` failed with `error`, such as "it is already traced by process 12 (gdb)". */
+void trace_explain_refusal(pid_t pid, int error, struct buffer *out);

@@ -1,0 +1,69 @@
+/* The packet table, and what a handler gets. Each family is one file with one table, listed in families.c. */
+#pragma once
+
+#include "stub/control/target.h"
+
+/* A handler appends to `reply`; leaving it empty says that the packet is not supported. */
+struct request {
+    struct connection *connection;
+    struct target *target;
+    struct process *process; /* the selected ones (by Hg, or lldb's thread suffix); NULL if there are none */
+    struct thread *thread;
+    char *arguments; /* what follows the name and its separator. Writable, still escaped, and followed by a NUL */
+    size_t size;
+    struct buffer *reply;                          /* not framed; the handler escapes binary data */
+    void (*continuation)(struct request *request); /* see `request_defer` */
+    int64_t memo;                                  /* for the handler to leave to its continuation */
+    bool silent;                                   /* set it to send no reply at all */
+};
+
+enum packet_need {
+    NEEDS_PROCESS = 1 << 0,
+    NEEDS_THREAD = 1 << 1, /* a stopped one; a ";thread:ID;" suffix picks it, and is cut off */
+    NEEDS_PAUSE = 1 << 2, /* running threads are stopped for the handler and its continuations, unknown to the client */
+    NEEDS_GDB = 1 << 3,   /* to the other dialect the packet is unknown, and its feature is not announced */
+    NEEDS_LLDB = 1 << 4,
+    NEEDS_NO_SEPARATOR = 1 << 5, /* a number or thread id follows the name at once, as in "m1000,4" */
+};
+
+/* The longest name wins that is followed by the end of the packet, or by one of ":;,". So a name may have several
+ * parts, such as "qXfer:auxv:read" or "vFile:open". */
+struct packet {
+    const char *name; /* NULL ends a table */
+    void (*handler)(struct request *request);
+    unsigned needs;      /* enum packet_need */
+    bool changes_target; /* refused under --read-only: it writes, signals, or runs a program */
+    const char *feature; /* for the reply to qSupported, such as "qXfer:auxv:read+"; or NULL */
+};
+
+/* Sends no reply yet, and holds later packets back. `continuation` is called like a handler on each turn of the loop,
+ * and must defer again until it can answer. */
+void request_defer(struct request *request, void (*continuation)(struct request *request));
+
+void reply_ok(struct request *request);
+
+/* Replaces the reply with an error, as text for a client that takes text. `code` is an errno value. */
+PRINTF_LIKE(3) void reply_error(struct request *request, int code, const char *format, ...);
+
+/* The error for arguments that cannot be parsed, which is also logged. */
+void reply_malformed(struct request *request);
+
+/* The error for a packet that --read-only refuses, for one that changes the target only with certain arguments. */
+void reply_read_only(struct request *request);
+
+/* "pPID.TID" or "TID", as the client expects. */
+void thread_id_write(struct buffer *out, const struct connection *connection, pid_t pid, pid_t tid);
+
+/* Parses a thread id in any form and moves `text` past it. */
+struct thread_id;
+MUST_CHECK bool thread_id_parse(const char **text, struct thread_id *id);
+
+/* The first thread that `id` matches, or NULL. */
+struct thread *thread_id_find(const struct target *target, struct thread_id id);
+
+/* A host signal's number in the client's dialect, and back; 0 for one that the host lacks. */
+int signal_to_client(const struct connection *connection, int signal);
+int signal_from_client(const struct connection *connection, int number);
+
+/* Every family's table, ending with NULL. */
+extern const struct packet *const packet_families[];

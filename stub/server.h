@@ -1,0 +1,62 @@
+/* The event loop: one thread and one `poll`, over connections, signals and whatever else is watched. */
+#pragma once
+
+#include "stub/control/target.h"
+
+enum disabled_packet {
+    DISABLE_VCONT = 1 << 0,
+    DISABLE_STOP_THREAD = 1 << 1, /* "Tthread": no thread in stop replies */
+    DISABLE_QC = 1 << 2,
+    DISABLE_THREAD_INFO = 1 << 3, /* "qfThreadInfo" */
+    DISABLE_T_REPLY = 1 << 4,     /* "T": S replies instead */
+};
+
+struct server_options {
+    bool multi; /* stay when there is no program */
+    bool once;  /* exit when the last connection closes; set it for stdio and any other link that cannot return */
+    bool read_only;
+    bool disable_randomization;
+    bool startup_with_shell;
+    bool stdio_is_link;        /* programs read /dev/null, and write to our standard error */
+    unsigned disabled_packets; /* enum disabled_packet */
+    char *const *wrapper;      /* NULL-terminated, or NULL */
+};
+
+/* A descriptor, a deadline, or both. The owner keeps it alive while it is watched, and may change it at any time. */
+struct watch {
+    int fd;           /* or -1 */
+    short events;     /* as for poll */
+    int64_t deadline; /* by `server_now`; 0 for none. It is cleared before `ready` is called */
+    void (*ready)(struct watch *watch, short events); /* `events` is 0 at the deadline. It may unwatch anything */
+    void *context;
+};
+
+struct server {
+    struct server_options options;
+    struct tracer *tracer;
+    struct target *target; /* the command line's, which outlives connections; further clients each get their own */
+    struct connection *connections;
+    ARRAY(char *) command; /* the last program and arguments, for a `vRun` that names none */
+    ARRAY(struct watch *) watches;
+    struct watch signals;
+    bool exiting;
+};
+
+/* Blocks SIGCHLD and the signals that end the server, and ignores SIGPIPE. False with errno set. */
+MUST_CHECK bool server_init(struct server *server, const struct server_options *options);
+
+/* For the command line: these return once the program is stopped, having logged either that or why not. */
+MUST_CHECK bool server_launch(struct server *server, char *const *command);
+MUST_CHECK bool server_attach(struct server *server, pid_t pid);
+
+/* Serves until there is nothing left to serve, or `exiting` is set. */
+void server_run(struct server *server);
+
+/* Removes every trap, kills what was launched, detaches from the rest, and frees everything. */
+void server_finish(struct server *server);
+
+MUST_CHECK bool server_watch(struct server *server, struct watch *watch);
+void server_unwatch(struct server *server, struct watch *watch);
+
+/* Monotonic milliseconds. */
+int64_t server_now(void);
