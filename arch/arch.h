@@ -57,12 +57,17 @@ struct unspool_arch {
     bool callee_pops;          /* a callee may return with SP moved past its arguments */
     bool function_descriptors; /* a function's symbol and pointer name a descriptor whose first word is its address */
     uint16_t red_zone;         /* bytes beyond SP that a signal leaves alone */
+    uint8_t call_alignment;    /* of SP at a call, where a call pushes the return address; 0 elsewhere */
+    uint8_t resolver_words;    /* words that a lazy PLT leaves pushed when it jumps through GOT[2] to the resolver */
     uint32_t global_pointer_bias; /* `global_pointer` less the address of the GOT */
 
     /* System calls after which the next instruction does not run with this stack: 0 ends each list. */
     uint16_t exit_calls[5];  /* exit, exit_group, sigreturn, rt_sigreturn */
     uint16_t clone_calls[3]; /* clone, clone3: the child goes on with another stack */
 
+    /* Where instructions vary in length: the first bytes of direct calls and long jumps, so that a search for them need
+     * not decode everything. 0 ends it. */
+    uint8_t long_branch_bytes[4];
     uint8_t instruction_alignment;
     uint8_t call_lengths[8]; /* how far before a return address its call can start, delay slot included; 0 ends it */
 

@@ -61,11 +61,19 @@ enum {
 /* Builds a walker inside `memory`, which the caller owns and may free when done. NULL if it is too small. */
 UNSPOOL_API struct unspool_walker *unspool_walker_create(void *memory, size_t size);
 
+/* Target memory that the walk may read in place: a copy of a stack, or part of the calling thread's own. */
+struct unspool_stack_view {
+    const void *bytes;
+    uint64_t address; /* of the first byte, in the target */
+    size_t size;
+};
+
 struct unspool_walk_options {
     unsigned rungs;                      /* enum unspool_rung; 0 means all */
     size_t max_frames;                   /* 0 means no limit */
     bool return_pc;                      /* the registers' pc is a return address, not an interrupted instruction */
     const struct unspool_memory *memory; /* replaces the space's reader for this walk, as for a copied stack; or NULL */
+    struct unspool_stack_view stack;     /* tried before the reader, and much faster; may be empty */
 };
 
 /* Starts a walk before its innermost frame. `options` may be NULL. */

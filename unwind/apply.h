@@ -1,0 +1,40 @@
+/* Applying a row to a frame. */
+#pragma once
+
+#include "unwind/code.h"
+
+#include <unspool/walk.h>
+
+struct site;
+
+struct frame {
+    struct unspool_registers registers;
+    /* The known registers, and scratch registers whose old value is still held. A row that names one of those in a
+     * caller's frame knows that the callee, such as a save helper or millicode, leaves it alone. */
+    uint64_t usable;
+    struct location location;
+    struct site *site;
+    enum unspool_method method;
+    bool inexact_sp; /* SP is only a bound, after a frame record that can lie anywhere in its frame */
+};
+
+/* The stack: the part that can be read in place, and an accessor for the rest. */
+struct stack {
+    struct unspool_stack_view view;
+    const struct unspool_memory *memory;
+};
+
+/* An accessor that lives as long as `stack`. */
+struct unspool_memory stack_as_memory(struct stack *stack);
+
+/* Gives the caller's registers, with the raw return address as its pc, and this frame's CFA. STATUS_ABSENT means that
+ * the row needs a register which is not known. With an undefined return address, only the CFA is tried. */
+MUST_CHECK enum status row_apply(const struct unspool_arch *arch, const struct row *row,
+                                 const struct unspool_memory *memory, const struct frame *callee, struct frame *caller,
+                                 uint64_t *cfa);
+
+/* How far `address` is from `sp` towards older frames; negative beyond the top of the stack. */
+static inline int64_t stack_depth(const struct unspool_arch *arch, uint64_t sp, uint64_t address)
+{
+    return (int64_t)(arch->stack_grows_up ? sp - address : address - sp);
+}

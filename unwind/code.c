@@ -1,0 +1,97 @@
+#include "unwind/code.h"
+
+#include <string.h>
+
+void code_reader_begin(struct code_reader *reader, struct unspool_space *space, const struct unspool_memory *memory)
+{
+    reader->arch = unspool_space_arch(space);
+    reader->space = space;
+    reader->memory = memory;
+    reader->window = (struct range){0};
+    reader->refill_from = 0;
+}
+
+static bool view_file(struct code_reader *reader, uint64_t address)
+{
+    const struct unspool_module *module = space_module_at(reader->space, address);
+    const struct module_layout *layout = module ? module_layout(module) : NULL;
+    for (unsigned i = 0; layout && i < layout->segment_count; i++) {
+        const struct module_segment *segment = &layout->segments[i];
+        if ((segment->permissions & UNSPOOL_EXECUTE) && address - segment->range.start < segment->bytes.size) {
+            reader->window = (struct range){segment->range.start, segment->range.start + segment->bytes.size};
+            reader->bytes = segment->bytes.data;
+            reader->refill_from = reader->window.end;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool view_memory(struct code_reader *reader, uint64_t address)
+{
+    struct range mapping = {0, UINT64_MAX};
+    if (space_code_at(reader->space, address, &mapping) == CODE_ABSENT)
+        return false;
+    size_t wanted = (size_t)MIN(sizeof reader->copy, mapping.end - address);
+    size_t size = reader->memory->read(reader->memory->context, address, reader->copy, wanted);
+    reader->window = (struct range){address, address + size};
+    reader->bytes = reader->copy;
+    reader->refill_from = reader->window.end - (size == sizeof reader->copy ? INSTRUCTION_MAX_LENGTH : 0);
+    return size > 0;
+}
+
+enum status code_decode(struct code_reader *reader, struct code_point at, struct instruction *out)
+{
+    const struct unspool_arch *arch = reader->arch;
+    if (at.address & (arch->instruction_alignment - 1U))
+        return STATUS_CORRUPT;
+    bool in_window = at.address >= reader->window.start && at.address < reader->refill_from;
+    if (!in_window && !view_file(reader, at.address) && !view_memory(reader, at.address))
+        return STATUS_UNREADABLE;
+    struct span code = {reader->bytes + (at.address - reader->window.start), (size_t)(reader->window.end - at.address)};
+    at.mode &= MODE_DECODER_MASK;
+    return arch->decode(arch, code, at, out);
+}
+
+static size_t read_constant(void *context, uint64_t address, void *buffer, size_t size)
+{
+    const struct code_reader *reader = context;
+    struct span bytes = {0};
+    if (range_holds(reader->window, address)) {
+        bytes = (struct span){reader->bytes + (address - reader->window.start), (size_t)(reader->window.end - address)};
+    } else {
+        const struct unspool_module *module = space_module_at(reader->space, address);
+        if (module)
+            bytes = module_constant_bytes(module, address);
+    }
+    if (!bytes.data || bytes.size < size)
+        return reader->memory->read(reader->memory->context, address, buffer, size);
+    memcpy(buffer, bytes.data, size);
+    return size;
+}
+
+struct unspool_memory code_as_memory(struct code_reader *reader)
+{
+    return (struct unspool_memory){read_constant, reader};
+}
+
+enum status code_call_before(struct code_reader *reader, struct code_point after, struct code_point *start,
+                             struct instruction *call)
+{
+    const uint8_t *lengths = reader->arch->call_lengths;
+    enum status status = STATUS_UNREADABLE;
+    for (size_t i = 0; i < sizeof reader->arch->call_lengths && lengths[i]; i++) {
+        *start = (struct code_point){after.address - lengths[i], after.mode};
+        enum status decoded = code_decode(reader, *start, call);
+        if (decoded != STATUS_UNREADABLE)
+            status = STATUS_ABSENT;
+        if (decoded != STATUS_OK || !instruction_is_call(call) ||
+            instruction_end(start->address, call) != after.address)
+            continue;
+        /* With instructions of many lengths, the tail of one call can read as another that leads nowhere. */
+        if (call->flow == FLOW_CALL && call->target && space_code_at(reader->space, call->target, NULL) == CODE_ABSENT)
+            continue;
+        return STATUS_OK;
+    }
+    return status;
+}

@@ -1,0 +1,50 @@
+/* Reading and decoding a target's code: from its file where there is one, since that is fast and holds no breakpoint.
+ */
+#pragma once
+
+#include "unwind/modules/module.h"
+
+struct code_reader {
+    const struct unspool_arch *arch;
+    struct unspool_space *space;
+    const struct unspool_memory *memory;
+    struct range window; /* what `bytes` holds */
+    const uint8_t *bytes;
+    uint64_t refill_from; /* an instruction that starts here or later may run past the window */
+    uint8_t copy[128];
+};
+
+/* A place in a frame: an interrupted instruction, or a return address. */
+struct location {
+    struct code_point at;
+    bool exact;
+};
+
+/* An address inside the instruction that a frame is running. A return address may lie past the end of its function. */
+static inline uint64_t location_lookup_address(struct location location)
+{
+    return location.at.address - !location.exact;
+}
+
+void code_reader_begin(struct code_reader *reader, struct unspool_space *space, const struct unspool_memory *memory);
+
+/* As the port's decoder, and STATUS_UNREADABLE outside code. */
+MUST_CHECK enum status code_decode(struct code_reader *reader, struct code_point at, struct instruction *out);
+
+/* Code or constant data as a memory accessor, which lives as long as the reader. */
+struct unspool_memory code_as_memory(struct code_reader *reader);
+
+/* The address after an instruction and its delay slot, if it has one. */
+static inline uint64_t instruction_end(uint64_t address, const struct instruction *instruction)
+{
+    return address + (instruction->delay == DELAY_NONE ? instruction->length : 2U * instruction->length);
+}
+
+static inline bool instruction_is_call(const struct instruction *instruction)
+{
+    return instruction->flow == FLOW_CALL || instruction->flow == FLOW_CALL_INDIRECT;
+}
+
+/* Finds the call that returns to `after`. STATUS_ABSENT if there is none, STATUS_UNREADABLE if there is no telling. */
+MUST_CHECK enum status code_call_before(struct code_reader *reader, struct code_point after, struct code_point *start,
+                                        struct instruction *call);

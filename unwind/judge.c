@@ -1,0 +1,209 @@
+/* The one judge of every rung's rows. A short trace with its reason is better than an invented frame. */
+#include "unwind/walker.h"
+
+enum verdict {
+    VERDICT_ACCEPT,
+    VERDICT_DOUBT, /* a table's row that stands unless a later rung passes every check */
+    VERDICT_REJECT,
+    VERDICT_END,
+};
+
+struct trial {
+    struct unspool_walker *walker;
+    const struct frame *callee;
+    struct frame *caller;
+    struct outcome *outcome;
+    enum rung rung;
+    bool lenient; /* no other rung did better, so a doubt is let pass */
+};
+
+static enum verdict object(const struct trial *trial, enum verdict verdict, const char *objection)
+{
+    if (verdict == VERDICT_DOUBT && trial->lenient)
+        return VERDICT_ACCEPT;
+    trial->outcome->objections[trial->rung] = objection;
+    return verdict;
+}
+
+static enum verdict end(const struct trial *trial, enum unspool_end reason, const char *detail)
+{
+    trial->outcome->end = reason;
+    trial->outcome->detail = detail;
+    return VERDICT_END;
+}
+
+static enum arrival arrival_at(struct unspool_walker *walker, struct site *site)
+{
+    if (site->arrival != ARRIVAL_UNCHECKED)
+        return site->arrival;
+    struct instruction *call = &walker->instruction;
+    struct code_point start;
+    enum status status = code_call_before(&walker->code, site->location.at, &start, call);
+    if (status != STATUS_OK) {
+        site->arrival = status == STATUS_ABSENT ? ARRIVAL_NO_CALL : ARRIVAL_UNREADABLE;
+    } else {
+        site->arrival = call->flow == FLOW_CALL ? ARRIVAL_DIRECT_CALL : ARRIVAL_INDIRECT_CALL;
+        site->call_target = (struct code_point){call->target, call->target_mode};
+        site->call_link = call->link;
+    }
+    return site->arrival;
+}
+
+bool judge_remembers(const struct unspool_walker *walker, const struct site *callee, const struct site *caller)
+{
+    (void)walker, (void)callee;
+    return caller->arrival >= ARRIVAL_DIRECT_CALL;
+}
+
+/* Whether the code before the return address could have made this call. */
+static enum verdict check_call(const struct trial *trial)
+{
+    struct unspool_walker *walker = trial->walker;
+    struct site *site = trial->caller->site;
+    bool is_guess = ladder_rung(trial->rung)->is_guess;
+    if (site->code == CODE_ABSENT)
+        return object(trial, VERDICT_REJECT, "the return address is not in code");
+    if (ladder_row(walker, site, RUNG_SIGNAL))
+        return VERDICT_ACCEPT;
+    switch (arrival_at(walker, site)) {
+    case ARRIVAL_NO_CALL:
+        return object(trial, is_guess ? VERDICT_REJECT : VERDICT_DOUBT, "the return address does not follow a call");
+    case ARRIVAL_UNREADABLE:
+        /* Execute-only code cannot be checked, but it is known to be code. */
+        if (site->code == CODE_PRESENT && (!is_guess || trial->rung >= RUNG_FRAME_POINTER))
+            return VERDICT_ACCEPT;
+        return object(trial, is_guess ? VERDICT_REJECT : VERDICT_DOUBT,
+                      "the code at the return address cannot be read");
+    default:
+        return VERDICT_ACCEPT;
+    }
+}
+
+static enum verdict check_stack(const struct trial *trial, const struct row *row)
+{
+    const struct unspool_arch *arch = trial->walker->arch;
+    uint64_t sp = trial->caller->registers.value[arch->sp];
+    if (!registers_has(&trial->callee->registers, arch->sp))
+        return VERDICT_ACCEPT;
+    int64_t moved = stack_depth(arch, trial->callee->registers.value[arch->sp], sp);
+    bool is_guess = ladder_rung(trial->rung)->is_guess;
+    if (moved < 0)
+        return object(trial, is_guess ? VERDICT_REJECT : VERDICT_DOUBT, "the stack would move inward");
+    if (is_guess && moved == 0 && !trial->callee->location.exact && row->return_address.kind != RULE_VALUE)
+        return object(trial, VERDICT_REJECT, "the stack would stand still in a frame that made a call");
+    if (is_guess && sp % MIN(arch->address_size, 4U))
+        return object(trial, VERDICT_REJECT, "the stack would be misaligned");
+    return VERDICT_ACCEPT;
+}
+
+static enum verdict enter_interrupted(const struct trial *trial, enum unspool_method method)
+{
+    struct unspool_walker *walker = trial->walker;
+    struct frame *caller = trial->caller;
+    caller->location = (struct location){arch_interrupted_at(walker->arch, &caller->registers), true};
+    caller->usable = caller->registers.known;
+    caller->inexact_sp = false;
+    caller->method = method;
+    caller->site = ladder_site(walker, caller->location);
+    return VERDICT_ACCEPT;
+}
+
+static enum verdict enter_caller(const struct trial *trial, const struct row *row)
+{
+    struct unspool_walker *walker = trial->walker;
+    const struct unspool_arch *arch = walker->arch;
+    struct frame *caller = trial->caller;
+    uint64_t *pc = &caller->registers.value[arch->pc];
+    caller->location = (struct location){arch_code_pointer(arch, *pc, trial->callee->location.at.mode), false};
+    *pc = caller->location.at.address;
+    if (*pc == 0)
+        return object(trial, VERDICT_REJECT, "the return address is zero");
+    caller->method = ladder_rung(trial->rung)->method;
+    caller->site = ladder_site(walker, caller->location);
+    enum verdict stack = check_stack(trial, row);
+    if (stack == VERDICT_REJECT)
+        return stack;
+    enum verdict call = check_call(trial);
+    return MAX(stack, call);
+}
+
+static enum verdict cross_frame(const struct trial *trial, const struct row *row)
+{
+    struct unspool_walker *walker = trial->walker;
+    if (row->flags & (ROW_SIGNAL_FRAME | ROW_EXCEPTION_FRAME))
+        return enter_interrupted(trial,
+                                 row->flags & ROW_SIGNAL_FRAME ? UNSPOOL_METHOD_SIGNAL : UNSPOOL_METHOD_EXCEPTION);
+    const char *why = NULL;
+    switch (walker->arch->cross_exception
+                ? walker->arch->cross_exception(&walker->memory, &trial->caller->registers, &why)
+                : CROSSING_NONE) {
+    case CROSSING_DONE:
+        return enter_interrupted(trial, UNSPOOL_METHOD_EXCEPTION);
+    case CROSSING_OUTERMOST:
+        return end(trial, UNSPOOL_END_OUTERMOST, NULL);
+    case CROSSING_FAILED:
+        return end(trial, UNSPOOL_END_NO_METHOD, why);
+    default:
+        return enter_caller(trial, row);
+    }
+}
+
+static enum verdict try_row(const struct trial *trial, const struct row *row)
+{
+    struct unspool_walker *walker = trial->walker;
+    struct outcome *outcome = trial->outcome;
+    enum status status = row_apply(walker->arch, row, &walker->memory, trial->callee, trial->caller, &outcome->cfa);
+    outcome->row = row;
+    outcome->rung = trial->rung;
+    outcome->has_cfa = status == STATUS_OK && !(row->flags & ROW_INEXACT_CFA);
+    if (row->return_address.kind == RULE_UNDEFINED)
+        return end(trial, UNSPOOL_END_OUTERMOST, NULL);
+    if (status == STATUS_OK)
+        return cross_frame(trial, row);
+    if (status == STATUS_ABSENT)
+        return object(trial, VERDICT_REJECT, "the row needs a register that is not known");
+    if (status != STATUS_UNREADABLE)
+        return object(trial, VERDICT_REJECT, "the row's expression cannot be evaluated");
+    if (ladder_rung(trial->rung)->is_firm)
+        return end(trial, UNSPOOL_END_UNREADABLE, "the stack that holds the return address cannot be read");
+    return object(trial, VERDICT_REJECT, "the row leads to memory that cannot be read");
+}
+
+static void give_up(struct outcome *outcome)
+{
+    outcome->end = UNSPOOL_END_NO_METHOD;
+    outcome->detail = "no table, emulation or frame pointer describes this frame";
+    outcome->row = NULL;
+    outcome->has_cfa = false;
+    /* A frame pointer is tried on every frame, so that it failed says little. */
+    for (enum rung rung = RUNG_FRAME_POINTER; rung-- > 0;)
+        if (outcome->objections[rung])
+            outcome->detail = outcome->objections[rung];
+}
+
+void judge_find_caller(struct unspool_walker *walker, const struct frame *callee, struct frame *caller,
+                       struct outcome *outcome)
+{
+    *outcome = (struct outcome){0};
+    struct trial trial = {walker, callee, caller, outcome, 0, false};
+    enum rung doubted = RUNG_COUNT;
+    for (; trial.rung < RUNG_COUNT; trial.rung++) {
+        const struct row *row = ladder_row(walker, callee->site, trial.rung);
+        enum verdict verdict = row ? try_row(&trial, row) : VERDICT_REJECT;
+        if (verdict == VERDICT_ACCEPT || (verdict == VERDICT_END && doubted == RUNG_COUNT))
+            return;
+        if (verdict == VERDICT_DOUBT)
+            doubted = MIN(doubted, trial.rung);
+        /* A frame pointer may have been left by an older frame, so it cannot overrule a table that is only unusual. */
+        if (doubted != RUNG_COUNT && trial.rung + 1 == RUNG_FRAME_POINTER)
+            break;
+    }
+    if (doubted == RUNG_COUNT) {
+        give_up(outcome);
+        return;
+    }
+    *outcome = (struct outcome){0};
+    trial.rung = doubted;
+    trial.lenient = true;
+    try_row(&trial, ladder_row(walker, callee->site, doubted));
+}

@@ -1,0 +1,99 @@
+/* The cache: what is known about each place in the code. It holds what the rungs proposed and facts about
+ * instructions, never a verdict on a stack, so a trace does not depend on the ones before it. */
+#pragma once
+
+#include "unwind/code.h"
+#include "unwind/memo.h"
+
+/* The ways to a row, in the order in which they are tried. */
+enum rung {
+    RUNG_SIGNAL,
+    RUNG_TRAP_HANDLER,
+    RUNG_BAD_CALL,
+    RUNG_CFI,
+    RUNG_EXIDX,
+    RUNG_FROM_START,
+    RUNG_FORWARD,
+    RUNG_FOUND_START,
+    RUNG_FORWARD_UNSURE,
+    RUNG_EXIDX_INTERRUPTED,
+    RUNG_FRAME_POINTER,
+    RUNG_COUNT = RUNG_FRAME_POINTER + 4, /* one for each layout */
+};
+
+enum arrival {
+    ARRIVAL_UNCHECKED,
+    ARRIVAL_NO_CALL,
+    ARRIVAL_UNREADABLE,
+    ARRIVAL_DIRECT_CALL,
+    ARRIVAL_INDIRECT_CALL,
+};
+
+/* A row of the common shape, laid out for the loop that takes most warm steps. */
+struct shortcut {
+    const struct row *row; /* NULL if the site has no shortcut */
+    struct site *last_caller;
+    uint64_t last_return; /* a raw return address that leads to `last_caller`, and whose code passed the judge */
+    int32_t cfa_offset;
+    int32_t lowest;  /* the slots that the row reads, from the CFA */
+    uint32_t extent; /* from the lowest of them to the end of the highest */
+    uint8_t cfa_base;
+    uint8_t method;
+    bool is_guess;
+};
+
+struct site {
+    struct shortcut shortcut;
+    struct location location;
+    struct code_point call_target; /* with ARRIVAL_DIRECT_CALL */
+    uint8_t call_link;
+    uint8_t arrival;            /* enum arrival: what comes before a return address */
+    uint8_t code;               /* enum code_presence */
+    uint8_t status[RUNG_COUNT]; /* enum status, for each rung in `asked` */
+    uint16_t asked;
+    uint32_t rows[RUNG_COUNT]; /* places in the store */
+};
+
+struct site_cache {
+    struct memo memo; /* sites, rows, and the emulator's facts about functions */
+    struct arena memo_arena;
+    struct arena store;
+    uint64_t scope; /* stands for the space's generation and the rungs in use */
+};
+
+/* The memo's keys start from one of these. */
+enum fact {
+    FACT_SITE = 1,
+    FACT_ROW,
+    FACT_REACH,
+    FACT_CALLEE,
+    FACT_START,
+};
+
+void site_cache_begin(struct site_cache *cache, struct arena *memory, size_t size);
+
+/* Empties the cache if one more step might not fit, and says whether it did. Sites and rows live until then. */
+bool site_cache_make_room(struct site_cache *cache);
+
+static inline uint64_t site_cache_key(const struct site_cache *cache, enum fact fact, struct code_point at)
+{
+    return memo_mix(cache->scope + fact, (uint64_t)at.mode << 8) ^ at.address;
+}
+
+/* NULL if the site has not been added. */
+static inline struct site *site_cache_find(const struct site_cache *cache, struct location location)
+{
+    uint32_t place =
+        memo_get(&cache->memo, site_cache_key(cache, FACT_SITE, location.at) ^ (uint64_t)location.exact << 63);
+    return place ? (struct site *)(void *)(cache->store.memory + place) : NULL;
+}
+
+struct site *site_cache_add(struct site_cache *cache, struct location location);
+
+/* Keeps one copy of each distinct row, and returns its place in the store. */
+uint32_t site_cache_keep_row(struct site_cache *cache, const struct row *row);
+
+static inline const struct row *site_cache_row(const struct site_cache *cache, uint32_t place)
+{
+    return (const struct row *)(const void *)(cache->store.memory + place);
+}

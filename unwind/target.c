@@ -1,0 +1,42 @@
+/* The public face of arch/ and base/status. */
+#include "arch/arch.h"
+
+#include <strings.h>
+
+_Static_assert((int)UNSPOOL_SYSTEM == (int)STATUS_SYSTEM, "the two statuses are numbered alike");
+
+const char *unspool_status_text(enum unspool_status status)
+{
+    return status_text((enum status)status);
+}
+
+const struct unspool_arch *unspool_arch_by_name(const char *name)
+{
+    return arch_by_name(name);
+}
+
+const struct unspool_arch *unspool_arch_by_elf(unsigned machine, unsigned address_size, bool big_endian)
+{
+    return arch_by_elf(machine, address_size, big_endian);
+}
+
+const char *unspool_arch_name(const struct unspool_arch *arch)
+{
+    return arch->name;
+}
+
+int unspool_register_number(const struct unspool_arch *arch, const char *name)
+{
+    if (strcasecmp(name, "pc") == 0)
+        return arch->pc;
+    if (strcasecmp(name, "sp") == 0)
+        return arch->sp;
+    const struct register_info *info = arch_register_by_name(arch, name);
+    return info && info->number != REGISTER_NONE ? info->number : -1;
+}
+
+const char *unspool_register_name(const struct unspool_arch *arch, unsigned number)
+{
+    const struct register_info *info = arch_register_by_number(arch, number);
+    return info ? info->name : NULL;
+}
