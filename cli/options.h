@@ -77,5 +77,5 @@ struct options {
 };
 
 /* Parses the words after the command's name. On a usage error it prints one line and returns false. */
-MUST_CHECK bool options_parse(enum command command, char **words, struct options *options);
-void options_free(struct options *options);
+MUST_CHECK bool command_line_parse(enum command command, char **words, struct options *options);
+void command_line_free(struct options *options);

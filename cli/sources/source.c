@@ -13,6 +13,8 @@ bool source_open(struct source *source, const struct options *options)
 {
     *source = (struct source){.options = options, .exit_status = -1};
     switch (options->target) {
+    case TARGET_PROCESS:
+        return process_source_open(source);
     default:
         return complain("this build cannot read that kind of target");
     }
@@ -26,11 +28,17 @@ void source_release(struct source *source)
     source->state = SOURCE_GONE;
 }
 
+void source_drop_space(struct source *source)
+{
+    if (source->space)
+        unspool_space_destroy(source->space);
+    source->space = NULL;
+}
+
 void source_close(struct source *source)
 {
     source_release(source);
-    if (source->space)
-        unspool_space_destroy(source->space);
+    source_drop_space(source);
     if (source->operations && source->operations->destroy)
         source->operations->destroy(source);
     for (size_t i = 0; i < source->warnings.count; i++)
@@ -53,9 +61,7 @@ static void warn_for_space(void *context, const char *message)
 bool source_create_space(struct source *source, const struct unspool_arch *arch,
                          const struct unspool_accessors *accessors, unsigned flags)
 {
-    if (source->space)
-        unspool_space_destroy(source->space);
-    source->space = NULL;
+    source_drop_space(source);
     source->accessors = *accessors;
     struct unspool_accessors forwarding = {.memory = accessors->memory,
                                            .open_file = accessors->open_file ? open_for_space : NULL,
@@ -107,4 +113,10 @@ void source_warn(struct source *source, const char *format, ...)
         *slot = message.data;
         message = (struct buffer){0};
     }
+}
+
+void source_report_warnings(struct source *source)
+{
+    for (; source->warnings_reported < source->warnings.count; source->warnings_reported++)
+        complain("warning: %s", source->warnings.items[source->warnings_reported]);
 }

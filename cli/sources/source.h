@@ -52,6 +52,7 @@ struct source {
     ARRAY(char *) warnings;
 
     struct unspool_accessors accessors; /* private: what `source_create_space` was given */
+    size_t warnings_reported;           /* private */
     bool released;                      /* private */
 };
 
@@ -72,6 +73,7 @@ MUST_CHECK bool dump_source_open(struct source *source);
  * used: the space's warnings become the source's. `flags` is of enum unspool_space_flag. */
 MUST_CHECK bool source_create_space(struct source *source, const struct unspool_arch *arch,
                                     const struct unspool_accessors *accessors, unsigned flags);
+void source_drop_space(struct source *source);
 
 /* Appends a zeroed thread, which lives until the next is added. NULL, after a complaint, when out of memory. */
 struct source_thread *source_add_thread(struct source *source, uint64_t tid);
@@ -81,3 +83,6 @@ void source_put_first(struct source *source, uint64_t tid);
 
 /* Records a line for the trace's warnings, unless it is there already. */
 PRINTF_LIKE(2) void source_warn(struct source *source, const char *format, ...);
+
+/* Prints the warnings that are new since the last call. */
+void source_report_warnings(struct source *source);

@@ -1,0 +1,69 @@
+#include "cli/backtrace.h"
+
+#include "cli/output/output.h"
+
+bool backtrace_print(struct printer *printer, struct trace *trace)
+{
+    if (trace->options->group && !trace_group(trace))
+        return false;
+    if (trace->options->json)
+        output_json(printer, trace);
+    else
+        output_text(printer, trace);
+    printer_flush(printer);
+    source_report_warnings(trace->source);
+    return true;
+}
+
+/* Takes what is needed from a stopped target, lets it go, and only then looks up names. */
+static int trace_once(struct source *source, struct printer *printer)
+{
+    const struct options *options = source->options;
+    struct trace trace = {.source = source, .options = options};
+    bool ok = trace_walk(&trace);
+    if (options->target == TARGET_PROCESS)
+        source_release(source); /* its memory stays readable */
+    ok = ok && (!options->json || trace_list_modules(&trace));
+    if (options->target == TARGET_REMOTE)
+        source_release(source);
+    ok = ok && trace_name(&trace) && backtrace_print(printer, &trace);
+
+    int status = !ok ? EXIT_UNREADABLE : options->strict && !trace_is_complete(&trace) ? EXIT_INCOMPLETE : 0;
+    trace_free(&trace);
+    return status;
+}
+
+/* Prints a trace for each process that a fatal signal reaches, until the program ends. */
+static int follow_program(struct source *source, struct printer *printer)
+{
+    bool has_printed = false;
+    while (source->state != SOURCE_GONE) {
+        if (source->state == SOURCE_STOPPED && !source->operations->resume(source))
+            return EXIT_UNREADABLE;
+        if (!source->operations->wait(source, -1))
+            return EXIT_UNREADABLE;
+        if (source->state != SOURCE_STOPPED)
+            continue;
+        if (has_printed && !source->options->json)
+            buffer_add_char(&printer->text, '\n');
+        has_printed |= trace_once(source, printer) != EXIT_UNREADABLE;
+    }
+    if (!has_printed && source->options->json)
+        output_json(printer, &(struct trace){.source = source, .options = source->options});
+    return source->exit_status;
+}
+
+int backtrace_main(const struct options *options)
+{
+    struct printer printer;
+    if (!printer_open(&printer, options->output))
+        return EXIT_UNREADABLE;
+    struct source source;
+    int status = EXIT_UNREADABLE;
+    if (source_open(&source, options))
+        status = options->target == TARGET_PROGRAM ? follow_program(&source, &printer) : trace_once(&source, &printer);
+    else if (source.exit_status > 0)
+        status = source.exit_status;
+    source_close(&source);
+    return printer_close(&printer) || status ? status : EXIT_UNREADABLE;
+}

@@ -1,0 +1,10 @@
+/* `unspool bt`. */
+#pragma once
+
+#include "cli/output/printer.h"
+#include "cli/trace.h"
+
+int backtrace_main(const struct options *options);
+
+/* Prints a named trace as its options ask, with the source's warnings. False after a complaint. */
+MUST_CHECK bool backtrace_print(struct printer *printer, struct trace *trace);

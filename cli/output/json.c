@@ -1,0 +1,211 @@
+#include "cli/output/output.h"
+
+#include "base/text.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+/* The members that all frames at one site and inline level share. */
+struct json_level {
+    struct buffer head;
+    struct buffer tail;
+};
+
+struct json_writer {
+    struct printer *printer;
+    const struct trace *trace;
+    struct json_level **levels; /* by site */
+};
+
+/* Each of these writes `key`, which holds its own punctuation, and then a value. */
+
+static void put_string(struct buffer *out, const char *key, const char *text)
+{
+    buffer_add_string(out, key);
+    if (!text || !*text) {
+        buffer_add_string(out, "null");
+        return;
+    }
+    buffer_add_char(out, '"');
+    text_escape_json(out, text);
+    buffer_add_char(out, '"');
+}
+
+static void put_address(struct buffer *out, const char *key, bool is_known, uint64_t address)
+{
+    buffer_add_string(out, key);
+    if (!is_known) {
+        buffer_add_string(out, "null");
+        return;
+    }
+    buffer_add_char(out, '"');
+    print_hex(out, address, 1);
+    buffer_add_char(out, '"');
+}
+
+static void put_number(struct buffer *out, const char *key, bool is_known, uint64_t number)
+{
+    buffer_add_string(out, key);
+    if (is_known)
+        print_decimal(out, number);
+    else
+        buffer_add_string(out, "null");
+}
+
+static void format_level(const struct trace *trace, const struct trace_site *site, size_t depth, struct json_level *out)
+{
+    const struct unspool_arch *arch = unspool_space_arch(trace->source->space);
+    const struct unspool_place *place = site->place;
+    const struct unspool_level *level = &place->levels[depth];
+    const struct trace_module *module = site->module;
+    bool is_inlined = depth + 1 < place->level_count;
+
+    put_address(&out->head, "\n   {\"pc\": ", true, site->pc);
+    put_string(&out->head, ", \"pc_kind\": ", site->exact_pc ? "exact" : "return");
+
+    buffer_add_string(&out->tail, is_inlined ? "\", \"inlined\": true" : "\", \"inlined\": false");
+    put_string(&out->tail, ", \"module\": ", module ? module->path : NULL);
+    put_address(&out->tail, ", \"offset\": ", module, module ? arch_wrap(arch, site->pc - module->load_bias) : 0);
+    put_string(&out->tail, ", \"function\": ", level->function);
+    put_address(&out->tail, ", \"function_offset\": ", place->has_symbol && !is_inlined,
+                site->pc - place->symbol_start);
+    put_string(&out->tail, ", \"file\": ", level->file);
+    put_number(&out->tail, ", \"line\": ", level->line, level->line);
+    put_number(&out->tail, ", \"column\": ", level->column, level->column);
+    if (site->is_trampoline)
+        buffer_add_string(&out->tail, ", \"trampoline\": true");
+    /* Only a delay slot or a trampoline breaks the rule that a reader would assume. */
+    if (site->lookup_pc != site->pc - !site->exact_pc)
+        put_address(&out->tail, ", \"lookup_pc\": ", true, site->lookup_pc);
+}
+
+static const struct json_level *levels_of(struct json_writer *writer, const struct trace_site *site)
+{
+    struct json_level **levels = &writer->levels[site->index];
+    if (!*levels && (*levels = calloc(site->place->level_count, sizeof **levels))) {
+        for (size_t i = 0; i < site->place->level_count; i++) {
+            format_level(writer->trace, site, i, &(*levels)[i]);
+            writer->printer->text.failed |= (*levels)[i].head.failed || (*levels)[i].tail.failed;
+        }
+    }
+    writer->printer->text.failed |= !*levels;
+    return *levels;
+}
+
+static void put_detail(struct buffer *out, const struct trace *trace, const struct trace_detail *detail)
+{
+    if (detail->explanation)
+        put_string(out, ", \"explain\": ", detail->explanation);
+    if (!trace->options->show_registers)
+        return;
+    const struct unspool_arch *arch = unspool_space_arch(trace->source->space);
+    const char *separator = "";
+    buffer_add_string(out, ", \"registers\": {");
+    FOR_EACH_BIT (number, detail->registers.known) {
+        const char *name = unspool_register_name(arch, (unsigned)number);
+        if (!name)
+            continue;
+        put_string(out, separator, name);
+        put_address(out, ": ", true, detail->registers.value[number]);
+        separator = ", ";
+    }
+    buffer_add_char(out, '}');
+}
+
+static void put_frame(struct json_writer *writer, size_t index)
+{
+    const struct trace *trace = writer->trace;
+    const struct trace_frame *frame = &trace->frames.items[index];
+    const struct json_level *levels = levels_of(writer, frame->site);
+    struct buffer *out = &writer->printer->text;
+    for (size_t i = 0; levels && i < frame->site->place->level_count; i++) {
+        bool is_physical = i + 1 == frame->site->place->level_count;
+        buffer_add(out, levels[i].head.data, levels[i].head.size);
+        put_address(out, ", \"sp\": ", frame->has_sp, frame->sp);
+        put_address(out, ", \"cfa\": ", frame->has_cfa, frame->cfa);
+        buffer_add_string(out, ", \"method\": \"");
+        buffer_add_string(out, unspool_method_name(frame->method));
+        buffer_add(out, levels[i].tail.data, levels[i].tail.size);
+        if (is_physical && trace->details.count)
+            put_detail(out, trace, &trace->details.items[index]);
+        buffer_add_string(out, is_physical ? "}" : "},");
+    }
+}
+
+static void put_group(struct buffer *out, const struct trace *trace, const struct trace_stack *stack)
+{
+    put_number(out, ", \"tids\": [", true, trace_thread(trace, stack)->tid);
+    while (stack->next_alike) {
+        stack = &trace->stacks.items[stack->next_alike];
+        put_number(out, ", ", true, trace_thread(trace, stack)->tid);
+    }
+    buffer_add_char(out, ']');
+}
+
+static void put_stack(struct json_writer *writer, const struct trace_stack *stack)
+{
+    const struct source_thread *thread = trace_thread(writer->trace, stack);
+    struct buffer *out = &writer->printer->text;
+    put_number(out, "\n  {\"tid\": ", true, thread->tid);
+    if (writer->trace->options->group)
+        put_group(out, writer->trace, stack);
+    put_string(out, ", \"name\": ", thread->name);
+    put_string(out, ", \"signal\": ", thread->signal);
+    put_address(out, ", \"fault_address\": ", thread->has_fault_address, thread->fault_address);
+    put_string(out, ", \"note\": ", thread->note);
+    put_string(out, ", \"end\": ", unspool_end_name(stack->end));
+    put_string(out, ", \"end_detail\": ", stack->end_detail);
+    buffer_add_string(out, ", \"frames\": [");
+    for (size_t i = 0; i < stack->frame_count && printer_drain(writer->printer); i++) {
+        if (i)
+            buffer_add_char(out, ',');
+        put_frame(writer, stack->first_frame + i);
+    }
+    buffer_add_string(out, "]}");
+}
+
+static void put_preamble(struct buffer *out, const struct trace *trace)
+{
+    const struct source *source = trace->source;
+    put_string(out, "{\"schema\": 1, \"arch\": ", source->space ? unspool_space_arch(source->space)->name : NULL);
+    put_number(out, ", \"pid\": ", source->pid > 0, (uint64_t)source->pid);
+    buffer_add_string(out, ",\n \"warnings\": [");
+    for (size_t i = 0; i < source->warnings.count; i++)
+        put_string(out, i ? ",\n  " : "\n  ", source->warnings.items[i]);
+    buffer_add_string(out, "],\n \"modules\": [");
+    for (size_t i = 0; i < trace->modules.count; i++) {
+        const struct trace_module *module = trace->modules.items[i];
+        put_string(out, i ? ",\n  {\"path\": " : "\n  {\"path\": ", module->path);
+        put_string(out, ", \"build_id\": ", module->build_id);
+        put_address(out, ", \"load_bias\": ", true, module->load_bias);
+        buffer_add_char(out, '}');
+    }
+    buffer_add_string(out, "],\n \"threads\": [");
+}
+
+void output_json(struct printer *printer, const struct trace *trace)
+{
+    struct json_writer writer = {printer, trace, calloc(trace->sites.count + 1, sizeof *writer.levels)};
+    if (!writer.levels) {
+        printer->error = ENOMEM;
+        return;
+    }
+    put_preamble(&printer->text, trace);
+    for (size_t i = 0; i < trace->stacks.count; i++) {
+        if (trace->stacks.items[i].is_repeat)
+            continue;
+        if (i)
+            buffer_add_char(&printer->text, ',');
+        put_stack(&writer, &trace->stacks.items[i]);
+    }
+    buffer_add_string(&printer->text, "]}\n");
+
+    for (size_t i = 0; i < trace->sites.count; i++) {
+        for (size_t k = 0; writer.levels[i] && k < trace->sites.items[i]->place->level_count; k++) {
+            buffer_free(&writer.levels[i][k].head);
+            buffer_free(&writer.levels[i][k].tail);
+        }
+        free(writer.levels[i]);
+    }
+    free(writer.levels);
+}

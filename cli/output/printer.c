@@ -1,0 +1,102 @@
+#include "cli/output/printer.h"
+
+#include "base/text.h"
+#include "cli/diagnostic.h"
+#include "cli/interrupt.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    DRAIN_SIZE = 48 << 10,
+};
+
+bool printer_open(struct printer *printer, const char *path)
+{
+    *printer = (struct printer){.file = path && strcmp(path, "-") != 0 ? fopen(path, "we") : stdout};
+    if (!printer->file)
+        return complain("cannot write %s: %s", path, strerror(errno));
+    const char *no_colour = getenv("NO_COLOR");
+    const char *terminal = getenv("TERM");
+    printer->colour =
+        isatty(fileno(printer->file)) && !(no_colour && *no_colour) && !(terminal && strcmp(terminal, "dumb") == 0);
+    return true;
+}
+
+void printer_flush(struct printer *printer)
+{
+    struct buffer *text = &printer->text;
+    if (text->failed)
+        printer->error = ENOMEM;
+    if (!printer->error && text->size &&
+        (fwrite(text->data, 1, text->size, printer->file) != text->size || fflush(printer->file) != 0) &&
+        errno != EINTR)
+        printer->error = errno;
+    buffer_truncate(text, 0);
+}
+
+bool printer_drain(struct printer *printer)
+{
+    if (printer->text.size >= DRAIN_SIZE)
+        printer_flush(printer);
+    return !printer->error && !interrupt_is_pending();
+}
+
+bool printer_close(struct printer *printer)
+{
+    printer_flush(printer);
+    if (printer->file != stdout && fclose(printer->file) != 0 && !printer->error)
+        printer->error = errno;
+    buffer_free(&printer->text);
+    return !printer->error || complain("cannot write the output: %s", strerror(printer->error));
+}
+
+void print_style(const struct printer *printer, struct buffer *out, enum style style)
+{
+    static const char *const sequences[] = {
+        [STYLE_PLAIN] = "\033[0m",     [STYLE_HEADING] = "\033[1m", [STYLE_ALARM] = "\033[1;31m",
+        [STYLE_FUNCTION] = "\033[33m", [STYLE_FILE] = "\033[32m",   [STYLE_ADDRESS] = "\033[34m",
+        [STYLE_GUESS] = "\033[35m",    [STYLE_QUIET] = "\033[2m",
+    };
+    if (printer->colour)
+        buffer_add_string(out, sequences[style]);
+}
+
+void print_styled(const struct printer *printer, struct buffer *out, enum style style, const char *text)
+{
+    print_style(printer, out, style);
+    text_escape_terminal(out, text);
+    print_style(printer, out, STYLE_PLAIN);
+}
+
+void print_hex(struct buffer *out, uint64_t value, unsigned digits)
+{
+    digits = MAX(digits, (67 - (unsigned)__builtin_clzll(value | 1)) / 4);
+    char *text = buffer_extend(out, digits + 2);
+    if (!text)
+        return;
+    text[0] = '0';
+    text[1] = 'x';
+    for (; digits; digits--, value >>= 4)
+        text[digits + 1] = "0123456789abcdef"[value & 15];
+}
+
+size_t print_decimal(struct buffer *out, uint64_t value)
+{
+    char text[20];
+    size_t start = sizeof text;
+    do
+        text[--start] = (char)('0' + value % 10);
+    while (value /= 10);
+    buffer_add(out, text + start, sizeof text - start);
+    return sizeof text - start;
+}
+
+void print_spaces(struct buffer *out, size_t count)
+{
+    char *text = buffer_extend(out, count);
+    if (text)
+        memset(text, ' ', count);
+}

@@ -1,0 +1,49 @@
+/* Buffered output, with the few formats that traces need. They avoid printf, which would cost more than unwinding. */
+#pragma once
+
+#include "base/buffer.h"
+
+#include <stdio.h>
+
+enum style {
+    STYLE_PLAIN,
+    STYLE_HEADING,
+    STYLE_ALARM,
+    STYLE_FUNCTION,
+    STYLE_FILE,
+    STYLE_ADDRESS,
+    STYLE_GUESS,
+    STYLE_QUIET,
+};
+
+struct printer {
+    struct buffer text;
+    FILE *file;
+    bool colour;
+    int error; /* the errno of the first failure */
+};
+
+/* Writes to `path`, or to standard output if that is NULL or "-". False after a complaint. */
+MUST_CHECK bool printer_open(struct printer *printer, const char *path);
+
+/* Writes what is buffered once there is plenty. False when nothing more should be printed: the output failed, or the
+ * user pressed Ctrl-C in the shell. */
+bool printer_drain(struct printer *printer);
+
+void printer_flush(struct printer *printer);
+
+/* False, after a complaint, if anything was lost. */
+MUST_CHECK bool printer_close(struct printer *printer);
+
+/* Switches colour. `out` need not be the printer's own buffer. */
+void print_style(const struct printer *printer, struct buffer *out, enum style style);
+
+/* Foreign text, escaped for a terminal, in a style. */
+void print_styled(const struct printer *printer, struct buffer *out, enum style style, const char *text);
+
+/* "0x" and at least `digits` digits. */
+void print_hex(struct buffer *out, uint64_t value, unsigned digits);
+
+/* Returns the number of digits. */
+size_t print_decimal(struct buffer *out, uint64_t value);
+void print_spaces(struct buffer *out, size_t count);

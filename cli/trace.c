@@ -1,0 +1,258 @@
+#include "cli/trace.h"
+
+#include "base/cleanup.h"
+#include "cli/diagnostic.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/mman.h>
+
+static void *out_of_memory(void)
+{
+    complain("out of memory");
+    return NULL;
+}
+
+struct unspool_walker *trace_walker(void)
+{
+    static struct unspool_walker *walker;
+    if (!walker) {
+        void *memory =
+            mmap(NULL, UNSPOOL_WALKER_DEFAULT_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        walker = memory == MAP_FAILED ? NULL : unspool_walker_create(memory, UNSPOOL_WALKER_DEFAULT_SIZE);
+    }
+    return walker ? walker : out_of_memory();
+}
+
+char *trace_explain(struct unspool_walker *walker)
+{
+    char usual[2048];
+    size_t length = unspool_walk_explain(walker, usual, sizeof usual);
+    if (length < sizeof usual)
+        return strndup(usual, length);
+    char *text = malloc(length + 1);
+    if (text)
+        unspool_walk_explain(walker, text, length + 1);
+    return text;
+}
+
+struct trace_stack *trace_add_stack(struct trace *trace, size_t thread)
+{
+    struct trace_stack *stack = ARRAY_PUSH(&trace->stacks);
+    if (!stack)
+        return out_of_memory();
+    *stack = (struct trace_stack){.thread = thread, .first_frame = trace->frames.count};
+    return stack;
+}
+
+static struct trace_site *site_of(struct trace *trace, const struct unspool_frame *frame)
+{
+    struct trace_site *first = map_get(&trace->sites_by_pc, frame->pc);
+    for (struct trace_site *site = first; site; site = site->same_pc)
+        if (site->lookup_pc == frame->lookup_pc && site->exact_pc == frame->exact_pc)
+            return site;
+
+    AUTO_FREE struct trace_site *site = malloc(sizeof *site);
+    struct trace_site **slot = site ? ARRAY_PUSH(&trace->sites) : NULL;
+    if (!slot)
+        return NULL;
+    *site = (struct trace_site){.pc = frame->pc,
+                                .lookup_pc = frame->lookup_pc,
+                                .exact_pc = frame->exact_pc,
+                                .is_trampoline = frame->is_trampoline,
+                                .index = trace->sites.count - 1,
+                                .same_pc = first};
+    *slot = TAKE(site, NULL);
+    return map_put(&trace->sites_by_pc, frame->pc, *slot) ? *slot : NULL;
+}
+
+struct trace_site *trace_add_frame(struct trace *trace, const struct unspool_frame *frame)
+{
+    struct trace_site *site = site_of(trace, frame);
+    struct trace_frame *slot = site ? ARRAY_PUSH(&trace->frames) : NULL;
+    if (!slot)
+        return out_of_memory();
+    *slot = (struct trace_frame){site, frame->sp, frame->cfa, frame->method, frame->has_sp, frame->has_cfa};
+    trace->stacks.items[trace->stacks.count - 1].frame_count++;
+    return site;
+}
+
+static bool add_detail(struct trace *trace, struct unspool_walker *walker)
+{
+    struct trace_detail *detail = ARRAY_PUSH(&trace->details);
+    if (!detail)
+        return complain("out of memory");
+    detail->registers = *unspool_walk_registers(walker);
+    if (trace->options->explain && !(detail->explanation = trace_explain(walker)))
+        return complain("out of memory");
+    return true;
+}
+
+static bool walk_thread(struct trace *trace, struct unspool_walker *walker, size_t thread)
+{
+    const struct options *options = trace->options;
+    struct trace_stack *stack = trace_add_stack(trace, thread);
+    if (!stack)
+        return false;
+    unspool_walk_begin(walker, trace->source->space, &trace_thread(trace, stack)->registers, &options->walk);
+    for (struct unspool_frame frame; unspool_walk_step(walker, &frame);) {
+        if (!trace_add_frame(trace, &frame))
+            return false;
+        if ((options->explain || options->show_registers) && !add_detail(trace, walker))
+            return false;
+    }
+    const char *detail;
+    stack->end = unspool_walk_end(walker, &detail);
+    stack->end_detail = detail ? strdup(detail) : NULL;
+    return true;
+}
+
+bool trace_walk(struct trace *trace)
+{
+    const struct options *options = trace->options;
+    struct unspool_walker *walker = trace_walker();
+    if (!walker)
+        return false;
+    for (size_t i = 0; i < trace->source->threads.count; i++) {
+        bool is_wanted = !options->has_thread || trace->source->threads.items[i].tid == options->thread;
+        if (is_wanted && !walk_thread(trace, walker, i))
+            return false;
+    }
+    return trace->stacks.count || !options->has_thread || complain("there is no thread %" PRIu64, options->thread);
+}
+
+struct trace_module *trace_add_module(struct trace *trace, const char *path, const char *build_id, uint64_t load_bias)
+{
+    size_t path_size = strlen(path) + 1;
+    size_t id_size = build_id ? strlen(build_id) + 1 : 0;
+    AUTO_FREE struct trace_module *module = malloc(sizeof *module + path_size + id_size);
+    struct trace_module **slot = module ? ARRAY_PUSH(&trace->modules) : NULL;
+    if (!slot)
+        return out_of_memory();
+    module->path = memcpy(module + 1, path, path_size);
+    module->build_id = build_id ? memcpy(module->path + path_size, build_id, id_size) : NULL;
+    module->load_bias = load_bias;
+    return *slot = TAKE(module, NULL);
+}
+
+static struct trace_module *module_of(struct trace *trace, struct unspool_module *handle)
+{
+    struct trace_module *module = map_get(&trace->modules_by_handle, (uintptr_t)handle);
+    if (module)
+        return module;
+    struct unspool_module_info info;
+    unspool_module_describe(handle, &info);
+    AUTO_BUFFER struct buffer build_id = {0};
+    for (size_t i = 0; i < info.build_id_size; i++)
+        buffer_printf(&build_id, "%02x", info.build_id[i]);
+    if (build_id.failed)
+        return out_of_memory();
+    module = trace_add_module(trace, info.path ? info.path : "[anonymous]", build_id.data, info.load_bias);
+    return !module || map_put(&trace->modules_by_handle, (uintptr_t)handle, module) ? module : out_of_memory();
+}
+
+bool trace_list_modules(struct trace *trace)
+{
+    struct unspool_module *handle;
+    for (size_t i = 0; (handle = unspool_space_module(trace->source->space, i)); i++)
+        if (!module_of(trace, handle))
+            return false;
+    return true;
+}
+
+unsigned trace_names_flags(const struct options *options)
+{
+    return options->no_source ? 0 : UNSPOOL_NAMES_SOURCE | UNSPOOL_NAMES_FETCH | UNSPOOL_NAMES_ISOLATE;
+}
+
+bool trace_name(struct trace *trace)
+{
+    struct unspool_space *space = trace->source->space;
+    trace->names = unspool_names_create(space, trace_names_flags(trace->options));
+    if (!trace->names)
+        return complain("out of memory");
+
+    bool is_whole = true;
+    for (size_t i = 0; i < trace->sites.count; i++) {
+        struct trace_site *site = trace->sites.items[i];
+        struct unspool_module *handle = site->module ? NULL : unspool_space_module_at(space, site->lookup_pc);
+        if (handle && !(site->module = module_of(trace, handle)))
+            return false;
+        is_whole &= unspool_names_add(trace->names, site->lookup_pc) == UNSPOOL_OK;
+    }
+    if (unspool_names_resolve(trace->names) != UNSPOOL_OK || !is_whole)
+        source_warn(trace->source, "some names are missing: out of memory");
+    for (size_t i = 0; i < trace->sites.count; i++)
+        trace->sites.items[i]->place = unspool_names_place(trace->names, trace->sites.items[i]->lookup_pc);
+    return true;
+}
+
+static uint64_t hash_stack(const struct trace *trace, const struct trace_stack *stack)
+{
+    uint64_t hash = stack->end;
+    for (size_t i = 0; i < stack->frame_count; i++)
+        hash = (hash ^ trace_frames(trace, stack)[i].site->index) * UINT64_C(0x100000001b3) + 1;
+    return hash;
+}
+
+static bool stacks_are_alike(const struct trace *trace, const struct trace_stack *a, const struct trace_stack *b)
+{
+    const struct source_thread *first = trace_thread(trace, a);
+    const struct source_thread *second = trace_thread(trace, b);
+    if (a->frame_count != b->frame_count || a->end != b->end || strcmp(first->signal, second->signal) != 0 ||
+        first->fault_address != second->fault_address || strcmp(first->note, second->note) != 0)
+        return false;
+    for (size_t i = 0; i < a->frame_count; i++)
+        if (trace_frames(trace, a)[i].site != trace_frames(trace, b)[i].site)
+            return false;
+    return true;
+}
+
+bool trace_group(struct trace *trace)
+{
+    struct map latest = {0}; /* the last stack seen of each kind; a collision takes the next key */
+    bool ok = true;
+    for (size_t i = 0; ok && i < trace->stacks.count; i++) {
+        struct trace_stack *stack = &trace->stacks.items[i];
+        uint64_t key = hash_stack(trace, stack);
+        struct trace_stack *earlier;
+        while ((earlier = map_get(&latest, key)) && !stacks_are_alike(trace, earlier, stack))
+            key++;
+        if (earlier) {
+            earlier->next_alike = i;
+            stack->is_repeat = true;
+        }
+        ok = map_put(&latest, key, stack);
+    }
+    map_free(&latest);
+    return ok || complain("out of memory");
+}
+
+bool trace_is_complete(const struct trace *trace)
+{
+    for (size_t i = 0; i < trace->stacks.count; i++)
+        if (trace->stacks.items[i].end != UNSPOOL_END_OUTERMOST)
+            return false;
+    return true;
+}
+
+void trace_free(struct trace *trace)
+{
+    for (size_t i = 0; i < trace->stacks.count; i++)
+        free(trace->stacks.items[i].end_detail);
+    for (size_t i = 0; i < trace->details.count; i++)
+        free(trace->details.items[i].explanation);
+    for (size_t i = 0; i < trace->sites.count; i++)
+        free(trace->sites.items[i]);
+    for (size_t i = 0; i < trace->modules.count; i++)
+        free(trace->modules.items[i]);
+    free(trace->stacks.items);
+    free(trace->frames.items);
+    free(trace->details.items);
+    free(trace->sites.items);
+    free(trace->modules.items);
+    map_free(&trace->sites_by_pc);
+    map_free(&trace->modules_by_handle);
+    unspool_names_destroy(trace->names);
+    *trace = (struct trace){.source = trace->source, .options = trace->options};
+}

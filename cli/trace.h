@@ -1,0 +1,103 @@
+/* The stacks of a source, as they are printed. A function here that returns false has printed the cause. */
+#pragma once
+
+#include "base/map.h"
+#include "cli/sources/source.h"
+
+#include <unspool/names.h>
+
+struct trace_module {
+    char *path;
+    char *build_id; /* in hex; NULL if it has none */
+    uint64_t load_bias;
+};
+
+/* A distinct code address. Names are found and formatted once for each, however many frames share it. */
+struct trace_site {
+    uint64_t pc;
+    uint64_t lookup_pc;
+    bool exact_pc;
+    bool is_trampoline;
+    size_t index;                      /* in `trace.sites` */
+    const struct trace_module *module; /* may be NULL */
+    const struct unspool_place *place; /* NULL until `trace_name` */
+    struct trace_site *same_pc;
+};
+
+struct trace_frame {
+    struct trace_site *site;
+    uint64_t sp;
+    uint64_t cfa;
+    enum unspool_method method;
+    bool has_sp;
+    bool has_cfa;
+};
+
+/* What --explain and --registers add to a frame. */
+struct trace_detail {
+    char *explanation;
+    struct unspool_registers registers;
+};
+
+struct trace_stack {
+    size_t thread; /* in the source's threads */
+    size_t first_frame;
+    size_t frame_count;
+    enum unspool_end end;
+    char *end_detail;  /* may be NULL */
+    size_t next_alike; /* after `trace_group`, the next identical stack; 0 if none */
+    bool is_repeat;    /* after `trace_group`, an earlier stack is identical */
+};
+
+/* Starts zeroed but for `source` and `options`. */
+struct trace {
+    struct source *source;
+    const struct options *options;
+    ARRAY(struct trace_stack) stacks;
+    ARRAY(struct trace_frame) frames;
+    ARRAY(struct trace_detail) details; /* empty, or one for each frame */
+    ARRAY(struct trace_site *) sites;
+    ARRAY(struct trace_module *) modules;
+    struct map sites_by_pc;
+    struct map modules_by_handle;
+    struct unspool_names *names;
+};
+
+/* The command's one walker, made on first use. NULL, after a complaint, when out of memory. */
+struct unspool_walker *trace_walker(void);
+
+/* Lines that explain the walker's current frame, for the caller to free. NULL when out of memory. */
+char *trace_explain(struct unspool_walker *walker);
+
+/* Walks the threads that the options select. The target must be stopped. */
+MUST_CHECK bool trace_walk(struct trace *trace);
+
+/* Records every module of the space, not only those that hold a frame. It may read the target's memory. */
+MUST_CHECK bool trace_list_modules(struct trace *trace);
+
+/* Finds each site's module and names. The target may be running. */
+MUST_CHECK bool trace_name(struct trace *trace);
+
+/* Links identical stacks. */
+MUST_CHECK bool trace_group(struct trace *trace);
+
+bool trace_is_complete(const struct trace *trace);
+void trace_free(struct trace *trace);
+
+/* For building a trace from something other than a walk. A frame goes on the last stack. */
+struct trace_stack *trace_add_stack(struct trace *trace, size_t thread);
+struct trace_site *trace_add_frame(struct trace *trace, const struct unspool_frame *frame);
+struct trace_module *trace_add_module(struct trace *trace, const char *path, const char *build_id, uint64_t load_bias);
+
+/* The flags of enum unspool_names_flag that the options ask for. */
+unsigned trace_names_flags(const struct options *options);
+
+static inline const struct source_thread *trace_thread(const struct trace *trace, const struct trace_stack *stack)
+{
+    return &trace->source->threads.items[stack->thread];
+}
+
+static inline const struct trace_frame *trace_frames(const struct trace *trace, const struct trace_stack *stack)
+{
+    return stack->frame_count ? trace->frames.items + stack->first_frame : NULL;
+}
