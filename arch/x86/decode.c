@@ -201,7 +201,9 @@ static void group_0f01(struct x86_decoding *decoding)
         [0xfd & 0x3f] = BIT(X86_AX) | BIT(X86_DX),                             /* rdpru */
     };
     const struct x86_fields *fields = &decoding->fields;
-    if ((fields->reg & 7) == STORE_MACHINE_STATUS)
+    if ((fields->reg & 7) == STORE_MACHINE_STATUS && fields->has_memory)
+        x86_scribble(fields, 2, decoding->out);
+    else if ((fields->reg & 7) == STORE_MACHINE_STATUS)
         x86_clobber_rm(decoding);
     else if (!fields->has_memory)
         emit_clobber_mask(decoding->out, written[fields->modrm & 0x3f]);

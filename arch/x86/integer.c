@@ -147,7 +147,10 @@ void x86_move_immediate(struct x86_decoding *decoding)
     } else if (fields->operand_size >= 4) {
         emit_set(decoding->out, fields->rm, value);
     } else {
-        x86_clobber_rm(decoding);
+        unsigned reg = x86_holder(fields, fields->rm, fields->operand_size), shift = reg == fields->rm ? 0 : 8;
+        uint64_t replaced = zero_extend(UINT64_MAX, fields->operand_size * 8U) << shift;
+        emit_alu(decoding->out, ALU_AND, reg, reg, (int64_t)~replaced);
+        emit_alu(decoding->out, ALU_OR, reg, reg, (int64_t)(value << shift));
     }
     x86_complete(decoding);
 }
@@ -200,10 +203,12 @@ void x86_exchange(struct x86_decoding *decoding)
 
 void x86_exchange_accumulator(struct x86_decoding *decoding)
 {
-    if (decoding->fields.rm != X86_AX)
-        x86_exchange(decoding);
+    if (decoding->fields.opcode == 0x90 && decoding->fields.prefix == PREFIX_F3) /* pause */
+        x86_complete(decoding);
+    else if (decoding->fields.rm == X86_AX)
+        decoding->out->traits |= TRAIT_COMPLETE | TRAIT_PADDING;
     else
-        decoding->out->traits |= TRAIT_COMPLETE | (decoding->fields.prefix == PREFIX_F3 ? 0 : TRAIT_PADDING);
+        x86_exchange(decoding);
 }
 
 /* to = to <arithmetic> (from + immediate). Subtraction sets the flags just as comparison does. */

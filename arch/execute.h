@@ -1,0 +1,34 @@
+/* Runs a decoded instruction's micro-operations on a stopped thread's real registers and memory. */
+#pragma once
+
+#include "arch/arch.h"
+
+/* Both give false to refuse an access, as they should wherever the CPU would fault. */
+struct execute_memory {
+    bool (*read)(void *context, uint64_t address, void *bytes, size_t size);
+    bool (*write)(void *context, uint64_t address, const void *bytes, size_t size);
+    void *context;
+};
+
+/* Does what the instruction at `arch_interrupted_at(registers)` would do, and gives where the thread goes on from. The
+ * caller moves the pc, which this leaves alone.
+ *
+ * STATUS_UNSUPPORTED unless it is TRAIT_COMPLETE, has no delay slot, and has a condition that the registers settle;
+ * STATUS_UNREADABLE if an access was refused. On failure `registers` is unchanged, and memory holds at most some of
+ * the instruction's own stores, so the CPU can still run it. */
+MUST_CHECK enum status execute_instruction(const struct unspool_arch *arch, const struct instruction *instruction,
+                                           const struct execute_memory *memory, struct unspool_registers *registers,
+                                           struct code_point *next);
+
+/* Where any instruction sends control, found without changing anything. */
+struct flow_forecast {
+    bool may_branch; /* both are set where the registers do not settle the condition */
+    bool may_go_on;
+    bool has_target;
+    struct code_point target;
+};
+
+/* `at` is the instruction's place, with the MODE_CONDITION_ bits if the flags are known there. */
+struct flow_forecast execute_forecast(const struct unspool_arch *arch, const struct instruction *instruction,
+                                      struct code_point at, const struct unspool_memory *memory,
+                                      const struct unspool_registers *registers);
