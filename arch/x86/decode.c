@@ -236,7 +236,7 @@ static void group_0fae(struct x86_decoding *decoding)
 {
     static const uint16_t store_sizes[8] = {[0] = FXSAVE_SIZE, [3] = 4, [4] = FXSAVE_SIZE, [6] = FXSAVE_SIZE};
     const struct x86_fields *fields = &decoding->fields;
-    if (fields->prefix == PREFIX_NONE)
+    if (fields->prefix == PREFIX_NONE || (fields->has_memory && (fields->reg & 7) < 4))
         x86_scribble(fields, store_sizes[fields->reg & 7], decoding->out);
     else if (fields->prefix == PREFIX_F3 && !fields->has_memory && (fields->reg & 7) < 2)
         x86_clobber_rm(decoding);
