@@ -1,0 +1,13 @@
+# The accuracy harness. `make truth` is the full run, and TRUTH narrows it (see tests/truth/run.py --help).
+.PHONY: truth truth-tools
+
+TRUTH_PROGRAMS := $(addprefix $(BUILD)/tests/truth/,record list replay)
+TRUTH_SUPPORT := $(filter-out $(TRUTH_PROGRAMS:$(BUILD)/%=$(BUILD)/obj/%.o),$(call objects_in,tests/truth))
+
+$(TRUTH_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/%.o $(TRUTH_SUPPORT) $(LIBRARY_OBJECTS)
+	$(call show,LINK) $(LINK) $^ $(LIBRARY_LIBS) -o $@
+
+truth-tools: $(TRUTH_PROGRAMS)
+
+truth: truth-tools
+	@UNSPOOL_BUILD="$$PWD/$(BUILD)" PYTHONPATH=$(SOURCE)/tests $(PYTHON) -B -m truth.run $(TRUTH)
