@@ -1,0 +1,31 @@
+/* RISC-V, 64- and 32-bit. */
+#pragma once
+
+#include "arch/arch.h"
+
+/* x1 to x31 keep their numbers. The pc takes that of x0, as it does in the kernel's register block. */
+enum {
+    RISCV_PC = 0,
+    RISCV_RA = 1,
+    RISCV_SP = 2,
+    RISCV_GP = 3,
+    RISCV_TP = 4,
+    RISCV_T0 = 5,
+    RISCV_FP = 8,
+    RISCV_S1 = 9,
+    RISCV_A0 = 10,
+    RISCV_A7 = 17,
+    RISCV_S2 = 18,
+    RISCV_MEPC = 32,
+    RISCV_REGISTER_COUNT,
+    RISCV_FEATURE_COUNT = 3,
+};
+
+extern const struct unspool_arch arch_riscv64, arch_riscv32;
+extern const struct register_feature riscv64_features[RISCV_FEATURE_COUNT], riscv32_features[RISCV_FEATURE_COUNT];
+
+enum status riscv_decode(const struct unspool_arch *arch, struct span code, struct code_point at,
+                         struct instruction *out);
+
+/* The 32-bit instruction that does what a compressed one does, or 0 for a reserved encoding. */
+uint32_t riscv_expand(uint16_t half, bool rv64);
