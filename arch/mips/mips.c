@@ -1,0 +1,101 @@
+/* The n64 and o32 ABIs, and Linux's signal frames. Neither ABI has a frame-pointer chain: s8 points to the bottom of a
+ * frame, at no fixed distance from what was saved. */
+#include "arch/mips/mips.h"
+
+#include "arch/opcode_table.h"
+
+#include <elf.h>
+
+enum {
+    LOAD_V0 = 0x24020000, /* li v0,N */
+    SYSCALL = 0x0000000c,
+    SLOT_SIZE = 8, /* of each register in a sigcontext, even in o32 */
+};
+
+/* Offsets are from SP. Every frame starts with 24 bytes for arguments and padding, and a real-time one goes on with a
+ * siginfo and the head of a ucontext. */
+static const struct signal_frame {
+    uint8_t address_size;
+    uint16_t system_call;
+    int16_t registers;
+    int16_t pc;
+} signal_frames[] = {
+    {4, 4119, 24 + 16, 24 + 8},
+    {4, 4193, 24 + 128 + 24 + 16, 24 + 128 + 24 + 8},
+    {8, 5211, 24 + 128 + 40, 24 + 128 + 40 + 576},
+};
+
+static bool signal_row(const struct unspool_arch *arch, const struct unspool_memory *code, struct code_point at,
+                       struct row *row)
+{
+    for (const struct signal_frame *frame = signal_frames; frame < signal_frames + COUNT_OF(signal_frames); frame++) {
+        const uint32_t trampoline[] = {LOAD_V0 | frame->system_call, SYSCALL};
+        unsigned index;
+        if (frame->address_size != arch->address_size ||
+            !memory_matches_words(arch, code, at.address, trampoline, COUNT_OF(trampoline), &index))
+            continue;
+        int32_t low_half = arch->big_endian ? SLOT_SIZE - arch->address_size : 0;
+        int32_t registers = frame->registers + low_half;
+        row_begin(row, rule_saved(MIPS_SP, registers + MIPS_SP * SLOT_SIZE), rule_saved(MIPS_SP, frame->pc + low_half),
+                  ROW_SIGNAL_FRAME);
+        for (int32_t reg = 1; reg <= MIPS_RA; reg++)
+            row_set(row, (unsigned)reg, rule_saved(MIPS_SP, registers + reg * SLOT_SIZE));
+        return true;
+    }
+    return false;
+}
+
+/* `break 5`, the code that the kernel sets aside for debuggers. */
+static struct span breakpoint(const struct unspool_arch *arch, unsigned kind, uint32_t mode)
+{
+    static const uint8_t little[] = {0x0d, 0x00, 0x05, 0x00};
+    static const uint8_t big[] = {0x00, 0x05, 0x00, 0x0d};
+    (void)mode;
+    return (struct span){arch->big_endian ? big : little, kind == 0 || kind == sizeof big ? sizeof big : 0};
+}
+
+/* clang-format off */
+#define MIPS_ARCH(arch_name, big, table) \
+    .name = arch_name, \
+    .elf_machine = EM_MIPS, \
+    .big_endian = big, \
+    .features = table, \
+    .feature_count = MIPS_FEATURE_COUNT, \
+    .register_count = MIPS_REGISTER_COUNT, \
+    .pc = MIPS_PC, \
+    .sp = MIPS_SP, \
+    .link = MIPS_RA, \
+    .global_pointer = MIPS_GP, \
+    .entry_address = MIPS_T9, \
+    .trap_return_address = REGISTER_NONE, \
+    .system_call_number = MIPS_V0, \
+    .global_pointer_bias = 0x7ff0, \
+    .instruction_alignment = 4, \
+    .call_lengths = {8}, \
+    .decode = mips_decode, \
+    .signal_row = signal_row, \
+    .breakpoint = breakpoint
+
+#define N64_ARCH(arch_name, big) { \
+    MIPS_ARCH(arch_name, big, mips64_features), \
+    .gdb_name = "mips", \
+    .triple = arch_name "-unknown-linux-gnuabi64", \
+    .address_size = 8, \
+    .preserved = (BIT(8) - 1) << MIPS_S0 | BIT(MIPS_FP) | BIT(MIPS_GP), \
+    .exit_calls = {5058, 5205, 5211}, \
+    .clone_calls = {5055, 5435}}
+
+#define O32_ARCH(arch_name, big, table) { \
+    MIPS_ARCH(arch_name, big, table), \
+    .gdb_name = "mips", \
+    .triple = arch_name "-unknown-linux-gnu", \
+    .address_size = 4, \
+    .preserved = (BIT(8) - 1) << MIPS_S0 | BIT(MIPS_FP), \
+    .exit_calls = {4001, 4246, 4119, 4193}, \
+    .clone_calls = {4120, 4435}}
+/* clang-format on */
+
+const struct unspool_arch arch_mips64el = N64_ARCH("mips64el", false);
+const struct unspool_arch arch_mips64 = N64_ARCH("mips64", true);
+const struct unspool_arch arch_mipsel = O32_ARCH("mipsel", false, mipsel_features);
+const struct unspool_arch arch_mips = O32_ARCH("mips", true, mips_features);

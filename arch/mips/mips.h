@@ -1,0 +1,25 @@
+/* MIPS64 with the n64 ABI and MIPS32 with o32, in both byte orders. */
+#pragma once
+
+#include "arch/arch.h"
+
+/* r1 to r31 keep their numbers, and the pc takes that of r0. */
+enum {
+    MIPS_PC = 0,
+    MIPS_V0 = 2,
+    MIPS_S0 = 16,
+    MIPS_T9 = 25,
+    MIPS_GP = 28,
+    MIPS_SP = 29,
+    MIPS_FP = 30,
+    MIPS_RA = 31,
+    MIPS_REGISTER_COUNT,
+    MIPS_FEATURE_COUNT = 8,
+};
+
+extern const struct unspool_arch arch_mips64el, arch_mips64, arch_mipsel, arch_mips;
+extern const struct register_feature mips64_features[MIPS_FEATURE_COUNT], mipsel_features[MIPS_FEATURE_COUNT],
+    mips_features[MIPS_FEATURE_COUNT];
+
+enum status mips_decode(const struct unspool_arch *arch, struct span code, struct code_point at,
+                        struct instruction *out);

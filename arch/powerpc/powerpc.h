@@ -1,0 +1,31 @@
+/* 64-bit PowerPC: little-endian with the ELFv2 ABI, and big-endian with ELFv1. */
+#pragma once
+
+#include "arch/arch.h"
+
+/* r0 to r31 keep their numbers. */
+enum {
+    POWERPC_SP = 1,
+    POWERPC_TOC = 2,
+    POWERPC_ENTRY = 12,
+    POWERPC_THREAD = 13,
+    POWERPC_FIRST_PRESERVED = 14,
+    POWERPC_PC = 32,
+    POWERPC_LR,
+    POWERPC_CTR,
+    POWERPC_REGISTER_COUNT,
+    POWERPC_FEATURE_COUNT = 7,
+};
+
+/* Where the special registers are in `struct pt_regs`, which is both NT_PRSTATUS and part of a signal's context. */
+enum {
+    POWERPC_SLOT_PC = 32,
+    POWERPC_SLOT_CTR = 35,
+    POWERPC_SLOT_LR = 36,
+};
+
+extern const struct unspool_arch arch_ppc64le, arch_ppc64;
+extern const struct register_feature ppc64le_features[POWERPC_FEATURE_COUNT], ppc64_features[POWERPC_FEATURE_COUNT];
+
+enum status powerpc_decode(const struct unspool_arch *arch, struct span code, struct code_point at,
+                           struct instruction *out);
