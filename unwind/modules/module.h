@@ -61,9 +61,17 @@ struct unspool_module *space_module_at(struct unspool_space *space, uint64_t add
 
 const struct module_layout *module_layout(const struct unspool_module *module);
 
+const struct module_segment *module_segment_at(const struct unspool_module *module, uint64_t address); /* or NULL */
+
+/* The memory of the module's space. */
+const struct unspool_memory *module_memory(const struct unspool_module *module);
+
 /* The file's bytes from `address` to the end of its segment, if that is not writable or is executable. Empty otherwise:
  * read the target's memory then. */
 struct span module_constant_bytes(const struct unspool_module *module, uint64_t address);
+
+/* The same for any segment. The target may have relocated or changed these. */
+struct span module_file_bytes(const struct unspool_module *module, uint64_t address);
 
 /* The last function symbol that starts at or before `address`, whether or not it reaches that far, and the start of
  * the next one (UINT64_MAX if none). False if there is none before; `next_start` is still set. */

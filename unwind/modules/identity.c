@@ -1,0 +1,218 @@
+/* Which file a module is. The target's memory is the authority, and a local file is used only if it agrees. */
+#include "unwind/modules/internal.h"
+
+#include "base/cleanup.h"
+
+#include <elf.h>
+#include <string.h>
+
+enum {
+    FINGERPRINT_LIMIT = 1024, /* bytes of one segment that are searched or compared */
+    VDSO_SIZE_LIMIT = 1 << 20,
+};
+
+static bool is_for_arch(const struct image_header *header, const struct unspool_arch *arch)
+{
+    return header->machine == arch->elf_machine && header->address_size == arch->address_size &&
+           header->big_endian == arch->big_endian;
+}
+
+static void set_build_id(struct unspool_module *module, struct span id)
+{
+    module->build_id_size = id.size;
+    if (id.size > 0)
+        memcpy(module->build_id, id.data, id.size);
+}
+
+static enum status set_headers(struct unspool_module *module, const struct elf_headers *headers,
+                               enum header_origin origin, uint64_t load_bias)
+{
+    if (!module->headers && !(module->headers = malloc(sizeof *headers)))
+        return STATUS_NO_MEMORY;
+    const struct unspool_arch *arch = module->target->arch;
+    struct range extent = elf_headers_extent(headers);
+    *module->headers = *headers;
+    module->origin = origin;
+    module->load_bias = arch_wrap(arch, load_bias);
+    module->range.start = arch_wrap(arch, extent.start + load_bias);
+    module->range.end = module->range.start + (extent.end - extent.start);
+    return STATUS_OK;
+}
+
+/* The leading bytes of a segment, or none if they cannot all be read. */
+static struct span read_fingerprint(const struct unspool_module *module, const struct image_segment *segment,
+                                    uint8_t bytes[FINGERPRINT_LIMIT])
+{
+    size_t size = (size_t)MIN(segment->memory_size, FINGERPRINT_LIMIT);
+    uint64_t address = arch_wrap(module->target->arch, segment->address + module->load_bias);
+    bool read =
+        size > 0 && range_holds(module->range, address) && memory_read(module_memory(module), address, bytes, size);
+    return (struct span){bytes, read ? size : 0};
+}
+
+enum status module_identify_in_memory(struct unspool_module *module, uint64_t header_address)
+{
+    struct elf_headers headers;
+    TRY(elf_headers_read(module_memory(module), header_address, &headers));
+    if (!is_for_arch(&headers.header, module->target->arch))
+        return STATUS_CORRUPT;
+    const struct image_segment *first = elf_headers_find(&headers, PT_LOAD);
+    TRY(set_headers(module, &headers, HEADERS_FROM_MEMORY, header_address - (first->address - first->offset)));
+    for (unsigned i = 0; i < headers.count && module->build_id_size == 0; i++) {
+        const struct image_segment *segment = &headers.segments[i];
+        uint8_t bytes[FINGERPRINT_LIMIT];
+        if (segment->type == PT_NOTE)
+            set_build_id(module, elf_notes_build_id(read_fingerprint(module, segment, bytes), segment->alignment,
+                                                    headers.header.big_endian));
+    }
+    return STATUS_OK;
+}
+
+/* Takes the module's build id from where the file keeps its own, if the target can be read there. Firmware has no
+ * header in memory to find it by. */
+static void read_build_id_in_place(struct unspool_module *module, const struct image *image)
+{
+    struct span id = image_build_id(image);
+    size_t count;
+    const struct image_segment *segments = image_segments(image, &count);
+    for (size_t i = 0; i < count && id.size > 0; i++) {
+        struct span bytes = image_segment_bytes(image, &segments[i]);
+        if (segments[i].type != PT_LOAD || bytes.size == 0 || id.data < bytes.data ||
+            id.data >= bytes.data + bytes.size)
+            continue;
+        uint64_t address = segments[i].address + (uint64_t)(id.data - bytes.data) + module->load_bias;
+        if (memory_read(module_memory(module), arch_wrap(module->target->arch, address), module->build_id, id.size))
+            module->build_id_size = id.size;
+    }
+}
+
+/* For a file with no build id: the same layout, and the same notes and table of functions where memory shows them. */
+static bool resembles(const struct unspool_module *module, const struct image *image)
+{
+    struct elf_headers file;
+    elf_headers_of_image(image, &file);
+    if (file.count != module->headers->count || file.header.entry != module->headers->header.entry)
+        return false;
+    for (unsigned i = 0; i < file.count; i++) {
+        const struct image_segment *ours = &file.segments[i], *theirs = &module->headers->segments[i];
+        if (ours->type == PT_LOAD && (ours->address != theirs->address || ours->memory_size != theirs->memory_size))
+            return false;
+        if (ours->type != PT_NOTE && ours->type != PT_GNU_EH_FRAME)
+            continue;
+        uint8_t bytes[FINGERPRINT_LIMIT];
+        struct span in_file = image_segment_bytes(image, ours);
+        size_t size = read_fingerprint(module, ours, bytes).size;
+        if (size > 0 && size <= in_file.size && memcmp(bytes, in_file.data, size) != 0)
+            return false;
+    }
+    return true;
+}
+
+static bool matches(const struct unspool_module *module, const struct image *image)
+{
+    struct span id = image_build_id(image);
+    if (!is_for_arch(image_header(image), module->target->arch))
+        return false;
+    if (module->build_id_size == 0)
+        return resembles(module, image);
+    return id.size == module->build_id_size && memcmp(id.data, module->build_id, id.size) == 0;
+}
+
+static void add_build_id(struct buffer *text, struct span id)
+{
+    for (size_t i = 0; i < id.size; i++)
+        buffer_printf(text, "%02x", id.data[i]);
+    if (id.size == 0)
+        buffer_add_string(text, "none");
+}
+
+void module_reject_file(struct unspool_module *module, struct image *image)
+{
+    AUTO_BUFFER struct buffer reason = {0};
+    if (!is_for_arch(image_header(image), module->target->arch)) {
+        buffer_printf(&reason, "it is not for %s", module->target->arch->name);
+    } else if (module->build_id_size == 0) {
+        buffer_add_string(&reason, "its contents differ");
+    } else {
+        buffer_add_string(&reason, "its build id is ");
+        add_build_id(&reason, image_build_id(image));
+        buffer_add_string(&reason, ", and the target's is ");
+        add_build_id(&reason, (struct span){module->build_id, module->build_id_size});
+    }
+    module_warn(module, "%s does not match the target and is ignored: %s", module->path, buffer_string(&reason));
+    module->opened = module->mismatched = true;
+    image_close(image);
+}
+
+static void keep_if_matching(struct unspool_module *module, struct image *image)
+{
+    module->opened = true;
+    if (module->build_id_size == 0)
+        read_build_id_in_place(module, image);
+    if (!matches(module, image)) {
+        module_reject_file(module, image);
+        return;
+    }
+    module->image = image;
+    set_build_id(module, image_build_id(image));
+}
+
+enum status module_adopt_file(struct unspool_module *module, struct image *image, uint64_t load_bias)
+{
+    struct elf_headers headers;
+    elf_headers_of_image(image, &headers);
+    const struct image_segment *first = elf_headers_find(&headers, PT_LOAD);
+    bool header_is_loaded = first && first->offset == 0 && !(module->target->options.flags & UNSPOOL_SPACE_BARE_METAL);
+    enum status status = STATUS_ABSENT;
+    if (header_is_loaded)
+        status = module_identify_in_memory(module, arch_wrap(module->target->arch, first->address + load_bias));
+    if (status != STATUS_OK)
+        status = first ? set_headers(module, &headers, HEADERS_FROM_FILE, load_bias) : STATUS_CORRUPT;
+    if (status == STATUS_OK)
+        keep_if_matching(module, image);
+    else
+        image_close(image);
+    return status;
+}
+
+/* The vDSO has no file, but is mapped whole, section headers and all. */
+static struct image *copy_vdso(const struct unspool_module *module)
+{
+    size_t size = (size_t)MIN(module->first.end - module->first.start, VDSO_SIZE_LIMIT);
+    void *bytes = size > 0 ? target_copy(module->target, module->first.start, size) : NULL;
+    struct image *image;
+    return bytes && image_adopt(bytes, size, &image) == STATUS_OK ? image : NULL;
+}
+
+bool module_is_vdso(const struct unspool_module *module)
+{
+    return strcmp(module->path, "[vdso]") == 0;
+}
+
+struct image *module_open_unchecked(struct unspool_module *module)
+{
+    module->opened = true;
+    if (module_is_vdso(module))
+        return copy_vdso(module);
+    struct image *image = NULL;
+#ifdef HAVE_LIBELF
+    AUTO_CLOSE int fd = target_open(module->target, &module->first);
+    enum status status = fd < 0 ? STATUS_SYSTEM : image_open(fd, &image);
+    if (status == STATUS_SYSTEM)
+        module_warn(module, "cannot open %s: %s", module->path, strerror(errno));
+    else if (status != STATUS_OK && module->origin != HEADERS_NONE)
+        module_warn(module, "cannot read %s: %s", module->path,
+                    status == STATUS_CORRUPT ? "it is not an ELF file" : status_text(status));
+#endif
+    return image;
+}
+
+struct image *module_image(struct unspool_module *module)
+{
+    if (!module->opened) {
+        struct image *image = module_open_unchecked(module);
+        if (image)
+            keep_if_matching(module, image);
+    }
+    return module->image;
+}

@@ -1,0 +1,163 @@
+/* The insides of spaces and modules, for the files of this folder. */
+#pragma once
+
+#include "base/buffer.h"
+#include "unwind/modules/elf_bytes.h"
+#include "unwind/modules/files.h"
+
+#include <unspool/names.h>
+
+/* How to reach a target. A space shares it with its siblings and its modules. */
+struct target {
+    size_t references;
+    const struct unspool_arch *arch;
+    struct unspool_accessors accessors;
+    struct unspool_space_options options;
+};
+
+struct mapping {
+    uint64_t start;
+    uint64_t end;
+    uint64_t offset;
+    unsigned permissions;
+    char *path;                    /* NULL for anonymous memory */
+    struct unspool_module *module; /* a counted reference */
+    uint64_t examined;             /* the space's version when it was found to belong to no module */
+};
+
+struct unspool_space {
+    struct target *target;
+    ARRAY(struct mapping) mappings; /* sorted and disjoint */
+    ARRAY(struct unspool_module *) listing;
+    uint64_t version; /* of the mappings; never 0 */
+    uint64_t listed_version;
+    uint64_t generation;
+    bool prepared;
+    char *perf_map_path;
+    struct generated *generated; /* NULL until it is needed */
+};
+
+/* What a module's program headers came from. */
+enum header_origin {
+    HEADERS_NONE,
+    HEADERS_FROM_MEMORY,
+    HEADERS_FROM_FILE,
+};
+
+/* A module whose functions are not those of an ELF file that a loader mapped. */
+struct module_provider {
+    /* As `module_function_before`. */
+    bool (*function_before)(struct unspool_module *module, uint64_t address, struct module_function *function,
+                            uint64_t *next_start);
+    void (*release)(void *data);
+};
+
+struct unspool_module {
+    size_t references;
+    struct target *target;
+    struct unspool_mapping first; /* the mapping through which its file is opened; it owns the path */
+    char *path;
+    struct range range;
+    uint64_t load_bias;
+    enum header_origin origin;
+    struct elf_headers *headers; /* NULL with HEADERS_NONE */
+    uint8_t build_id[IMAGE_BUILD_ID_LIMIT];
+    size_t build_id_size;
+
+    bool opened; /* each of these says that a step was tried, and need not be again */
+    bool laid_out;
+    bool searched_locally;
+    bool searched_remotely;
+    bool prepared;
+    bool mismatched;
+    bool listed; /* a mark for making a space's listing */
+    struct image *image;
+    struct image *debug_image;
+    struct image *embedded_image;
+    struct module_layout layout;
+    struct dynamic_symbols *dynamic_symbols;
+    struct function_table *functions;
+    struct module_attachment names;
+    struct module_attachment tables;
+
+    const struct module_provider *provider;
+    void *provided;
+};
+
+/* target.c */
+struct target *target_create(const struct unspool_arch *arch, const struct unspool_accessors *accessors,
+                             const struct unspool_space_options *options);
+void target_release(struct target *target);
+int target_open(const struct target *target, const struct unspool_mapping *mapping);
+PRINTF_LIKE(2) void target_warn(const struct target *target, const char *format, ...);
+
+/* A copy of target memory from malloc, or NULL. */
+void *target_copy(const struct target *target, uint64_t address, size_t size);
+
+/* space.c. A sibling starts empty, has the same target, and may be given the original's prepared modules. */
+MUST_CHECK enum status space_create_sibling(const struct unspool_space *original, struct unspool_space **sibling);
+struct mapping *space_mapping_at(const struct unspool_space *space, uint64_t address);
+
+/* Maps each loadable segment of a module that has headers. */
+MUST_CHECK enum status space_add_module(struct unspool_space *space, struct unspool_module *module);
+
+/* grouping.c: the module that a mapping is part of, or NULL. */
+struct unspool_module *mapping_module(struct unspool_space *space, struct mapping *mapping);
+
+/* module.c. A new module has one reference. */
+struct unspool_module *module_create(struct target *target, const struct unspool_mapping *first);
+void module_release(struct unspool_module *module);
+MUST_CHECK enum status module_prepare(struct unspool_module *module);
+
+/* identity.c. Each sets the module's headers, bias, range and build id. `module_adopt_file` takes over an image that is
+ * thought to lie at `load_bias`, and keeps it only if the target's memory does not contradict that. */
+MUST_CHECK enum status module_identify_in_memory(struct unspool_module *module, uint64_t header_address);
+MUST_CHECK enum status module_adopt_file(struct unspool_module *module, struct image *image, uint64_t load_bias);
+
+/* Opens the file that the module's mapping names, unchecked, and warns if there is none. */
+struct image *module_open_unchecked(struct unspool_module *module);
+void module_reject_file(struct unspool_module *module, struct image *image);
+bool module_is_vdso(const struct unspool_module *module);
+
+/* layout.c */
+bool module_is_code(const struct unspool_module *module, uint64_t address); /* by its headers alone */
+
+/* False if it has no headers, or only those of a file that turned out not to match. */
+bool module_has_true_headers(const struct unspool_module *module);
+
+/* From the file, before relocation, or else from the target. Returns how many bytes it read. */
+size_t module_read(const struct unspool_module *module, uint64_t address, void *buffer, size_t size);
+void module_lay_out(struct unspool_module *module);
+unsigned segment_permissions(const struct image_segment *segment);
+
+/* The code pointer that a function's symbol or a loader's entry stands for, after following any descriptor. */
+uint64_t module_function_pointer(const struct unspool_module *module, uint64_t address);
+
+/* dynamic.c: the value of a tag in the dynamic section, and the same as a target address or else 0. */
+struct dynamic_section {
+    const struct unspool_module *module;
+    uint8_t bytes[2048];
+    size_t size;
+};
+
+void dynamic_section_read(const struct unspool_module *module, struct dynamic_section *section);
+bool dynamic_value(const struct dynamic_section *section, uint64_t tag, uint64_t *value);
+uint64_t dynamic_address(const struct dynamic_section *section, uint64_t tag);
+
+/* .dynsym, from the file's sections or else by the dynamic section. The module frees `dynamic_symbols`. */
+struct elf_symbols module_dynamic_symbols(struct unspool_module *module);
+
+/* functions.c */
+MUST_CHECK enum status functions_prepare(struct unspool_module *module);
+void functions_free(struct function_table *table);
+bool module_symbol_at(struct unspool_module *module, uint64_t address, struct unspool_symbol *symbol);
+
+/* The address of a defined symbol of any type in the module's own tables, or 0. */
+uint64_t module_symbol_address(struct unspool_module *module, const char *name);
+
+/* generated.c: the module for generated code at `address`, or NULL. */
+struct unspool_module *generated_module_at(struct unspool_space *space, uint64_t address);
+bool generated_symbol_at(struct unspool_space *space, uint64_t address, struct unspool_symbol *symbol);
+MUST_CHECK enum status generated_prepare(struct unspool_space *space);
+void generated_invalidate(struct generated *generated); /* these two take NULL */
+void generated_free(struct generated *generated);

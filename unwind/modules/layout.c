@@ -1,0 +1,214 @@
+/* Where a module's code and tables lie: by its program headers, refined by its sections where there is a file. */
+#include "unwind/modules/internal.h"
+
+#include "base/cursor.h"
+
+#include <elf.h>
+#include <string.h>
+
+unsigned segment_permissions(const struct image_segment *segment)
+{
+    return (segment->flags & PF_R ? UNSPOOL_READ : 0) | (segment->flags & PF_W ? UNSPOOL_WRITE : 0) |
+           (segment->flags & PF_X ? UNSPOOL_EXECUTE : 0);
+}
+
+static struct range biased(const struct unspool_module *module, uint64_t address, uint64_t size)
+{
+    uint64_t start = arch_wrap(module->target->arch, address + module->load_bias);
+    return size > 0 && start + size > start ? (struct range){start, start + size} : (struct range){0};
+}
+
+static struct range segment_range(const struct unspool_module *module, uint32_t type)
+{
+    const struct image_segment *segment = elf_headers_find(module->headers, type);
+    return segment ? biased(module, segment->address, segment->memory_size) : (struct range){0};
+}
+
+static void widen(struct range *range, struct range part)
+{
+    if (range->start == range->end)
+        *range = part;
+    else if (part.start < part.end)
+        *range = (struct range){MIN(range->start, part.start), MAX(range->end, part.end)};
+}
+
+/* The file's own header is consulted, because a debug file with the same build id has the segments and no contents. */
+static struct span file_bytes(const struct image *image, const struct image_segment *loaded)
+{
+    size_t count = 0;
+    const struct image_segment *segments = image ? image_segments(image, &count) : NULL;
+    for (size_t i = 0; i < count; i++)
+        if (segments[i].type == PT_LOAD && segments[i].address == loaded->address &&
+            segments[i].file_size == loaded->file_size && loaded->file_size <= loaded->memory_size)
+            return image_segment_bytes(image, &segments[i]);
+    return (struct span){0};
+}
+
+static void lay_out_segments(struct unspool_module *module)
+{
+    struct module_layout *layout = &module->layout;
+    for (unsigned i = 0; i < module->headers->count && layout->segment_count < MODULE_SEGMENT_LIMIT; i++) {
+        const struct image_segment *segment = &module->headers->segments[i];
+        struct range range = biased(module, segment->address, segment->memory_size);
+        if (segment->type != PT_LOAD || range.start == range.end)
+            continue;
+        layout->segments[layout->segment_count++] =
+            (struct module_segment){range, segment_permissions(segment), file_bytes(module->image, segment)};
+        if (segment->flags & PF_X)
+            widen(&layout->text, range);
+    }
+}
+
+static void lay_out_sections(struct unspool_module *module)
+{
+    struct module_layout *layout = &module->layout;
+    struct range text = {0};
+    size_t count;
+    const struct image_section *sections = image_sections(module->image, &count);
+    for (size_t i = 0; i < count; i++) {
+        const struct image_section *section = &sections[i];
+        struct range range = biased(module, section->address, section->size);
+        if (!(section->flags & SHF_ALLOC))
+            continue;
+        if (section->flags & SHF_EXECINSTR)
+            widen(&text, range);
+        else if (strcmp(section->name, ".eh_frame") == 0)
+            layout->eh_frame = range;
+        else if (strcmp(section->name, ".ARM.exidx") == 0)
+            layout->exidx = range;
+        else if (strcmp(section->name, ".PARISC.unwind") == 0)
+            layout->parisc_unwind = range;
+        else if (strcmp(section->name, ".got") == 0)
+            layout->got = range.start;
+    }
+    if (text.start < text.end)
+        layout->text = text;
+}
+
+/* Old linkers give every library an entry point, and the i386 vDSO's is its system call stub. */
+static bool can_be_run(const struct unspool_module *module, const struct dynamic_section *dynamic)
+{
+    uint64_t value;
+    if (module_is_vdso(module))
+        return false;
+    if (module->headers->header.type == ET_EXEC)
+        return true;
+    return module->headers->header.entry != 0 &&
+           (elf_headers_find(module->headers, PT_INTERP) || !dynamic_value(dynamic, DT_NEEDED, &value));
+}
+
+static void lay_out_entries(struct unspool_module *module)
+{
+    struct module_layout *layout = &module->layout;
+    struct dynamic_section dynamic;
+    dynamic_section_read(module, &dynamic);
+    if (can_be_run(module, &dynamic))
+        layout->entry = module_function_pointer(
+            module, arch_wrap(module->target->arch, module->headers->header.entry + module->load_bias));
+    layout->init = module_function_pointer(module, dynamic_address(&dynamic, DT_INIT));
+    layout->fini = module_function_pointer(module, dynamic_address(&dynamic, DT_FINI));
+    uint64_t got = dynamic_address(&dynamic, DT_PLTGOT);
+    /* There the tag names .plt, which the TOC pointer does not address. */
+    if (got && module->headers->header.machine != EM_PPC64)
+        layout->got = got;
+}
+
+bool module_is_code(const struct unspool_module *module, uint64_t address)
+{
+    for (unsigned i = 0; i < module->headers->count; i++) {
+        const struct image_segment *segment = &module->headers->segments[i];
+        if (segment->type == PT_LOAD && (segment->flags & PF_X) &&
+            range_holds(biased(module, segment->address, segment->memory_size), address))
+            return true;
+    }
+    return false;
+}
+
+bool module_has_true_headers(const struct unspool_module *module)
+{
+    return module->origin == HEADERS_FROM_MEMORY || (module->origin == HEADERS_FROM_FILE && module->image);
+}
+
+void module_lay_out(struct unspool_module *module)
+{
+    if (module->laid_out)
+        return;
+    module->laid_out = true;
+    struct module_layout *layout = &module->layout;
+    module_image(module);
+    layout->load_bias = module->load_bias;
+    if (!module_has_true_headers(module)) {
+        layout->text = module->range;
+        if (module->image)
+            lay_out_sections(module);
+        return;
+    }
+    layout->relocatable = module->headers->header.type == ET_DYN;
+    lay_out_segments(module);
+    layout->relro = segment_range(module, PT_GNU_RELRO);
+    layout->eh_frame_header = segment_range(module, PT_GNU_EH_FRAME);
+    if (module->headers->header.machine == EM_ARM)
+        layout->exidx = segment_range(module, PT_ARM_EXIDX);
+    if (module->image)
+        lay_out_sections(module);
+    lay_out_entries(module);
+}
+
+const struct module_layout *module_layout(const struct unspool_module *module)
+{
+    return &module->layout;
+}
+
+const struct module_segment *module_segment_at(const struct unspool_module *module, uint64_t address)
+{
+    for (unsigned i = 0; i < module->layout.segment_count; i++)
+        if (range_holds(module->layout.segments[i].range, address))
+            return &module->layout.segments[i];
+    return NULL;
+}
+
+static struct span bytes_from(const struct module_segment *segment, uint64_t address)
+{
+    if (!segment || address - segment->range.start >= segment->bytes.size)
+        return (struct span){0};
+    size_t offset = (size_t)(address - segment->range.start);
+    return (struct span){segment->bytes.data + offset, segment->bytes.size - offset};
+}
+
+struct span module_constant_bytes(const struct unspool_module *module, uint64_t address)
+{
+    const struct module_segment *segment = module_segment_at(module, address);
+    if (segment && (segment->permissions & (UNSPOOL_WRITE | UNSPOOL_EXECUTE)) == UNSPOOL_WRITE)
+        return (struct span){0};
+    return bytes_from(segment, address);
+}
+
+struct span module_file_bytes(const struct unspool_module *module, uint64_t address)
+{
+    return bytes_from(module_segment_at(module, address), address);
+}
+
+size_t module_read(const struct unspool_module *module, uint64_t address, void *buffer, size_t size)
+{
+    struct span bytes = module_file_bytes(module, address);
+    if (size == 0)
+        return 0;
+    if (bytes.size < size)
+        return module_memory(module)->read(module_memory(module)->context, address, buffer, size);
+    memcpy(buffer, bytes.data, size);
+    return size;
+}
+
+uint64_t module_function_pointer(const struct unspool_module *module, uint64_t address)
+{
+    const struct unspool_arch *arch = module->target->arch;
+    /* Some ABIs on such a CPU have no descriptors, and then the address is that of code. */
+    const struct module_segment *segment = arch->function_descriptors ? module_segment_at(module, address) : NULL;
+    if (!segment || range_holds(module->layout.text, address))
+        return address;
+    struct span bytes = bytes_from(segment, address);
+    uint64_t word = bytes.size >= arch->address_size ? bytes_load(bytes.data, arch->address_size, arch->big_endian) : 0;
+    if (word != 0)
+        return arch_wrap(arch, word + module->load_bias);
+    return memory_read_integer(module_memory(module), arch, address, arch->address_size, &word) ? word : 0;
+}

@@ -1,0 +1,126 @@
+/* A module's lifetime, and its plain accessors. */
+#include "unwind/modules/internal.h"
+
+#include "unwind/tables/tables.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* The kernel marks the path of a file that was unlinked or replaced. */
+static size_t length_without_mark(const char *path)
+{
+    static const char mark[] = " (deleted)";
+    size_t length = strlen(path);
+    size_t mark_length = sizeof mark - 1;
+    return length > mark_length && strcmp(path + length - mark_length, mark) == 0 ? length - mark_length : length;
+}
+
+struct unspool_module *module_create(struct target *target, const struct unspool_mapping *first)
+{
+    struct unspool_module *module = calloc(1, sizeof *module);
+    if (!module)
+        return NULL;
+    module->references = 1;
+    module->target = target;
+    target->references++;
+    module->first = *first;
+    module->first.path = strdup(first->path);
+    module->path = strndup(first->path, length_without_mark(first->path));
+    module->range = (struct range){first->start, first->end};
+    if (module->first.path && module->path)
+        return module;
+    module_release(module);
+    return NULL;
+}
+
+static void attachment_release(const struct module_attachment *attachment)
+{
+    if (attachment->release)
+        attachment->release(attachment->data);
+}
+
+void module_release(struct unspool_module *module)
+{
+    if (!module || --module->references > 0)
+        return;
+    attachment_release(&module->names);
+    attachment_release(&module->tables);
+    if (module->provider)
+        module->provider->release(module->provided);
+    functions_free(module->functions);
+    free(module->dynamic_symbols);
+    image_close(module->embedded_image);
+    image_close(module->debug_image);
+    image_close(module->image);
+    free(module->headers);
+    free(module->path);
+    free((void *)module->first.path);
+    target_release(module->target);
+    free(module);
+}
+
+enum status module_prepare(struct unspool_module *module)
+{
+    if (module->prepared)
+        return STATUS_OK;
+    module_lay_out(module);
+    TRY(functions_prepare(module));
+    TRY(cfi_prepare(module));
+    module->prepared = true;
+    return STATUS_OK;
+}
+
+struct image *module_debug_image(struct unspool_module *module, bool download)
+{
+    bool *searched = download ? &module->searched_remotely : &module->searched_locally;
+    if (!module->debug_image && !*searched && module->origin != HEADERS_NONE) {
+        *searched = module->searched_locally = true;
+        module->debug_image = debug_file_find(module, download);
+    }
+    return module->debug_image;
+}
+
+bool module_file_mismatched(struct unspool_module *module)
+{
+    return !module_image(module) && module->mismatched;
+}
+
+const struct unspool_space_options *module_options(const struct unspool_module *module)
+{
+    return &module->target->options;
+}
+
+const struct unspool_arch *module_arch(const struct unspool_module *module)
+{
+    return module->target->arch;
+}
+
+const struct unspool_memory *module_memory(const struct unspool_module *module)
+{
+    return &module->target->accessors.memory;
+}
+
+int module_open_target_file(const struct unspool_module *module, const char *path)
+{
+    return target_open(module->target, &(struct unspool_mapping){.path = path});
+}
+
+struct module_attachment *module_attachment(struct unspool_module *module)
+{
+    return &module->names;
+}
+
+struct module_attachment *module_table_attachment(struct unspool_module *module)
+{
+    return &module->tables;
+}
+
+void unspool_module_describe(struct unspool_module *module, struct unspool_module_info *info)
+{
+    *info = (struct unspool_module_info){.path = module->path,
+                                         .start = module->range.start,
+                                         .end = module->range.end,
+                                         .load_bias = module->load_bias,
+                                         .build_id = module->build_id,
+                                         .build_id_size = module->build_id_size};
+}
