@@ -11,6 +11,7 @@
 enum {
     DEFAULT_MAX_FRAMES = 1000000,
     RATE_LIMIT = 100000,
+    SECONDS_LIMIT = 1000000,
     STACKS = COMMAND_BT | COMMAND_SHELL,
     WALKING = STACKS | COMMAND_PROFILE,
     PRINTING = STACKS | COMMAND_SYMBOLIZE,
@@ -19,8 +20,7 @@ enum {
 
 static bool set_target(struct options *options, enum target_kind target)
 {
-    bool repeatable = target == TARGET_DUMP && options->target == TARGET_DUMP;
-    if (options->target != TARGET_NONE && !repeatable)
+    if (options->target != TARGET_NONE)
         return complain("give only one target: a PID, --core, --remote, --memory or -- PROGRAM");
     options->target = target;
     return true;
@@ -38,18 +38,25 @@ static bool take_remote(struct options *options, const char *value)
     return set_target(options, TARGET_REMOTE);
 }
 
+/* Returns what follows the separator, or NULL. */
+static const char *parse_address_before(const char *text, char separator, uint64_t *address)
+{
+    const char *end = strchr(text, separator);
+    AUTO_FREE char *digits = end ? strndup(text, (size_t)(end - text)) : NULL;
+    return digits && text_parse_number(digits, 16, address) ? end + 1 : NULL;
+}
+
 static bool take_memory(struct options *options, const char *value)
 {
-    const char *equals = strchr(value, '=');
-    AUTO_FREE char *address = equals ? strndup(value, (size_t)(equals - value)) : NULL;
-    struct memory_option parsed = {.path = equals ? equals + 1 : ""};
-    if (!address || !*parsed.path || !text_parse_number(address, 16, &parsed.address))
+    struct memory_option parsed;
+    parsed.path = parse_address_before(value, '=', &parsed.address);
+    if (!parsed.path || !*parsed.path)
         return complain("--memory takes ADDRESS=FILE with the address in hex, not '%s'", value);
     struct memory_option *slot = ARRAY_PUSH(&options->memory);
     if (!slot)
         return complain("out of memory");
     *slot = parsed;
-    return set_target(options, TARGET_DUMP);
+    return options->target == TARGET_DUMP || set_target(options, TARGET_DUMP);
 }
 
 static bool take_register(struct options *options, const char *value)
@@ -64,7 +71,7 @@ static bool take_register(struct options *options, const char *value)
     if (!slot)
         return complain("out of memory");
     *slot = parsed;
-    return set_target(options, TARGET_DUMP);
+    return true;
 }
 
 static bool take_load_address(struct options *options, const char *value)
@@ -136,12 +143,57 @@ static bool take_rate(struct options *options, const char *value)
     return true;
 }
 
-static bool take_duration(struct options *options, const char *value)
+static bool parse_seconds(const char *option, const char *value, double *seconds)
 {
     char *end;
-    options->duration = strtod(value, &end);
-    return (!end[strspn(end, " \r\n")] && options->duration > 0 && options->duration <= INT_MAX) ||
-           complain("--duration takes a positive number of seconds, not '%s'", value);
+    *seconds = strtod(value, &end);
+    return (!end[strspn(end, " \r\n")] && *seconds > 0 && *seconds <= SECONDS_LIMIT) ||
+           complain("%s takes a positive number of seconds, up to %d, not '%s'", option, SECONDS_LIMIT, value);
+}
+
+static bool take_duration(struct options *options, const char *value)
+{
+    return parse_seconds("--duration", value, &options->duration);
+}
+
+static bool take_timeout(struct options *options, const char *value)
+{
+    return parse_seconds("--timeout", value, &options->timeout);
+}
+
+static bool take_baud(struct options *options, const char *value)
+{
+    uint64_t baud;
+    if (!text_parse_number(value, 10, &baud) || baud == 0 || baud > UINT_MAX)
+        return complain("--baud takes a speed such as 115200, not '%s'", value);
+    options->baud = (unsigned)baud;
+    return true;
+}
+
+static bool take_monitor(struct options *options, const char *value)
+{
+    const char **slot = ARRAY_PUSH(&options->monitor);
+    if (slot)
+        *slot = value;
+    return slot || complain("out of memory");
+}
+
+static bool take_attach(struct options *options, const char *value)
+{
+    options->has_attach = true;
+    return text_parse_number(value, 10, &options->attach) || complain("--attach takes a number, not '%s'", value);
+}
+
+static bool take_readable(struct options *options, const char *value)
+{
+    struct range range;
+    const char *end = parse_address_before(value, '-', &range.start);
+    if (!end || !text_parse_number(end, 16, &range.end) || range.end <= range.start)
+        return complain("--readable takes START-END in hex, not '%s'", value);
+    struct range *slot = ARRAY_PUSH(&options->readable);
+    if (slot)
+        *slot = range;
+    return slot || complain("out of memory");
 }
 
 static bool take_format(struct options *options, const char *value)
@@ -180,6 +232,12 @@ static const struct option_row rows[] = {
     {"--exe", PRINTING, STRING(exe)},
     {"--arch", STACKS, STRING(arch)},
     {"--load-address", STACKS, PARSED(take_load_address)},
+    {"--baud", STACKS, PARSED(take_baud)},
+    {"--timeout", STACKS, PARSED(take_timeout)},
+    {"--monitor", STACKS, PARSED(take_monitor)},
+    {"--attach", STACKS, PARSED(take_attach)},
+    {"--detach", STACKS, FLAG(detach)},
+    {"--readable", STACKS, PARSED(take_readable)},
     {"--sysroot", EVERY, STRING(sysroot)},
     {"--debug-dir", EVERY, PARSED(take_debug_dir)},
     {"--methods", WALKING, PARSED(take_methods)},
@@ -199,6 +257,8 @@ static const struct option_row rows[] = {
     {"--rate", COMMAND_PROFILE, PARSED(take_rate)},
     {"--duration", COMMAND_PROFILE, PARSED(take_duration)},
     {"--format", COMMAND_PROFILE, PARSED(take_format)},
+    {"--wall", COMMAND_PROFILE, FLAG(wall)},
+    {"--no-perf", COMMAND_PROFILE, FLAG(no_perf)},
 };
 
 static const struct option_row *row_named(const char *name, size_t length)
@@ -261,10 +321,16 @@ static bool take_rest(struct options *options, char **words)
     return *words ? set_target(options, TARGET_PROGRAM) : complain("-- needs a program to run");
 }
 
-static bool check_combination(const struct options *options)
+static bool check_combination(struct options *options)
 {
     if (options->command == COMMAND_SYMBOLIZE)
         return true;
+    if (options->registers.count && options->target != TARGET_DUMP && options->target != TARGET_REMOTE &&
+        !set_target(options, TARGET_DUMP))
+        return false;
+    if (options->target != TARGET_REMOTE && (options->baud || options->timeout > 0 || options->monitor.count ||
+                                             options->has_attach || options->detach || options->readable.count))
+        return complain("--baud, --timeout, --monitor, --attach, --detach and --readable apply only to --remote");
     if (options->target == TARGET_NONE)
         return complain(options->command == COMMAND_PROFILE
                             ? "give a PID or -- PROGRAM"
@@ -294,5 +360,7 @@ void command_line_free(struct options *options)
 {
     free(options->memory.items);
     free(options->registers.items);
+    free(options->monitor.items);
+    free(options->readable.items);
     free(options->debug_dirs.items);
 }

@@ -53,6 +53,15 @@ struct options {
     uint64_t load_address;
     bool has_load_address;
 
+    /* Only with --remote. */
+    unsigned baud;  /* 0 if not given */
+    double timeout; /* in seconds; 0 if not given */
+    ARRAY(const char *) monitor;
+    ARRAY(struct range) readable;
+    uint64_t attach;
+    bool has_attach;
+    bool detach;
+
     const char *sysroot;
     ARRAY(const char *) debug_dirs; /* `items` is NULL or ends with NULL, which `count` leaves out */
 
@@ -74,6 +83,8 @@ struct options {
     unsigned rate;      /* in Hz; 0 if not given */
     double duration;    /* in seconds; 0 if not given */
     const char *format; /* "folded", "svg" or "pprof" */
+    bool wall;
+    bool no_perf;
 };
 
 /* Parses the words after the command's name. On a usage error it prints one line and returns false. */

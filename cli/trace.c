@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "cli/diagnostic.h"
+#include "cli/download.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -88,12 +89,24 @@ static bool add_detail(struct trace *trace, struct unspool_walker *walker)
     return true;
 }
 
+static bool copy_walk(struct trace *trace, struct trace_stack *stack, const struct source_walk *walk)
+{
+    for (size_t i = 0; i < walk->frames.count; i++)
+        if (!trace_add_frame(trace, &walk->frames.items[i]))
+            return false;
+    stack->end = walk->end;
+    stack->end_detail = walk->end_detail ? strdup(walk->end_detail) : NULL;
+    return true;
+}
+
 static bool walk_thread(struct trace *trace, struct unspool_walker *walker, size_t thread)
 {
     const struct options *options = trace->options;
     struct trace_stack *stack = trace_add_stack(trace, thread);
     if (!stack)
         return false;
+    if (trace_thread(trace, stack)->walked)
+        return copy_walk(trace, stack, trace_thread(trace, stack)->walked);
     unspool_walk_begin(walker, trace->source->space, &trace_thread(trace, stack)->registers, &options->walk);
     for (struct unspool_frame frame; unspool_walk_step(walker, &frame);) {
         if (!trace_add_frame(trace, &frame))
@@ -171,6 +184,8 @@ bool trace_name(struct trace *trace)
     trace->names = unspool_names_create(space, trace_names_flags(trace->options));
     if (!trace->names)
         return complain("out of memory");
+    struct unspool_download_observer observer = download_observer(trace->source);
+    unspool_names_observe(trace->names, &observer);
 
     bool is_whole = true;
     for (size_t i = 0; i < trace->sites.count; i++) {

@@ -5,6 +5,13 @@
 #include "arch/arch.h"
 #include "cli/options.h"
 
+/* A stack that the other side has already walked. */
+struct source_walk {
+    ARRAY(struct unspool_frame) frames;
+    enum unspool_end end;
+    char *end_detail;
+};
+
 struct source_thread {
     uint64_t tid;
     char name[64];   /* empty if unknown */
@@ -13,6 +20,7 @@ struct source_thread {
     bool has_fault_address;
     char note[256]; /* a sentence about the thread's state, such as a fault's cause; empty if none */
     struct unspool_registers registers;
+    const struct source_walk *walked; /* the source owns it; NULL to walk from `registers` */
 };
 
 enum source_state {

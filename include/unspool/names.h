@@ -50,6 +50,16 @@ struct unspool_names;
 UNSPOOL_API struct unspool_names *unspool_names_create(struct unspool_space *space, unsigned flags);
 UNSPOOL_API void unspool_names_destroy(struct unspool_names *names);
 
+/* Hears about downloads of debug files. `name` is the module's path, and `total` is 0 while unknown. */
+struct unspool_download_observer {
+    bool (*progress)(void *context, const char *name, uint64_t done, uint64_t total); /* false cancels */
+    void (*finish)(void *context, const char *name, int error);                       /* 0, or an errno */
+    void *context;
+};
+
+/* Copies the observer, which must have both functions. */
+UNSPOOL_API void unspool_names_observe(struct unspool_names *names, const struct unspool_download_observer *observer);
+
 /* Adds a frame's `lookup_pc` to the set. A repeat costs one hash probe. */
 UNSPOOL_API enum unspool_status unspool_names_add(struct unspool_names *names, uint64_t address);
 

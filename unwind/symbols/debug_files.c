@@ -1,0 +1,328 @@
+#include "unwind/symbols/debug_files.h"
+
+#include "base/buffer.h"
+#include "base/cleanup.h"
+#include "base/cursor.h"
+#include "unwind/symbols/debuginfod.h"
+
+#include <elf.h>
+#include <string.h>
+
+#if defined(HAVE_LIBDEFLATE)
+#include <libdeflate.h>
+#elif defined(HAVE_ZLIB)
+#include <zlib.h>
+#endif
+
+static const char system_directory[] = "/usr/lib/debug";
+
+/* A path is the target's (under its root or the sysroot) or our own. */
+enum side {
+    SIDE_TARGET,
+    SIDE_HOST,
+};
+
+/* What is kept about a module between searches. */
+struct record {
+    const struct unspool_download_observer *observer;
+    char *debug_path; /* of its separate debug file, from which that file's own links start */
+    enum side debug_side;
+};
+
+enum verdict {
+    VERDICT_MATCH,
+    VERDICT_MISMATCH,
+    VERDICT_USELESS,
+};
+
+struct search {
+    struct unspool_module *module;
+    const char *module_path;
+    enum verdict (*judge)(const struct search *search, struct image *image);
+    struct span id; /* a build id, or a supplement's checksum */
+    bool has_crc;
+    uint32_t crc;
+    bool (*accept)(void *context, struct image *image);
+    void *context;
+
+    struct image *found;
+    struct buffer path; /* of the latest candidate */
+    enum side side;
+};
+
+static void release_record(void *data)
+{
+    struct record *record = data;
+    free(record->debug_path);
+    free(record);
+}
+
+static struct record *record_of(struct unspool_module *module)
+{
+    struct module_attachment *attachment = module_attachment(module);
+    if (!attachment->data && (attachment->data = calloc(1, sizeof(struct record))))
+        attachment->release = release_record;
+    return attachment->data;
+}
+
+void debug_files_observe(struct unspool_module *module, const struct unspool_download_observer *observer)
+{
+    struct record *record = record_of(module);
+    if (record)
+        record->observer = observer;
+}
+
+static bool spans_are_equal(struct span a, struct span b)
+{
+    return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+}
+
+static struct cursor section_cursor(struct image *image, const char *name)
+{
+    struct span bytes = {0};
+    if (!image || image_section_bytes(image, image_section_named(image, name), &bytes) != STATUS_OK)
+        return (struct cursor){.failed = true};
+    return cursor_make(bytes, image_header(image)->big_endian);
+}
+
+static int directory_length(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? (int)(slash + 1 - path) : 0;
+}
+
+static void consider(struct search *search, int descriptor)
+{
+    AUTO_CLOSE int fd = descriptor;
+    struct image *image;
+    if (fd < 0 || image_open(fd, &image) != STATUS_OK)
+        return;
+    enum verdict verdict = search->judge(search, image);
+    if (verdict == VERDICT_MATCH) {
+        search->found = image;
+        return;
+    }
+    if (verdict == VERDICT_MISMATCH)
+        module_warn(search->module, "%s does not match the build of %s, so it is not used", search->path.data,
+                    search->module_path);
+    image_close(image);
+}
+
+/* Does nothing once a file has been found. */
+PRINTF_LIKE(3) static void try_path(struct search *search, enum side side, const char *format, ...)
+{
+    if (search->found)
+        return;
+    buffer_truncate(&search->path, 0);
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vprintf(&search->path, format, arguments);
+    va_end(arguments);
+    if (search->path.failed || !search->path.size)
+        return;
+    search->side = side;
+    consider(search, side == SIDE_HOST ? open_regular_file(search->path.data)
+                                       : module_open_target_file(search->module, search->path.data));
+}
+
+static void try_build_id(struct search *search)
+{
+    AUTO_BUFFER struct buffer hex = {0};
+    for (size_t i = 0; i < MIN(search->id.size, IMAGE_BUILD_ID_LIMIT); i++)
+        buffer_printf(&hex, "%02x", search->id.data[i]);
+    if (hex.failed || hex.size < 4)
+        return;
+    for (const char *const *directory = module_options(search->module)->debug_dirs; *directory; directory++) {
+        try_path(search, SIDE_HOST, "%s/.build-id/%.2s/%s.debug", *directory, hex.data, hex.data + 2);
+        try_path(search, SIDE_HOST, "%s/.build-id/%.2s/%s", *directory, hex.data, hex.data + 2);
+        try_path(search, SIDE_HOST, "%s/%s/debuginfo", *directory, hex.data);
+    }
+    try_path(search, SIDE_TARGET, "%s/.build-id/%.2s/%s.debug", system_directory, hex.data, hex.data + 2);
+    try_path(search, SIDE_HOST, "%s/.build-id/%.2s/%s.debug", system_directory, hex.data, hex.data + 2);
+}
+
+static void try_debug_directories(struct search *search, const char *name, const char *suffix)
+{
+    for (const char *const *directory = module_options(search->module)->debug_dirs; *directory; directory++)
+        try_path(search, SIDE_HOST, "%s/%s%s", *directory, name + directory_length(name), suffix);
+}
+
+/* Tries `name` relative to the module, and to its debug file. */
+static void try_beside(struct search *search, const char *name)
+{
+    const struct record *record = record_of(search->module);
+    if (record && record->debug_path)
+        try_path(search, record->debug_side, "%.*s%s", directory_length(record->debug_path), record->debug_path, name);
+    try_path(search, SIDE_TARGET, "%.*s%s", directory_length(search->module_path), search->module_path, name);
+    try_path(search, SIDE_HOST, "%.*s%s", directory_length(search->module_path), search->module_path, name);
+}
+
+static void try_download(struct search *search)
+{
+    const struct record *record = record_of(search->module);
+    if (search->found || !record)
+        return;
+    buffer_truncate(&search->path, 0);
+    buffer_add_string(&search->path, "the download");
+    search->side = SIDE_HOST;
+    if (!search->path.failed)
+        consider(search, debuginfod_fetch(search->id, search->module_path, record->observer));
+}
+
+static struct search search_begin(struct unspool_module *module)
+{
+    struct unspool_module_info info;
+    unspool_module_describe(module, &info);
+    return (struct search){
+        .module = module, .module_path = info.path ? info.path : "", .id = {info.build_id, info.build_id_size}};
+}
+
+static struct image *search_end(struct search *search)
+{
+    buffer_free(&search->path);
+    return search->found;
+}
+
+static enum verdict judge_crc(const struct search *search, struct span bytes)
+{
+#if defined(HAVE_LIBDEFLATE)
+    return libdeflate_crc32(0, bytes.data, bytes.size) == search->crc ? VERDICT_MATCH : VERDICT_MISMATCH;
+#elif defined(HAVE_ZLIB)
+    return crc32_z(0, bytes.data, bytes.size) == search->crc ? VERDICT_MATCH : VERDICT_MISMATCH;
+#else
+    (void)search;
+    (void)bytes;
+    return VERDICT_USELESS;
+#endif
+}
+
+static enum verdict judge_debug_file(const struct search *search, struct image *image)
+{
+    /* A link may lead back to the module's own file. */
+    struct image *own = module_image(search->module);
+    bool adds_symbols = image_section_of_type(image, SHT_SYMTAB) && !(own && image_section_of_type(own, SHT_SYMTAB));
+    if (!adds_symbols && !image_section_named(image, ".debug_info") && !image_section_named(image, ".debug_frame"))
+        return VERDICT_USELESS;
+    if (search->id.size)
+        return spans_are_equal(image_build_id(image), search->id) ? VERDICT_MATCH : VERDICT_MISMATCH;
+    return search->has_crc ? judge_crc(search, image_file_bytes(image)) : VERDICT_USELESS;
+}
+
+/* .gnu_debuglink holds a file name, padding to four bytes, and a CRC of that file. */
+static void try_debug_link(struct search *search)
+{
+    struct cursor link = section_cursor(module_image(search->module), ".gnu_debuglink");
+    const char *name = cursor_string(&link);
+    cursor_take(&link, -link.offset % 4);
+    search->crc = cursor_u32(&link);
+    if (link.failed)
+        return;
+    search->has_crc = true;
+    const char *path = search->module_path;
+    int length = directory_length(path);
+    try_debug_directories(search, name, "");
+    for (const char *const *directory = module_options(search->module)->debug_dirs; *directory; directory++)
+        try_path(search, SIDE_HOST, "%s/%.*s%s", *directory, length, path, name);
+    try_beside(search, name);
+    try_path(search, SIDE_TARGET, "%.*s.debug/%s", length, path, name);
+    try_path(search, SIDE_TARGET, "%s/%.*s%s", system_directory, length, path, name);
+}
+
+struct image *debug_file_find(struct unspool_module *module, bool download)
+{
+    struct search search = search_begin(module);
+    search.judge = judge_debug_file;
+    try_build_id(&search);
+    try_debug_link(&search);
+    try_debug_directories(&search, search.module_path, ".debug");
+    try_debug_directories(&search, search.module_path, "");
+    if (download)
+        try_download(&search);
+
+    struct record *record = search.found ? record_of(module) : NULL;
+    if (record) {
+        free(record->debug_path);
+        record->debug_path = strdup(search.path.data);
+        record->debug_side = search.side;
+    }
+    return search_end(&search);
+}
+
+/* DWARF 5's .debug_sup: a version, a flag, a file name, and a checksum that both files carry. */
+static const char *read_standard_link(struct image *image, struct span *checksum)
+{
+    struct cursor link = section_cursor(image, ".debug_sup");
+    cursor_take(&link, 3);
+    const char *name = cursor_string(&link);
+    *checksum = cursor_take(&link, cursor_uleb(&link));
+    return link.failed ? NULL : name;
+}
+
+/* .gnu_debugaltlink: a file name and that file's build id. */
+static const char *read_gnu_link(struct image *image, struct span *build_id)
+{
+    struct cursor link = section_cursor(image, ".gnu_debugaltlink");
+    const char *name = cursor_string(&link);
+    *build_id = cursor_take(&link, cursor_left(&link));
+    return link.failed ? NULL : name;
+}
+
+static enum verdict judge_supplement(const struct search *search, struct image *image)
+{
+    struct span id;
+    if (!read_standard_link(image, &id))
+        id = image_build_id(image);
+    return spans_are_equal(id, search->id) ? VERDICT_MATCH : VERDICT_MISMATCH;
+}
+
+struct image *debug_files_find_supplement(struct unspool_module *module, struct image *image, bool download)
+{
+    struct search search = search_begin(module);
+    search.judge = judge_supplement;
+    const char *name = read_gnu_link(image, &search.id);
+    if (!name && !(name = read_standard_link(image, &search.id)))
+        return NULL;
+    try_build_id(&search);
+    if (name[0] == '/') {
+        try_path(&search, SIDE_TARGET, "%s", name);
+        try_path(&search, SIDE_HOST, "%s", name);
+    } else {
+        try_beside(&search, name);
+    }
+    try_beside(&search, name + directory_length(name));
+    try_debug_directories(&search, name, "");
+    if (strncmp(name, system_directory, strlen(system_directory)) == 0)
+        for (const char *const *directory = module_options(module)->debug_dirs; *directory; directory++)
+            try_path(&search, SIDE_HOST, "%s%s", *directory, name + strlen(system_directory));
+    if (download)
+        try_download(&search);
+    if (!search.found)
+        module_warn(module, "%s: %s was not found, so some inlined calls have no names", search.module_path, name);
+    return search_end(&search);
+}
+
+static enum verdict judge_split(const struct search *search, struct image *image)
+{
+    return search->accept(search->context, image) ? VERDICT_MATCH : VERDICT_USELESS;
+}
+
+struct image *debug_files_find_split(struct unspool_module *module, const char *directory, const char *name,
+                                     bool (*accept)(void *context, struct image *image), void *context)
+{
+    struct search search = search_begin(module);
+    search.judge = judge_split;
+    search.accept = accept;
+    search.context = context;
+    AUTO_BUFFER struct buffer package = {0};
+    buffer_printf(&package, "%s.dwp", search.module_path + directory_length(search.module_path));
+    try_beside(&search, buffer_string(&package));
+    try_debug_directories(&search, search.module_path, ".dwp");
+
+    bool is_absolute = name[0] == '/' || !directory;
+    for (enum side side = SIDE_TARGET; side <= SIDE_HOST; side++)
+        try_path(&search, side, "%s%s%s", is_absolute ? "" : directory, is_absolute ? "" : "/", name);
+    try_beside(&search, name);
+    try_beside(&search, name + directory_length(name));
+    try_debug_directories(&search, name, "");
+    return search_end(&search);
+}

@@ -1,0 +1,117 @@
+/* libdwarf is not hardened against hostile files, so it can be run where a crash or an endless loop costs little. */
+#include "unwind/symbols/source_lookup.h"
+
+#include "base/cleanup.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+enum {
+    CPU_SECONDS_BASE = 5,
+    BYTES_PER_CPU_SECOND = 4 << 20,
+    MEMORY_BASE = 512 << 20,
+    MEMORY_PER_BYTE = 4,
+    ANSWER_SIZE_LIMIT = 1 << 30,
+    READ_SIZE = 16 << 10,
+};
+
+void answers_add_number(struct answers *answers, size_t size, uint64_t value)
+{
+    char *room = buffer_extend(&answers->bytes, size);
+    if (room)
+        bytes_store(room, size, false, value);
+}
+
+void answers_add_string(struct answers *answers, const char *text)
+{
+    buffer_add(&answers->bytes, text ? text : "", text ? strlen(text) + 1 : 1);
+}
+
+void answers_flush(struct answers *answers)
+{
+    if (answers->fd < 0)
+        return;
+    if (answers->bytes.failed ||
+        write(answers->fd, answers->bytes.data, answers->bytes.size) != (ssize_t)answers->bytes.size)
+        _exit(1);
+    buffer_truncate(&answers->bytes, 0);
+}
+
+static uint64_t debug_bytes(const struct image *image)
+{
+    size_t count = 0;
+    const struct image_section *sections = image ? image_sections(image, &count) : NULL;
+    uint64_t total = 0;
+    for (size_t i = 0; i < count; i++)
+        if (strncmp(sections[i].name, ".debug_", strlen(".debug_")) == 0)
+            total += MIN(sections[i].size, IMAGE_DECOMPRESSED_LIMIT);
+    return total;
+}
+
+static void lower_limit(int resource, uint64_t value)
+{
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) == 0 && value < limit.rlim_cur)
+        setrlimit(resource, &(struct rlimit){value, value});
+}
+
+static void confine(const struct source_request *request)
+{
+    uint64_t size = debug_bytes(request->image) + debug_bytes(request->supplement);
+    lower_limit(RLIMIT_CPU, CPU_SECONDS_BASE + size / BYTES_PER_CPU_SECOND);
+#ifndef __SANITIZE_ADDRESS__ /* whose shadow memory counts as data */
+    struct rusage usage = {0};
+    getrusage(RUSAGE_SELF, &usage);
+    lower_limit(RLIMIT_DATA, MEMORY_BASE + MEMORY_PER_BYTE * (size + (uint64_t)usage.ru_maxrss * 1024));
+#endif
+    /* A core of ours would be unwelcome anywhere, and in core_pattern it would start us again. */
+    prctl(PR_SET_DUMPABLE, 0);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+
+    /* Some versions of libdwarf print debugging lines. */
+    AUTO_CLOSE int nowhere = open("/dev/null", O_WRONLY);
+    dup2(nowhere, STDOUT_FILENO);
+    dup2(nowhere, STDERR_FILENO);
+}
+
+static void read_answers(int fd, struct buffer *bytes)
+{
+    char chunk[READ_SIZE];
+    while (bytes->size < ANSWER_SIZE_LIMIT && !bytes->failed) {
+        ssize_t count = read(fd, chunk, sizeof chunk);
+        if (count > 0)
+            buffer_add(bytes, chunk, (size_t)count);
+        else if (count == 0 || errno != EINTR)
+            return;
+    }
+}
+
+void source_lookup_isolated(const struct source_request *request, struct answers *answers)
+{
+    int ends[2] = {-1, -1};
+    pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
+    AUTO_CLOSE int reader = ends[0];
+    if (child == 0) {
+        answers->fd = fcntl(ends[1], F_DUPFD, STDERR_FILENO + 1);
+        close(reader);
+        confine(request);
+        source_lookup(request, answers);
+        _exit(0);
+    }
+    cleanup_close(&ends[1]);
+    if (child < 0) {
+        answers_add_number(answers, 1, ANSWER_END);
+        answers_add_number(answers, 1, STATUS_SYSTEM);
+        return;
+    }
+    read_answers(reader, &answers->bytes);
+    close(TAKE(reader, -1));
+    while (waitpid(child, NULL, 0) < 0 && errno == EINTR)
+        continue;
+}
