@@ -19,16 +19,15 @@ enum {
     CALLEE_FRAME_SIZE = 40, /* the integrity signature, a reserved word, r4 to r11 */
     FLOAT_FRAME_SIZE = 72,  /* s0 to s15, fpscr, a reserved word */
     SECURE_FLOAT_SIZE = 64, /* s16 to s31 */
-    XPSR_EXCEPTION = 0x1ff,
-    XPSR_PADDED = 1 << 9,
+    FPCCR_THREAD = 1 << 3,
     FPCCR_TREAT_AS_SECURE = 1 << 26,
+    FPCCR_LAZY = 1 << 30,
 };
 
 #define RESET_LINK 0xffffffffU
 #define EXC_RETURN_PREFIX 0xffffff80U
 #define FNC_RETURN 0xfeffffffU
 #define INTEGRITY_SIGNATURE 0xfefa125bU
-#define FPCCR_ADDRESS 0xe000ef34U
 
 static enum crossing fail(const char **why, const char *sentence)
 {
@@ -92,9 +91,15 @@ static unsigned float_size(const struct unspool_memory *memory, uint32_t link)
     if (link & RETURN_NO_FLOAT)
         return 0;
     bool whole_bank = link & RETURN_SECURE_STACK &&
-                      memory_read_integer(memory, &arch_cortex_m, FPCCR_ADDRESS, 4, &fpccr) &&
+                      memory_read_integer(memory, &arch_cortex_m, CORTEX_M_FPCCR, 4, &fpccr) &&
                       fpccr & FPCCR_TREAT_AS_SECURE;
     return FLOAT_FRAME_SIZE + (whole_bank ? SECURE_FLOAT_SIZE : 0);
+}
+
+/* Secure code's r4 to r11 are stacked too before a non-secure handler runs, and stay there through tail chaining. */
+static bool has_callee_registers(uint32_t link)
+{
+    return link & RETURN_SECURE_STACK && !(link & RETURN_SECURE_HANDLER && link & RETURN_NO_CALLEE_REGISTERS);
 }
 
 static enum crossing unstack(const struct unspool_memory *memory, uint32_t link, uint64_t frame,
@@ -102,7 +107,7 @@ static enum crossing unstack(const struct unspool_memory *memory, uint32_t link,
 {
     static const uint8_t basic[] = {0, 1, 2, 3, 12, ARM_LR, ARM_PC, ARM_STATUS}, callee[] = {4, 5, 6, 7, 8, 9, 10, 11};
     static const char unreadable[] = "the exception frame cannot be read";
-    if (link & RETURN_SECURE_STACK && !(link & RETURN_SECURE_HANDLER && link & RETURN_NO_CALLEE_REGISTERS)) {
+    if (has_callee_registers(link)) {
         uint64_t signature;
         if (!memory_read_integer(memory, &arch_cortex_m, frame, 4, &signature) ||
             !load_registers(memory, frame + 8, callee, registers))
@@ -114,12 +119,24 @@ static enum crossing unstack(const struct unspool_memory *memory, uint32_t link,
     if (!load_registers(memory, frame, basic, registers))
         return fail(why, unreadable);
     uint64_t xpsr = registers->value[ARM_STATUS];
-    if (registers->value[ARM_PC] & 1 || !(xpsr & XPSR_EXCEPTION) != (bool)(link & RETURN_THREAD_MODE) ||
+    if (registers->value[ARM_PC] & 1 || !(xpsr & CORTEX_M_XPSR_EXCEPTION) != (bool)(link & RETURN_THREAD_MODE) ||
         (xpsr == 0 && registers->value[ARM_PC] == 0 && registers->value[ARM_LR] == 0))
         return fail(why, "the stack does not hold the exception frame that the handler's return value describes");
-    frame += BASIC_FRAME_SIZE + float_size(memory, link) + (xpsr & XPSR_PADDED ? 4 : 0);
+    frame += BASIC_FRAME_SIZE + float_size(memory, link) + (xpsr & CORTEX_M_XPSR_PADDED ? 4 : 0);
     registers_set(registers, ARM_SP, arch_wrap(&arch_cortex_m, frame));
     return CROSSING_DONE;
+}
+
+/* With lazy stacking, FPCAR keeps the address of the room that the last extended frame left for s0. */
+static bool locate_by_float_state(const struct unspool_memory *memory, uint32_t link, uint64_t *frame)
+{
+    uint64_t fpccr, fpcar;
+    if (link & RETURN_NO_FLOAT || !memory_read_integer(memory, &arch_cortex_m, CORTEX_M_FPCCR, 4, &fpccr) ||
+        !(fpccr & FPCCR_LAZY && fpccr & FPCCR_THREAD) ||
+        !memory_read_integer(memory, &arch_cortex_m, CORTEX_M_FPCAR, 4, &fpcar))
+        return false;
+    *frame = fpcar - BASIC_FRAME_SIZE - (has_callee_registers(link) ? CALLEE_FRAME_SIZE : 0);
+    return true;
 }
 
 enum crossing cortex_m_cross_exception(const struct unspool_memory *memory, struct unspool_registers *registers,
@@ -133,12 +150,13 @@ enum crossing cortex_m_cross_exception(const struct unspool_memory *memory, stru
     if ((link & EXC_RETURN_PREFIX) != EXC_RETURN_PREFIX || link & RETURN_RESERVED)
         return CROSSING_NONE;
     unsigned stack = stack_of(link, registers);
-    if (!registers_has(registers, stack))
+    uint64_t frame = registers->value[stack];
+    if (!registers_has(registers, stack) && !(stack == CORTEX_M_PSP && locate_by_float_state(memory, link, &frame)))
         return fail(why, missing_stack(stack));
     struct unspool_registers interrupted = *registers;
     if ((bool)(link & RETURN_SECURE_STACK) != (bool)(link & RETURN_SECURE_HANDLER))
         leave_state(&interrupted, link & RETURN_SECURE_HANDLER);
-    enum crossing crossing = unstack(memory, link, registers->value[stack], &interrupted, why);
+    enum crossing crossing = unstack(memory, link, frame, &interrupted, why);
     if (crossing == CROSSING_DONE)
         *registers = interrupted;
     return crossing;

@@ -223,7 +223,8 @@ void arm_transfer(struct arm_decoder *decoder, struct arm_transfer transfer)
     unsigned base = read_base(decoder, transfer.rn);
     struct arm_operand offset = transfer.subtract ? negated(out, transfer.offset, 0) : transfer.offset;
     bool write_back = transfer.write_back || transfer.post_index;
-    if (write_back && (transfer.rn == ARM_PC || transfers(&transfer, transfer.rn)))
+    decoder->invalid |= write_back && transfer.rn == ARM_PC;
+    if (write_back && transfers(&transfer, transfer.rn))
         unpredictable(decoder);
     if (transfer.post_index && transfer.load && transfers(&transfer, offset.reg)) {
         emit_add(out, REGISTER_TEMPORARY_2, offset.reg, 0);
@@ -320,6 +321,7 @@ static void coprocessor_transfer(struct arm_decoder *decoder)
     unsigned base = read_base(decoder, arm_register(decoder, 16)), distance = 4 * arm_field(decoder, 7, 0);
     unsigned size = before && !write_back ? 4U << arm_field(decoder, 8, 8) : distance;
     int64_t offset = arm_bit(decoder, 23) ? distance : -(int64_t)distance;
+    decoder->invalid = write_back && base == REGISTER_TEMPORARY;
     if (write_back)
         emit_add(out, base, base, offset);
     if (!is_floating_point(decoder))

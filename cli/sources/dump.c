@@ -1,0 +1,166 @@
+/* A field dump: the firmware's ELF file, copies of RAM (--memory) and register values (--set-register). */
+#include "arch/arm/cortex_m.h"
+#include "base/cleanup.h"
+#include "base/cursor.h"
+#include "cli/diagnostic.h"
+#include "cli/sources/firmware.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+struct region {
+    uint64_t address;
+    struct span bytes;
+    const char *path;
+};
+
+struct dump {
+    const struct options *options;
+    const struct unspool_arch *arch;
+    struct image *exe;
+    ARRAY(struct region) regions;
+};
+
+/* From `address` to the end of the --memory file that holds it. */
+static struct span bytes_at(const struct dump *dump, uint64_t address)
+{
+    for (size_t i = 0; i < dump->regions.count; i++) {
+        const struct region *region = &dump->regions.items[i];
+        uint64_t offset = address - region->address;
+        if (offset < region->bytes.size)
+            return (struct span){region->bytes.data + offset, region->bytes.size - (size_t)offset};
+    }
+    return (struct span){0};
+}
+
+static size_t read_dump(void *context, uint64_t address, void *buffer, size_t size)
+{
+    const struct dump *dump = context;
+    uint64_t status;
+    if (firmware_is_status_register(dump->arch, address, size) &&
+        firmware_given_status(dump->options, address, &status)) {
+        bytes_store(buffer, size, false, status);
+        return size;
+    }
+    size_t done = 0;
+    for (struct span bytes; done < size && (bytes = bytes_at(dump, address + done)).size > 0;) {
+        size_t count = MIN(bytes.size, size - done);
+        memcpy((uint8_t *)buffer + done, bytes.data, count);
+        done += count;
+    }
+    return done;
+}
+
+static void destroy_dump(struct source *source)
+{
+    struct dump *dump = source->context;
+    for (size_t i = 0; i < dump->regions.count; i++)
+        munmap((void *)dump->regions.items[i].bytes.data, dump->regions.items[i].bytes.size);
+    free(dump->regions.items);
+    image_close(dump->exe);
+    free(dump);
+}
+
+static bool check_place(const struct dump *dump, const struct memory_option *option, uint64_t size)
+{
+    uint64_t last = option->address + size - 1;
+    if (size == 0)
+        return complain("%s is empty", option->path);
+    if (last < option->address || arch_wrap(dump->arch, last) != last)
+        return complain("%s does not fit in %s's memory at 0x%" PRIx64, option->path, dump->arch->name,
+                        option->address);
+    for (size_t i = 0; i < dump->regions.count; i++) {
+        const struct region *other = &dump->regions.items[i];
+        if (other->address <= last && option->address <= other->address + (other->bytes.size - 1))
+            return complain("%s and %s overlap at 0x%" PRIx64, other->path, option->path,
+                            MAX(other->address, option->address));
+    }
+    return true;
+}
+
+static bool add_region(struct dump *dump, const struct memory_option *option)
+{
+    struct stat facts;
+    AUTO_CLOSE int fd = open_regular_file(option->path);
+    if (fd < 0 || fstat(fd, &facts) != 0)
+        return complain("cannot read %s: %s", option->path, strerror(errno));
+    if (!check_place(dump, option, (uint64_t)facts.st_size))
+        return false;
+    void *bytes = mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (bytes == MAP_FAILED)
+        return complain("cannot read %s: %s", option->path, strerror(errno));
+    struct region *region = ARRAY_PUSH(&dump->regions);
+    if (!region) {
+        munmap(bytes, (size_t)facts.st_size);
+        return complain("out of memory");
+    }
+    *region = (struct region){option->address, {bytes, (size_t)facts.st_size}, option->path};
+    return true;
+}
+
+static bool open_firmware(struct dump *dump)
+{
+    const struct options *options = dump->options;
+    enum status status = image_open_path(options->exe, &dump->exe);
+    if (status != STATUS_OK)
+        return complain("cannot read %s: %s", options->exe,
+                        status == STATUS_SYSTEM    ? strerror(errno)
+                        : status == STATUS_CORRUPT ? "it is not an ELF file"
+                                                   : status_text(status));
+    const struct image_header *header = image_header(dump->exe);
+    dump->arch = options->arch ? arch_by_name(options->arch) : firmware_arch(dump->exe);
+    if (!dump->arch && options->arch)
+        return complain("--arch: there is no CPU named '%s'", options->arch);
+    if (!dump->arch)
+        dump->arch = arch_by_elf(header->machine, header->address_size, header->big_endian);
+    if (!dump->arch)
+        return complain("%s is for a CPU that is not supported (ELF machine %u)", options->exe, header->machine);
+    return (dump->arch->elf_machine == header->machine && dump->arch->address_size == header->address_size) ||
+           complain("%s is not for %s", options->exe, dump->arch->name);
+}
+
+/* A crash log may give only the banked stack pointers, and a handler runs on the main one. */
+static bool take_registers(const struct dump *dump, struct unspool_registers *registers)
+{
+    const struct unspool_arch *arch = dump->arch;
+    if (!firmware_set_registers(dump->options, arch, registers))
+        return false;
+    if (arch == &arch_cortex_m && cortex_m_exception(registers) && !registers_has(registers, ARM_SP) &&
+        registers_has(registers, CORTEX_M_MSP))
+        registers_set(registers, ARM_SP, registers->value[CORTEX_M_MSP]);
+    const char *missing = !registers_has(registers, arch->pc)   ? "pc"
+                          : !registers_has(registers, arch->sp) ? "sp"
+                                                                : NULL;
+    return !missing || complain("a dump needs --set-register %s=VALUE", missing);
+}
+
+bool dump_source_open(struct source *source)
+{
+    static const struct source_operations operations = {.destroy = destroy_dump};
+    const struct options *options = source->options;
+    struct dump *dump = source->context = calloc(1, sizeof *dump);
+    if (!dump)
+        return complain("out of memory");
+    source->operations = &operations;
+    dump->options = options;
+    if (!open_firmware(dump))
+        return false;
+    for (size_t i = 0; i < options->memory.count; i++)
+        if (!add_region(dump, &options->memory.items[i]))
+            return false;
+    struct source_thread *thread = source_add_thread(source, 1);
+    struct unspool_accessors accessors = {.memory = {read_dump, dump}};
+    if (!thread || !take_registers(dump, &thread->registers) ||
+        !source_create_space(source, dump->arch, &accessors, UNSPOOL_SPACE_BARE_METAL))
+        return false;
+    enum unspool_status status = unspool_space_add_file(source->space, options->exe, options->load_address);
+    if (status != UNSPOOL_OK)
+        return complain("cannot load %s: %s", options->exe, unspool_status_text(status));
+    if (!bytes_at(dump, thread->registers.value[dump->arch->sp]).size)
+        source_warn(source, "no --memory file holds the stack at 0x%" PRIx64, thread->registers.value[dump->arch->sp]);
+    firmware_examine(source, thread);
+    return true;
+}
