@@ -10,11 +10,6 @@ enum {
     TABLE_TRIES = 3, /* the table is read in pieces, and can skip a row when other sockets close meanwhile */
 };
 
-struct endpoint {
-    struct in6_addr address;
-    uint16_t port;
-};
-
 union socket_address {
     struct sockaddr any;
     struct sockaddr_in v4;
@@ -22,17 +17,17 @@ union socket_address {
     struct sockaddr_storage storage;
 };
 
-static struct endpoint endpoint_of(const union socket_address *address)
+static struct peer_endpoint endpoint_of(const union socket_address *address)
 {
     if (address->any.sa_family == AF_INET6)
-        return (struct endpoint){address->v6.sin6_addr, ntohs(address->v6.sin6_port)};
-    struct endpoint endpoint = {PEER_MAPPED_PREFIX, ntohs(address->v4.sin_port)};
+        return (struct peer_endpoint){address->v6.sin6_addr, ntohs(address->v6.sin6_port)};
+    struct peer_endpoint endpoint = {PEER_MAPPED_PREFIX, ntohs(address->v4.sin_port)};
     memcpy(&endpoint.address.s6_addr[12], &address->v4.sin_addr, 4);
     return endpoint;
 }
 
 /* The kernel prints an address as one or four words in the host's byte order. */
-static bool column_is(const char *column, struct endpoint endpoint)
+struct peer_endpoint peer_parse_endpoint(const char *column)
 {
     struct rsp_scan scan = rsp_scan_make(column, strlen(column));
     struct rsp_scan words = rsp_scan_field(&scan, ':');
@@ -43,10 +38,16 @@ static bool column_is(const char *column, struct endpoint endpoint)
         word = ntohl(word);
         memcpy(&address.s6_addr[at], &word, sizeof word);
     }
-    return rsp_scan_hex(&scan) == endpoint.port && IN6_ARE_ADDR_EQUAL(&address, &endpoint.address);
+    return (struct peer_endpoint){address, (uint16_t)rsp_scan_hex(&scan)};
 }
 
-static void search_table(const char *path, struct endpoint theirs, struct endpoint ours, struct peer *peer)
+static bool column_is(const char *column, struct peer_endpoint endpoint)
+{
+    struct peer_endpoint listed = peer_parse_endpoint(column);
+    return listed.port == endpoint.port && IN6_ARE_ADDR_EQUAL(&listed.address, &endpoint.address);
+}
+
+static void search_table(const char *path, struct peer_endpoint theirs, struct peer_endpoint ours, struct peer *peer)
 {
     FILE *table = fopen(path, "re");
     if (!table)
@@ -82,7 +83,7 @@ bool peer_identify(int fd, struct peer *peer)
         *peer = (struct peer){.is_local = true, .has_user = known, .user = credentials.uid};
         return true;
     }
-    struct endpoint theirs = endpoint_of(&remote), ours = endpoint_of(&local);
+    struct peer_endpoint theirs = endpoint_of(&remote), ours = endpoint_of(&local);
     *peer = (struct peer){.address = theirs.address, .port = theirs.port};
     peer->is_local = is_loopback(&theirs.address) || is_loopback(&ours.address) ||
                      IN6_ARE_ADDR_EQUAL(&theirs.address, &ours.address);

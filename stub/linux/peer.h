@@ -17,3 +17,11 @@ struct peer {
 };
 
 MUST_CHECK bool peer_identify(int fd, struct peer *peer);
+
+struct peer_endpoint {
+    struct in6_addr address;
+    uint16_t port;
+};
+
+/* Reads an ADDRESS:PORT column of the kernel's socket tables. */
+struct peer_endpoint peer_parse_endpoint(const char *column);

@@ -1,4 +1,4 @@
-#include "stub/options.h"
+#include "stub/invocation.h"
 
 #include "base/text.h"
 
@@ -8,7 +8,7 @@
 
 struct parser {
     char **next;
-    struct server_options *options;
+    struct invocation *options;
     struct buffer *message;
     const char *address;
     unsigned baud;
@@ -28,7 +28,7 @@ struct flag {
     const char *name;
     enum value value;
     bool (*apply)(struct parser *parser, const struct flag *flag, const char *value);
-    size_t member; /* of struct server_options, for the functions that set one */
+    size_t member; /* of struct invocation, for the functions that set one */
     const char *usage;
     const char *help; /* NULL hides the flag */
 };
@@ -41,6 +41,11 @@ static bool refuse(struct parser *parser, const char *problem, const char *word)
         text_escape_terminal(parser->message, word);
     }
     return false;
+}
+
+static bool word_is(const char *word, size_t length, const char *name)
+{
+    return strlen(name) == length && strncasecmp(name, word, length) == 0;
 }
 
 static void *member_of(struct parser *parser, const struct flag *flag)
@@ -72,9 +77,9 @@ APPLY(set_text)
     return true;
 }
 
-APPLY(set_descriptor)
+APPLY(set_number)
 {
-    return parse_int(value, member_of(parser, flag)) || refuse(parser, "not a file descriptor", value);
+    return parse_int(value, member_of(parser, flag)) || refuse(parser, "not a number", value);
 }
 
 APPLY(ignore)
@@ -136,7 +141,32 @@ APPLY(set_wrapper)
     if (!*parser->next || parser->next == first)
         return refuse(parser, "--wrapper needs a command, and then --", NULL);
     *parser->next++ = NULL;
-    parser->options->wrapper = first;
+    parser->options->server.wrapper = first;
+    return true;
+}
+
+APPLY(disable_packets)
+{
+    static const struct {
+        const char *name;
+        unsigned packets;
+    } names[] = {
+        {"vCont", DISABLE_VCONT},
+        {"T", DISABLE_T_REPLY},
+        {"Tthread", DISABLE_STOP_THREAD},
+        {"qC", DISABLE_QC},
+        {"qfThreadInfo", DISABLE_THREAD_INFO},
+        {"threads", DISABLE_VCONT | DISABLE_STOP_THREAD | DISABLE_QC | DISABLE_THREAD_INFO},
+    };
+    for (size_t length; *value; value += length + (value[length] == ',')) {
+        length = strcspn(value, ",");
+        size_t i = 0;
+        while (i < COUNT_OF(names) && !word_is(value, length, names[i].name))
+            i++;
+        if (i == COUNT_OF(names))
+            return refuse(parser, "only vCont, T, Tthread, qC, qfThreadInfo and threads can be disabled, not", value);
+        parser->options->server.disabled_packets |= names[i].packets;
+    }
     return true;
 }
 
@@ -149,29 +179,33 @@ APPLY(show_version)
 
 APPLY(show_help);
 
-#define AT(member) offsetof(struct server_options, member)
+#define AT(member) offsetof(struct invocation, member)
 
 static const struct flag flags[] = {
     {"--attach", VALUE_OPTIONAL, set_attach, 0, "", "debug the running process PID"},
-    {"--multi", VALUE_NONE, set_switch, AT(multi), "", "stay up with no process; the client runs or attaches"},
-    {"--once", VALUE_NONE, set_switch, AT(once), "", "exit when the first client leaves"},
+    {"--multi", VALUE_NONE, set_switch, AT(server.multi), "", "stay up with no process; the client runs or attaches"},
+    {"--once", VALUE_NONE, set_switch, AT(server.once), "", "exit when the first client leaves"},
     {"--wrapper", VALUE_NONE, set_wrapper, 0, " COMMAND... --", "start programs through COMMAND"},
-    {"--disable-randomization", VALUE_NONE, set_switch, AT(disable_randomization), "", "fix addresses (the default)"},
-    {"--no-disable-randomization", VALUE_NONE, set_switch, AT(disable_randomization), "", "leave addresses random"},
-    {"--startup-with-shell", VALUE_NONE, set_switch, AT(startup_with_shell), "",
+    {"--disable-randomization", VALUE_NONE, set_switch, AT(server.disable_randomization), "",
+     "fix addresses (the default)"},
+    {"--no-disable-randomization", VALUE_NONE, set_switch, AT(server.disable_randomization), "",
+     "leave addresses random"},
+    {"--startup-with-shell", VALUE_NONE, set_switch, AT(server.startup_with_shell), "",
      "start programs by a shell (the default)"},
-    {"--no-startup-with-shell", VALUE_NONE, set_switch, AT(startup_with_shell), "", "start programs directly"},
-    {"--no-escape-args", VALUE_NONE, set_switch, AT(escape_arguments), "", "let that shell expand ARGS"},
+    {"--no-startup-with-shell", VALUE_NONE, set_switch, AT(server.startup_with_shell), "", "start programs directly"},
     {"--baud", VALUE_REQUIRED, set_baud, 0, " RATE", "set a serial line's speed"},
     {"--reverse-connect", VALUE_NONE, set_switch, AT(reverse_connect), "", "connect to a client that listens at COMM"},
-    {"--fd", VALUE_REQUIRED, set_descriptor, AT(fd), " N", "use an inherited connection instead of COMM"},
+    {"--fd", VALUE_REQUIRED, set_number, AT(fd), " N", "use an inherited connection instead of COMM"},
     {"--allow", VALUE_REQUIRED, allow_network, 0, " CIDR", "admit other machines only from here; may be repeated"},
     {"--allow-any-user", VALUE_NONE, set_switch, AT(admission.any_user), "", "admit every user of this machine"},
-    {"--read-only", VALUE_NONE, set_switch, AT(read_only), "", "refuse whatever would change a process or a file"},
+    {"--read-only", VALUE_NONE, set_switch, AT(server.read_only), "",
+     "refuse whatever would change a process or a file"},
+    {"--public-port", VALUE_REQUIRED, set_number, AT(public_port), " PORT",
+     "the port that lldb's platform sees, if forwarded"},
     {"--port-file", VALUE_REQUIRED, set_text, AT(port_file), " FILE", "write the port there when listening"},
-    {"--pipe", VALUE_REQUIRED, set_descriptor, AT(port_fd), " N", "write the port to a descriptor"},
+    {"--pipe", VALUE_REQUIRED, set_number, AT(port_fd), " N", "write the port to a descriptor"},
     {"--setsid", VALUE_NONE, set_switch, AT(new_session), "", "leave the terminal's session"},
-    {"--disable-packet", VALUE_REQUIRED, set_text, AT(disabled_packets), "=LIST", "answer these packets as unknown"},
+    {"--disable-packet", VALUE_REQUIRED, disable_packets, 0, "=LIST", "answer these packets as unknown"},
     {"--debug", VALUE_OPTIONAL, set_switch, AT(debug), "", "log every packet"},
     {"--debug-file", VALUE_REQUIRED, set_text, AT(debug_file), "=FILE", "log there instead of to standard error"},
     {"--help", VALUE_NONE, show_help, 0, "", "print this"},
@@ -219,7 +253,7 @@ static bool parse_flag(struct parser *parser)
     size_t length = strcspn(word, "=");
     const char *value = word[length] ? word + length + 1 : NULL;
     for (const struct flag *flag = flags; flag < flags + COUNT_OF(flags); flag++) {
-        if (strlen(flag->name) != length || strncasecmp(flag->name, word, length) != 0)
+        if (!word_is(word, length, flag->name))
             continue;
         if (value && flag->value == VALUE_NONE)
             return refuse(parser, "this option takes no value", word);
@@ -253,7 +287,7 @@ static bool parse_words(struct parser *parser)
 
 static bool parse_address(struct parser *parser)
 {
-    struct server_options *options = parser->options;
+    struct invocation *options = parser->options;
     struct rsp_address *address = &options->address;
     if (options->fd >= 0)
         return !parser->address || refuse(parser, "--fd takes the place of an address", parser->address);
@@ -272,7 +306,7 @@ static bool parse_address(struct parser *parser)
 
 static bool parse_target(struct parser *parser)
 {
-    struct server_options *options = parser->options;
+    struct invocation *options = parser->options;
     if (parser->attach && !set_attach_target(parser, *parser->next++))
         return false;
     bool attaches = options->attach_pid || options->attach_name;
@@ -281,11 +315,11 @@ static bool parse_target(struct parser *parser)
     if (*parser->next)
         options->program = parser->next;
     if (parser->as_lldb_server) {
-        options->multi |= !attaches && !options->program;
-        options->once |= !parser->keep_serving;
-        options->startup_with_shell = false;
+        options->server.multi |= !attaches && !options->program;
+        options->server.once |= !parser->keep_serving;
+        options->server.startup_with_shell = false;
     }
-    return attaches || options->program || options->multi ||
+    return attaches || options->program || options->server.multi ||
            refuse(parser, "nothing to debug: name a program, or use --attach or --multi", NULL);
 }
 
@@ -294,32 +328,16 @@ static bool is_mode(const char *word, const char *mode)
     return word && (strcmp(word, mode) == 0 || (word[0] == mode[0] && !word[1]));
 }
 
-enum options_outcome options_parse(char **argv, struct server_options *options, struct buffer *message)
+enum invocation_outcome invocation_parse(char **argv, struct invocation *options, struct buffer *message)
 {
-    *options = (struct server_options){
-        .fd = -1, .port_fd = -1, .disable_randomization = true, .startup_with_shell = true, .escape_arguments = true};
+    *options = (struct invocation){
+        .fd = -1, .port_fd = -1, .server = {.disable_randomization = true, .startup_with_shell = true}};
     struct parser parser = {.next = argv + (argv[0] != NULL), .options = options, .message = message};
     parser.as_lldb_server = is_mode(*parser.next, "gdbserver") || is_mode(*parser.next, "platform");
     if (is_mode(*parser.next, "version"))
         show_version(&parser, NULL, NULL);
     parser.next += parser.as_lldb_server;
     if (!parser.answered && parse_words(&parser) && parse_address(&parser) && parse_target(&parser))
-        return OPTIONS_SERVE;
-    return parser.answered ? OPTIONS_ANSWERED : OPTIONS_REFUSED;
-}
-
-static bool list_has(const char *list, const char *name)
-{
-    for (size_t length; list && *list; list += length + (list[length] == ',')) {
-        length = strcspn(list, ",");
-        if (length == strlen(name) && strncmp(list, name, length) == 0)
-            return true;
-    }
-    return false;
-}
-
-bool options_disable_packet(const struct server_options *options, const char *name)
-{
-    return list_has(options->disabled_packets, name) ||
-           (list_has("vCont,Tthread,qC,qfThreadInfo", name) && list_has(options->disabled_packets, "threads"));
+        return INVOCATION_SERVE;
+    return parser.answered ? INVOCATION_ANSWERED : INVOCATION_REFUSED;
 }

@@ -1,0 +1,207 @@
+/* The server's own backtraces for programs to read. docs/protocol.md gives the format. */
+#include "rsp/signals.h"
+#include "stub/connection.h"
+#include "stub/inspect/unwinder.h"
+#include "stub/linux/trace.h"
+#include "stub/packets/transfer.h"
+
+#include <errno.h>
+
+enum {
+    DOCUMENT_LIMIT = 64 << 20, /* past it, each thread gets one frame and ends with "frame-limit" */
+};
+
+struct report {
+    struct buffer *out;
+    struct unwinder *unwinder;
+    struct thread *only; /* or NULL for all */
+    struct unspool_walk_options options;
+    bool maps;
+    bool registers;
+    bool names;
+    struct map modules; /* those that a frame lies in, by address */
+};
+
+static void put_number(struct buffer *out, const char *key, uint64_t value)
+{
+    buffer_add_string(out, key);
+    rsp_put_number(out, value);
+}
+
+static void put_text(struct buffer *out, const char *key, const char *text)
+{
+    if (!text)
+        return;
+    buffer_add_string(out, key);
+    rsp_put_hex_string(out, text);
+}
+
+static void write_registers(const struct report *report)
+{
+    const struct unspool_arch *arch = report->unwinder->process->cpu.arch;
+    const struct unspool_registers *registers = unspool_walk_registers(report->unwinder->walker);
+    FOR_EACH_BIT (number, registers->known) {
+        const char *name = unspool_register_name(arch, (unsigned)number);
+        if (!name)
+            continue;
+        buffer_add_string(report->out, " r.");
+        buffer_add_string(report->out, name);
+        put_number(report->out, "=", registers->value[number]);
+    }
+}
+
+static void write_frame(struct report *report, const struct unspool_frame *frame)
+{
+    struct buffer *out = report->out;
+    put_number(out, "frame pc=", frame->pc);
+    if (frame->lookup_pc != frame->pc - !frame->exact_pc)
+        put_number(out, " lookup=", frame->lookup_pc);
+    if (frame->has_sp)
+        put_number(out, " sp=", frame->sp);
+    if (frame->has_cfa)
+        put_number(out, " cfa=", frame->cfa);
+    buffer_printf(out, " method=%s%s%s", unspool_method_name(frame->method), frame->exact_pc ? " exact=1" : "",
+                  frame->is_trampoline ? " trampoline=1" : "");
+    if (report->registers)
+        write_registers(report);
+    struct unspool_symbol symbol;
+    if (report->names && unspool_space_symbol(report->unwinder->space, frame->lookup_pc, &symbol) == UNSPOOL_OK) {
+        put_text(out, " function=", symbol.name);
+        put_number(out, " offset=", frame->pc - symbol.start);
+    }
+    buffer_add_char(out, '\n');
+    struct unspool_module *module =
+        report->maps ? unspool_space_module_at(report->unwinder->space, frame->lookup_pc) : NULL;
+    if (module && !map_put(&report->modules, (uintptr_t)module, module))
+        out->failed = true;
+}
+
+static void write_signal(struct buffer *out, const struct thread *thread)
+{
+    if (thread->stop.kind != STOP_SIGNAL)
+        return;
+    int signal = thread->stop.value;
+    put_number(out, " signal=", (uint64_t)rsp_signal_from_host(signal));
+    bool is_fault = signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE;
+    siginfo_t info;
+    if (is_fault && trace_get_siginfo(thread->tid, &info) && info.si_code > 0 && info.si_code != SI_KERNEL)
+        put_number(out, " fault=", (uintptr_t)info.si_addr);
+}
+
+static void write_thread(struct report *report, struct thread *thread)
+{
+    struct buffer *out = report->out;
+    char name[PROC_NAME_SIZE];
+    proc_thread_name(thread->process->pid, thread->tid, name);
+    put_number(out, "thread tid=", (uint64_t)thread->tid);
+    put_text(out, " name=", name);
+    write_signal(out, thread);
+    buffer_add_char(out, '\n');
+    enum unspool_end end = UNSPOOL_END_UNREADABLE;
+    const char *detail = "the thread is not stopped";
+    if (unwinder_begin(report->unwinder, thread, &report->options)) {
+        for (struct unspool_frame frame; unspool_walk_step(report->unwinder->walker, &frame);) {
+            write_frame(report, &frame);
+            if (out->size > DOCUMENT_LIMIT)
+                break;
+        }
+        end = unspool_walk_end(report->unwinder->walker, &detail);
+    }
+    buffer_printf(out, "end reason=%s", unspool_end_name(end == UNSPOOL_END_NONE ? UNSPOOL_END_FRAME_LIMIT : end));
+    put_text(out, " detail=", detail);
+    buffer_add_char(out, '\n');
+}
+
+static void write_maps(const struct report *report)
+{
+    const struct proc_maps *maps = &report->unwinder->view.maps;
+    for (size_t i = 0; i < maps->mappings.count; i++) {
+        const struct unspool_mapping *mapping = &maps->mappings.items[i];
+        if (!(mapping->permissions & UNSPOOL_EXECUTE) && (!mapping->path || mapping->path[0] != '/'))
+            continue;
+        put_number(report->out, "map start=", mapping->start);
+        put_number(report->out, " end=", mapping->end);
+        put_number(report->out, " offset=", mapping->offset);
+        put_number(report->out, " permissions=", mapping->permissions);
+        put_text(report->out, " path=", mapping->path);
+        buffer_add_char(report->out, '\n');
+    }
+}
+
+static void write_modules(const struct report *report)
+{
+    size_t position = 0;
+    for (struct unspool_module *module; (module = map_next(&report->modules, &position));) {
+        struct unspool_module_info info;
+        unspool_module_describe(module, &info);
+        put_number(report->out, "module start=", info.start);
+        put_number(report->out, " end=", info.end);
+        put_number(report->out, " bias=", info.load_bias);
+        if (info.build_id_size) {
+            buffer_add_string(report->out, " build-id=");
+            rsp_put_hex(report->out, info.build_id, info.build_id_size);
+        }
+        put_text(report->out, " path=", info.path);
+        buffer_add_char(report->out, '\n');
+    }
+}
+
+/* Options that are not known are skipped, so that newer clients work. */
+static bool parse_annex(const struct request *request, struct rsp_scan annex, struct report *report)
+{
+    struct thread_id id;
+    if (!rsp_scan_accept(&annex, "all") &&
+        (!thread_id_parse(&annex.at, &id) || !(report->only = thread_id_find(request->target, id))))
+        return false;
+    while (rsp_scan_left(&annex)) {
+        struct rsp_scan option = rsp_scan_field(&annex, ';');
+        report->maps |= rsp_scan_is(&option, "maps");
+        report->registers |= rsp_scan_is(&option, "registers");
+        report->names |= rsp_scan_is(&option, "names");
+        if (rsp_scan_accept(&option, "frames=")) {
+            uint64_t frames = rsp_scan_hex(&option);
+            report->options.max_frames = (size_t)MIN(frames, SIZE_MAX);
+        } else if (rsp_scan_accept(&option, "rungs=")) {
+            report->options.rungs = rsp_scan_hex(&option) & UNSPOOL_RUNG_ALL;
+        }
+    }
+    return true;
+}
+
+static bool backtrace_source(struct request *request, struct rsp_scan annex, struct buffer *object)
+{
+    struct report report = {.out = object, .options.max_frames = UNWINDER_FRAME_LIMIT};
+    if (!parse_annex(request, annex, &report)) {
+        reply_error(request, ESRCH, "there is no such thread");
+        return false;
+    }
+    struct process *process = report.only ? report.only->process : request->process;
+    report.unwinder = unwinder_of(process);
+    if (!report.unwinder) {
+        reply_error(request, EIO, "cannot read the process's memory map");
+        return false;
+    }
+    unwinder_refresh(report.unwinder);
+    buffer_printf(object, "process pid=%x arch=%s\n", (unsigned)process->pid, process->cpu.arch->name);
+    if (report.maps)
+        write_maps(&report);
+    struct thread *first = report.only ? report.only : request->thread;
+    if (first)
+        write_thread(&report, first);
+    for (struct thread *thread = NULL; !report.only && (thread = process_next_thread(process, thread));)
+        if (thread != first)
+            write_thread(&report, thread);
+    write_modules(&report);
+    map_free(&report.modules);
+    return true;
+}
+
+static void read_backtrace(struct request *request)
+{
+    transfer_reply(request, backtrace_source);
+}
+
+const struct packet backtrace_packets[] = {
+    {"qXfer:unspool-backtrace:read", read_backtrace, NEEDS_PROCESS, false, "qXfer:unspool-backtrace:read+"},
+    {0},
+};

@@ -1,0 +1,162 @@
+/* Questions about memory whose answers are much smaller than the memory, and reads in batches. */
+#include "base/cleanup.h"
+#include "rsp/fields.h"
+#include "stub/connection.h"
+#include "stub/inspect/digest.h"
+#include "stub/linux/proc.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    CHUNK_SIZE = 256 << 10,
+    BATCH_LIMIT = 1 << 20,
+};
+
+static void reply_unreadable(struct request *request, uint64_t address)
+{
+    reply_error(request, EIO, "cannot read memory at 0x%" PRIx64, address);
+}
+
+static void checksum_memory(struct request *request)
+{
+    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    uint64_t address = rsp_scan_hex(&scan);
+    rsp_scan_expect(&scan, ",");
+    uint64_t left = rsp_scan_hex(&scan);
+    if (!rsp_scan_done(&scan)) {
+        reply_malformed(request);
+        return;
+    }
+    AUTO_FREE uint8_t *chunk = malloc(CHUNK_SIZE);
+    uint32_t crc = UINT32_MAX;
+    for (size_t size; left; left -= size, address += size) {
+        size = chunk ? process_read(request->process, address, chunk, (size_t)MIN(left, (uint64_t)CHUNK_SIZE)) : 0;
+        if (size == 0) {
+            reply_unreadable(request, address);
+            return;
+        }
+        crc = digest_crc(crc, chunk, size);
+    }
+    buffer_printf(request->reply, "C%08" PRIx32, crc);
+}
+
+/* Chunks overlap by one byte less than the pattern. */
+static void search_memory(struct request *request)
+{
+    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    uint64_t address = rsp_scan_hex(&scan);
+    rsp_scan_expect(&scan, ";");
+    uint64_t left = rsp_scan_hex(&scan);
+    rsp_scan_expect(&scan, ";");
+    struct span pattern = rsp_scan_rest(&scan);
+    if (pattern.size == 0) {
+        reply_malformed(request);
+        return;
+    }
+    size_t room = CHUNK_SIZE + pattern.size - 1;
+    AUTO_FREE uint8_t *chunk = malloc(room);
+    for (size_t step; left >= pattern.size; left -= step, address += step) {
+        size_t size = chunk ? process_read(request->process, address, chunk, (size_t)MIN(left, room)) : 0;
+        if (size < pattern.size) {
+            reply_unreadable(request, address + size);
+            return;
+        }
+        const uint8_t *found = memmem(chunk, size, pattern.data, pattern.size);
+        if (found) {
+            buffer_printf(request->reply, "1,%" PRIx64, address + (uint64_t)(found - chunk));
+            return;
+        }
+        step = size - pattern.size + 1;
+    }
+    buffer_add_char(request->reply, '0');
+}
+
+/* The reply lists how much of each range could be read, and then has those bytes. */
+static void read_ranges(struct request *request)
+{
+    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    AUTO_BUFFER struct buffer bytes = {0};
+    rsp_scan_expect(&scan, "ranges:");
+    do {
+        uint64_t address = rsp_scan_hex(&scan);
+        rsp_scan_expect(&scan, ",");
+        uint64_t wanted = rsp_scan_hex(&scan);
+        size_t before = bytes.size, size = (size_t)MIN(wanted, BATCH_LIMIT - before);
+        char *room = buffer_extend(&bytes, size);
+        size = room ? process_read(request->process, address, room, size) : 0;
+        buffer_truncate(&bytes, before + size);
+        buffer_printf(request->reply, "%s%zx", request->reply->size ? "," : "", size);
+    } while (rsp_scan_accept(&scan, ",") && !rsp_scan_is(&scan, ";"));
+    buffer_add_char(request->reply, ';');
+    buffer_add(request->reply, bytes.data, bytes.size);
+    if (!rsp_scan_is(&scan, ";"))
+        reply_malformed(request);
+}
+
+/* lldb asks about every frame, and walks the whole map one region at a time. */
+struct known_maps {
+    struct proc_maps maps;
+    pid_t pid; /* 0 if there are none */
+    uint64_t epoch;
+};
+
+static void release_maps(void *state)
+{
+    proc_maps_free(&((struct known_maps *)state)->maps);
+}
+
+static const struct proc_maps *current_maps(struct request *request)
+{
+    struct known_maps *known = connection_state(request->connection, sizeof *known, release_maps);
+    if (!known)
+        return NULL;
+    if (known->pid != request->process->pid || known->epoch != request->target->epoch ||
+        request->target->policy.non_stop)
+        known->pid = proc_read_maps(process_live_tid(request->process), &known->maps) ? request->process->pid : 0;
+    known->epoch = request->target->epoch;
+    return known->pid ? &known->maps : NULL;
+}
+
+static void write_region(struct buffer *out, const struct unspool_mapping *mapping)
+{
+    buffer_printf(out, "start:%" PRIx64 ";size:%" PRIx64 ";permissions:%s%s%s;", mapping->start,
+                  mapping->end - mapping->start, mapping->permissions & UNSPOOL_READ ? "r" : "",
+                  mapping->permissions & UNSPOOL_WRITE ? "w" : "", mapping->permissions & UNSPOOL_EXECUTE ? "x" : "");
+    if (!mapping->path)
+        return;
+    buffer_add_string(out, "name:");
+    rsp_put_hex_string(out, mapping->path);
+    buffer_add_char(out, ';');
+}
+
+/* A gap is a region without permissions, from the address to the next mapping. */
+static void describe_region(struct request *request)
+{
+    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    uint64_t address = rsp_scan_hex(&scan);
+    const struct proc_maps *maps = current_maps(request);
+    if (!rsp_scan_done(&scan) || !maps) {
+        reply_error(request, EINVAL, "cannot describe that address");
+        return;
+    }
+    uint64_t gap_end = UINT64_MAX;
+    for (size_t i = 0; i < maps->mappings.count && gap_end == UINT64_MAX; i++) {
+        const struct unspool_mapping *mapping = &maps->mappings.items[i];
+        if (address < mapping->start) {
+            gap_end = mapping->start;
+        } else if (address < mapping->end) {
+            write_region(request->reply, mapping);
+            return;
+        }
+    }
+    buffer_printf(request->reply, "start:%" PRIx64 ";size:%" PRIx64 ";", address, gap_end - address);
+}
+
+const struct packet memory_query_packets[] = {
+    {"qCRC", checksum_memory, NEEDS_PROCESS, false, NULL},
+    {"qSearch:memory", search_memory, NEEDS_PROCESS, false, NULL},
+    {"MultiMemRead", read_ranges, NEEDS_PROCESS | NEEDS_LLDB, false, "MultiMemRead+"},
+    {"qMemoryRegionInfo", describe_region, NEEDS_PROCESS, false, NULL},
+    {0},
+};

@@ -1,0 +1,216 @@
+/* The commands behind gdb's `monitor` and lldb's `process plugin packet monitor`. */
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "rsp/fields.h"
+#include "rsp/signals.h"
+#include "stub/connection.h"
+#include "stub/inspect/unwinder.h"
+#include "stub/log.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+#include <strings.h>
+
+enum {
+    PRINTED_FRAME_LIMIT = 100000, /* for one command, in all threads together */
+    NAME_COLUMN = 32,
+};
+
+static const char blanks[] = " \t\r\n";
+
+/* One command being run. It returns false after writing why it failed. */
+struct console {
+    struct request *request;
+    const char *argument;
+    struct buffer text;
+    size_t frames_left;
+};
+
+static bool refuse(struct console *console, const char *message)
+{
+    buffer_printf(&console->text, "%s\n", message);
+    return false;
+}
+
+static void print_place(struct buffer *out, struct unspool_space *space, const struct unspool_frame *frame)
+{
+    size_t start = out->size;
+    struct unspool_symbol symbol;
+    if (unspool_space_symbol(space, frame->lookup_pc, &symbol) == UNSPOOL_OK) {
+        AUTO_FREE char *readable = unspool_demangle(symbol.name);
+        text_escape_terminal(out, readable ? readable : symbol.name);
+        buffer_printf(out, "+0x%" PRIx64, frame->pc - symbol.start);
+    } else {
+        buffer_add_string(out, frame->is_trampoline ? "<signal trampoline>" : "??");
+    }
+    buffer_printf(out, "%*s", (int)(NAME_COLUMN - MIN(out->size - start, (size_t)NAME_COLUMN)) + 2, "");
+    struct unspool_module *module = unspool_space_module_at(space, frame->lookup_pc);
+    if (!module)
+        return;
+    struct unspool_module_info info;
+    unspool_module_describe(module, &info);
+    text_escape_terminal(out, basename(info.path));
+    buffer_printf(out, "+0x%" PRIx64 "  ", frame->pc - info.load_bias);
+}
+
+static void print_heading(struct buffer *out, const struct thread *thread)
+{
+    char name[PROC_NAME_SIZE], signal[RSP_SIGNAL_NAME_SIZE];
+    proc_thread_name(thread->process->pid, thread->tid, name);
+    buffer_printf(out, "%sThread %d \"", out->size ? "\n" : "", thread->tid);
+    text_escape_terminal(out, name);
+    buffer_add_char(out, '"');
+    if (thread->stop.kind == STOP_SIGNAL && rsp_signal_name(rsp_signal_from_host(thread->stop.value), signal))
+        buffer_printf(out, " (%s)", signal);
+    buffer_add_char(out, '\n');
+}
+
+static void print_thread(struct console *console, struct unwinder *unwinder, struct thread *thread)
+{
+    struct buffer *out = &console->text;
+    print_heading(out, thread);
+    if (!unwinder_begin(unwinder, thread,
+                        &(struct unspool_walk_options){.max_frames = MAX(console->frames_left, 1U)})) {
+        buffer_add_string(out, "  end: the thread is not stopped\n");
+        return;
+    }
+    size_t count = 0;
+    for (struct unspool_frame frame; unspool_walk_step(unwinder->walker, &frame); count++) {
+        buffer_printf(out, "  #%-2zu 0x%0*" PRIx64 "  ", count, thread->process->cpu.arch->address_size * 2, frame.pc);
+        print_place(out, unwinder->space, &frame);
+        buffer_printf(out, "%s\n", unspool_method_name(frame.method));
+    }
+    console->frames_left -= MIN(count, console->frames_left);
+    const char *detail;
+    enum unspool_end end = unspool_walk_end(unwinder->walker, &detail);
+    buffer_printf(out, "  end: %s", end == UNSPOOL_END_OUTERMOST ? "outermost frame" : unspool_end_name(end));
+    if (detail && end != UNSPOOL_END_OUTERMOST) {
+        buffer_add_string(out, ": ");
+        text_escape_terminal(out, detail);
+    }
+    buffer_add_char(out, '\n');
+}
+
+static bool print_backtraces(struct console *console)
+{
+    struct thread *first = console->request->thread;
+    bool all = strcasecmp(console->argument, "all") == 0;
+    if (!all && *console->argument) {
+        uint64_t tid;
+        if (!text_parse_number(console->argument, 10, &tid) || tid > INT_MAX)
+            return refuse(console, "Usage: monitor bt [all|TID]");
+        first = target_find_thread(console->request->target, (pid_t)tid);
+    }
+    if (!first)
+        return refuse(console, console->request->process ? "There is no such thread." : "There is no process.");
+    struct unwinder *unwinder = unwinder_of(first->process);
+    if (!unwinder)
+        return refuse(console, "Cannot read the process's memory map.");
+    unwinder_refresh(unwinder);
+    print_thread(console, unwinder, first);
+    for (struct thread *thread = NULL; all && (thread = process_next_thread(first->process, thread));)
+        if (thread != first)
+            print_thread(console, unwinder, thread);
+    return true;
+}
+
+static bool exit_server(struct console *console)
+{
+    console->request->connection->server->exiting = true;
+    return true;
+}
+
+/* gdbserver 14 and later put a component before the value. There is only one log here. */
+static bool set_debug(struct console *console)
+{
+    const char *space = strrchr(console->argument, ' '), *value = space ? space + 1 : console->argument;
+    bool on = strcmp(value, "1") == 0 || strcasecmp(value, "on") == 0;
+    if (!on && strcmp(value, "0") != 0 && strcasecmp(value, "off") != 0)
+        return refuse(console, "Expected 0, 1, on or off.");
+    log_set_debug(on);
+    buffer_printf(&console->text, "Debug output %s.\n", on ? "enabled" : "disabled");
+    return true;
+}
+
+static bool set_debug_file(struct console *console)
+{
+    return log_set_file(*console->argument ? console->argument : NULL) || refuse(console, strerror(errno));
+}
+
+static bool ignore_setting(struct console *console)
+{
+    buffer_add_string(&console->text, "This server has no use for that setting.\n");
+    return true;
+}
+
+static bool print_help(struct console *console);
+
+static const struct command {
+    const char *name;
+    bool (*run)(struct console *console);
+    bool changes_target; /* as in the packet table */
+    const char *help;    /* NULL hides the command */
+} commands[] = {
+    {"bt", print_backtraces, false,
+     " [all|TID]\n    Print the server's own backtrace of this thread, of all, or of one"},
+    {"set debug", set_debug, false, " 0|1\n    Log every packet"},
+    {"set debug-file", set_debug_file, true, " [FILE]\n    Log to FILE, or to standard error"},
+    {"help", print_help, false, "\n    Print this"},
+    {"exit", exit_server, true, "\n    End the server: kill what it launched, and detach from the rest"},
+    {"backtrace", print_backtraces, false, NULL},
+    {"set remote-debug", set_debug, false, NULL},
+    {"set debug-hw-points", ignore_setting, false, NULL},
+    {"set debug-format", ignore_setting, false, NULL},
+    {"set event-loop-debug", ignore_setting, false, NULL},
+    {"set libthread-db-search-path", ignore_setting, false, NULL},
+};
+
+static bool print_help(struct console *console)
+{
+    buffer_add_string(&console->text, "The following monitor commands are supported:\n");
+    for (const struct command *command = commands; command->help; command++)
+        buffer_printf(&console->text, "  %s%s\n", command->name, command->help);
+    return true;
+}
+
+static bool run_command(struct console *console, char *line)
+{
+    line += strspn(line, blanks);
+    for (size_t end = strlen(line); end && strchr(blanks, line[end - 1]);)
+        line[--end] = 0;
+    for (const struct command *command = commands; command < commands + COUNT_OF(commands); command++) {
+        size_t length = strlen(command->name);
+        if (strncasecmp(line, command->name, length) != 0 || !strchr(blanks, line[length]))
+            continue;
+        if (command->changes_target && console->request->connection->server->options.read_only)
+            return refuse(console, "The server is read-only.");
+        console->argument = line + length + strspn(line + length, blanks);
+        return command->run(console);
+    }
+    refuse(console, "Unknown monitor command.\n");
+    print_help(console);
+    return false;
+}
+
+static void monitor(struct request *request)
+{
+    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    AUTO_FREE char *line = rsp_scan_hex_string(&scan);
+    if (!rsp_scan_done(&scan)) {
+        reply_malformed(request);
+        return;
+    }
+    struct console console = {.request = request, .frames_left = PRINTED_FRAME_LIMIT};
+    bool done = run_command(&console, line) && !console.text.failed;
+    if (console.text.size)
+        connection_print(request->connection, console.text.data, console.text.size);
+    buffer_free(&console.text);
+    /* Before version 15, gdb prints any other form of error as if it were hex. */
+    buffer_add_string(request->reply, done ? "OK" : "E01");
+}
+
+const struct packet monitor_packets[] = {
+    {"qRcmd", monitor, NEEDS_PAUSE, false, NULL},
+    {0},
+};

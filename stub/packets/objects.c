@@ -1,0 +1,111 @@
+/* What the process and its machine say about themselves, as qXfer objects. */
+#include "base/cursor.h"
+#include "base/text.h"
+#include "stub/connection.h"
+#include "stub/linux/osdata.h"
+#include "stub/linux/proc.h"
+#include "stub/linux/system.h"
+#include "stub/packets/transfer.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    /* A handle costs a register fetch at every stop, and only gdb's Python interface uses it. */
+    HANDLE_THREAD_LIMIT = 64,
+};
+
+static bool auxv_source(struct request *request, __attribute__((unused)) struct rsp_scan annex, struct buffer *object)
+{
+    if (proc_read(process_live_tid(request->process), "auxv", object))
+        return true;
+    reply_error(request, errno, "cannot read the auxiliary vector: %s", strerror(errno));
+    return false;
+}
+
+static void read_auxv(struct request *request)
+{
+    transfer_reply(request, auxv_source);
+}
+
+static bool program_source(struct request *request, struct rsp_scan annex, struct buffer *object)
+{
+    pid_t pid = rsp_scan_left(&annex) ? (pid_t)rsp_scan_hex(&annex) : 0;
+    const struct process *process = pid ? target_find_process(request->target, pid) : request->process;
+    errno = ESRCH;
+    if (rsp_scan_done(&annex) && system_program_path(process ? process_live_tid(process) : pid, object))
+        return true;
+    reply_error(request, errno, "cannot tell the program's path: %s", strerror(errno));
+    return false;
+}
+
+static void read_program(struct request *request)
+{
+    transfer_reply(request, program_source);
+}
+
+static bool osdata_source(struct request *request, struct rsp_scan annex, struct buffer *object)
+{
+    char type[32];
+    snprintf(type, sizeof type, "%.*s", (int)rsp_scan_left(&annex), annex.at);
+    if (osdata_write(type, object))
+        return true;
+    reply_error(request, ENOENT, "there is no such table");
+    return false;
+}
+
+static void read_osdata(struct request *request)
+{
+    transfer_reply(request, osdata_source);
+}
+
+/* On x86 a pthread_t is the thread pointer, in both C libraries. Elsewhere the distance is private to each. */
+static void write_handle(struct buffer *out, struct thread *thread)
+{
+    const struct unspool_arch *arch = thread->process->cpu.arch;
+    uint64_t pointer;
+    if ((arch->elf_machine != EM_X86_64 && arch->elf_machine != EM_386) || thread->state != THREAD_STOPPED ||
+        !host_thread_pointer(&thread->registers, &pointer) || pointer == 0)
+        return;
+    uint8_t bytes[sizeof pointer];
+    bytes_store(bytes, arch->address_size, arch->big_endian, pointer);
+    buffer_add_string(out, " handle=\"");
+    rsp_put_hex(out, bytes, arch->address_size);
+    buffer_add_char(out, '"');
+}
+
+static bool threads_source(struct request *request, __attribute__((unused)) struct rsp_scan annex,
+                           struct buffer *object)
+{
+    size_t count = 0;
+    buffer_add_string(object, "<threads>");
+    for (struct thread *thread = NULL; (thread = target_next_thread(request->target, thread));) {
+        char name[PROC_NAME_SIZE];
+        proc_thread_name(thread->process->pid, thread->tid, name);
+        buffer_add_string(object, "<thread id=\"");
+        thread_id_write(object, request->connection, thread->process->pid, thread->tid);
+        buffer_add_string(object, "\" name=\"");
+        text_escape_xml(object, name);
+        buffer_add_char(object, '"');
+        if (++count <= HANDLE_THREAD_LIMIT)
+            write_handle(object, thread);
+        buffer_add_string(object, "/>");
+    }
+    buffer_add_string(object, "</threads>");
+    return true;
+}
+
+static void read_threads(struct request *request)
+{
+    transfer_reply(request, threads_source);
+}
+
+const struct packet object_packets[] = {
+    {"qXfer:auxv:read", read_auxv, NEEDS_PROCESS, false, "qXfer:auxv:read+"},
+    {"qXfer:exec-file:read", read_program, 0, false, "qXfer:exec-file:read+"},
+    {"qXfer:osdata:read", read_osdata, 0, false, "qXfer:osdata:read+"},
+    {"qXfer:threads:read", read_threads, NEEDS_GDB, false, "qXfer:threads:read+"},
+    {0},
+};
