@@ -15,6 +15,8 @@ bool source_open(struct source *source, const struct options *options)
     switch (options->target) {
     case TARGET_PROCESS:
         return process_source_open(source);
+    case TARGET_PROGRAM:
+        return program_source_open(source);
     default:
         return complain("this build cannot read that kind of target");
     }

@@ -43,6 +43,8 @@ struct source_operations {
     /* Leaves the target as it was found. It is called once, in any state, before names are looked up; reads of the
      * target's memory may fail afterwards. */
     void (*release)(struct source *source);
+    /* Ends a program that we started. */
+    void (*kill)(struct source *source);
     /* Frees `context`, after the space was destroyed. It is also called when opening failed. */
     void (*destroy)(struct source *source);
 };

@@ -58,7 +58,7 @@ static int get_section_info(void *object, section_index index, access_section *o
 {
     (void)error;
     const struct access *access = object;
-    if (index == 0 || index >= access->count)
+    if (index >= access->count)
         return DW_DLV_NO_ENTRY;
     *out = (access_section){.SECTION_MEMBER(name) = access->sections[index]->name,
                             .SECTION_MEMBER(type) = SHT_PROGBITS,
@@ -142,6 +142,7 @@ static void on_error(Dwarf_Error error, Dwarf_Ptr context)
 
 bool debug_info_open(struct debug_info *file)
 {
+    static const struct image_section null_section = {.name = ""};
     size_t count;
     const struct image_section *sections = image_sections(file->image, &count);
     struct access *access = calloc(1, sizeof *access + (count + 1) * sizeof *access->sections);
@@ -150,14 +151,17 @@ bool debug_info_open(struct debug_info *file)
         return false;
     }
     *access = (struct access){.interface = {access, &methods}, .file = file, .count = 1};
+    access->sections[0] = &null_section;
     for (size_t i = 0; i < count && access->count < UINT16_MAX; i++)
         if (is_shown(file, &sections[i]))
             access->sections[access->count++] = &sections[i];
     file->access = access;
 
     unsigned group = file->is_split ? DW_GROUPNUMBER_DWO : DW_GROUPNUMBER_BASE;
-    if (dwarf_object_init_b(&access->interface, on_error, file, group, &file->handle, NULL) != DW_DLV_OK)
+    if (dwarf_object_init_b(&access->interface, on_error, file, group, &file->handle, NULL) != DW_DLV_OK) {
         file->handle = NULL;
+        note_trouble(file, STATUS_CORRUPT);
+    }
     return file->handle;
 }
 

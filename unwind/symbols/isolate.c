@@ -71,8 +71,9 @@ static void confine(const struct source_request *request)
     /* A core of ours would be unwelcome anywhere, and in core_pattern it would start us again. */
     prctl(PR_SET_DUMPABLE, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    for (int number = 1; number < NSIG; number++)
-        signal(number, SIG_DFL);
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
+    for (size_t i = 0; i < COUNT_OF(faults); i++)
+        signal(faults[i], SIG_DFL);
 
     /* Some versions of libdwarf print debugging lines. */
     AUTO_CLOSE int nowhere = open("/dev/null", O_WRONLY);

@@ -1,0 +1,290 @@
+#include "stub/linux/follow.h"
+
+#include "base/cleanup.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <time.h>
+
+enum {
+    FOLLOW_EVERYTHING = TRACE_FOLLOW_THREADS | TRACE_FOLLOW_FORKS | TRACE_FOLLOW_EXEC,
+    EXIT_CANNOT_EXECUTE = 127,
+    EXIT_SIGNAL_BASE = 128,
+    DEATH_POLL_LIMIT = 2000,
+    DEATH_POLL_NS = 500000,
+    EVENTS_PER_TURN = 256,
+};
+
+static const int relayed_signals[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM,
+                                      SIGABRT, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT, SIGWINCH};
+
+static bool is_among(int signal_number, const int *signals, size_t count)
+{
+    while (count && signals[count - 1] != signal_number)
+        count--;
+    return count;
+}
+
+static bool stops_by_default(int signal_number)
+{
+    static const int signals[] = {SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU};
+    return is_among(signal_number, signals, COUNT_OF(signals));
+}
+
+static bool kills_by_default(int signal_number)
+{
+    static const int harmless[] = {SIGCHLD, SIGCONT, SIGURG, SIGWINCH};
+    return !stops_by_default(signal_number) && !is_among(signal_number, harmless, COUNT_OF(harmless));
+}
+
+static bool is_crash(int signal_number)
+{
+    static const int signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS, SIGQUIT, SIGXCPU, SIGXFSZ};
+    return is_among(signal_number, signals, COUNT_OF(signals));
+}
+
+/* The line holds a mask in hex, with signal 1 as its lowest bit. */
+static bool mask_has(const char *status, const char *label, int signal_number)
+{
+    const char *digits = strstr(status, label);
+    if (!digits)
+        return false;
+    digits += strlen(label);
+    size_t length = strcspn(digits, "\n");
+    size_t bit = (size_t)signal_number - 1;
+    return bit / 4 < length && strtoul((char[]){digits[length - 1 - bit / 4], '\0'}, NULL, 16) >> bit % 4 & 1;
+}
+
+static _Noreturn void run_child(const struct follow *follow, const struct follow_options *options,
+                                const struct sigaction *child_action, int channel)
+{
+    sigaction(SIGCHLD, child_action, NULL);
+    sigprocmask(SIG_SETMASK, &follow->usual_mask, NULL);
+    if (options->output_to_stderr)
+        dup2(STDERR_FILENO, STDOUT_FILENO);
+    if (options->no_input)
+        dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    char go;
+    if (read(channel, &go, 1) == 1) {
+        execvp(options->command[0], options->command);
+        int error = errno;
+        send(channel, &error, sizeof error, MSG_NOSIGNAL);
+    }
+    _exit(EXIT_CANNOT_EXECUTE);
+}
+
+static bool stop_process(struct follow *follow, pid_t pid, const struct trace_event *first)
+{
+    follow->halt = (struct halt){.pid = pid};
+    follow->state = FOLLOW_STOPPED;
+    return (!first || halt_add_stopped(&follow->halt, first)) && halt_gather(&follow->halt);
+}
+
+static void pass_on(struct follow *follow, const struct trace_event *event)
+{
+    if (event->kind == TRACE_EXITED || event->kind == TRACE_KILLED) {
+        if (event->tid != follow->root)
+            return;
+        follow->exit_status = event->value + (event->kind == TRACE_KILLED ? EXIT_SIGNAL_BASE : 0);
+        follow->state = FOLLOW_ENDED;
+    } else if (event->kind == TRACE_GROUP_STOP) {
+        trace_resume(event->tid, TRACE_LISTEN, 0);
+        /* The shell is waiting for us, not for the program. */
+        if (event->tid == follow->root && TAKE(follow->was_asked_to_stop, false))
+            kill(getpid(), SIGSTOP);
+    } else {
+        trace_resume(event->tid, TRACE_CONTINUE, event->kind == TRACE_SIGNAL ? event->value : 0);
+    }
+}
+
+/* A traced thread is woken even for a signal that it ignores. */
+static void hide_wakeup(pid_t tid)
+{
+    struct host_cpu cpu;
+    if (!host_describe(tid, &cpu))
+        return;
+    struct regcache cache = {.tid = tid, .cpu = &cpu};
+    host_system_call_retry(&cache, true);
+    regcache_flush(&cache);
+    regcache_free(&cache);
+}
+
+static bool take_signal(struct follow *follow, const struct trace_event *event)
+{
+    AUTO_BUFFER struct buffer file = {0};
+    const char *status = proc_read(event->tid, "status", &file) ? buffer_string(&file) : "";
+    bool is_caught = mask_has(status, "\nSigCgt:\t", event->value);
+    bool is_fatal = !is_caught && !mask_has(status, "\nSigIgn:\t", event->value) && kills_by_default(event->value);
+    bool may_be_ctrl_c = !follow->is_transparent && event->value == SIGINT;
+    siginfo_t info;
+    struct proc_status thread;
+    if ((is_fatal || may_be_ctrl_c) && trace_get_siginfo(event->tid, &info) && proc_read_status(event->tid, &thread)) {
+        if (may_be_ctrl_c && info.si_code == SI_KERNEL) {
+            hide_wakeup(event->tid);
+            trace_resume(event->tid, TRACE_CONTINUE, 0);
+            return true;
+        }
+        /* Descendants end by SIGPIPE and SIGTERM as a matter of course. */
+        if (is_fatal && (is_crash(event->value) || (thread.process == follow->root && event->value != SIGPIPE))) {
+            follow->fatal = info;
+            return stop_process(follow, thread.process, event);
+        }
+    }
+    if (!is_caught)
+        hide_wakeup(event->tid);
+    pass_on(follow, event);
+    return true;
+}
+
+/* The terminal signals our whole process group, and so does a program that signals its own. */
+static void relay(struct follow *follow, const siginfo_t *info)
+{
+    if (stops_by_default(info->si_signo) || info->si_signo == SIGCONT)
+        follow->was_asked_to_stop = info->si_signo != SIGCONT;
+    struct proc_status sender;
+    bool is_hangup_of_leader = info->si_signo == SIGHUP && getsid(0) == getpid();
+    if (info->si_code > 0 ? is_hangup_of_leader : !proc_read_status(info->si_pid, &sender) || sender.tracer != getpid())
+        kill(follow->root, info->si_signo);
+}
+
+/* Returns with the state still FOLLOW_RUNNING and `is_idle` set once no event is left. */
+static bool take_events(struct follow *follow, bool *is_idle)
+{
+    struct trace_event event;
+    for (int i = 0; i < EVENTS_PER_TURN && follow->state == FOLLOW_RUNNING; i++) {
+        *is_idle = !trace_wait(-1, false, &event);
+        if (*is_idle)
+            return errno == 0;
+        if (event.kind != TRACE_SIGNAL)
+            pass_on(follow, &event);
+        else if (!take_signal(follow, &event))
+            return false;
+    }
+    return true;
+}
+
+bool follow_wait(struct follow *follow, int timeout_ms)
+{
+    struct timespec timeout = {timeout_ms / 1000, timeout_ms % 1000 * 1000000L};
+    while (follow->state == FOLLOW_RUNNING) {
+        /* Our own signals come first: the program may already have stopped for the same Ctrl-Z. */
+        siginfo_t info;
+        while (sigtimedwait(&follow->awaited, &info, &(struct timespec){0}) > 0)
+            if (info.si_signo != SIGCHLD)
+                relay(follow, &info);
+        bool is_idle = false;
+        if (!take_events(follow, &is_idle))
+            return false;
+        if (is_idle && sigtimedwait(&follow->awaited, &info, timeout_ms < 0 ? NULL : &timeout) < 0)
+            break;
+        if (is_idle && info.si_signo != SIGCHLD)
+            relay(follow, &info);
+        if (timeout_ms >= 0 && (!is_idle || info.si_signo == SIGCHLD))
+            return take_events(follow, &is_idle);
+    }
+    return true;
+}
+
+static bool await_exec(struct follow *follow, int channel, bool *cannot_execute)
+{
+    struct trace_event event;
+    while (follow->state == FOLLOW_RUNNING) {
+        if (!trace_wait(follow->root, true, &event)) {
+            if (errno != EINTR)
+                return false;
+        } else if (event.kind == TRACE_EXEC) {
+            return stop_process(follow, follow->root, &event);
+        } else {
+            pass_on(follow, &event);
+        }
+    }
+    int error;
+    *cannot_execute = read(channel, &error, sizeof error) == sizeof error;
+    errno = *cannot_execute ? error : 0;
+    return !*cannot_execute;
+}
+
+bool follow_launch(struct follow *follow, const struct follow_options *options, bool *cannot_execute)
+{
+    *follow = (struct follow){.state = FOLLOW_ENDED, .is_transparent = options->is_transparent};
+    *cannot_execute = false;
+    sigemptyset(&follow->awaited);
+    sigaddset(&follow->awaited, SIGCHLD);
+    for (size_t i = 0; options->is_transparent && i < COUNT_OF(relayed_signals); i++)
+        sigaddset(&follow->awaited, relayed_signals[i]);
+    sigprocmask(SIG_BLOCK, &follow->awaited, &follow->usual_mask);
+    struct sigaction child_action;
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &child_action);
+
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return false;
+    AUTO_CLOSE int channel = ends[0];
+    follow->root = fork();
+    if (follow->root == 0) {
+        close(channel);
+        run_child(follow, options, &child_action, ends[1]);
+    }
+    cleanup_close(&ends[1]);
+    if (follow->root < 0)
+        return false;
+    follow->state = FOLLOW_RUNNING;
+    return trace_seize(follow->root, FOLLOW_EVERYTHING) && send(channel, "", 1, MSG_NOSIGNAL) == 1 &&
+           await_exec(follow, channel, cannot_execute);
+}
+
+bool follow_interrupt(struct follow *follow)
+{
+    if (!follow_wait(follow, 0))
+        return false;
+    if (follow->state != FOLLOW_RUNNING)
+        return true;
+    if (!stop_process(follow, follow->root, NULL))
+        return false;
+    for (size_t i = 0; i < follow->halt.threads.count; i++)
+        if (halted_thread_is_live(&follow->halt.threads.items[i]))
+            return true;
+    follow_resume(follow); /* it was already on its way out */
+    while (follow->state == FOLLOW_RUNNING && !halt_live_thread(follow->root))
+        if (!follow_wait(follow, 1))
+            return false;
+    return true;
+}
+
+/* Otherwise another thread could exit first, or crash too, and change the outcome. */
+static void await_death(const struct halt *halt)
+{
+    const struct halted_thread *other = NULL;
+    for (size_t i = 1; i < halt->threads.count && !other; i++)
+        if (halt->threads.items[i].state == HALT_STOPPED)
+            other = &halt->threads.items[i];
+    siginfo_t info;
+    for (int i = 0; other && i < DEATH_POLL_LIMIT && trace_get_siginfo(other->tid, &info); i++)
+        nanosleep(&(struct timespec){.tv_nsec = DEATH_POLL_NS}, NULL);
+}
+
+void follow_resume(struct follow *follow)
+{
+    follow->state = FOLLOW_RUNNING;
+    for (size_t i = 0; i < follow->halt.threads.count; i++) {
+        const struct halted_thread *thread = &follow->halt.threads.items[i];
+        if (thread->state == HALT_STOPPED || thread->state == HALT_ENDED)
+            pass_on(follow, &thread->event);
+        if (i == 0 && follow->fatal.si_signo)
+            await_death(&follow->halt);
+    }
+    follow->fatal.si_signo = 0;
+    halt_free(&follow->halt);
+}
+
+void follow_finish(struct follow *follow, bool kill_it)
+{
+    if (follow->state != FOLLOW_ENDED && kill_it)
+        kill(follow->root, SIGKILL);
+    else if (follow->state == FOLLOW_RUNNING)
+        stop_process(follow, follow->root, NULL);
+    halt_detach(&follow->halt);
+    halt_free(&follow->halt);
+    follow->state = FOLLOW_ENDED;
+}
