@@ -17,6 +17,7 @@ struct report {
     struct thread *only; /* or NULL for all */
     struct unspool_walk_options options;
     bool maps;
+    bool lists_modules;
     bool registers;
     bool names;
     struct map modules; /* those that a frame lies in, by address */
@@ -71,7 +72,7 @@ static void write_frame(struct report *report, const struct unspool_frame *frame
     }
     buffer_add_char(out, '\n');
     struct unspool_module *module =
-        report->maps ? unspool_space_module_at(report->unwinder->space, frame->lookup_pc) : NULL;
+        report->lists_modules ? unspool_space_module_at(report->unwinder->space, frame->lookup_pc) : NULL;
     if (module && !map_put(&report->modules, (uintptr_t)module, module))
         out->failed = true;
 }
@@ -156,6 +157,7 @@ static bool parse_annex(const struct request *request, struct rsp_scan annex, st
     while (rsp_scan_left(&annex)) {
         struct rsp_scan option = rsp_scan_field(&annex, ';');
         report->maps |= rsp_scan_is(&option, "maps");
+        report->lists_modules |= report->maps || rsp_scan_is(&option, "modules");
         report->registers |= rsp_scan_is(&option, "registers");
         report->names |= rsp_scan_is(&option, "names");
         if (rsp_scan_accept(&option, "frames=")) {
