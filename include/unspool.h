@@ -3,6 +3,8 @@
 #define UNSPOOL_H
 
 #include <unspool/names.h>
+#include <unspool/sample.h>
+#include <unspool/self.h>
 #include <unspool/space.h>
 #include <unspool/target.h>
 #include <unspool/walk.h>

@@ -43,7 +43,7 @@ struct unspool_space_options {
     const char *const *debug_dirs; /* NULL-terminated, searched before /usr/lib/debug; may be NULL */
 };
 
-/* Copies the accessors and the options, which may be NULL. */
+/* Copies the accessors and the options. Either may be NULL; with no reader, only the modules' files are known. */
 UNSPOOL_API enum unspool_status unspool_space_create(const struct unspool_arch *arch,
                                                      const struct unspool_accessors *accessors,
                                                      const struct unspool_space_options *options,

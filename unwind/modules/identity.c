@@ -9,6 +9,7 @@
 enum {
     FINGERPRINT_LIMIT = 1024, /* bytes of one segment that are searched or compared */
     VDSO_SIZE_LIMIT = 1 << 20,
+    VDSO_TAIL = 8 << 10, /* room for what follows its last segment */
 };
 
 static bool is_for_arch(const struct image_header *header, const struct unspool_arch *arch)
@@ -118,6 +119,16 @@ static bool matches(const struct unspool_module *module, const struct image *ima
     return id.size == module->build_id_size && memcmp(id.data, module->build_id, id.size) == 0;
 }
 
+bool module_is_unchanged(const struct unspool_module *earlier, const struct unspool_module *now)
+{
+    if (earlier->load_bias != now->load_bias || strcmp(earlier->path, now->path) != 0)
+        return false;
+    if (now->build_id_size == 0)
+        return earlier->image && resembles(now, earlier->image);
+    return earlier->build_id_size == now->build_id_size &&
+           memcmp(earlier->build_id, now->build_id, now->build_id_size) == 0;
+}
+
 static void add_build_id(struct buffer *text, struct span id)
 {
     for (size_t i = 0; i < id.size; i++)
@@ -178,10 +189,14 @@ enum status module_adopt_file(struct unspool_module *module, struct image *image
 /* The vDSO has no file, but is mapped whole, section headers and all. */
 static struct image *copy_vdso(const struct unspool_module *module)
 {
-    size_t size = (size_t)MIN(module->first.end - module->first.start, VDSO_SIZE_LIMIT);
-    void *bytes = size > 0 ? target_copy(module->target, module->first.start, size) : NULL;
+    uint64_t start = module->range.start;
+    size_t size = (size_t)MIN(MAX(module->first.end, module->range.end + VDSO_TAIL) - start, VDSO_SIZE_LIMIT);
+    void *bytes = malloc(size);
+    if (!bytes)
+        return NULL;
+    size = module_memory(module)->read(module_memory(module)->context, start, bytes, size);
     struct image *image;
-    return bytes && image_adopt(bytes, size, &image) == STATUS_OK ? image : NULL;
+    return image_adopt(bytes, size, &image) == STATUS_OK ? image : NULL;
 }
 
 bool module_is_vdso(const struct unspool_module *module)

@@ -117,6 +117,9 @@ MUST_CHECK enum status module_adopt_file(struct unspool_module *module, struct i
 /* Opens the file that the module's mapping names, unchecked, and warns if there is none. */
 struct image *module_open_unchecked(struct unspool_module *module);
 void module_reject_file(struct unspool_module *module, struct image *image);
+
+/* Whether a module that was just identified is one that was seen before, in the same place. */
+bool module_is_unchanged(const struct unspool_module *earlier, const struct unspool_module *now);
 bool module_is_vdso(const struct unspool_module *module);
 
 /* layout.c */

@@ -11,7 +11,6 @@
 
 enum {
     MAPPING_LIMIT = 1 << 20,
-    SMALLEST_PAGE = 4096,
 };
 
 /* A counter would be global state, and an address alone is reused by the next space. */
@@ -39,7 +38,7 @@ enum unspool_status unspool_space_create(const struct unspool_arch *arch, const 
                                          const struct unspool_space_options *options, struct unspool_space **space)
 {
     *space = NULL;
-    if (!arch || !accessors->memory.read)
+    if (!arch)
         return UNSPOOL_UNSUPPORTED;
     *space = create(target_create(arch, accessors, options));
     return *space ? UNSPOOL_OK : UNSPOOL_NO_MEMORY;
@@ -216,20 +215,12 @@ enum unspool_status unspool_space_add_file(struct unspool_space *space, const ch
     return (enum unspool_status)status;
 }
 
-static enum status add_loaded(struct unspool_space *space, struct unspool_module *module, uint64_t address)
-{
-    TRY(module_identify_in_memory(module, address));
-    if (module_is_vdso(module)) {
-        module->first.start = address;
-        module->first.end = (module->range.end + SMALLEST_PAGE - 1) & ~(uint64_t)(SMALLEST_PAGE - 1);
-    }
-    return space_add_module(space, module);
-}
-
 enum unspool_status unspool_space_add_loaded(struct unspool_space *space, const char *path, uint64_t address)
 {
     struct unspool_module *module = module_create(space->target, &(struct unspool_mapping){.path = path});
-    enum status status = module ? add_loaded(space, module, address) : STATUS_NO_MEMORY;
+    enum status status = module ? module_identify_in_memory(module, address) : STATUS_NO_MEMORY;
+    if (status == STATUS_OK)
+        status = space_add_module(space, module);
     module_release(module);
     return (enum unspool_status)status;
 }
@@ -336,31 +327,31 @@ struct unspool_module *unspool_space_module_at(struct unspool_space *space, uint
     return module && !module->provider ? module : file_module_at(space, address);
 }
 
-enum code_presence space_code_at(struct unspool_space *space, uint64_t address, struct range *range)
+enum code_presence space_code_at(struct unspool_space *space, uint64_t address, struct range *mapping)
 {
-    struct mapping *mapping = space_mapping_at(space, address);
+    struct mapping *line = space_mapping_at(space, address);
     struct range found;
-    if (!mapping) {
+    if (!line) {
         if (space_flags(space) & UNSPOOL_SPACE_ALL_MAPPED)
             return CODE_ABSENT;
         const struct unspool_module *generated = any_module_at(space, address);
         if (!generated)
             return CODE_POSSIBLE;
         found = generated->range;
-    } else if (mapping->permissions & UNSPOOL_AS_IN_FILE) {
-        const struct unspool_module *module = mapping_module(space, mapping);
+    } else if (line->permissions & UNSPOOL_AS_IN_FILE) {
+        const struct unspool_module *module = mapping_module(space, line);
         if (!module || module->origin == HEADERS_NONE)
             return CODE_POSSIBLE;
         if (!module_is_code(module, address))
             return CODE_ABSENT;
-        found = (struct range){mapping->start, mapping->end};
-    } else if (mapping->permissions & UNSPOOL_EXECUTE) {
-        found = (struct range){mapping->start, mapping->end};
+        found = (struct range){line->start, line->end};
+    } else if (line->permissions & UNSPOOL_EXECUTE) {
+        found = (struct range){line->start, line->end};
     } else {
         return CODE_ABSENT;
     }
-    if (range)
-        *range = found;
+    if (mapping)
+        *mapping = found;
     return CODE_PRESENT;
 }
 

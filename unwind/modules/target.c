@@ -20,13 +20,23 @@ static bool copy_options(struct unspool_space_options *copy, const struct unspoo
     return copy->sysroot || !options->sysroot;
 }
 
+static size_t read_nothing(void *context, uint64_t address, void *buffer, size_t size)
+{
+    (void)context, (void)address, (void)buffer, (void)size;
+    return 0;
+}
+
 struct target *target_create(const struct unspool_arch *arch, const struct unspool_accessors *accessors,
                              const struct unspool_space_options *options)
 {
     struct target *target = malloc(sizeof *target);
     if (!target)
         return NULL;
-    *target = (struct target){.references = 1, .arch = arch, .accessors = *accessors};
+    *target = (struct target){.references = 1, .arch = arch};
+    if (accessors)
+        target->accessors = *accessors;
+    if (!target->accessors.memory.read)
+        target->accessors.memory.read = read_nothing;
     if (copy_options(&target->options, options ? options : &(struct unspool_space_options){0}))
         return target;
     target_release(target);

@@ -1,0 +1,103 @@
+#include "arch/host.h"
+
+#include <elf.h>
+#include <signal.h>
+#include <string.h>
+
+const struct unspool_arch *host_arch(void)
+{
+    return arch_by_elf(HOST_MACHINE, sizeof(void *), __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__);
+}
+
+__attribute__((noinline)) uintptr_t host_return_address(void)
+{
+    __asm__ volatile(""); /* or the compiler may take the function to be constant, and move the call */
+    return (uintptr_t)__builtin_return_address(0);
+}
+
+void host_saved_numbers(uint8_t numbers[HOST_SAVED_COUNT])
+{
+    static const uint8_t columns[] = {HOST_SAVED};
+    for (size_t i = 0; i < HOST_SAVED_COUNT; i++)
+        numbers[i] = (uint8_t)arch_register_from_dwarf(host_arch(), columns[i]);
+}
+
+/* A context keeps the general registers as one array. The others that unwinding uses are known by gdb's names. */
+struct context_register {
+    const char *name;
+    size_t offset;
+};
+
+#define AT(member) offsetof(ucontext_t, uc_mcontext.member)
+#define WORDS(count) (offsetof(ucontext_t, uc_mcontext) + (count) * sizeof(long))
+
+/* GENERAL(n) is where the register with DWARF number n is. The C libraries name some of the members differently, so
+ * those are given by their place in the kernel's `struct sigcontext`. */
+#if defined __x86_64__
+static const uint8_t general[] = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP,
+                                  REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
+#define GENERAL_COUNT 16
+#define GENERAL(n) WORDS(general[n])
+static const struct context_register others[] = {{"rip", WORDS(REG_RIP)}, {"eflags", WORDS(REG_EFL)}};
+#elif defined __i386__
+static const uint8_t general[] = {REG_EAX, REG_ECX, REG_EDX, REG_EBX, REG_ESP, REG_EBP, REG_ESI, REG_EDI};
+#define GENERAL_COUNT 8
+#define GENERAL(n) WORDS(general[n])
+static const struct context_register others[] = {{"eip", WORDS(REG_EIP)}, {"eflags", WORDS(REG_EFL)}};
+#elif defined __aarch64__
+#define GENERAL_COUNT 31
+#define GENERAL(n) (AT(regs) + (n)*8)
+static const struct context_register others[] = {{"sp", AT(sp)}, {"pc", AT(pc)}, {"cpsr", AT(pstate)}};
+#elif defined __arm__
+#define GENERAL_COUNT 15
+#define GENERAL(n) (AT(arm_r0) + (n)*4)
+static const struct context_register others[] = {{"pc", AT(arm_pc)}, {"cpsr", AT(arm_cpsr)}};
+#elif defined __riscv
+#define GENERAL_COUNT 32
+#define GENERAL(n) WORDS(n)
+static const struct context_register others[] = {{"pc", WORDS(0)}};
+#elif defined __powerpc64__
+#define GENERAL_COUNT 32
+#define GENERAL(n) (AT(gp_regs) + (n)*8)
+static const struct context_register others[] = {
+    {"pc", GENERAL(32)}, {"ctr", GENERAL(35)}, {"lr", GENERAL(36)}, {"cr", GENERAL(38)}};
+#elif defined __mips__
+#define GENERAL_COUNT 32
+#define CONTEXT_WORD uint64_t /* on 32-bit MIPS too */
+#define GENERAL(n) (AT(gregs) + (n)*8)
+static const struct context_register others[] = {{"pc", AT(pc)}};
+#elif defined __hppa__
+#define GENERAL_COUNT 32
+#define GENERAL(n) (AT(sc_gr) + (n)*4)
+static const struct context_register others[] = {
+    {"pcoqh", AT(sc_iaoq)}, {"pcoqt", AT(sc_iaoq) + 4}, {"ipsw", GENERAL(0)}};
+#endif
+
+#ifndef CONTEXT_WORD
+#define CONTEXT_WORD unsigned long
+#endif
+
+/* 0 if the context lacks the register. */
+static size_t offset_in_context(const struct register_info *info)
+{
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        if (strcmp(others[i].name, info->name) == 0)
+            return others[i].offset;
+    return info->dwarf >= 0 && info->dwarf < GENERAL_COUNT ? GENERAL((size_t)info->dwarf) : 0;
+}
+
+void host_context_registers(const struct unspool_arch *arch, const void *context, struct unspool_registers *registers)
+{
+    *registers = (struct unspool_registers){0};
+    for (unsigned feature = 0; feature < arch->feature_count; feature++) {
+        for (unsigned i = 0; i < arch->features[feature].count; i++) {
+            const struct register_info *info = &arch->features[feature].registers[i];
+            size_t offset = info->number == REGISTER_NONE ? 0 : offset_in_context(info);
+            if (offset == 0)
+                continue;
+            CONTEXT_WORD value;
+            memcpy(&value, (const char *)context + offset, sizeof value);
+            registers_set(registers, info->number, arch_wrap(arch, value));
+        }
+    }
+}

@@ -1,0 +1,23 @@
+# libunspool, shared and static. Either way only the names that start with unspool_ can be seen from outside.
+SONAME := libunspool.so.$(ABI_VERSION)
+STATIC_LIBRARY := $(BUILD)/lib/libunspool.a
+SHARED_LIBRARY := $(if $(filter no,$(STATIC)),$(BUILD)/lib/libunspool.so)
+PRIVATE_LIBS := $(strip $(filter-out -I%,$(LIBRARY_LIBS)) -pthread)
+
+# Hidden symbols are still global in an archive, so the objects are first joined into one, where they can be local.
+$(BUILD)/obj/libunspool.o: $(LIBRARY_OBJECTS)
+	$(call show,JOIN) $(CC) $(CFLAGS) -r -nostdlib -Wl,--force-group-allocation $^ -o $@ && $(OBJCOPY) --localize-hidden $@
+
+$(STATIC_LIBRARY): $(BUILD)/obj/libunspool.o
+	$(call show,AR) rm -f $@; $(AR) qcs $@ $^
+
+# Binding at load time keeps the dynamic linker out of signal handlers.
+$(BUILD)/lib/libunspool.so.$(VERSION): $(LIBRARY_OBJECTS)
+	$(call show,LINK) $(LINK) -shared -Wl,-soname,$(SONAME),-z,now,-Bsymbolic-functions,--exclude-libs,ALL $^ $(PRIVATE_LIBS) -o $@
+
+$(BUILD)/lib/libunspool.so: $(BUILD)/lib/libunspool.so.$(VERSION)
+	$(call show,LN) ln -sf $(<F) $(@D)/$(SONAME) && ln -sf $(SONAME) $@
+
+ifeq ($(SERVER_ONLY),no)
+all: $(STATIC_LIBRARY) $(SHARED_LIBRARY)
+endif
