@@ -186,10 +186,13 @@ static void branch(const struct fetched *in, unsigned form)
         link_in(in, MIPS_RA);
 }
 
-/* nal: a branch and link that is never taken. */
+/* nal: a branch and link that is never taken, and so acts as a call to the end of its slot. */
 static void read_pc(const struct fetched *in, unsigned link)
 {
-    emit_set(in->out, link, fetched_relative(in, 8));
+    in->out->flow = FLOW_CALL;
+    in->out->delay = DELAY_ALWAYS;
+    in->out->target = fetched_relative(in, 8);
+    link_in(in, link);
 }
 
 static void jump(const struct fetched *in, unsigned form)

@@ -17,7 +17,7 @@ enum {
 #define ROLE(size, n, generic) {"r" #n, NULL, NULL, generic, (size) * 8, n, n, 0, SLOT(size, n), NT_PRSTATUS}
 #define R(size, n) ROLE(size, n, NULL)
 #define GENERAL(size) { \
-    {"r0", NULL, NULL, NULL, (size) * 8, 0, REGISTER_NONE, 0, SLOT(size, 0), NT_PRSTATUS}, \
+    {"r0", NULL, NULL, NULL, (size) * 8, 0, REGISTER_NONE, 0, 0, NOTE_NONE}, \
     R(size, 1), R(size, 2), R(size, 3), \
     ROLE(size, 4, "arg1"), ROLE(size, 5, "arg2"), ROLE(size, 6, "arg3"), ROLE(size, 7, "arg4"), \
     R(size, 8), R(size, 9), R(size, 10), R(size, 11), R(size, 12), R(size, 13), R(size, 14), R(size, 15), \
@@ -54,8 +54,10 @@ enum {
     DSP(size, "lo3", 5), \
     {"dspctl", NULL, NULL, NULL, 32, DWARF_NONE, REGISTER_NONE, (size) == 8 ? 8 : 0, 6 * (size), NOTE_DSP}}
 
-/* The kernel's note that a system call is to be restarted. No register set holds it: it is word 0 of the user area. */
-#define RESTART(size) {{"restart", NULL, "system", NULL, (size) * 8, DWARF_NONE, REGISTER_NONE, 0, 0, NOTE_NONE}}
+/* The kernel's note that a system call is to be restarted. No register set holds it, so the server keeps it in
+ * a word of NT_PRSTATUS that the kernel leaves unused. */
+#define RESTART(size) \
+    {{"restart", NULL, "system", NULL, (size) * 8, DWARF_NONE, REGISTER_NONE, 0, SLOT(size, 38), NT_PRSTATUS}}
 
 #define FEATURES(bits, floats) { \
     {"org.gnu.gdb.mips.cpu", NULL, general_##bits, COUNT_OF(general_##bits), false}, \

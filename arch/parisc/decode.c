@@ -528,10 +528,10 @@ static const struct opcode opcodes[] = {
     {UNDER(0x3a, 0xfffd, 0xc000), branch_vectored, REGISTER_NONE, EXACT, 0},
     {UNDER(0x3a, 0x1ffffc, 0xd000), branch_vectored, REGISTER_NONE, 0, 0}, /* bve */
     {UNDER(0x3a, 0x1ffffc, 0xf000), branch_vectored, PARISC_RP, 0, 0},
-    {UNDER(0x3a, 0xe001, 0x4000), branch_into_table, 0, RELATIVE, 0},
+    {UNDER(0x3a, 0xfffd, 0x4000), branch_into_table, 0, RELATIVE, 0},
     {UNDER(0x3a, 0xe001, 0x4001), describe_nothing, 0, 0, 0}, /* the branch target stack */
     {UNDER(0x3a, 0xe000, 0xa000), branch_and_link, 22, RELATIVE, 0},
-    {UNDER(0x3a, 0xe000, 0x8000), branch_and_link, 17, RELATIVE, 0},                       /* b,l,push */
+    {UNDER(0x3a, 0xe000, 0x8000), branch_and_link, 22, TRAIT_USES_PC, 0},                  /* b,l,push */
     {UNDER(0x3a, 0xe000, 0x2000), branch_and_link, 17, TRAIT_USES_PC | TRAIT_UNLIKELY, 0}, /* gate */
     {MAJOR(0x38), branch_external, REGISTER_NONE, 0, 0},
     {MAJOR(0x39), branch_external, PARISC_MILLICODE_RP, TRAIT_USES_PC, 0},

@@ -74,7 +74,7 @@ static void clobber_dotted(const struct fetched *in, unsigned field)
 
 static void clobber_pair(const struct fetched *in, unsigned field)
 {
-    emit_clobber_mask(in->out, BIT(reg(in, field)) | BIT(reg(in, field) | 1));
+    emit_clobber_mask(in->out, BIT(reg(in, field)) | BIT(reg(in, field) ^ 1));
 }
 
 /* lmw stops at r31, and the string loads wrap around. */
@@ -494,6 +494,7 @@ static const struct opcode others[] = {
     {UNDER(4, 0x1e07ff, 1538), clobber, RT, 0, 0},          /* vclzlsbb, vctzlsbb */
     {UNDER(4, 0x807ff, 0x80000 | 1602), clobber, RT, 0, 0}, /* vextractbm, vcntmbb and their kin */
     {UNDER(4, 0x7ff, 1228), clobber, RT, 0, 0},             /* vgnb */
+    {UNDER(60, 0x1e07fc, 347 << 2), clobber, RT, 0, 0},     /* xsxexpdp, xsxsigdp */
     {PRIMARY(4), clobber_flags, true, 0, 0},
     {PRIMARY(59), clobber_flags, true, 0, 0},
     {PRIMARY(60), clobber_flags, true, 0, 0},

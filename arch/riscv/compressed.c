@@ -36,6 +36,7 @@ enum {
     BNE = 0x1063,
     JALR = 0x0067,
     JAL = 0x006f,
+    FENCE = 0x000f,
     EBREAK = 0x00100073,
     SEXT_B = 0x60401013,
     SEXT_H = 0x60501013,
@@ -167,7 +168,7 @@ static uint32_t expand_branch(uint32_t half, uint32_t opcode)
 static uint32_t expand_upper_immediate(uint32_t half, uint32_t reg)
 {
     if (small_immediate(half) == 0)
-        return reg % 2 && reg < 16 ? ADDI : RESERVED; /* Zcmop's may-be-operations, which shadow stacks use */
+        return reg % 2 && reg < 16 ? FENCE : RESERVED; /* Zcmop, which writes no register either */
     if (reg != RISCV_SP)
         return LUI | reg << 7 | small_immediate(half) << 12;
     return i_type(ADDI, reg, reg,

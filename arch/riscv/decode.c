@@ -200,6 +200,14 @@ static void control_swap(const struct fetched *in, unsigned control)
     emit_add(in->out, rd(in), REGISTER_TEMPORARY, 0);
 }
 
+/* The other numbered control registers belong to no frame, so nothing follows their values. */
+static void control_other(const struct fetched *in, unsigned control)
+{
+    clobber_result(in, 0);
+    if (rs1(in) != REGISTER_NONE || fetched_bits(in, 13, 12) == 1)
+        emit_clobber(in->out, control);
+}
+
 static void control_change(const struct fetched *in, unsigned control)
 {
     control_read(in, control);
@@ -314,6 +322,9 @@ static const struct opcode opcodes[] = {
     {0xfffff07f, 0x34102073, control_read, RISCV_MEPC, 0, 0}, /* csrr */
     {FUNCT12, 0x34101073, control_swap, RISCV_MEPC, 0, 0},    /* csrrw */
     {0xfff0007f, 0x34100073, control_change, RISCV_MEPC, 0, 0},
+    {0xfff0007f, 0x34200073, control_other, RISCV_MCAUSE, 0, 0},
+    {0xfff0007f, 0x34300073, control_other, RISCV_MTVAL, 0, 0},
+    {0xfff0007f, 0x30500073, control_other, RISCV_MTVEC, 0, 0},
     {MAJOR, 0x73, clobber_result, 0, 0, 0},
 
     /* The four opcodes that are kept for vendors, who put a result where the standard formats do. */

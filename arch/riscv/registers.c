@@ -29,8 +29,11 @@ static const struct register_info float_registers[] = {
     {"fcsr", NULL, "float", NULL, 32, DWARF_NONE, REGISTER_NONE, 0, 256, NT_PRFPREG},
 };
 
-/* Only a bare-metal stub has this. The psABI numbers a control register as 4096 plus its address. */
-#define CONTROL_REGISTERS(size) {{"mepc", "code_ptr", NULL, NULL, (size) * 8, 4096 + 0x341, RISCV_MEPC, 0, 0, NOTE_NONE}}
+/* Only a bare-metal stub has these. The psABI numbers a control register as 4096 plus its address. */
+#define CSR(size, name, address, number) {name, NULL, NULL, NULL, (size) * 8, 4096 + (address), number, 0, 0, NOTE_NONE}
+#define CONTROL_REGISTERS(size) { \
+    CSR(size, "mtvec", 0x305, RISCV_MTVEC), CSR(size, "mepc", 0x341, RISCV_MEPC), \
+    CSR(size, "mcause", 0x342, RISCV_MCAUSE), CSR(size, "mtval", 0x343, RISCV_MTVAL)}
 
 #define FEATURES(cpu, control) { \
     {"org.gnu.gdb.riscv.cpu", NULL, cpu, COUNT_OF(cpu), false}, \
