@@ -247,17 +247,15 @@ static void transfer(const struct fetched *in, unsigned form, unsigned data, uns
     unsigned base = reg(in, R2);
     if (form & OPAQUE || fetched_bits(in, 15, 14))
         fetched_incomplete(in); /* or it names a space */
-    if (moves == MOVES_BEFORE)
-        with_index(emit_add(out, base, base, step.immediate), step.index, step.shift);
     if (form & STORES || !(form & OPAQUE)) {
         enum operation_kind kind = form & OPAQUE   ? OPERATION_SCRIBBLE
                                    : form & STORES ? OPERATION_STORE
                                                    : OPERATION_LOAD;
         struct operation *access = with_operand(emit(out, kind, form & OPAQUE ? REGISTER_NONE : data, base, 0), form);
-        if (moves == KEEPS_BASE)
+        if (moves != MOVES_AFTER)
             with_index(access, step.index, step.shift)->immediate = step.immediate;
     }
-    if (moves == MOVES_AFTER)
+    if (moves != KEEPS_BASE)
         with_index(emit_add(out, base, base, step.immediate), step.index, step.shift);
     if (moves != KEEPS_BASE && !(form & STORES) && data != REGISTER_NONE && (data == base || data == step.index)) {
         emit_clobber_mask(out, BIT(base) | BIT(data));

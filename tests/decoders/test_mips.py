@@ -9,13 +9,14 @@ from decoders.words import check_words, random_words, split
 pytestmark = pytest.mark.cross
 
 DELAY_ALWAYS, DELAY_IF_TAKEN = 1, 2
-BRANCH = re.compile(r"b(al|(eq|ne|le|gt|lt|ge)z?(al)?(?P<likely>l)?|c[12][ft](?P<likely2>l)?|n?z\..|posge\d+|c1any..)?$")
+BRANCH = re.compile(r"b(al|(eq|ne|le|gt|lt|ge)z?(al)?(?P<likely>l)?|c[12][ft](?P<likely2>l)?|"
+                    r"n?z\..|posge\d+|c1any..)?$")
 STORE_SIZES = {"sb": 1, "sh": 2, "sw": 4, "sd": 8, "swc1": 4, "sdc1": 8}
 READS_FIRST = re.compile(r"s[bhwd][lr]?$|d?mt|ct|d?(mult|div)u?$|m(add|sub)u?$|t(eq|ne|ge|lt)|cmpu?\.|wrdsp")
 # Coprocessor registers are printed as general ones are, and these extensions are not described.
 OTHER_FIRST = re.compile(r"[ls][wd]c[023]$")
 UNDESCRIBED = re.compile(r"\.|0x|jalx|udi|mft|mtt|fork|yield|rdpgpr|wrpgpr|[de](vpe|mt)|d?lsa|[ls][bhwlc][ulr]?e$|"
-                         r"a(clr|set)|cachee|prefe|[di]ret|sigrie|dextr|dextp|ginv|crc")
+                         r"a(clr|set)|cachee|prefe|[di]ret|sigrie|dextr|dextp|dinsv|ginv|crc")
 
 
 def expect_branch(line, branch, operands):

@@ -47,7 +47,7 @@ def expect_branch(name, completers, operands):
 def expect_access(line, name, completers, operands):
     offset, base = MEMORY.search(line.text).groups()
     moves = {"m", "ma", "mb", "sm"}.intersection(completers)
-    writes = (general(base) if moves else set()) | (general(operands[-1]) if name.startswith(("ld", "probe")) else set())
+    writes = general(base if moves else "", operands[-1] if name.startswith(("ld", "probe")) else "")
     stores = None
     if name in STORE_SIZES and not moves and re.fullmatch("-?[0-9a-f]+", offset):
         stores = [("" if base == "r0" else base, int(offset, 16), STORE_SIZES[name])]
