@@ -17,6 +17,10 @@ bool source_open(struct source *source, const struct options *options)
         return process_source_open(source);
     case TARGET_PROGRAM:
         return program_source_open(source);
+    case TARGET_CORE:
+        return core_source_open(source);
+    case TARGET_DUMP:
+        return dump_source_open(source);
     default:
         return complain("this build cannot read that kind of target");
     }

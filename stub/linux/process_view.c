@@ -9,33 +9,6 @@
 #include <stdio.h>
 #include <string.h>
 
-enum {
-    WINDOW_ALIGNMENT = 4096,
-    WINDOW_FIRST_SIZE = 8 << 10, /* most stacks need one read */
-    WINDOW_SIZE_LIMIT = 128 << 10,
-};
-
-bool process_view_open(struct process_view *view, pid_t tid)
-{
-    *view = (struct process_view){0};
-    return tracee_memory_open(&view->memory, tid);
-}
-
-void process_view_close(struct process_view *view)
-{
-    tracee_memory_close(&view->memory);
-    proc_maps_free(&view->maps);
-    for (size_t i = 0; i < VIEW_WINDOW_COUNT; i++)
-        free(view->windows[i].bytes);
-    *view = (struct process_view){.memory.fd = -1};
-}
-
-void process_view_forget(struct process_view *view)
-{
-    for (size_t i = 0; i < VIEW_WINDOW_COUNT; i++)
-        view->windows[i].size = 0;
-}
-
 static int compare_address(const void *key, const void *item)
 {
     uint64_t address = *(const uint64_t *)key;
@@ -50,59 +23,31 @@ static const struct unspool_mapping *mapping_at(const struct proc_maps *maps, ui
     return bsearch(&address, maps->mappings.items, maps->mappings.count, sizeof *maps->mappings.items, compare_address);
 }
 
-static struct view_window *bring_to_front(struct process_view *view, size_t index)
+/* Reading ahead stops at the end of a mapping, so as to touch nothing else of the process. */
+static size_t fetch(void *context, uint64_t address, void *bytes, size_t size)
 {
-    struct view_window chosen = view->windows[index];
-    memmove(view->windows + 1, view->windows, index * sizeof chosen);
-    view->windows[0] = chosen;
-    return view->windows;
-}
-
-/* A window doubles while a walk runs off its end, and stops at the end of the mapping so as to touch nothing else. */
-static const struct view_window *fill_window(struct process_view *view, uint64_t address)
-{
-    uint64_t start = address - address % WINDOW_ALIGNMENT;
-    size_t index = 0;
-    while (index + 1 < VIEW_WINDOW_COUNT && view->windows[index].start + view->windows[index].size != start)
-        index++;
-    struct view_window *window = bring_to_front(view, index);
-    size_t size = window->start + window->size == start ? 2 * window->size : 0;
-    size = MIN(MAX(size, WINDOW_FIRST_SIZE), WINDOW_SIZE_LIMIT);
+    const struct process_view *view = context;
     const struct unspool_mapping *mapping = mapping_at(&view->maps, address);
-    size = mapping ? (size_t)MIN(size, mapping->end - start) : WINDOW_ALIGNMENT;
-
-    if (size > window->capacity) {
-        free(window->bytes);
-        window->bytes = malloc(size);
-        window->capacity = window->bytes ? size : 0;
-    }
-    window->start = start;
-    window->size = window->bytes ? tracee_memory_read(&view->memory, start, window->bytes, size) : 0;
-    return address - start < window->size ? window : NULL;
+    return tracee_memory_read(&view->memory, address, bytes,
+                              mapping ? (size_t)MIN(size, mapping->end - address) : size);
 }
 
-static const struct view_window *window_at(struct process_view *view, uint64_t address)
+bool process_view_open(struct process_view *view, pid_t tid)
 {
-    for (size_t i = 0; i < VIEW_WINDOW_COUNT; i++)
-        if (address - view->windows[i].start < view->windows[i].size)
-            return i ? bring_to_front(view, i) : view->windows;
-    return fill_window(view, address);
+    *view = (struct process_view){.cache.fetch = fetch};
+    return tracee_memory_open(&view->memory, tid);
 }
 
-static size_t read_memory(void *context, uint64_t address, void *buffer, size_t size)
+void process_view_close(struct process_view *view)
 {
-    struct process_view *view = context;
-    size_t done = 0;
-    while (done < size) {
-        const struct view_window *window = size < WINDOW_FIRST_SIZE ? window_at(view, address + done) : NULL;
-        if (!window)
-            return done + tracee_memory_read(&view->memory, address + done, (char *)buffer + done, size - done);
-        size_t offset = (size_t)(address + done - window->start);
-        size_t count = MIN(size - done, window->size - offset);
-        memcpy((char *)buffer + done, window->bytes + offset, count);
-        done += count;
-    }
-    return done;
+    tracee_memory_close(&view->memory);
+    proc_maps_free(&view->maps);
+    read_ahead_free(&view->cache);
+}
+
+void process_view_forget(struct process_view *view)
+{
+    read_ahead_forget(&view->cache);
 }
 
 PRINTF_LIKE(1) static int open_formatted(const char *format, ...)
@@ -144,7 +89,9 @@ static int open_file(void *context, const struct unspool_mapping *wanted)
 
 struct unspool_accessors process_view_accessors(struct process_view *view)
 {
-    return (struct unspool_accessors){.memory = {read_memory, view}, .open_file = open_file, .context = view};
+    view->cache.context = view;
+    return (struct unspool_accessors){
+        .memory = {read_ahead_read, &view->cache}, .open_file = open_file, .context = view};
 }
 
 static bool has_mapping(const struct proc_maps *maps, const struct unspool_mapping *wanted)

@@ -5,26 +5,16 @@
  * update the space whenever the process has run. After an exec, start again with a new view and space. */
 #pragma once
 
+#include "base/read_ahead.h"
 #include "base/status.h"
 #include "stub/linux/memory.h"
 #include "stub/linux/proc.h"
 
-enum {
-    VIEW_WINDOW_COUNT = 4,
-};
-
-struct view_window {
-    uint64_t start;
-    size_t size;
-    size_t capacity;
-    uint8_t *bytes;
-};
-
 struct process_view {
-    struct tracee_memory memory;                   /* the owner may replace `memory.tid` when that thread exits */
-    const char *sysroot;                           /* may be NULL; searched for what the process itself cannot give */
-    struct proc_maps maps;                         /* as the space has them */
-    struct view_window windows[VIEW_WINDOW_COUNT]; /* copies of memory, the latest used first */
+    struct tracee_memory memory; /* the owner may replace `memory.tid` when that thread exits */
+    const char *sysroot;         /* may be NULL; searched for what the process itself cannot give */
+    struct proc_maps maps;       /* as the space has them */
+    struct read_ahead cache;
 };
 
 /* `tid` is any live thread. False with errno. Close the view either way, after destroying its space. */

@@ -166,7 +166,7 @@ static void try_download(struct search *search)
     buffer_add_string(&search->path, "the download");
     search->side = SIDE_HOST;
     if (!search->path.failed)
-        consider(search, debuginfod_fetch(search->id, search->module_path, record->observer));
+        consider(search, debuginfod_fetch(DEBUGINFOD_DEBUG_FILE, search->id, search->module_path, record->observer));
 }
 
 static struct search search_begin(struct unspool_module *module)

@@ -5,5 +5,11 @@
 
 #include <unspool/names.h>
 
+enum debuginfod_kind {
+    DEBUGINFOD_DEBUG_FILE,
+    DEBUGINFOD_EXECUTABLE,
+};
+
 /* A descriptor, or -1. `name` is what `observer`, which may be NULL, is told is being fetched. */
-int debuginfod_fetch(struct span build_id, const char *name, const struct unspool_download_observer *observer);
+int debuginfod_fetch(enum debuginfod_kind kind, struct span build_id, const char *name,
+                     const struct unspool_download_observer *observer);

@@ -1,0 +1,309 @@
+/* A core file. Its memory is read rather than mapped, so that ours does not grow with it. */
+#include "base/cleanup.h"
+#include "base/read_ahead.h"
+#include "cli/diagnostic.h"
+#include "cli/sources/core_notes.h"
+#include "cli/sources/file_finder.h"
+#include "cli/sources/link_map.h"
+#include "cli/sources/spool.h"
+#include "unwind/modules/elf_bytes.h"
+
+#include <elf.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    SMALLEST_PAGE = 4096,
+    NOTE_BYTES_SEARCHED = 1024,
+};
+
+struct core {
+    struct source *source;
+    const char *name; /* for messages */
+    int fd;
+    struct image *image;
+    const struct unspool_arch *arch;
+    ARRAY(struct image_segment) loads; /* by address */
+    struct core_notes notes;
+    struct read_ahead cache;
+    char *executable; /* as the target named it; may be NULL */
+};
+
+static int compare_loads(const void *left, const void *right)
+{
+    const struct image_segment *a = left, *b = right;
+    return (a->address > b->address) - (a->address < b->address);
+}
+
+static int compare_address(const void *key, const void *item)
+{
+    uint64_t address = *(const uint64_t *)key;
+    const struct image_segment *load = item;
+    return address < load->address ? -1 : address - load->address >= load->memory_size;
+}
+
+static const struct image_segment *load_at(const struct core *core, uint64_t address)
+{
+    if (!core->loads.count)
+        return NULL;
+    return bsearch(&address, core->loads.items, core->loads.count, sizeof *core->loads.items, compare_address);
+}
+
+static size_t fetch(void *context, uint64_t address, void *bytes, size_t size)
+{
+    const struct core *core = context;
+    const struct image_segment *load = load_at(core, address);
+    uint64_t offset = load ? address - load->address : 0;
+    if (!load || offset >= load->file_size)
+        return 0;
+    ssize_t count = pread(core->fd, bytes, (size_t)MIN(size, load->file_size - offset), (off_t)(load->offset + offset));
+    return (size_t)MAX(count, 0);
+}
+
+/* The first page of each ELF file is in the core for this purpose. `room` holds the result. */
+static struct span build_id_at(struct core *core, uint64_t header_address, uint8_t room[NOTE_BYTES_SEARCHED])
+{
+    struct unspool_memory memory = {read_ahead_read, &core->cache};
+    struct elf_headers headers;
+    if (elf_headers_read(&memory, header_address, &headers) != STATUS_OK)
+        return (struct span){0};
+    struct span id = {0};
+    for (const struct image_segment *note = headers.segments; note < headers.segments + headers.count && !id.size;
+         note++) {
+        size_t size = note->type == PT_NOTE ? (size_t)MIN(note->file_size, NOTE_BYTES_SEARCHED) : 0;
+        struct span bytes = {room, read_ahead_read(&core->cache, header_address + note->offset, room, size)};
+        id = elf_notes_build_id(bytes, note->alignment, headers.header.big_endian);
+    }
+    return id;
+}
+
+static int open_file(void *context, const struct unspool_mapping *mapping)
+{
+    struct core *core = context;
+    const struct options *options = core->source->options;
+    uint8_t room[NOTE_BYTES_SEARCHED];
+    bool is_executable = core->executable && strcmp(mapping->path, core->executable) == 0;
+    struct wanted_file wanted = {
+        .path = mapping->path,
+        .build_id = mapping->end ? build_id_at(core, mapping->start - mapping->offset, room) : (struct span){0},
+        .preferred = is_executable ? options->exe : NULL,
+        .beside = options->core,
+    };
+    return file_finder_open(core->source, &wanted);
+}
+
+static bool open_image(struct core *core)
+{
+    enum status status = image_open(core->fd, &core->image);
+    if (status == STATUS_CORRUPT)
+        return complain("%s is not a core: it is not an ELF file, or ends within its header", core->name);
+    if (status != STATUS_OK)
+        return complain("cannot read %s: %s", core->name,
+                        status == STATUS_SYSTEM        ? strerror(errno)
+                        : status == STATUS_UNSUPPORTED ? "this build has no libelf"
+                                                       : status_text(status));
+    const struct image_header *header = image_header(core->image);
+    if (header->type != ET_CORE)
+        return complain("%s is not a core: it is %s", core->name,
+                        header->type == ET_REL ? "an object file" : "an executable or a library");
+    core->arch = arch_by_elf(header->machine, header->address_size, header->big_endian);
+    return core->arch || complain("%s is from a CPU that this build does not know (%u-bit, ELF machine %u)", core->name,
+                                  header->address_size * 8U, header->machine);
+}
+
+static bool read_segments(struct core *core)
+{
+    size_t count;
+    const struct image_segment *segments = image_segments(core->image, &count);
+    uint64_t size = image_file_bytes(core->image).size, whole_size = 0;
+    enum status notes_status = STATUS_OK;
+    for (const struct image_segment *segment = segments; count; segment++, count--) {
+        if (segment->file_size)
+            whole_size = MAX(whole_size, segment->offset + segment->file_size);
+        if (segment->type == PT_NOTE && notes_status == STATUS_OK)
+            notes_status = core_notes_read(&core->notes, core->arch, image_segment_bytes(core->image, segment));
+        if (segment->type != PT_LOAD || segment->address + segment->memory_size <= segment->address)
+            continue;
+        struct image_segment *slot = ARRAY_PUSH(&core->loads);
+        if (!slot)
+            return complain("out of memory");
+        *slot = *segment;
+    }
+    if (core->loads.count)
+        qsort(core->loads.items, core->loads.count, sizeof *core->loads.items, compare_loads);
+
+    if (!core->notes.threads.count && (size < whole_size || !whole_size))
+        return complain("%s is truncated: it ends before its list of threads", core->name);
+    if (!core->notes.threads.count)
+        return complain("%s has no threads that can be read", core->name);
+    if (size < whole_size)
+        source_warn(core->source, "%s is truncated: it has %" PRIu64 " of %" PRIu64 " bytes", core->name, size,
+                    whole_size);
+    else if (notes_status != STATUS_OK)
+        source_warn(core->source, "the notes of %s could not all be read: %s", core->name, status_text(notes_status));
+    return true;
+}
+
+static bool add_threads(struct core *core)
+{
+    const struct core_notes *notes = &core->notes;
+    core->source->pid = (int)(notes->pid ? notes->pid : notes->threads.items[0].tid);
+    for (size_t i = 0; i < notes->threads.count; i++) {
+        struct source_thread *thread = source_add_thread(core->source, notes->threads.items[i].tid);
+        if (!thread)
+            return false;
+        thread->registers = notes->threads.items[i].registers;
+        /* A core has only the leader's name, and repeats the signal for every thread. */
+        if (thread->tid == (uint64_t)core->source->pid)
+            snprintf(thread->name, sizeof thread->name, "%s", notes->name);
+        if (i == 0)
+            thread_set_signal(thread, core->arch, notes->threads.items[i].signal);
+    }
+    return true;
+}
+
+static unsigned permissions_of(const struct image_segment *load)
+{
+    return (load->flags & PF_R ? UNSPOOL_READ : 0U) | (load->flags & PF_W ? UNSPOOL_WRITE : 0U) |
+           (load->flags & PF_X ? UNSPOOL_EXECUTE : 0U);
+}
+
+static bool add_mappings(struct core *core)
+{
+    struct unspool_space *space = core->source->space;
+    enum unspool_status status = UNSPOOL_OK;
+    for (size_t i = 0; i < core->loads.count && status == UNSPOOL_OK; i++) {
+        const struct image_segment *load = &core->loads.items[i];
+        bool is_vdso = load->address && load->address == core->notes.startup.vdso;
+        status = unspool_space_add_mapping(space, &(struct unspool_mapping){.start = load->address,
+                                                                            .end = load->address + load->memory_size,
+                                                                            .permissions = permissions_of(load),
+                                                                            .path = is_vdso ? "[vdso]" : NULL});
+    }
+    for (size_t i = 0; i < core->notes.files.count && status == UNSPOOL_OK; i++) {
+        struct unspool_mapping file = core->notes.files.items[i];
+        const struct image_segment *load = load_at(core, file.start);
+        file.permissions = load ? permissions_of(load) : UNSPOOL_AS_IN_FILE;
+        status = unspool_space_add_mapping(space, &file);
+    }
+    char perf_map[32];
+    snprintf(perf_map, sizeof perf_map, "/tmp/perf-%d.map", core->source->pid);
+    if (status == UNSPOOL_OK)
+        status = unspool_space_add_perf_map(space, perf_map);
+    return status == UNSPOOL_OK || complain("cannot map %s: %s", core->name, unspool_status_text(status));
+}
+
+/* Whether the file could be what the kernel loaded, going by the auxiliary vector alone. */
+static bool fits_startup(const struct core *core, const struct image *image)
+{
+    const struct image_header *header = image_header(image);
+    const struct core_startup *startup = &core->notes.startup;
+    uint64_t bias = startup->entry - header->entry;
+    size_t count;
+    image_segments(image, &count);
+    return arch_by_elf(header->machine, header->address_size, header->big_endian) == core->arch &&
+           (!startup->entry ||
+            (count == startup->program_header_count && (header->type == ET_DYN ? bias % SMALLEST_PAGE : bias) == 0));
+}
+
+/* Another build of the same program is a matter for a warning, and leaves the rest of the trace worth having. */
+static bool check_given_executable(struct core *core, uint64_t header_address)
+{
+    const char *path = core->source->options->exe;
+    if (!path)
+        return true;
+    struct image *image;
+    AUTO_CLOSE int fd = open_regular_file(path);
+    if (fd < 0)
+        return complain("cannot read %s: %s", path, strerror(errno));
+    if (image_open(fd, &image) != STATUS_OK)
+        return complain("%s is not an ELF file", path);
+    uint8_t room[NOTE_BYTES_SEARCHED];
+    struct span id = build_id_at(core, header_address, room);
+    bool matches = id.size ? file_has_build_id(fd, id) : fits_startup(core, image);
+    image_close(image);
+    const char *own = core->executable ? core->executable : "another program";
+    if (!matches && strcmp(basename(path), basename(own)) != 0)
+        return complain("%s does not match %s, which is a core of %s", path, core->name, own);
+    if (!matches)
+        source_warn(core->source, "%s does not match the build that made %s, so it is not used", path, core->name);
+    return true;
+}
+
+static bool use_file_list(struct core *core)
+{
+    static const char suffix[] = " (deleted)";
+    uint64_t header_address = 0;
+    for (size_t i = 0; i < core->notes.files.count && !core->executable; i++) {
+        const struct unspool_mapping *file = &core->notes.files.items[i];
+        if (!range_holds((struct range){file->start, file->end}, core->notes.startup.program_headers))
+            continue;
+        size_t length = strlen(file->path);
+        if (length > strlen(suffix) && strcmp(file->path + length - strlen(suffix), suffix) == 0)
+            length -= strlen(suffix);
+        core->executable = strndup(file->path, length);
+        header_address = file->start - file->offset;
+    }
+    return check_given_executable(core, header_address);
+}
+
+/* qemu-user lists no files, so the program's own records must lead to them. */
+static bool use_link_map(struct core *core)
+{
+    struct source *source = core->source;
+    const struct core_startup *startup = &core->notes.startup;
+    core->executable = source_read_path(source, startup->executable_name);
+    if (!core->executable && !(core->executable = strndup(core->notes.command, strcspn(core->notes.command, " "))))
+        return complain("out of memory");
+    if (!check_given_executable(core, startup->program_headers - startup->program_headers % SMALLEST_PAGE))
+        return false;
+
+    struct image *image;
+    AUTO_CLOSE int fd = open_file(core, &(struct unspool_mapping){.path = core->executable});
+    if (fd < 0 || image_open(fd, &image) != STATUS_OK) {
+        source_warn(source, "cannot find the executable %s; name it with --exe", core->executable);
+        return true;
+    }
+    uint64_t bias = startup->entry ? startup->entry - image_header(image)->entry : 0;
+    if (fits_startup(core, image) && unspool_space_add_file(source->space, core->executable, bias) == UNSPOOL_OK)
+        link_map_add_libraries(source, image, bias, startup->interpreter_base);
+    else
+        source_warn(source, "%s does not match the program that made %s, so it is not used", core->executable,
+                    core->name);
+    image_close(image);
+    return true;
+}
+
+static void destroy(struct source *source)
+{
+    struct core *core = source->context;
+    core_notes_free(&core->notes);
+    read_ahead_free(&core->cache);
+    image_close(core->image);
+    cleanup_close(&core->fd);
+    free(core->loads.items);
+    free(core->executable);
+    free(core);
+}
+
+bool core_source_open(struct source *source)
+{
+    static const struct source_operations operations = {.destroy = destroy};
+    struct core *core = calloc(1, sizeof *core);
+    if (!core)
+        return complain("out of memory");
+    const char *path = source->options->core;
+    *core = (struct core){.source = source,
+                          .name = strcmp(path, "-") == 0 ? "standard input" : path,
+                          .cache = {.fetch = fetch, .context = core}};
+    source->context = core;
+    source->operations = &operations;
+    core->fd = spool_open(source, path, core->name);
+
+    struct unspool_accessors accessors = {
+        .memory = {read_ahead_read, &core->cache}, .open_file = open_file, .context = core};
+    return core->fd >= 0 && open_image(core) && read_segments(core) && add_threads(core) &&
+           source_create_space(source, core->arch, &accessors, UNSPOOL_SPACE_ALL_MAPPED) && add_mappings(core) &&
+           (core->notes.files.count ? use_file_list(core) : use_link_map(core));
+}

@@ -1,0 +1,237 @@
+#include "cli/sources/spool.h"
+
+#include "base/cleanup.h"
+#include "cli/diagnostic.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#ifdef HAVE_ZLIB
+#define ZLIB_CONST
+#include <zlib.h>
+#endif
+#ifdef HAVE_LZMA
+#include <lzma.h>
+#endif
+#ifdef HAVE_ZSTD
+#include <zstd.h>
+#endif
+
+enum {
+    CHUNK_SIZE = 64 << 10,
+    WINDOW_LOG_LIMIT = 28,
+};
+
+#define SPOOL_SIZE_LIMIT (UINT64_C(1) << 42)
+
+struct spool {
+    int input;
+    int output;
+    uint64_t size;
+    bool has_failed; /* and has complained */
+    const char *name;
+    struct span unread;
+    uint8_t in[CHUNK_SIZE];
+    uint8_t out[CHUNK_SIZE];
+};
+
+/* False at the end of the input. */
+static bool refill(struct spool *spool)
+{
+    if (spool->unread.size)
+        return true;
+    size_t size = 0;
+    for (ssize_t count = 1; count && size < CHUNK_SIZE && !spool->has_failed; size += (size_t)MAX(count, 0))
+        if ((count = read(spool->input, spool->in + size, CHUNK_SIZE - size)) < 0 && errno != EINTR)
+            spool->has_failed = !complain("cannot read %s: %s", spool->name, strerror(errno));
+    spool->unread = (struct span){spool->in, size};
+    return size && !spool->has_failed;
+}
+
+static void consume(struct spool *spool, size_t size)
+{
+    spool->unread = (struct span){spool->unread.data + size, spool->unread.size - size};
+}
+
+/* Zeros, which are most of many cores, become holes. */
+static bool emit(struct spool *spool, const uint8_t *bytes, size_t size)
+{
+    if (spool->size == 0 && memcmp(bytes, ELFMAG, MIN(size, SELFMAG)) != 0)
+        spool->has_failed = !complain("%s is not a core: it is not an ELF file", spool->name);
+    else if (spool->size > SPOOL_SIZE_LIMIT)
+        spool->has_failed = !complain("%s is larger than the limit of 4 TiB", spool->name);
+    bool is_zero = size == 0 || (bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0);
+    for (size_t done = 0; !is_zero && done < size && !spool->has_failed;) {
+        ssize_t count = pwrite(spool->output, bytes + done, size - done, (off_t)(spool->size + done));
+        if (count < 0)
+            spool->has_failed = !complain("cannot copy %s to a temporary file: %s", spool->name, strerror(errno));
+        done += (size_t)MAX(count, 0);
+    }
+    spool->size += size;
+    return !spool->has_failed;
+}
+
+/* Each of these gives true if the stream was whole. */
+
+static bool copy_plain(struct spool *spool)
+{
+    while (refill(spool) && emit(spool, spool->unread.data, spool->unread.size))
+        consume(spool, spool->unread.size);
+    return true;
+}
+
+#ifdef HAVE_ZLIB
+static bool copy_gzip(struct spool *spool)
+{
+    z_stream stream = {0};
+    int result = inflateInit2(&stream, MAX_WBITS + 16);
+    while (result == Z_OK) {
+        refill(spool);
+        stream.next_in = spool->unread.data;
+        stream.avail_in = (unsigned)spool->unread.size;
+        stream.next_out = spool->out;
+        stream.avail_out = CHUNK_SIZE;
+        result = inflate(&stream, Z_NO_FLUSH);
+        consume(spool, spool->unread.size - stream.avail_in);
+        if (!emit(spool, spool->out, CHUNK_SIZE - stream.avail_out))
+            break;
+        if (result == Z_STREAM_END && refill(spool))
+            result = inflateReset(&stream);
+    }
+    inflateEnd(&stream);
+    return result == Z_STREAM_END;
+}
+#else
+#define copy_gzip NULL
+#endif
+
+#ifdef HAVE_LZMA
+static bool copy_xz(struct spool *spool)
+{
+    lzma_stream stream = LZMA_STREAM_INIT;
+    lzma_ret result = lzma_stream_decoder(&stream, UINT64_C(1) << WINDOW_LOG_LIMIT, LZMA_CONCATENATED);
+    while (result == LZMA_OK) {
+        lzma_action action = refill(spool) ? LZMA_RUN : LZMA_FINISH;
+        stream.next_in = spool->unread.data;
+        stream.avail_in = spool->unread.size;
+        stream.next_out = spool->out;
+        stream.avail_out = CHUNK_SIZE;
+        result = lzma_code(&stream, action);
+        consume(spool, spool->unread.size - stream.avail_in);
+        if (!emit(spool, spool->out, CHUNK_SIZE - stream.avail_out))
+            break;
+    }
+    lzma_end(&stream);
+    return result == LZMA_STREAM_END;
+}
+#else
+#define copy_xz NULL
+#endif
+
+#ifdef HAVE_ZSTD
+static bool copy_zstd(struct spool *spool)
+{
+    ZSTD_DCtx *stream = ZSTD_createDCtx();
+    size_t wanted = 1;
+    if (stream)
+        ZSTD_DCtx_setParameter(stream, ZSTD_d_windowLogMax, WINDOW_LOG_LIMIT);
+    for (bool has_more = false; stream && (refill(spool) || has_more);) {
+        ZSTD_inBuffer in = {spool->unread.data, spool->unread.size, 0};
+        ZSTD_outBuffer out = {spool->out, CHUNK_SIZE, 0};
+        wanted = ZSTD_decompressStream(stream, &out, &in);
+        consume(spool, in.pos);
+        if (ZSTD_isError(wanted) || !emit(spool, spool->out, out.pos))
+            break;
+        has_more = wanted && out.pos == CHUNK_SIZE;
+    }
+    ZSTD_freeDCtx(stream);
+    return wanted == 0;
+}
+#else
+#define copy_zstd NULL
+#endif
+
+static const struct format {
+    const char *name;
+    const char *magic;
+    bool (*copy)(struct spool *spool);
+} formats[] = {
+    {"gzip", "\x1f\x8b", copy_gzip},
+    {"xz", "\xfd\x37zXZ", copy_xz},
+    {"zstd", "\x28\xb5\x2f\xfd", copy_zstd},
+    {"plain", "", copy_plain},
+};
+
+static const struct format *format_of(struct span start)
+{
+    const struct format *format = formats;
+    while (start.size < strlen(format->magic) || memcmp(start.data, format->magic, strlen(format->magic)) != 0)
+        format++;
+    return format;
+}
+
+/* Not /tmp by default, because that is often memory. */
+static int open_temporary(void)
+{
+    const char *directory = getenv("TMPDIR");
+    AUTO_BUFFER struct buffer path = {0};
+    buffer_printf(&path, "%s/unspool-XXXXXX", directory && *directory ? directory : "/var/tmp");
+    int fd = path.failed ? -1 : mkostemp(path.data, O_CLOEXEC);
+    if (fd >= 0)
+        unlink(path.data);
+    else
+        complain("cannot create %s (TMPDIR chooses the directory): %s", buffer_string(&path), strerror(errno));
+    return fd;
+}
+
+static int copy_out(struct source *source, struct spool *spool, const struct format *format)
+{
+    if (!format->copy) {
+        complain("%s is compressed with %s, which this build lacks", spool->name, format->name);
+        return -1;
+    }
+    AUTO_CLOSE int output = spool->output = open_temporary();
+    if (output < 0)
+        return -1;
+    bool is_whole = format->copy(spool);
+    if (spool->has_failed)
+        return -1;
+    if (spool->size == 0) {
+        complain("%s has no %s data that can be read", spool->name, format->name);
+        return -1;
+    }
+    if (ftruncate(output, (off_t)spool->size) != 0) {
+        complain("cannot copy %s to a temporary file: %s", spool->name, strerror(errno));
+        return -1;
+    }
+    if (!is_whole)
+        source_warn(source, "the %s data of %s is truncated or damaged", format->name, spool->name);
+    return TAKE(output, -1);
+}
+
+int spool_open(struct source *source, const char *path, const char *name)
+{
+    AUTO_CLOSE int input =
+        strcmp(path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    AUTO_FREE struct spool *spool = input < 0 ? NULL : calloc(1, sizeof *spool);
+    struct stat status;
+    if (!spool || fstat(input, &status) != 0) {
+        complain("cannot read %s: %s", name, strerror(errno));
+        return -1;
+    }
+    spool->input = input;
+    spool->name = name;
+    if (isatty(input)) {
+        complain("%s is a terminal, not a core", name);
+        return -1;
+    }
+    if (!refill(spool)) {
+        if (!spool->has_failed)
+            complain("%s is not a core: it is empty", name);
+        return -1;
+    }
+    const struct format *format = format_of(spool->unread);
+    return format->copy == copy_plain && S_ISREG(status.st_mode) ? TAKE(input, -1) : copy_out(source, spool, format);
+}
