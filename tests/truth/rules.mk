@@ -8,6 +8,7 @@ $(TRUTH_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/%.o $(TRUTH_SUPPORT) $(LIBRARY_OBJEC
 	$(call show,LINK) $(LINK) $^ $(LIBRARY_LIBS) -o $@
 
 truth-tools: $(TRUTH_PROGRAMS)
+test-tools: truth-tools
 
 truth: truth-tools
 	@UNSPOOL_BUILD="$$PWD/$(BUILD)" PYTHONPATH=$(SOURCE)/tests $(PYTHON) -B -m truth.run $(TRUTH)

@@ -128,6 +128,11 @@ void shadow_step(struct shadow *shadow, const struct cpu *cpu, struct step step,
         shadow->in_delay_slot = cpu_queued_pc(cpu, after) != pc + 4;
         shadow->branch = step;
         shadow->branch_pc = from;
+    } else if (cpu->model->family == FAMILY_MIPS && pc == from + 4) {
+        /* QEMU may stop in a slot, and no register says so. */
+        shadow->in_delay_slot = step.kind == STEP_INDIRECT || after->value[cpu->model->links[0]] == pc + 4;
+        shadow->branch = step;
+        shadow->branch_pc = from;
     } else {
         follow_transfer(shadow, cpu, step, from, after, top_word);
     }

@@ -5,7 +5,7 @@
 
 struct shadow {
     struct true_stack stack;
-    /* On PA-RISC a transfer takes two steps. These describe the first while its delay slot is still to run. */
+    /* With a delay slot a transfer takes two steps. These describe the first while its delay slot is still to run. */
     bool in_delay_slot;
     struct step branch;
     uint64_t branch_pc;

@@ -12,7 +12,7 @@ int exercise_lua(void)
                                  "local ok, why = pcall(function() return t.abc // 0 end)\n"
                                  "local next = coroutine.wrap(function(n) coroutine.yield(n * 1.5 % 4) end)\n"
                                  "local s = ('%5.1f %s'):format(next(3), table.concat(t, ',')):gsub('Y', 'y')\n"
-                                 "assert(not ok and why:find('perform') and #s > 9)";
+                                 "assert(not ok and why:find('attempt') and #s > 9)";
     lua_State *state = luaL_newstate();
     luaL_requiref(state, LUA_GNAME, luaopen_base, 1);
     luaL_requiref(state, LUA_STRLIBNAME, luaopen_string, 1);
