@@ -71,7 +71,7 @@ UNSPOOL_API enum unspool_status unspool_space_add_loaded(struct unspool_space *s
 UNSPOOL_API enum unspool_status unspool_space_add_perf_map(struct unspool_space *space, const char *path);
 
 /* Says that the target may have generated or discarded code: its registrations and perf map are read again on next
- * need. */
+ * need. The names and modules that they gave before are freed, so no walk may be under way. */
 UNSPOOL_API void unspool_space_refresh_generated(struct unspool_space *space);
 
 /* Forgets the mappings in a range, and the modules that this leaves with none. */

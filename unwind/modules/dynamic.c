@@ -76,7 +76,7 @@ static uint64_t count_by_gnu_hash(const struct unspool_module *module, uint64_t 
     for (uint64_t index = last; last >= first_hashed && index < last + HASH_CHAIN_LIMIT; index++)
         if (read_u32(module, buckets + (bucket_count + index - first_hashed) * 4) & 1)
             return index + 1;
-    return 0;
+    return first_hashed;
 }
 
 static uint64_t count_symbols(const struct dynamic_section *section)

@@ -220,8 +220,8 @@ bool module_function_before(struct unspool_module *module, uint64_t address, str
                             uint64_t *next_start)
 {
     *next_start = UINT64_MAX;
-    if (module->provider)
-        return module->provider->function_before(module, address, function, next_start);
+    if (module->code_list)
+        return code_list_function_before(module, address, function, next_start);
     const struct function_table *table = table_of(module);
     if (!table)
         return false;
@@ -292,7 +292,7 @@ static bool index_names(struct function_table *table, const struct function *fun
 
 enum status functions_prepare(struct unspool_module *module)
 {
-    if (module->provider)
+    if (module->code_list)
         return STATUS_OK;
     struct function_table *table = table_of(module);
     if (table && !table->indexed_by_name) {
@@ -307,7 +307,7 @@ enum status functions_prepare(struct unspool_module *module)
 bool module_function_named(struct unspool_module *module, const char *name, size_t name_length, unsigned nth,
                            struct module_function *function)
 {
-    if (module->provider || functions_prepare(module) != STATUS_OK)
+    if (module->code_list || functions_prepare(module) != STATUS_OK)
         return false;
     const struct function_table *table = module->functions;
     uint64_t hash = hash_name(name, name_length);
@@ -320,14 +320,4 @@ bool module_function_named(struct unspool_module *module, const char *name, size
         }
     }
     return false;
-}
-
-uint64_t module_symbol_address(struct unspool_module *module, const char *name)
-{
-    struct elf_symbols dynamic = module_dynamic_symbols(module);
-    struct elf_symbols full = elf_symbols_of_image(module_image(module), SHT_SYMTAB);
-    struct image_symbol symbol;
-    if (!elf_symbols_find(&dynamic, name, &symbol) && !elf_symbols_find(&full, name, &symbol))
-        return 0;
-    return arch_wrap(module->target->arch, symbol.value + module->load_bias);
 }

@@ -1,7 +1,8 @@
-/* The insides of spaces and modules, for the files of this folder. */
+/* The insides of spaces and modules, for this folder, unwind/generated/ and unwind/self/. */
 #pragma once
 
 #include "base/buffer.h"
+#include "unwind/generated/generated.h"
 #include "unwind/modules/elf_bytes.h"
 #include "unwind/modules/files.h"
 
@@ -44,12 +45,9 @@ enum header_origin {
     HEADERS_FROM_FILE,
 };
 
-/* A module whose functions are not those of an ELF file that a loader mapped. */
-struct module_provider {
-    /* As `module_function_before`. */
-    bool (*function_before)(struct unspool_module *module, uint64_t address, struct module_function *function,
-                            uint64_t *next_start);
-    void (*release)(void *data);
+struct import {
+    uint64_t slot;
+    const char *name;
 };
 
 struct unspool_module {
@@ -68,6 +66,7 @@ struct unspool_module {
     bool laid_out;
     bool searched_locally;
     bool searched_remotely;
+    bool imports_listed;
     bool prepared;
     bool mismatched;
     bool listed; /* a mark for making a space's listing */
@@ -77,11 +76,12 @@ struct unspool_module {
     struct module_layout layout;
     struct dynamic_symbols *dynamic_symbols;
     struct function_table *functions;
+    ARRAY(struct import) imports;
     struct module_attachment names;
     struct module_attachment tables;
 
-    const struct module_provider *provider;
-    void *provided;
+    struct registries registries;
+    struct code_list *code_list; /* if it stands for a list of generated code */
 };
 
 /* target.c */
@@ -150,17 +150,10 @@ uint64_t dynamic_address(const struct dynamic_section *section, uint64_t tag);
 /* .dynsym, from the file's sections or else by the dynamic section. The module frees `dynamic_symbols`. */
 struct elf_symbols module_dynamic_symbols(struct unspool_module *module);
 
+/* imports.c */
+MUST_CHECK enum status imports_prepare(struct unspool_module *module);
+
 /* functions.c */
 MUST_CHECK enum status functions_prepare(struct unspool_module *module);
 void functions_free(struct function_table *table);
 bool module_symbol_at(struct unspool_module *module, uint64_t address, struct unspool_symbol *symbol);
-
-/* The address of a defined symbol of any type in the module's own tables, or 0. */
-uint64_t module_symbol_address(struct unspool_module *module, const char *name);
-
-/* generated.c: the module for generated code at `address`, or NULL. */
-struct unspool_module *generated_module_at(struct unspool_space *space, uint64_t address);
-bool generated_symbol_at(struct unspool_space *space, uint64_t address, struct unspool_symbol *symbol);
-MUST_CHECK enum status generated_prepare(struct unspool_space *space);
-void generated_invalidate(struct generated *generated); /* these two take NULL */
-void generated_free(struct generated *generated);

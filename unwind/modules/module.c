@@ -45,9 +45,8 @@ void module_release(struct unspool_module *module)
         return;
     attachment_release(&module->names);
     attachment_release(&module->tables);
-    if (module->provider)
-        module->provider->release(module->provided);
     functions_free(module->functions);
+    free(module->imports.items);
     free(module->dynamic_symbols);
     image_close(module->embedded_image);
     image_close(module->debug_image);
@@ -65,6 +64,7 @@ enum status module_prepare(struct unspool_module *module)
         return STATUS_OK;
     module_lay_out(module);
     TRY(functions_prepare(module));
+    TRY(imports_prepare(module));
     TRY(cfi_prepare(module));
     module->prepared = true;
     return STATUS_OK;

@@ -82,3 +82,6 @@ bool module_function_before(struct unspool_module *module, uint64_t address, str
  * the name. */
 bool module_function_named(struct unspool_module *module, const char *name, size_t name_length, unsigned nth,
                            struct module_function *function);
+
+/* The name of the function whose address the dynamic linker puts in the GOT or PLT slot at `slot`, or NULL. */
+const char *module_import_name(struct unspool_module *module, uint64_t slot);

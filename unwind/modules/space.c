@@ -232,14 +232,13 @@ enum unspool_status unspool_space_add_perf_map(struct unspool_space *space, cons
         return UNSPOOL_NO_MEMORY;
     free(space->perf_map_path);
     space->perf_map_path = copy;
-    generated_free(TAKE(space->generated, NULL));
     unspool_space_refresh_generated(space);
     return UNSPOOL_OK;
 }
 
 void unspool_space_refresh_generated(struct unspool_space *space)
 {
-    generated_invalidate(space->generated);
+    generated_free(TAKE(space->generated, NULL));
     space->prepared = false;
     space->generation++;
 }
@@ -324,7 +323,7 @@ struct unspool_module *space_module_at(struct unspool_space *space, uint64_t add
 struct unspool_module *unspool_space_module_at(struct unspool_space *space, uint64_t address)
 {
     struct unspool_module *module = space_module_at(space, address);
-    return module && !module->provider ? module : file_module_at(space, address);
+    return module && !module->code_list ? module : file_module_at(space, address);
 }
 
 enum code_presence space_code_at(struct unspool_space *space, uint64_t address, struct range *mapping)

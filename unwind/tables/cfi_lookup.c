@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/cleanup.h"
+#include "unwind/generated/generated.h"
 #include "unwind/modules/files.h"
 #include "unwind/modules/sorted.h"
 
@@ -274,6 +275,8 @@ enum status cfi_find_row(const struct table_query *query, struct row *row, struc
 {
     if (!query->module)
         return STATUS_ABSENT;
+    if (module_is_code_list(query->module))
+        return code_list_find_row(query, row, extent);
     enum status status = find_row_in(query, TABLE_EH_FRAME, row, extent);
     if (status == STATUS_OK)
         return status;
