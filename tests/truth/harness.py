@@ -21,6 +21,11 @@ VARIANTS = tuple(EXACT_FLOORS)
 Stop = namedtuple("Stop", "number verdict rooted lost_register function place")
 
 
+class Truth(namedtuple("Truth", "number needed pcs")):
+    def verdict(self, pcs):
+        return "false" if pcs != self.pcs[:len(pcs)] else "exact" if len(pcs) >= self.needed else "short"
+
+
 class Recording:
     def __init__(self, program):
         self.program = program
@@ -70,14 +75,28 @@ class Recording:
         """A sysroot that holds one variant of the program and its libraries."""
         return self.directory / variant
 
+    def run_replay(self, variant, *options):
+        return run(TOOLS / "replay", self.stops, self.root(variant), f"--seed={SEED}", *options, timeout=1800).stdout
+
     def replay(self, variant, one_in=1, rungs=0):
-        output = run(TOOLS / "replay", self.stops, self.root(variant), f"--one-in={one_in}", f"--seed={SEED}",
-                     f"--rungs={rungs}", timeout=1800).stdout
+        output = self.run_replay(variant, f"--one-in={one_in}", f"--rungs={rungs}")
         rows = (line.split("\t") for line in output.splitlines())
         return Score([Stop(int(row[0]), row[1], row[2] == "1", row[3] == "1", *row[4:]) for row in rows])
 
+    def truths(self, one_in=1):
+        output = self.run_replay("built", f"--one-in={one_in}", "--truth")
+        rows = ([int(word) for word in line.split()] for line in output.splitlines())
+        return [Truth(number, needed, pcs) for number, needed, *pcs in rows]
+
+    def file(self, variant):
+        return self.root(variant) / self.executable.relative_to("/")
+
+    def stub_command(self, variant, truths):
+        """A stub, on standard input, that moves to the next of these stops each time it is told to continue."""
+        return list(map(str, [TOOLS / "serve", self.stops, self.root(variant), *(truth.number for truth in truths)]))
+
     def explain(self, variant, stop, rungs=0):
-        return run(TOOLS / "replay", self.stops, self.root(variant), f"--stop={stop}", f"--rungs={rungs}").stdout
+        return self.run_replay(variant, f"--stop={stop}", f"--rungs={rungs}")
 
 
 class Score:

@@ -1,7 +1,8 @@
-/* replay RECORDING ROOT [--one-in N] [--seed N] [--rungs MASK] [--stop N]
+/* replay RECORDING ROOT [--one-in N] [--seed N] [--rungs MASK] [--stop N | --truth]
  * Unwinds recorded stops with the files under ROOT, and prints a line for each: its number, the verdict, whether the
  * walk ended cleanly at the true root, whether it lost a callee-saved register, and the function to blame.
- * With --stop it explains that one stop instead. */
+ * With --stop it explains that one stop instead. With --truth it unwinds nothing, and each line is the stop's number,
+ * how many frames an exact trace needs, and the true pcs. */
 #include "base/cleanup.h"
 #include "tests/truth/recording.h"
 
@@ -254,6 +255,15 @@ static void report_stop(struct replay *replay)
     putchar('\n');
 }
 
+static void report_truth(struct replay *replay)
+{
+    refresh_spaces(replay);
+    printf("%zu %zu", replay->recording->stop_count - 1, frames_needed(replay));
+    for (size_t i = 0; i <= replay->recording->stack.depth; i++)
+        printf(" %" PRIu64, recording_frame(replay->recording, i).pc);
+    putchar('\n');
+}
+
 static void number_registers(struct replay *replay)
 {
     const struct cpu *cpu = replay->recording->cpu;
@@ -274,16 +284,18 @@ int main(int count, char **arguments)
         ONE_IN,
         SEED,
         RUNGS,
+        TRUTH,
         STOP
     };
-    static const struct option options[] = {
-        {"one-in", 1, NULL, ONE_IN}, {"seed", 1, NULL, SEED}, {"rungs", 1, NULL, RUNGS}, {"stop", 1, NULL, STOP}, {0}};
+    static const struct option options[] = {{"one-in", 1, NULL, ONE_IN}, {"seed", 1, NULL, SEED},
+                                            {"rungs", 1, NULL, RUNGS},   {"truth", 0, NULL, TRUTH},
+                                            {"stop", 1, NULL, STOP},     {0}};
     uint64_t values[] = {[ONE_IN] = 1, [SEED] = 1, [RUNGS] = 0, [STOP] = UINT64_MAX};
     int option;
     while ((option = getopt_long(count, arguments, "", options, NULL)) >= 0 && option <= STOP)
-        values[option] = strtoull(optarg, NULL, 0);
+        values[option] = optarg ? strtoull(optarg, NULL, 0) : 1;
     if (option >= 0 || count - optind != 2)
-        errx(2, "usage: replay RECORDING ROOT [--one-in N] [--seed N] [--rungs MASK] [--stop N]");
+        errx(2, "usage: replay RECORDING ROOT [--one-in N] [--seed N] [--rungs MASK] [--stop N | --truth]");
 
     AUTO_FREE void *memory = must_have(malloc(UNSPOOL_WALKER_DEFAULT_SIZE));
     struct replay replay = {
@@ -297,7 +309,7 @@ int main(int count, char **arguments)
         if (replay.recording->stop_count - 1 == values[STOP])
             explain_stop(&replay);
         else if (!replay.explains && recording_is_sampled(replay.recording, values[ONE_IN], values[SEED]))
-            report_stop(&replay);
+            (values[TRUTH] ? report_truth : report_stop)(&replay);
     }
     destroy_spaces(&replay);
     recording_close(replay.recording);

@@ -1,7 +1,7 @@
 # The accuracy harness. `make truth` is the full run, and TRUTH narrows it (see tests/truth/run.py --help).
 .PHONY: truth truth-tools
 
-TRUTH_PROGRAMS := $(addprefix $(BUILD)/tests/truth/,record list replay)
+TRUTH_PROGRAMS := $(addprefix $(BUILD)/tests/truth/,record list replay serve)
 TRUTH_SUPPORT := $(filter-out $(TRUTH_PROGRAMS:$(BUILD)/%=$(BUILD)/obj/%.o),$(call objects_in,tests/truth))
 
 $(TRUTH_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/%.o $(TRUTH_SUPPORT) $(LIBRARY_OBJECTS)

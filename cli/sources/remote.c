@@ -1,0 +1,329 @@
+/* Stacks through any gdb stub: connecting, threads, running and stopping, and leaving the target as it was found. */
+#include "cli/sources/remote.h"
+
+#include "base/cleanup.h"
+#include "base/cursor.h"
+#include "base/text.h"
+#include "cli/diagnostic.h"
+#include "cli/sources/firmware.h"
+#include "rsp/signals.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    DEFAULT_TIMEOUT_MS = 10000,
+    RSP_SIGNAL_STOP = 17,
+    SMALLEST_KERNEL_CODE = 0x80, /* SI_KERNEL, which has no address */
+};
+
+bool remote_complain(struct remote *remote, const char *what, enum status status)
+{
+    const char *address = remote->options->remote;
+    remote->has_reported_loss = true;
+    if (rsp_client_is_lost(&remote->client))
+        return complain("%s: %s", address, buffer_string(&remote->client.error));
+    const char *cause = status == STATUS_UNREADABLE    ? "the stub answered with an error"
+                        : status == STATUS_UNSUPPORTED ? "the stub does not know the request"
+                        : status == STATUS_CORRUPT     ? "the stub's reply is malformed"
+                                                       : status_text(status);
+    return complain("%s: cannot %s: %s", address, what, cause);
+}
+
+void remote_report_loss(struct remote *remote)
+{
+    if (rsp_client_is_lost(&remote->client) && !TAKE(remote->has_reported_loss, true))
+        source_warn(remote->source, "%s: %s", remote->options->remote, buffer_string(&remote->client.error));
+}
+
+bool remote_create_space(struct remote *remote, unsigned flags)
+{
+    struct unspool_accessors accessors = {
+        .memory = remote_memory(remote), .open_file = remote_open_file, .context = remote};
+    if (!source_create_space(remote->source, remote->arch, &accessors, flags))
+        return false;
+    remote_forget_modules(remote);
+    char perf_map[40];
+    snprintf(perf_map, sizeof perf_map, "/tmp/perf-%d.map", remote->source->pid);
+    return !remote->source->pid || remote->is_bare_metal ||
+           unspool_space_add_perf_map(remote->source->space, perf_map) == UNSPOOL_OK || complain("out of memory");
+}
+
+void remote_name_signal(struct source_thread *thread, int rsp_signal)
+{
+    char name[RSP_SIGNAL_NAME_SIZE];
+    if (rsp_signal != RSP_SIGNAL_INT && rsp_signal != RSP_SIGNAL_TRAP && rsp_signal != RSP_SIGNAL_STOP &&
+        rsp_signal_name(rsp_signal, name))
+        snprintf(thread->signal, sizeof thread->signal, "%s", name);
+}
+
+static void read_fault_address(struct remote *remote, struct source_thread *thread)
+{
+    const struct unspool_arch *arch = remote->arch;
+    AUTO_BUFFER struct buffer info = {0};
+    if (!thread->signal[0] || !strstr("SIGSEGV SIGBUS SIGILL SIGFPE", thread->signal) ||
+        rsp_read_object(&remote->client, "siginfo", "", &info) != STATUS_OK)
+        return;
+    struct cursor cursor = cursor_make((struct span){(const uint8_t *)info.data, info.size}, arch->big_endian);
+    cursor_u32(&cursor);
+    /* MIPS has si_code before si_errno and the rest after it, and si_errno is 0 for a fault. */
+    uint32_t code = cursor_u32(&cursor);
+    code |= cursor_u32(&cursor);
+    cursor_seek(&cursor, arch->address_size == 8 ? 16 : 12);
+    thread->fault_address = cursor_unsigned(&cursor, arch->address_size);
+    thread->has_fault_address = !cursor.failed && code > 0 && code < SMALLEST_KERNEL_CODE;
+}
+
+static bool add_thread(struct remote *remote, const struct rsp_thread *listed, bool is_only)
+{
+    bool has_stopped =
+        listed->id.tid == remote->stop.thread.tid || (!remote->stop.thread.tid && !remote->source->threads.count);
+    struct source_thread *thread = source_add_thread(remote->source, listed->id.tid ? listed->id.tid : 1);
+    if (!thread)
+        return false;
+    snprintf(thread->name, sizeof thread->name, "%s", listed->name);
+    if (remote->options->has_thread && thread->tid != remote->options->thread)
+        return true;
+    enum status status = is_only && !listed->id.tid ? STATUS_OK : rsp_select_thread(&remote->client, listed->id);
+    if (status == STATUS_OK || is_only)
+        status = rsp_read_registers(&remote->client, &remote->description, remote->arch, &thread->registers);
+    if (status == STATUS_CORRUPT)
+        return remote_complain_of_registers(remote);
+    if (status != STATUS_OK && (is_only || rsp_client_is_lost(&remote->client)))
+        return remote_complain(remote, "read the registers", status);
+    if (status != STATUS_OK)
+        snprintf(thread->note, sizeof thread->note, "the stub cannot read this thread's registers");
+    if (has_stopped) {
+        remote_name_signal(thread, remote->stop.signal);
+        read_fault_address(remote, thread);
+    }
+    return true;
+}
+
+static bool read_threads(struct remote *remote)
+{
+    rsp_threads threads = {0};
+    enum status status = rsp_list_threads(&remote->client, &remote->stop, &threads);
+    bool ok = status == STATUS_OK || remote_complain(remote, "list the threads", status);
+    for (size_t i = 0; ok && i < threads.count; i++)
+        ok = add_thread(remote, &threads.items[i], threads.count == 1);
+    if (ok && !remote->source->pid)
+        remote->source->pid = (int)MIN(threads.items[0].id.pid, INT_MAX);
+    free(threads.items);
+    source_put_first(remote->source, remote->stop.thread.tid);
+    return ok;
+}
+
+/* --set-register is for the thread that --thread names, or else the one that stopped. */
+static struct source_thread *chosen_thread(const struct remote *remote)
+{
+    struct source *source = remote->source;
+    for (size_t i = 0; remote->options->has_thread && i < source->threads.count; i++)
+        if (source->threads.items[i].tid == remote->options->thread)
+            return &source->threads.items[i];
+    return &source->threads.items[0];
+}
+
+static bool examine_firmware(struct remote *remote)
+{
+    struct source *source = remote->source;
+    source->pid = 0;
+    for (size_t i = 0; i < source->threads.count; i++)
+        if (!remote_guard_add_thread(remote, &source->threads.items[i].registers))
+            return false;
+    /* The fault registers are the chip's, and so the running thread's. Examining it may find one more stack. */
+    remote->guard.seeks_task_stack = remote->arch->bare_metal_only;
+    firmware_examine(source, &source->threads.items[0]);
+    remote->guard.seeks_task_stack = false;
+    return remote_guard_add_thread(remote, &source->threads.items[0].registers);
+}
+
+static bool read_description(struct remote *remote)
+{
+    rsp_description_free(&remote->description);
+    buffer_truncate(&remote->auxv, 0);
+    enum status status = rsp_description_read(&remote->client, &remote->description);
+    if (status != STATUS_OK)
+        return remote_complain(remote, "read the target description", status);
+    if (rsp_read_object(&remote->client, "auxv", "", &remote->auxv) != STATUS_OK)
+        buffer_truncate(&remote->auxv, 0);
+    return !rsp_client_is_lost(&remote->client) || remote_complain(remote, "", STATUS_SYSTEM);
+}
+
+/* Everything is read afresh at each stop, since the target may have run another program meanwhile. */
+static bool read_stopped_target(struct remote *remote)
+{
+    struct source *source = remote->source;
+    source->state = SOURCE_STOPPED;
+    source->threads.count = 0;
+    source->pid = (int)MIN(remote->stop.thread.pid, INT_MAX);
+    remote_memory_forget(remote);
+    bool is_done;
+    if (!remote_take_backtraces(remote, &is_done))
+        return false;
+    if (is_done)
+        return true;
+    return read_description(remote) && remote_choose_cpu(remote) && read_threads(remote) &&
+           firmware_set_registers(remote->options, remote->arch, &chosen_thread(remote)->registers) &&
+           (!remote->is_bare_metal || remote_guard_begin(remote)) && remote_find_modules(remote) &&
+           (!remote->is_bare_metal || examine_firmware(remote));
+}
+
+static bool resume_target(struct source *source)
+{
+    struct remote *remote = source->context;
+    /* The signal that the program stopped for is still its own to take. */
+    struct source_thread stopped = {0};
+    remote_name_signal(&stopped, remote->is_bare_metal ? 0 : remote->stop.signal);
+    char request[8] = "c";
+    if (stopped.signal[0])
+        snprintf(request, sizeof request, "C%02x", remote->stop.signal & 0xff);
+    bool is_addressed = stopped.signal[0] && remote->stop.thread.tid;
+    if ((is_addressed && rsp_select_thread(&remote->client, remote->stop.thread) == STATUS_SYSTEM) ||
+        !rsp_client_resume(&remote->client, request))
+        return remote_complain(remote, "resume the target", STATUS_SYSTEM);
+    source->state = SOURCE_RUNNING;
+    return true;
+}
+
+static bool await_target(struct source *source, int timeout_ms)
+{
+    struct remote *remote = source->context;
+    struct rsp_scan reply;
+    enum status status = rsp_client_await_stop(&remote->client, timeout_ms, &reply);
+    if (status == STATUS_ABSENT)
+        return true;
+    if (status == STATUS_OK)
+        status = rsp_parse_stop(&remote->client, reply, &remote->stop);
+    if (status == STATUS_OK && !remote->stop.has_exited)
+        return read_stopped_target(remote);
+    source->state = SOURCE_GONE;
+    if (status != STATUS_OK)
+        return remote_complain(remote, "run the target", status);
+    source->exit_status =
+        remote->stop.signal ? 128 + rsp_signal_to_host(remote->stop.signal) : remote->stop.exit_status;
+    return true;
+}
+
+static bool interrupt_target(struct source *source)
+{
+    struct remote *remote = source->context;
+    if (!rsp_client_interrupt(&remote->client))
+        return remote_complain(remote, "stop the target", STATUS_SYSTEM);
+    return await_target(source, remote->client.timeout_ms) &&
+           (source->state != SOURCE_RUNNING || complain("%s: the target does not stop", remote->options->remote));
+}
+
+/* A stub holds its target stopped when a client just leaves, so only one that we found running is detached from. */
+static void let_go(struct remote *remote)
+{
+    struct rsp_client *client = &remote->client;
+    struct rsp_scan reply;
+    if (!TAKE(remote->was_running, false) || remote->stop.has_exited || rsp_client_is_lost(client))
+        return;
+    uint64_t pid = remote->stop.thread.pid;
+    enum status status = pid ? rsp_client_ask(client, &reply, "D;%" PRIx64, pid) : rsp_client_ask(client, &reply, "D");
+    /* Some stubs close the connection instead of answering. */
+    if (status == STATUS_UNREADABLE || status == STATUS_UNSUPPORTED)
+        complain("warning: %s refused to detach, so the target may still be stopped", remote->options->remote);
+    remote->has_reported_loss = true;
+    rsp_client_fail(client, "the target was released");
+}
+
+static void release_target(struct source *source)
+{
+    struct remote *remote = source->context;
+    struct rsp_scan reply;
+    if (source->state == SOURCE_RUNNING && remote->was_running && rsp_client_interrupt(&remote->client) &&
+        rsp_client_await_stop(&remote->client, remote->client.timeout_ms, &reply) == STATUS_OK &&
+        rsp_parse_stop(&remote->client, reply, &remote->stop) != STATUS_OK)
+        return;
+    /* Names may yet need a board's own files, and its stub may end with the detach. */
+    if (remote->is_bare_metal || remote->lacks_file_access)
+        let_go(remote);
+}
+
+static void destroy_remote(struct source *source)
+{
+    struct remote *remote = source->context;
+    let_go(remote);
+    rsp_client_close(&remote->client);
+    rsp_description_free(&remote->description);
+    remote_memory_forget(remote);
+    remote_forget_backtraces(remote);
+    remote_forget_modules(remote);
+    remote_guard_free(&remote->guard);
+    buffer_free(&remote->auxv);
+    image_close(remote->exe);
+    free(remote->modules.items);
+    free(remote->walks.items);
+    free(remote);
+}
+
+static void print_console_output(void *context, const char *text)
+{
+    (void)context;
+    AUTO_FREE char *lines = strdup(text);
+    AUTO_BUFFER struct buffer escaped = {0};
+    for (char *rest = lines, *line; (line = strsep(&rest, "\n"));) {
+        if (line[0] && line[strlen(line) - 1] == '\r')
+            line[strlen(line) - 1] = '\0';
+        text_escape_terminal(&escaped, line);
+        buffer_add_string(&escaped, rest ? "\n" : "");
+    }
+    fputs(buffer_string(&escaped), stderr);
+}
+
+static bool find_stop(struct remote *remote)
+{
+    const struct options *options = remote->options;
+    struct rsp_client *client = &remote->client;
+    struct rsp_scan reply;
+    if (options->has_attach)
+        rsp_client_ask(client, &reply, "!");
+    for (size_t i = 0; i < options->monitor.count; i++) {
+        enum status status = rsp_monitor(client, options->monitor.items[i]);
+        if (status != STATUS_OK)
+            return remote_complain(remote, "run the monitor command", status);
+    }
+    enum status status = options->has_attach ? rsp_client_ask_stop(client, &reply, "vAttach;%" PRIx64, options->attach)
+                                             : rsp_client_ask_stop(client, &reply, "?");
+    if (status == STATUS_OK)
+        status = rsp_parse_stop(client, reply, &remote->stop);
+    if (status != STATUS_OK)
+        return remote_complain(remote, options->has_attach ? "attach" : "learn why the target stopped", status);
+    remote->was_running = options->has_attach || options->detach || client->announced_stop;
+    return !remote->stop.has_exited ||
+           complain("%s: the stub has no process or target; name one with --attach", options->remote);
+}
+
+bool remote_source_open(struct source *source)
+{
+    static const struct source_operations operations = {.resume = resume_target,
+                                                        .interrupt = interrupt_target,
+                                                        .wait = await_target,
+                                                        .release = release_target,
+                                                        .destroy = destroy_remote};
+    const struct options *options = source->options;
+#ifndef HAVE_EXPAT
+    return complain("this build cannot read %s: --remote needs expat", options->remote);
+#endif
+    struct remote *remote = source->context = calloc(1, sizeof *remote);
+    if (!remote)
+        return complain("out of memory");
+    source->operations = &operations;
+    remote->source = source;
+    remote->options = options;
+    remote->client.fd = -1;
+    remote->client.console = print_console_output;
+    remote->client.timeout_ms =
+        options->timeout > 0 ? (int)MIN(options->timeout * 1000 + 0.999, INT_MAX) : DEFAULT_TIMEOUT_MS;
+    if (options->exe && !remote_open_exe(remote))
+        return false;
+    if (!rsp_client_open(&remote->client, options->remote, options->baud))
+        return remote->client.fd < 0 ? complain("%s", buffer_string(&remote->client.error))
+                                     : remote_complain(remote, "connect", STATUS_SYSTEM);
+    return find_stop(remote) && read_stopped_target(remote);
+}

@@ -1,0 +1,230 @@
+/* unspool-server's backtrace object, which brings every thread's frames in one exchange. docs/protocol.md has its form.
+ */
+#include "cli/sources/remote.h"
+
+#include "base/cleanup.h"
+#include "cli/diagnostic.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    HEADER_BYTES = 4096,
+};
+
+/* The value of `key` in a line; failed if it has none. */
+static struct rsp_scan value_of(struct rsp_scan line, const char *key)
+{
+    while (rsp_scan_left(&line)) {
+        struct rsp_scan field = rsp_scan_field(&line, ' ');
+        if (rsp_scan_accept(&field, key) && rsp_scan_accept(&field, "="))
+            return field;
+    }
+    return (struct rsp_scan){.at = line.end, .end = line.end, .failed = true};
+}
+
+static bool take_number(struct rsp_scan line, const char *key, uint64_t *number)
+{
+    struct rsp_scan value = value_of(line, key);
+    *number = rsp_scan_hex(&value);
+    return !value.failed;
+}
+
+static uint64_t number_of(struct rsp_scan line, const char *key)
+{
+    uint64_t number;
+    take_number(line, key, &number);
+    return number;
+}
+
+/* For the caller to free; NULL if there is none. */
+static char *string_of(struct rsp_scan line, const char *key)
+{
+    struct rsp_scan value = value_of(line, key);
+    return value.failed ? NULL : rsp_scan_hex_string(&value);
+}
+
+/* Moves to the next line of a kind. */
+static bool next_line(struct rsp_scan *document, const char *kind, struct rsp_scan *line)
+{
+    while (rsp_scan_left(document)) {
+        *line = rsp_scan_field(document, '\n');
+        if (rsp_scan_accept(line, kind))
+            return true;
+    }
+    return false;
+}
+
+static enum status take_thread(struct remote *remote, struct rsp_scan line)
+{
+    struct source_thread *thread = ARRAY_PUSH(&remote->walks) ? ARRAY_PUSH(&remote->source->threads) : NULL;
+    if (!thread)
+        return STATUS_NO_MEMORY;
+    AUTO_FREE char *name = string_of(line, "name");
+    snprintf(thread->name, sizeof thread->name, "%s", name ? name : "");
+    remote_name_signal(thread, (int)(number_of(line, "signal") & 0xff));
+    thread->has_fault_address = thread->signal[0] && take_number(line, "fault", &thread->fault_address);
+    return take_number(line, "tid", &thread->tid) ? STATUS_OK : STATUS_CORRUPT;
+}
+
+static enum status take_frame(struct source_walk *walk, struct rsp_scan line)
+{
+    struct unspool_frame *frame = ARRAY_PUSH(&walk->frames);
+    if (!frame)
+        return STATUS_NO_MEMORY;
+    if (!take_number(line, "pc", &frame->pc))
+        return STATUS_CORRUPT;
+    frame->exact_pc = number_of(line, "exact");
+    frame->is_trampoline = number_of(line, "trampoline");
+    frame->has_sp = take_number(line, "sp", &frame->sp);
+    frame->has_cfa = take_number(line, "cfa", &frame->cfa);
+    if (!take_number(line, "lookup", &frame->lookup_pc))
+        frame->lookup_pc = frame->pc - !frame->exact_pc;
+    struct rsp_scan method = value_of(line, "method");
+    for (frame->method = UNSPOOL_METHOD_REGISTERS; frame->method <= UNSPOOL_METHOD_BAD_CALL; frame->method++)
+        if (rsp_scan_is(&method, unspool_method_name(frame->method)))
+            return STATUS_OK;
+    return STATUS_UNSUPPORTED;
+}
+
+static enum status take_end(struct source_walk *walk, struct rsp_scan line)
+{
+    struct rsp_scan reason = value_of(line, "reason");
+    free(walk->end_detail);
+    walk->end_detail = string_of(line, "detail");
+    for (walk->end = UNSPOOL_END_OUTERMOST; walk->end <= UNSPOOL_END_LOOP; walk->end++)
+        if (rsp_scan_is(&reason, unspool_end_name(walk->end)))
+            return STATUS_OK;
+    return STATUS_UNSUPPORTED;
+}
+
+static enum status take_walks(struct remote *remote, struct rsp_scan document)
+{
+    for (struct rsp_scan line; next_line(&document, "", &line);) {
+        struct source_walk *walk = remote->walks.count ? &remote->walks.items[remote->walks.count - 1] : NULL;
+        if (rsp_scan_accept(&line, "thread "))
+            TRY(take_thread(remote, line));
+        else if (walk && rsp_scan_accept(&line, "frame "))
+            TRY(take_frame(walk, line));
+        else if (walk && rsp_scan_accept(&line, "end "))
+            TRY(take_end(walk, line));
+    }
+    return remote->walks.count ? STATUS_OK : STATUS_ABSENT;
+}
+
+/* A board's files are often stripped, so the user's may lead on where the server had to stop. */
+static bool walks_will_do(const struct remote *remote)
+{
+    const struct options *options = remote->options;
+    bool has_own_files = options->exe || options->sysroot || options->debug_dirs.count;
+    for (size_t i = 0; i < remote->walks.count; i++) {
+        enum unspool_end end = remote->walks.items[i].end;
+        if (end == UNSPOOL_END_NONE || (end == UNSPOOL_END_NO_METHOD && has_own_files))
+            return false;
+    }
+    return true;
+}
+
+/* With the first page of a copy that has the module's build id, nothing need be read to identify it. */
+static void take_module(struct remote *remote, struct remote_module *module, struct rsp_scan line)
+{
+    struct rsp_scan id = value_of(line, "build-id");
+    size_t size = MIN(rsp_scan_left(&id) / 2, sizeof module->build_id);
+    rsp_scan_hex_bytes(&id, module->build_id, size);
+    module->build_id_size = id.failed ? 0 : size;
+    AUTO_CLOSE int fd = remote_open_local_copy(remote, module);
+    uint8_t header[HEADER_BYTES];
+    ssize_t got = fd < 0 ? -1 : pread(fd, header, sizeof header, 0);
+    if (got > 0)
+        remote_memory_preload(remote, module->header_address, (struct span){header, (size_t)got});
+}
+
+static bool is_within(const rsp_ranges *ranges, const struct unspool_mapping *mapping)
+{
+    for (size_t i = 0; i < ranges->count; i++)
+        if (mapping->start < ranges->items[i].end && ranges->items[i].start < mapping->end)
+            return true;
+    return false;
+}
+
+/* Only the files that hold a frame are needed. */
+static bool take_mappings(struct remote *remote, struct rsp_scan document)
+{
+    rsp_ranges used = {0};
+    struct rsp_scan line;
+    bool ok = true;
+    for (struct rsp_scan rest = document; ok && next_line(&rest, "module ", &line);)
+        if ((ok = ARRAY_PUSH(&used) || complain("out of memory")))
+            used.items[used.count - 1] = (struct range){number_of(line, "start"), number_of(line, "end")};
+    for (struct rsp_scan rest = document; ok && next_line(&rest, "map ", &line);) {
+        AUTO_FREE char *path = string_of(line, "path");
+        struct unspool_mapping mapping = {number_of(line, "start"), number_of(line, "end"), number_of(line, "offset"),
+                                          (unsigned)number_of(line, "permissions") & 7, path};
+        ok = (path && !is_within(&used, &mapping)) || remote_add_mapping(remote, &mapping);
+    }
+    free(used.items);
+    for (struct rsp_scan rest = document; ok && next_line(&rest, "module ", &line);)
+        for (size_t i = 0; i < remote->modules.count; i++)
+            if (remote->modules.items[i].header_address == number_of(line, "start"))
+                take_module(remote, &remote->modules.items[i], line);
+    return ok;
+}
+
+static const struct unspool_arch *take_process(struct remote *remote, struct rsp_scan document)
+{
+    struct rsp_scan line;
+    if (!next_line(&document, "process ", &line))
+        return NULL;
+    remote->source->pid = (int)MIN(number_of(line, "pid"), INT_MAX);
+    struct rsp_scan name = value_of(line, "arch");
+    for (const struct unspool_arch *const *arch = arch_registry; *arch; arch++)
+        if (rsp_scan_is(&name, (*arch)->name))
+            return *arch;
+    return NULL;
+}
+
+void remote_forget_backtraces(struct remote *remote)
+{
+    for (; remote->walks.count > 0; remote->walks.count--) {
+        free(remote->walks.items[remote->walks.count - 1].frames.items);
+        free(remote->walks.items[remote->walks.count - 1].end_detail);
+    }
+    remote->source->threads.count = 0;
+}
+
+static enum status read_backtraces(struct remote *remote, struct buffer *document)
+{
+    const struct options *options = remote->options;
+    AUTO_BUFFER struct buffer annex = {0};
+    if (options->has_thread)
+        buffer_printf(&annex, "%" PRIx64 ";maps", options->thread);
+    else
+        buffer_add_string(&annex, "all;maps");
+    buffer_printf(&annex, ";frames=%zx", options->walk.max_frames);
+    if (options->walk.rungs)
+        buffer_printf(&annex, ";rungs=%x", options->walk.rungs);
+    return rsp_read_object(&remote->client, "unspool-backtrace", buffer_string(&annex), document);
+}
+
+bool remote_take_backtraces(struct remote *remote, bool *is_done)
+{
+    const struct options *options = remote->options;
+    *is_done = false;
+    AUTO_BUFFER struct buffer document = {0};
+    if (options->command != COMMAND_BT || options->explain || options->show_registers || options->registers.count ||
+        read_backtraces(remote, &document) != STATUS_OK)
+        return true;
+    struct rsp_scan lines = rsp_scan_make(buffer_string(&document), document.size);
+    const struct unspool_arch *arch = take_process(remote, lines);
+    if (!arch || take_walks(remote, lines) != STATUS_OK || !walks_will_do(remote)) {
+        remote_forget_backtraces(remote);
+        return true;
+    }
+    *is_done = true;
+    for (size_t i = 0; i < remote->walks.count; i++)
+        remote->source->threads.items[i].walked = &remote->walks.items[i];
+    return remote_accept_cpu(remote, arch) && remote_create_space(remote, UNSPOOL_SPACE_ALL_MAPPED) &&
+           take_mappings(remote, lines);
+}

@@ -1,0 +1,141 @@
+/* Finding the file behind a module: --exe, the sysroot, this machine's copy if it is the same, or the board's own. */
+#include "cli/sources/remote.h"
+
+#include "base/cleanup.h"
+#include "cli/diagnostic.h"
+#include "cli/sources/file_finder.h"
+#include "unwind/modules/elf_bytes.h"
+
+#include <elf.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum {
+    NOTE_BYTES_LIMIT = 1024,
+};
+
+struct remote_module *remote_add_module(struct remote *remote, const char *path, uint64_t header_address)
+{
+    AUTO_FREE char *copy = strdup(path);
+    struct remote_module *module = copy ? ARRAY_PUSH(&remote->modules) : NULL;
+    if (module)
+        *module = (struct remote_module){.path = TAKE(copy, NULL), .header_address = header_address};
+    else
+        complain("out of memory");
+    return module;
+}
+
+void remote_forget_modules(struct remote *remote)
+{
+    while (remote->modules.count > 0)
+        free(remote->modules.items[--remote->modules.count].path);
+}
+
+static void read_build_id(struct remote *remote, struct remote_module *module)
+{
+    struct unspool_memory memory = remote_memory(remote);
+    struct elf_headers headers;
+    if (module->build_id_size > 0 || elf_headers_read(&memory, module->header_address, &headers) != STATUS_OK)
+        return;
+    const struct image_segment *first = elf_headers_find(&headers, PT_LOAD);
+    for (const struct image_segment *segment = headers.segments; segment < headers.segments + headers.count;
+         segment++) {
+        uint8_t bytes[NOTE_BYTES_LIMIT];
+        struct span notes = {bytes, (size_t)MIN(segment->memory_size, sizeof bytes)};
+        uint64_t address = module->header_address + (segment->address - (first->address - first->offset));
+        if (segment->type != PT_NOTE || !memory_read(&memory, address, bytes, notes.size))
+            continue;
+        struct span id = elf_notes_build_id(notes, segment->alignment, headers.header.big_endian);
+        if (id.size > 0 && id.size <= sizeof module->build_id)
+            memcpy(module->build_id, id.data, module->build_id_size = id.size);
+    }
+}
+
+static int open_in_sysroot(const struct remote *remote, const char *path)
+{
+    AUTO_BUFFER struct buffer full = {0};
+    errno = ENOENT;
+    if (!remote->options->sysroot)
+        return -1;
+    buffer_printf(&full, "%s/%s", remote->options->sysroot, path);
+    int fd = open_regular_file(buffer_string(&full));
+    if (fd >= 0 || !strstr(path, ".so"))
+        return fd;
+    /* A cross compiler's sysroot keeps in one folder what a board spreads over several. */
+    buffer_truncate(&full, 0);
+    buffer_printf(&full, "%s/lib/%s", remote->options->sysroot, basename(path));
+    return open_regular_file(buffer_string(&full));
+}
+
+int remote_open_local_copy(struct remote *remote, const struct remote_module *module)
+{
+    struct wanted_file wanted = {module->path, {module->build_id, module->build_id_size}, remote->options->exe, NULL};
+    AUTO_CLOSE int fd = module->build_id_size ? file_finder_open(remote->source, &wanted) : -1;
+    if (fd < 0 || !file_has_build_id(fd, wanted.build_id))
+        return -1;
+    remote->has_local_module = true;
+    return TAKE(fd, -1);
+}
+
+int remote_fetch_file(struct remote *remote, const char *path)
+{
+    errno = ENOENT;
+    if (remote->lacks_file_access || remote->is_bare_metal)
+        return -1;
+    AUTO_CLOSE int copy = memfd_create("remote file", MFD_CLOEXEC);
+    if (copy < 0)
+        return -1;
+    enum status status = rsp_fetch_file(&remote->client, path, copy);
+    remote->lacks_file_access = status == STATUS_UNSUPPORTED;
+    remote_report_loss(remote);
+    errno = status == STATUS_ABSENT || status == STATUS_UNSUPPORTED ? ENOENT : EIO;
+    return status == STATUS_OK && lseek(copy, 0, SEEK_SET) == 0 ? TAKE(copy, -1) : -1;
+}
+
+static int fetch_from_process(struct remote *remote, const char *path)
+{
+    if (!remote->lacks_file_access && remote->source->pid && !TAKE(remote->has_chosen_file_system, true))
+        rsp_use_files_of(&remote->client, (uint64_t)remote->source->pid);
+    return remote_fetch_file(remote, path);
+}
+
+static bool is_program(struct remote *remote, const struct remote_module *module)
+{
+    AUTO_BUFFER struct buffer path = {0};
+    return module->is_program || (remote_program_path(remote, &path) && strcmp(path.data, module->path) == 0);
+}
+
+/* A file that the user gave is opened even if it is another build, so that the space says so. */
+static int open_module(struct remote *remote, struct remote_module *module)
+{
+    if (!remote->is_bare_metal)
+        read_build_id(remote, module);
+    int fd = remote_open_local_copy(remote, module);
+    if (fd >= 0)
+        return fd;
+    if (remote->exe && is_program(remote, module))
+        return open_regular_file(remote->options->exe);
+    if ((fd = open_in_sysroot(remote, module->path)) >= 0)
+        return fd;
+    if ((fd = fetch_from_process(remote, module->path)) >= 0) {
+        remote->has_fetched_module = true;
+        return fd;
+    }
+    /* With a build id, this machine's file was tried already. */
+    return module->build_id_size == 0 && remote->lacks_file_access ? open_regular_file(module->path) : -1;
+}
+
+int remote_open_file(void *context, const struct unspool_mapping *mapping)
+{
+    struct remote *remote = context;
+    for (size_t i = 0; i < remote->modules.count; i++)
+        if (strcmp(remote->modules.items[i].path, mapping->path) == 0)
+            return open_module(remote, &remote->modules.items[i]);
+    /* A perf map can only be the target's. Any other file is checked against the target before it is used. */
+    if (strncmp(mapping->path, "/tmp/perf-", strlen("/tmp/perf-")) == 0)
+        return fetch_from_process(remote, mapping->path);
+    int fd = open_in_sysroot(remote, mapping->path);
+    if (fd < 0 && (remote->has_fetched_module || !remote->has_local_module))
+        fd = fetch_from_process(remote, mapping->path);
+    return fd >= 0 ? fd : open_regular_file(mapping->path);
+}

@@ -1,0 +1,67 @@
+/* The asking side of a connection: one request at a time, with acknowledgements, retransmission and a time limit. */
+#pragma once
+
+#include "base/status.h"
+#include "rsp/fields.h"
+#include "rsp/framer.h"
+
+#include <sys/types.h>
+
+struct rsp_client {
+    int timeout_ms; /* how long the stub may stay silent; set before opening */
+    /* Takes what the stub or its program prints. May be NULL. */
+    void (*console)(void *context, const char *text);
+    void *context;
+
+    struct buffer error;    /* why the connection was lost; every later request fails at once */
+    struct buffer features; /* the reply to qSupported, between semicolons */
+    size_t packet_size;     /* the longest payload that the stub takes, and so presumably can send */
+    bool announced_stop;    /* the stub reported a stop unasked, as QEMU does when connecting halts a running guest */
+    uint64_t round_trips;
+
+    /* The rest is private. */
+    int fd;
+    pid_t command; /* that carries the connection, or 0 */
+    bool is_serial;
+    bool acknowledges;
+    bool peer_acknowledges;
+    struct rsp_framer framer;
+    struct buffer request; /* framed */
+    struct buffer reply;
+    struct span unread;
+    uint8_t input[16384];
+};
+
+/* Connects to what `rsp_address_parse` takes, or to "| COMMAND", and agrees on features. On failure `error` names the
+ * cause. Close the client either way. */
+MUST_CHECK bool rsp_client_open(struct rsp_client *client, const char *address, unsigned baud);
+
+/* The same over a connected descriptor, which the client takes over. */
+MUST_CHECK bool rsp_client_adopt(struct rsp_client *client, int fd);
+void rsp_client_close(struct rsp_client *client);
+
+static inline bool rsp_client_is_lost(const struct rsp_client *client)
+{
+    return client->error.size > 0;
+}
+
+/* Ends the conversation for a reason, unless it has one already. Returns false. */
+PRINTF_LIKE(2) bool rsp_client_fail(struct rsp_client *client, const char *format, ...);
+
+/* Whether qSupported's reply has `feature` with a plus. */
+bool rsp_client_offers(const struct rsp_client *client, const char *feature);
+
+/* Sends a request. The reply lives until the next one. STATUS_UNSUPPORTED for an empty reply, STATUS_UNREADABLE for an
+ * error reply, and STATUS_SYSTEM once the connection is lost. */
+PRINTF_LIKE(3) enum status rsp_client_ask(struct rsp_client *client, struct rsp_scan *reply, const char *format, ...);
+
+/* As `rsp_client_ask`, for a request whose reply is a stop or an exit. */
+PRINTF_LIKE(3)
+enum status rsp_client_ask_stop(struct rsp_client *client, struct rsp_scan *reply, const char *format, ...);
+
+/* Sends a request that lets the target run, or the byte that interrupts it. */
+MUST_CHECK bool rsp_client_resume(struct rsp_client *client, const char *request);
+MUST_CHECK bool rsp_client_interrupt(struct rsp_client *client);
+
+/* Waits for a running target's stop reply. STATUS_ABSENT after `timeout_ms` (-1: never) or a signal handler. */
+MUST_CHECK enum status rsp_client_await_stop(struct rsp_client *client, int timeout_ms, struct rsp_scan *reply);
