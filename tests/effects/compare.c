@@ -20,7 +20,7 @@ enum {
     CONNECT_LIMIT = 6000,
     CASE_LIMIT = 8192,
     CASE_SIZE = 16, /* an instruction, and no-ops for its delay slot */
-    DATA_SIZE = 16,
+    DATA_SIZE = 64,
     PAGE_GAP = 0x10000,
     REGISTER_BYTES_LIMIT = 2048,
 };
@@ -31,6 +31,7 @@ struct bench {
     uint8_t initial[REGISTER_BYTES_LIMIT]; /* the first `g` reply */
     size_t register_bytes;
     uint64_t code;
+    uint32_t mode; /* that of the entry point, which picks the instruction set */
     uint64_t data;
     uint8_t predicted[DATA_SIZE];
     uint64_t refused_address;
@@ -119,19 +120,19 @@ static unsigned number_of(const struct unspool_arch *arch, const char *name)
 static bool reach(struct bench *bench, uint64_t address, size_t size)
 {
     bench->refused_address = address;
-    return address == bench->data && size <= DATA_SIZE;
+    return size <= DATA_SIZE && address - bench->data <= DATA_SIZE - size;
 }
 
 static bool read_data(void *context, uint64_t address, void *bytes, size_t size)
 {
     struct bench *bench = context;
-    return reach(bench, address, size) && memcpy(bytes, bench->predicted, size);
+    return reach(bench, address, size) && memcpy(bytes, bench->predicted + (address - bench->data), size);
 }
 
 static bool write_data(void *context, uint64_t address, const void *bytes, size_t size)
 {
     struct bench *bench = context;
-    return reach(bench, address, size) && memcpy(bench->predicted, bytes, size);
+    return reach(bench, address, size) && memcpy(bench->predicted + (address - bench->data), bytes, size);
 }
 
 /* Picks registers, moving the base of any access so that it meets the data. False if the trial cannot be run. */
@@ -145,15 +146,20 @@ static bool predict(struct bench *bench, const struct trial *trial, struct unspo
     exchange(arch, bench->initial, before, true);
     uint64_t privilege = before->value[arch->pc] & 3;
     FOR_EACH_BIT (reg, before->known)
-        before->value[reg] = reg == number_of(arch, "flags") ? 0 : random_value(arch);
+        if (reg == number_of(arch, "cpsr"))
+            before->value[reg] ^= random_bits() & 0xf0000000;
+        else
+            before->value[reg] = reg == number_of(arch, "flags") ? 0 : random_value(arch);
     before->value[arch->pc] = trial->address | privilege;
     if (number_of(arch, "pcoqt") != REGISTER_NONE)
         before->value[number_of(arch, "pcoqt")] = before->value[arch->pc] + 4;
 
     *after = *before;
     enum status status = execute_instruction(arch, &undelayed, &memory, after, next);
-    unsigned base = undelayed.operations[0].base;
-    if (status == STATUS_UNREADABLE && base < arch->register_count) {
+    for (unsigned i = 0; i < undelayed.operation_count && status == STATUS_UNREADABLE; i++) {
+        unsigned base = undelayed.operations[i].base;
+        if (base >= arch->register_count)
+            continue;
         before->value[base] = arch_wrap(arch, before->value[base] + bench->data - bench->refused_address);
         *after = *before;
         status = execute_instruction(arch, &undelayed, &memory, after, next);
@@ -169,6 +175,7 @@ static bool arrived(const struct bench *bench, const struct trial *trial, const 
     struct code_point at = arch_interrupted_at(arch, real);
     if (at.mode & (MODE_IN_DELAY_SLOT | MODE_NULLIFIED))
         at = arch_code_pointer(arch, real->value[number_of(arch, "pcoqt")], 0);
+    at.address = arch_code_pointer(arch, at.address, 0).address;
     bool passed_slot = trial->instruction.delay != DELAY_NONE && expected == trial->address + 4;
     return at.address == expected || (passed_slot && at.address == expected + 4);
 }
@@ -216,10 +223,16 @@ static bool run_trial(struct bench *bench, const struct trial *trial)
     snprintf(request, sizeof request, "m%" PRIx64 ",%x", bench->data, DATA_SIZE);
     fetch(bench, request, data, sizeof data);
 
-    uint64_t control = BIT(arch->pc) | BIT(number_of(arch, "pcoqt")) | BIT(number_of(arch, "flags"));
+    uint64_t control =
+        BIT(arch->pc) | BIT(number_of(arch, "pcoqt")) | BIT(number_of(arch, "flags")) | BIT(number_of(arch, "cpsr"));
     FOR_EACH_BIT (reg, real.known & ~control)
         if (real.value[reg] != after.value[reg])
             report(bench, trial, arch_register_by_number(arch, (unsigned)reg)->name, after.value[reg], real.value[reg]);
+    if (number_of(arch, "cpsr") != REGISTER_NONE) {
+        uint32_t flags = arch_interrupted_at(arch, &before).mode & ~(uint32_t)MODE_DECODER_MASK;
+        if (arch_interrupted_at(arch, &real).mode != (flags | next.mode))
+            report(bench, trial, "the mode", flags | next.mode, arch_interrupted_at(arch, &real).mode);
+    }
     if (!arrived(bench, trial, &real, next.address))
         report(bench, trial, "the pc", next.address, real.value[arch->pc]);
     if (memcmp(data, bench->predicted, sizeof data) != 0)
@@ -235,7 +248,8 @@ static void make_trial(struct bench *bench, const uint8_t *padding, struct trial
     do {
         memcpy(trial->bytes, padding, CASE_SIZE);
         bytes_store(trial->bytes, 4, arch->big_endian, random_word());
-    } while (arch->decode(arch, code, (struct code_point){trial->address, 0}, &trial->instruction) != STATUS_OK ||
+    } while (arch->decode(arch, code, (struct code_point){trial->address, bench->mode}, &trial->instruction) !=
+                 STATUS_OK ||
              !(trial->instruction.traits & TRAIT_COMPLETE));
     write_memory(bench, trial->address, trial->bytes, CASE_SIZE);
 }
@@ -267,6 +281,7 @@ int main(int argc, char **argv)
     struct unspool_registers entry = {0};
     exchange(bench.arch, bench.initial, &entry, true);
     bench.code = arch_interrupted_at(bench.arch, &entry).address;
+    bench.mode = arch_interrupted_at(bench.arch, &entry).mode & MODE_DECODER_MASK;
     bench.data = bench.code + CASE_LIMIT * CASE_SIZE + PAGE_GAP;
 
     uint8_t padding[CASE_SIZE];

@@ -2,9 +2,12 @@
 #if _CALL_ELF == 2
     .abiversion 2
 #endif
-    .section .room, "awx", @progbits
+    .section .room, "awx", %progbits
     .balign 16
     .globl _start
+#ifdef __thumb__
+    .thumb_func
+#endif
 _start:
     nop
     nop
