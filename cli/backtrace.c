@@ -15,6 +15,14 @@ bool backtrace_print(struct printer *printer, struct trace *trace)
     return true;
 }
 
+int backtrace_status(const struct trace *trace)
+{
+    for (size_t i = 0; trace->options->strict && i < trace->stacks.count; i++)
+        if (trace->stacks.items[i].end != UNSPOOL_END_OUTERMOST)
+            return EXIT_INCOMPLETE;
+    return 0;
+}
+
 /* Takes what is needed from a stopped target, lets it go, and only then looks up names. */
 static int trace_once(struct source *source, struct printer *printer)
 {
@@ -28,7 +36,7 @@ static int trace_once(struct source *source, struct printer *printer)
         source_release(source);
     ok = ok && trace_name(&trace) && backtrace_print(printer, &trace);
 
-    int status = !ok ? EXIT_UNREADABLE : options->strict && !trace_is_complete(&trace) ? EXIT_INCOMPLETE : 0;
+    int status = ok ? backtrace_status(&trace) : EXIT_UNREADABLE;
     trace_free(&trace);
     return status;
 }

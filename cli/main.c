@@ -1,5 +1,7 @@
 #include "cli/backtrace.h"
 #include "cli/diagnostic.h"
+#include "cli/shell/shell.h"
+#include "cli/symbolize/symbolize.h"
 
 #include <string.h>
 #include <strings.h>
@@ -17,7 +19,7 @@ static const char usage[] =
     "  PID                            a process, which is left as it was found\n"
     "  --core FILE [--exe FILE]       a core, plain or compressed; - is standard input\n"
     "  --remote HOST:PORT|unix:PATH|/dev/ttyX [--exe FILE]\n"
-    "                                 a GDB remote stub\n"
+    "                                 a GDB remote stub; '| COMMAND' talks to a command's stdio\n"
     "  --exe FILE --memory ADDRESS=FILE... --set-register NAME=VALUE...\n"
     "                                 a firmware's RAM and register dump\n"
     "  -- PROGRAM [ARG]...            run it, and print its threads on a fatal signal\n"
@@ -57,6 +59,8 @@ static const struct subcommand {
     int (*run_unparsed)(int argc, char **argv);
 } subcommands[] = {
     {"bt", COMMAND_BT, backtrace_main, NULL},
+    {"shell", COMMAND_SHELL, shell_main, NULL},
+    {"symbolize", COMMAND_SYMBOLIZE, symbolize_main, NULL},
 };
 
 static bool asks_for_help(char **words)

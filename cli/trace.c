@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "cli/diagnostic.h"
 #include "cli/download.h"
+#include "unwind/symbols/build_id.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -156,8 +157,7 @@ static struct trace_module *module_of(struct trace *trace, struct unspool_module
     struct unspool_module_info info;
     unspool_module_describe(handle, &info);
     AUTO_BUFFER struct buffer build_id = {0};
-    for (size_t i = 0; i < info.build_id_size; i++)
-        buffer_printf(&build_id, "%02x", info.build_id[i]);
+    build_id_add_hex(&build_id, (struct span){info.build_id, info.build_id_size});
     if (build_id.failed)
         return out_of_memory();
     module = trace_add_module(trace, info.path ? info.path : "[anonymous]", build_id.data, info.load_bias);
@@ -241,14 +241,6 @@ bool trace_group(struct trace *trace)
     }
     map_free(&latest);
     return ok || complain("out of memory");
-}
-
-bool trace_is_complete(const struct trace *trace)
-{
-    for (size_t i = 0; i < trace->stacks.count; i++)
-        if (trace->stacks.items[i].end != UNSPOOL_END_OUTERMOST)
-            return false;
-    return true;
 }
 
 void trace_free(struct trace *trace)

@@ -81,7 +81,6 @@ MUST_CHECK bool trace_name(struct trace *trace);
 /* Links identical stacks. */
 MUST_CHECK bool trace_group(struct trace *trace);
 
-bool trace_is_complete(const struct trace *trace);
 void trace_free(struct trace *trace);
 
 /* For building a trace from something other than a walk. A frame goes on the last stack. */

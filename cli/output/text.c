@@ -359,7 +359,7 @@ static void writer_end(struct text_writer *writer)
 void output_text(struct printer *printer, const struct trace *trace)
 {
     struct text_writer writer;
-    if (!writer_begin(&writer, printer, trace))
+    if (!trace->stacks.count || !writer_begin(&writer, printer, trace))
         return;
     for (size_t i = 0; i < trace->stacks.count && printer_drain(printer); i++) {
         if (trace->stacks.items[i].is_repeat)

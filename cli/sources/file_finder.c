@@ -2,12 +2,14 @@
 
 #include "base/cleanup.h"
 #include "cli/download.h"
+#include "unwind/symbols/build_id.h"
 #include "unwind/symbols/debuginfod.h"
 
 #include <string.h>
 
 struct finder {
     struct span build_id;
+    bool names_suffice;
     int found;
     int fallback;
     int error;
@@ -18,8 +20,7 @@ bool file_has_build_id(int fd, struct span build_id)
     struct image *image;
     if (image_open(fd, &image) != STATUS_OK)
         return false;
-    struct span id = image_build_id(image);
-    bool matches = id.size && id.size == build_id.size && memcmp(id.data, build_id.data, id.size) == 0;
+    bool matches = build_ids_are_equal(image_build_id(image), build_id);
     image_close(image);
     return matches;
 }
@@ -42,25 +43,34 @@ PRINTF_LIKE(2) static void try_path(struct finder *finder, const char *format, .
         finder->fallback = TAKE(fd, -1);
 }
 
-static void try_by_build_id(struct finder *finder, struct source *source, const char *name)
+static void try_by_build_id(struct finder *finder, struct source *source, const struct wanted_file *wanted)
 {
     AUTO_BUFFER struct buffer hex = {0};
-    for (size_t i = 0; i < finder->build_id.size; i++)
-        buffer_printf(&hex, "%02x", finder->build_id.data[i]);
+    build_id_add_hex(&hex, finder->build_id);
     if (hex.failed || hex.size < 4)
         return;
-    for (size_t i = 0; i < source->options->debug_dirs.count; i++)
-        try_path(finder, "%s/.build-id/%.2s/%s", source->options->debug_dirs.items[i], hex.data, hex.data + 2);
+    const struct options *options = source->options;
+    const char *suffix = finder->names_suffice ? ".debug" : "";
+    for (size_t i = 0; i < options->debug_dirs.count; i++) {
+        try_path(finder, "%s/.build-id/%.2s/%s%s", options->debug_dirs.items[i], hex.data, hex.data + 2, suffix);
+        try_path(finder, "%s/.build-id/%.2s/%s", options->debug_dirs.items[i], hex.data, hex.data + 2);
+    }
+    if (options->sysroot)
+        try_path(finder, "%s/usr/lib/debug/.build-id/%.2s/%s%s", options->sysroot, hex.data, hex.data + 2, suffix);
+    try_path(finder, "/usr/lib/debug/.build-id/%.2s/%s%s", hex.data, hex.data + 2, suffix);
+
     struct unspool_download_observer observer = download_observer(source);
-    if (finder->found < 0 && !source->options->no_source)
-        finder->found = debuginfod_fetch(DEBUGINFOD_EXECUTABLE, finder->build_id, name, &observer);
+    if (finder->found < 0 && !options->no_source && wanted->path[0] != '[')
+        finder->found = debuginfod_fetch(finder->names_suffice ? DEBUGINFOD_DEBUG_FILE : DEBUGINFOD_EXECUTABLE,
+                                         finder->build_id, wanted->path, &observer);
 }
 
-int file_finder_open(struct source *source, const struct wanted_file *wanted)
+static int find(struct source *source, const struct wanted_file *wanted, bool names_suffice)
 {
     const struct options *options = source->options;
     const char *name = basename(wanted->path);
-    struct finder finder = {.build_id = wanted->build_id, .found = -1, .fallback = -1, .error = ENOENT};
+    struct finder finder = {
+        .build_id = wanted->build_id, .names_suffice = names_suffice, .found = -1, .fallback = -1, .error = ENOENT};
     if (wanted->preferred)
         try_path(&finder, "%s", wanted->preferred);
     if (options->sysroot)
@@ -72,10 +82,20 @@ int file_finder_open(struct source *source, const struct wanted_file *wanted)
         try_path(&finder, "%s/%s", options->sysroot, name);
     for (size_t i = 0; i < options->debug_dirs.count; i++)
         try_path(&finder, "%s/%s", options->debug_dirs.items[i], name);
-    try_by_build_id(&finder, source, wanted->path);
+    try_by_build_id(&finder, source, wanted);
 
     if (finder.found >= 0)
         cleanup_close(&finder.fallback);
     errno = finder.error;
     return finder.found >= 0 ? finder.found : finder.fallback;
+}
+
+int file_finder_open(struct source *source, const struct wanted_file *wanted)
+{
+    return find(source, wanted, false);
+}
+
+int file_finder_open_for_names(struct source *source, const struct wanted_file *wanted)
+{
+    return find(source, wanted, true);
 }

@@ -15,4 +15,7 @@ struct wanted_file {
  * that, it gives the first file of that name, so that the caller can say what is wrong with it; or -1 with errno. */
 int file_finder_open(struct source *source, const struct wanted_file *wanted);
 
+/* The same where only names are wanted, so that a separate debug file will do. */
+int file_finder_open_for_names(struct source *source, const struct wanted_file *wanted);
+
 bool file_has_build_id(int fd, struct span build_id);

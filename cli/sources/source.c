@@ -21,8 +21,10 @@ bool source_open(struct source *source, const struct options *options)
         return core_source_open(source);
     case TARGET_DUMP:
         return dump_source_open(source);
+    case TARGET_REMOTE:
+        return remote_source_open(source);
     default:
-        return complain("this build cannot read that kind of target");
+        return complain("there is no target");
     }
 }
 

@@ -3,6 +3,7 @@
 #include "base/buffer.h"
 #include "base/cleanup.h"
 #include "base/cursor.h"
+#include "unwind/symbols/build_id.h"
 #include "unwind/symbols/debuginfod.h"
 
 #include <elf.h>
@@ -72,11 +73,6 @@ void debug_files_observe(struct unspool_module *module, const struct unspool_dow
         record->observer = observer;
 }
 
-static bool spans_are_equal(struct span a, struct span b)
-{
-    return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
-}
-
 static struct cursor section_cursor(struct image *image, const char *name)
 {
     struct span bytes = {0};
@@ -128,8 +124,7 @@ PRINTF_LIKE(3) static void try_path(struct search *search, enum side side, const
 static void try_build_id(struct search *search)
 {
     AUTO_BUFFER struct buffer hex = {0};
-    for (size_t i = 0; i < MIN(search->id.size, IMAGE_BUILD_ID_LIMIT); i++)
-        buffer_printf(&hex, "%02x", search->id.data[i]);
+    build_id_add_hex(&hex, (struct span){search->id.data, MIN(search->id.size, IMAGE_BUILD_ID_LIMIT)});
     if (hex.failed || hex.size < 4)
         return;
     for (const char *const *directory = module_options(search->module)->debug_dirs; *directory; directory++) {
@@ -204,7 +199,7 @@ static enum verdict judge_debug_file(const struct search *search, struct image *
     if (!adds_symbols && !image_section_named(image, ".debug_info") && !image_section_named(image, ".debug_frame"))
         return VERDICT_USELESS;
     if (search->id.size)
-        return spans_are_equal(image_build_id(image), search->id) ? VERDICT_MATCH : VERDICT_MISMATCH;
+        return build_ids_are_equal(image_build_id(image), search->id) ? VERDICT_MATCH : VERDICT_MISMATCH;
     return search->has_crc ? judge_crc(search, image_file_bytes(image)) : VERDICT_USELESS;
 }
 
@@ -272,7 +267,7 @@ static enum verdict judge_supplement(const struct search *search, struct image *
     struct span id;
     if (!read_standard_link(image, &id))
         id = image_build_id(image);
-    return spans_are_equal(id, search->id) ? VERDICT_MATCH : VERDICT_MISMATCH;
+    return build_ids_are_equal(id, search->id) ? VERDICT_MATCH : VERDICT_MISMATCH;
 }
 
 struct image *debug_files_find_supplement(struct unspool_module *module, struct image *image, bool download)

@@ -1,0 +1,230 @@
+/* Reading commands, from a terminal through readline or from a pipe, while a running target is kept served. */
+#include "cli/shell/shell.h"
+
+#include "cli/diagnostic.h"
+
+#ifdef HAVE_READLINE
+#include "base/cleanup.h"
+#include "cli/interrupt.h"
+#include "cli/shell/session.h"
+
+#include <inttypes.h>
+#include <poll.h>
+#include <readline/history.h>
+#include <readline/readline.h>
+#include <signal.h>
+#include <string.h>
+#include <strings.h>
+
+enum {
+    SERVE_SLICE_MS = 20,
+    IDLE_SLICE_MS = 500, /* bounds the wait after a Ctrl-C that comes just before it */
+    HISTORY_LIMIT = 1000,
+    LINE_LIMIT = 4096,
+};
+
+/* readline's callbacks take no context. */
+static struct shell *current;
+
+static bool finish_command(struct shell *shell, bool ok)
+{
+    printer_flush(&shell->printer);
+    source_report_warnings(&shell->source);
+    shell->is_finished |= shell->printer.error != 0;
+    return ok;
+}
+
+enum wakeup {
+    WAKEUP_INPUT,
+    WAKEUP_CTRL_C,
+    WAKEUP_TARGET,
+};
+
+static enum wakeup await_input(struct shell *shell)
+{
+    struct source *source = &shell->source;
+    while (!interrupt_is_pending()) {
+        bool serves = source->state == SOURCE_RUNNING && source->operations->wait;
+        if (poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, serves ? 0 : IDLE_SLICE_MS) > 0)
+            return WAKEUP_INPUT;
+        if (serves && !source->operations->wait(source, SERVE_SLICE_MS))
+            source_release(source);
+        if (serves && source->state != SOURCE_RUNNING)
+            return WAKEUP_TARGET;
+    }
+    interrupt_clear();
+    return WAKEUP_CTRL_C;
+}
+
+static void take_wakeup(struct shell *shell, enum wakeup wakeup)
+{
+    if (wakeup == WAKEUP_TARGET)
+        finish_command(shell, shell_report_state(shell));
+    else if (shell->source.state == SOURCE_RUNNING)
+        finish_command(shell, shell_execute(shell, (char[]){"interrupt"}));
+}
+
+static bool run_line(struct shell *shell, char *line)
+{
+    bool ok = finish_command(shell, shell_execute(shell, line));
+    interrupt_clear();
+    return ok;
+}
+
+/* A byte at a time, so that nothing waits unseen in a buffer. False if any command failed. */
+static bool read_script(struct shell *shell)
+{
+    AUTO_BUFFER struct buffer line = {0};
+    bool ok = true;
+    while (!shell->is_finished) {
+        enum wakeup wakeup = await_input(shell);
+        if (wakeup != WAKEUP_INPUT) {
+            take_wakeup(shell, wakeup);
+            continue;
+        }
+        char c = '\n';
+        ssize_t count = read(STDIN_FILENO, &c, 1);
+        if (count < 0 && errno == EINTR)
+            continue;
+        if (c != '\n' && line.size <= LINE_LIMIT)
+            buffer_add_char(&line, c);
+        if (c != '\n')
+            continue;
+        if (line.size > LINE_LIMIT || line.failed)
+            ok = complain("a line is longer than %d bytes", LINE_LIMIT);
+        else if (line.size)
+            ok &= run_line(shell, line.data);
+        buffer_truncate(&line, 0);
+        shell->is_finished |= count <= 0;
+    }
+    return ok;
+}
+
+/* Whether the first word is finished, and is `command`; any word will do for NULL. */
+static bool line_begins_with(const char *command)
+{
+    const char *line = rl_line_buffer + strspn(rl_line_buffer, " \t");
+    size_t length = strcspn(line, " \t");
+    return line[length] && (!command || strncasecmp(line, command, length) == 0);
+}
+
+/* The `index`th word that could come next; false past the last. An empty word is no candidate. */
+static bool candidate(size_t index, char *word, size_t size)
+{
+    const struct trace *trace = &current->trace;
+    const char *text = NULL;
+    if (line_begins_with("thread")) {
+        if (index >= trace->stacks.count)
+            return false;
+        snprintf(word, size, "%" PRIu64, trace_thread(trace, &trace->stacks.items[index])->tid);
+        return true;
+    }
+    if (line_begins_with("registers") || line_begins_with("memory")) {
+        if (index == UNSPOOL_REGISTER_LIMIT || !current->source.space)
+            return false;
+        text = unspool_register_name(unspool_space_arch(current->source.space), (unsigned)index);
+        text = text ? text : "";
+    } else if (line_begins_with("bt")) {
+        text = index == 0 ? "all" : NULL;
+    } else if (line_begins_with("help") || !line_begins_with(NULL)) {
+        text = shell_commands[index].name;
+    }
+    snprintf(word, size, "%s", text ? text : "");
+    return text;
+}
+
+static char *next_completion(const char *start, int state)
+{
+    static size_t index;
+    char word[32];
+    for (index = state ? index : 0; candidate(index++, word, sizeof word);)
+        if (*word && strncasecmp(word, start, strlen(start)) == 0)
+            return strdup(word);
+    return NULL;
+}
+
+static void take_line(char *line)
+{
+    if (line && line[strspn(line, " \t")])
+        add_history(line);
+    if (line) {
+        run_line(current, line);
+    } else {
+        putchar('\n');
+        current->is_finished = true;
+    }
+    free(line);
+    if (current->is_finished)
+        rl_callback_handler_remove();
+}
+
+static void read_terminal(struct shell *shell)
+{
+    static const char prompt[] = "(unspool) ";
+    AUTO_BUFFER struct buffer history = {0};
+    if (getenv("HOME"))
+        buffer_printf(&history, "%s/.unspool_history", getenv("HOME"));
+    current = shell;
+    rl_readline_name = "unspool";
+    rl_completion_entry_function = next_completion;
+    stifle_history(HISTORY_LIMIT);
+    if (history.size)
+        read_history(history.data);
+
+    rl_callback_handler_install(prompt, take_line);
+    while (!shell->is_finished) {
+        enum wakeup wakeup = await_input(shell);
+        if (wakeup == WAKEUP_INPUT) {
+            rl_callback_read_char();
+            continue;
+        }
+        /* Ctrl-C drops what was typed; news from the target only moves it down. */
+        AUTO_FREE char *typed = wakeup == WAKEUP_TARGET ? rl_copy_text(0, rl_end) : NULL;
+        rl_callback_sigcleanup();
+        rl_callback_handler_remove();
+        putchar('\n');
+        take_wakeup(shell, wakeup);
+        rl_callback_handler_install(prompt, take_line);
+        if (typed)
+            rl_insert_text(typed);
+        rl_redisplay();
+    }
+    rl_callback_handler_remove();
+    if (history.size)
+        write_history(history.data);
+}
+
+static bool converse(struct shell *shell)
+{
+    interrupt_catch();
+    /* A closed pipe must not end us before the target is released. */
+    signal(SIGPIPE, SIG_IGN);
+    if (shell->source.options->target == TARGET_PROGRAM)
+        buffer_add_string(&shell->printer.text, "Stopped at its first instruction; 'continue' runs the program.\n");
+    if (!isatty(STDIN_FILENO))
+        return finish_command(shell, true) && read_script(shell);
+    finish_command(shell, shell_report_state(shell));
+    read_terminal(shell);
+    return true;
+}
+
+int shell_main(const struct options *options)
+{
+    struct shell shell = {.trace = {.source = &shell.source, .options = options}};
+    if (!printer_open(&shell.printer, NULL))
+        return EXIT_UNREADABLE;
+    bool ok = source_open(&shell.source, options) && converse(&shell);
+    if (shell.source.operations && shell.source.operations->kill)
+        shell.source.operations->kill(&shell.source);
+    shell_forget_stop(&shell);
+    source_close(&shell.source);
+    return printer_close(&shell.printer) && ok ? 0 : EXIT_UNREADABLE;
+}
+#else
+int shell_main(const struct options *options)
+{
+    (void)options;
+    complain("this build has no shell: it was configured without readline");
+    return EXIT_USAGE;
+}
+#endif
