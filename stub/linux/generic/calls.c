@@ -1,0 +1,165 @@
+/* System calls: naming one, making one, and hiding that a stop interrupted one. */
+#include "stub/linux/generic/port.h"
+
+#include "base/cleanup.h"
+#include "base/cursor.h"
+#include "base/map.h"
+#include "stub/linux/proc.h"
+#include "stub/linux/trace.h"
+
+#include <elf.h>
+#include <string.h>
+
+enum {
+    LAST_ERROR = 4095,
+    SYSTEM_CALL_STOP = SIGTRAP | 0x80,
+};
+
+/* A line of /proc/TID/syscall. */
+struct blocked_call {
+    uint64_t number;
+    uint64_t arguments[6];
+    uint64_t sp;
+    uint64_t pc;
+};
+
+static bool read_blocked_call(pid_t tid, struct blocked_call *call)
+{
+    AUTO_BUFFER struct buffer line = {0};
+    if (!proc_read(tid, "syscall", &line))
+        return false;
+    uint64_t words[sizeof *call / sizeof(uint64_t)];
+    const char *text = buffer_string(&line);
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        char *end;
+        words[i] = strtoull(text, &end, 0);
+        if (end == text) /* it is running, or blocked outside any call */
+            return false;
+        text = end;
+    }
+    memcpy(call, words, sizeof *call);
+    return true;
+}
+
+/* Some CPUs have overwritten the number by the time that the call returns, but /proc still has it. */
+bool host_system_call_number(struct regcache *registers, uint64_t *number)
+{
+    siginfo_t info;
+    struct blocked_call call;
+    if (!trace_get_siginfo(registers->tid, &info) || info.si_code != SYSTEM_CALL_STOP ||
+        !read_blocked_call(registers->tid, &call))
+        return false;
+    *number = call.number;
+    return true;
+}
+
+/* What each thread was blocked in just before we interrupted it. */
+static struct map interrupted_calls;
+
+void host_before_interrupt(pid_t tid)
+{
+    if (!port_restarts_calls_early)
+        return;
+    free(map_remove(&interrupted_calls, (uint64_t)tid));
+    struct blocked_call *call = malloc(sizeof *call);
+    if (call && !(read_blocked_call(tid, call) && map_put(&interrupted_calls, (uint64_t)tid, call)))
+        free(call);
+}
+
+/* Whether the thread has a signal to take, which may be what ended its call. */
+static bool has_pending_signal(pid_t tid)
+{
+    AUTO_BUFFER struct buffer status = {0};
+    if (!proc_read(tid, "status", &status))
+        return true;
+    static const char *const fields[] = {"\nSigPnd:", "\nShdPnd:", "\nSigBlk:"};
+    uint64_t masks[COUNT_OF(fields)];
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        const char *field = strstr(buffer_string(&status), fields[i]);
+        if (!field)
+            return true;
+        masks[i] = strtoull(field + strlen(fields[i]), NULL, 16);
+    }
+    return (masks[0] | masks[1]) & ~masks[2];
+}
+
+static bool has_just_failed(struct regcache *registers, const struct blocked_call *call)
+{
+    const struct unspool_arch *arch = registers->cpu->arch;
+    const struct call_convention *calls = &port_of(registers->cpu)->calls;
+    uint64_t pc, sp;
+    if (!regcache_get(registers, arch->pc, &pc) || !regcache_get(registers, arch->sp, &sp) || pc != call->pc ||
+        sp != call->sp || port_word(registers, calls->number_word) != call->number)
+        return false;
+    for (size_t i = 1; i < COUNT_OF(call->arguments); i++)
+        if (port_word(registers, calls->argument_words[i]) != arch_wrap(arch, call->arguments[i]))
+            return false;
+    return port_word(registers, calls->result_word) == arch_wrap(arch, (uint64_t)-EINTR);
+}
+
+/* The result has replaced the first argument, so the call can be made again only if we saw it beforehand. */
+static void rewind_call(struct regcache *registers, bool signal_follows)
+{
+    enum {
+        CLOSE_32 = 6,
+        CLOSE_64 = 57
+    };
+    const struct unspool_arch *arch = registers->cpu->arch;
+    const struct port *port = port_of(registers->cpu);
+    AUTO_FREE struct blocked_call *call = map_remove(&interrupted_calls, (uint64_t)registers->tid);
+    if (!call || signal_follows || call->number == (arch->elf_machine == EM_ARM ? CLOSE_32 : CLOSE_64) ||
+        !has_just_failed(registers, call) || has_pending_signal(registers->tid))
+        return;
+    if (regcache_set(registers, arch->pc, call->pc - port->call_length(registers)))
+        port_set_word(registers, port->calls.argument_words[0], call->arguments[0]);
+}
+
+void host_system_call_retry(struct regcache *registers, bool signal_follows)
+{
+    const struct port *port = port_of(registers->cpu);
+    if (port->retry_call)
+        port->retry_call(registers);
+    else
+        rewind_call(registers, signal_follows);
+}
+
+void host_system_call_forget(struct regcache *registers)
+{
+    const struct port *port = port_of(registers->cpu);
+    if (port->forget_call)
+        port->forget_call(registers);
+}
+
+bool host_system_call_prepare(struct regcache *registers, enum host_call call, const uint64_t arguments[6],
+                              uint64_t address, struct host_code *code)
+{
+    const struct unspool_arch *arch = registers->cpu->arch;
+    const struct call_convention *calls = &port_of(registers->cpu)->calls;
+    code->size = 0;
+    for (size_t i = 0; i < COUNT_OF(calls->code) && calls->code[i]; i++, code->size += sizeof calls->code[i])
+        bytes_store(code->bytes + code->size, sizeof calls->code[i], arch->big_endian, calls->code[i]);
+    struct span trap = arch->breakpoint(arch, 0, 0);
+    memcpy(code->bytes + code->size, trap.data, trap.size);
+    code->size += trap.size;
+
+    host_system_call_forget(registers);
+    for (size_t i = 0; i < COUNT_OF(calls->argument_words); i++)
+        if (!port_set_word(registers, calls->argument_words[i], arguments[i]))
+            return false;
+    return port_set_word(registers, calls->number_word, calls->numbers[call]) &&
+           host_set_location(registers, (struct code_point){.address = address});
+}
+
+bool host_system_call_result(struct regcache *registers, uint64_t *result)
+{
+    const struct call_convention *calls = &port_of(registers->cpu)->calls;
+    if (!regcache_fetch(registers, NT_PRSTATUS))
+        return false;
+    *result = port_word(registers, calls->result_word);
+    int64_t value = sign_extend(*result, registers->cpu->arch->address_size * 8U);
+    bool failed = calls->error_mask ? port_word(registers, calls->error_word) & calls->error_mask
+                                    : value < 0 && value >= -LAST_ERROR;
+    if (failed)
+        errno = abs((int)value);
+    return !failed;
+}
