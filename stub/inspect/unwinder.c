@@ -1,30 +1,6 @@
 #include "stub/inspect/unwinder.h"
 
 #include <stdlib.h>
-#include <string.h>
-
-/* A walk reads single words that lie close together, and each read of the process is a system call. */
-static size_t read_memory(void *context, uint64_t address, void *bytes, size_t size)
-{
-    struct unwinder *unwinder = context;
-    size_t offset = address % UNWINDER_LINE_SIZE;
-    if (size > UNWINDER_LINE_SIZE - offset)
-        return process_read(unwinder->process, address, bytes, size);
-    struct memory_line *line = &unwinder->lines[address / UNWINDER_LINE_SIZE % UNWINDER_LINE_COUNT];
-    if (line->size == 0 || line->address != address - offset) {
-        line->address = address - offset;
-        line->size = process_read(unwinder->process, line->address, line->bytes, sizeof line->bytes);
-    }
-    size = offset < line->size ? MIN(size, line->size - offset) : 0;
-    memcpy(bytes, line->bytes + offset, size);
-    return size;
-}
-
-static void forget_memory(struct unwinder *unwinder)
-{
-    for (size_t i = 0; i < UNWINDER_LINE_COUNT; i++)
-        unwinder->lines[i].size = 0;
-}
 
 static void release_unwinder(void *annex)
 {
@@ -32,6 +8,7 @@ static void release_unwinder(void *annex)
     if (unwinder->space)
         unspool_space_destroy(unwinder->space);
     process_view_close(&unwinder->view);
+    read_ahead_free(&unwinder->memory);
     free(unwinder->walker_memory);
     free(unwinder);
 }
@@ -41,7 +18,9 @@ static bool create_space(struct unwinder *unwinder)
     if (!process_view_open(&unwinder->view, process_live_tid(unwinder->process)))
         return false;
     struct unspool_accessors accessors = process_view_accessors(&unwinder->view);
-    accessors.memory = (struct unspool_memory){read_memory, unwinder};
+    struct unspool_memory without_traps = process_memory(unwinder->process);
+    unwinder->memory = (struct read_ahead){.fetch = without_traps.read, .context = without_traps.context};
+    accessors.memory = (struct unspool_memory){read_ahead_read, &unwinder->memory};
     struct unspool_space_options options = {.flags = UNSPOOL_SPACE_ALL_MAPPED};
     return unspool_space_create(unwinder->process->cpu.arch, &accessors, &options, &unwinder->space) == UNSPOOL_OK;
 }
@@ -78,7 +57,7 @@ bool unwinder_refresh(struct unwinder *unwinder)
     const struct target *target = unwinder->process->target;
     if (unwinder->mapped && unwinder->mapped_epoch == target->epoch && !target->policy.non_stop)
         return false;
-    forget_memory(unwinder);
+    read_ahead_forget(&unwinder->memory);
     unwinder->view.memory.tid = process_live_tid(unwinder->process);
     unwinder->mapped = process_view_update(&unwinder->view, unwinder->space) == STATUS_OK;
     unwinder->mapped_epoch = target->epoch;
@@ -90,7 +69,7 @@ bool unwinder_begin(struct unwinder *unwinder, struct thread *thread, const stru
     struct unspool_registers registers = {0};
     if (thread->state != THREAD_STOPPED || !regcache_get_all(&thread->registers, &registers))
         return false;
-    forget_memory(unwinder);
+    read_ahead_forget(&unwinder->memory);
     unspool_walk_begin(unwinder->walker, unwinder->space, &registers, options);
     return true;
 }

@@ -1,14 +1,13 @@
 /* libunspool over a process that is being debugged. It sees memory without our traps. */
 #pragma once
 
+#include "base/read_ahead.h"
 #include "stub/control/target.h"
 #include "stub/linux/process_view.h"
 
 #include <unspool.h>
 
 enum {
-    UNWINDER_LINE_COUNT = 8,
-    UNWINDER_LINE_SIZE = 1024,
     UNWINDER_FRAME_LIMIT = 1000000,
 };
 
@@ -21,11 +20,7 @@ struct unwinder {
     void *walker_memory;
     bool mapped;
     uint64_t mapped_epoch;
-    struct memory_line {
-        uint64_t address;
-        size_t size; /* 0 if it holds nothing */
-        uint8_t bytes[UNWINDER_LINE_SIZE];
-    } lines[UNWINDER_LINE_COUNT];
+    struct read_ahead memory;
 };
 
 /* The process's own, made on first need and freed with it or at exec; NULL on failure. It keeps the memory map that it
