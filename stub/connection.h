@@ -5,10 +5,6 @@
 #include "stub/packets/packet.h"
 #include "stub/server.h"
 
-enum {
-    PACKET_SIZE = 0x20000, /* the longest request, which `qSupported` announces */
-};
-
 enum dialect {
     DIALECT_GDB,
     DIALECT_LLDB,
@@ -22,12 +18,8 @@ struct client_features {
     bool hardware_break;
     bool error_text; /* gdb's error-message+, or lldb's QEnableErrorStrings */
     bool threads_in_stop_reply;
-};
-
-/* -1 stands for all, and 0 for any. */
-struct thread_id {
-    pid_t pid;
-    pid_t tid;
+    bool single_argument;  /* vRun carries one string of shell text */
+    bool read_description; /* else it expects the default registers */
 };
 
 /* State that one packet family keeps for a connection, found by the address of its `release`. */
@@ -47,6 +39,9 @@ struct connection {
     struct launch_settings launch;
     struct request request; /* the one being handled or deferred */
     ARRAY(struct attachment) attachments;
+    bool awaits_stop;     /* all-stop mode: it has resumed the target */
+    struct stop notified; /* non-stop mode: the stop that it has yet to acknowledge */
+    bool is_notified;
     bool closing;      /* set it to close once the reply has gone */
     struct link *link; /* private to connection.c */
 };
@@ -54,11 +49,29 @@ struct connection {
 /* Takes over the descriptors, which may be one and the same, and closes them even on failure. `opening` is what was
  * read from the client already. It gets the command line's target if no other client has that, and else an empty one.
  */
-struct connection *connection_open(struct server *server, int input, int output, struct span opening);
+struct connection *connection_open(struct server *server, int input, int output, struct span opening, bool lossy);
 
 /* A zeroed block of `size` bytes on first use, and the same one afterwards; NULL when out of memory. When the
  * connection closes, `release` is called with it, and then it is freed. */
 void *connection_state(struct connection *connection, size_t size, void (*release)(void *state));
+
+/* The longest packet that the client should send or ask for. */
+size_t connection_packet_size(const struct connection *connection);
+bool connection_is_lossy(const struct connection *connection);
+void connection_stop_acks(struct connection *connection);
+
+/* Makes the loop turn by then, for a continuation that waits for something that nobody watches. */
+void connection_wake_at(struct connection *connection, int64_t deadline);
+
+/* Whether the client has sent an interrupt that a deferred request is holding back. */
+bool connection_take_interrupt(struct connection *connection);
+
+/* For the loop: handles one request or reports one stop, and gives false if there was none. */
+bool connection_advance(struct connection *connection);
+
+/* For the loop: writes what it can. Gives false once the connection is over, and must be closed. */
+bool connection_flush(struct connection *connection);
+void connection_close(struct connection *connection);
 
 /* Frames and sends a packet that is not the reply itself. */
 void connection_send(struct connection *connection, const struct buffer *payload);

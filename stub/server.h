@@ -1,7 +1,10 @@
 /* The event loop: one thread and one `poll`, over connections, signals and whatever else is watched. */
 #pragma once
 
+#include "rsp/transport.h"
 #include "stub/control/target.h"
+
+#include <poll.h>
 
 enum disabled_packet {
     DISABLE_VCONT = 1 << 0,
@@ -36,18 +39,29 @@ struct server {
     struct tracer *tracer;
     struct target *target; /* the command line's, which outlives connections; further clients each get their own */
     struct connection *connections;
-    ARRAY(char *) command; /* the last program and arguments, for a `vRun` that names none */
+    struct rsp_address address; /* where clients reach us; its text is NULL if we do not listen */
+    char *directory;            /* owned: for programs whose client names none; or NULL */
+    char *program;              /* owned: the last one launched, for a `vRun` that names none */
     ARRAY(struct watch *) watches;
     struct watch signals;
+    ARRAY(struct pollfd) polled;
     bool exiting;
 };
 
-/* Blocks SIGCHLD and the signals that end the server, and ignores SIGPIPE. False with errno set. */
+/* Blocks SIGCHLD and the signals that end the server, and SIGPIPE. False with errno set. */
 MUST_CHECK bool server_init(struct server *server, const struct server_options *options);
 
 /* For the command line: these return once the program is stopped, having logged either that or why not. */
 MUST_CHECK bool server_launch(struct server *server, char *const *command);
 MUST_CHECK bool server_attach(struct server *server, pid_t pid);
+
+/* Starts a program in any target, as `target_launch` does, with the server's defaults. */
+struct launch_settings;
+pid_t server_start_program(struct server *server, struct target *target, const struct launch_settings *settings,
+                           char *const *command);
+
+/* Logs how a launch or attach has ended, and gives the process or NULL. */
+struct process *server_announce_start(const struct server *server, const struct target *target, pid_t pid);
 
 /* Serves until there is nothing left to serve, or `exiting` is set. */
 void server_run(struct server *server);

@@ -13,6 +13,7 @@ struct launch_settings {
     bool spare_stdio;          /* our standard input and output are the link to the client */
     bool disable_randomization;
     bool use_shell;
+    bool shell_expands;   /* the arguments are shell text, not words */
     char *const *wrapper; /* not owned */
 };
 

@@ -13,11 +13,12 @@ enum {
 };
 
 enum stop_kind {
-    STOP_NONE,      /* stopped because the others were, or because the client asked */
-    STOP_STARTED,   /* launched */
-    STOP_ATTACHED,  /* or found running by a new client */
-    STOP_INTERRUPT, /* the user's ^C; the program gets no signal */
-    STOP_SIGNAL,    /* `value` is the host's number */
+    STOP_NONE,        /* stopped because the others were, or because the client asked */
+    STOP_STARTED,     /* launched */
+    STOP_ATTACHED,    /* or found running by a new client */
+    STOP_INTERRUPT,   /* the user's ^C; the program gets no signal */
+    STOP_SIGNAL,      /* `value` is the host's number */
+    STOP_JOB_CONTROL, /* the stop signal in `value` has taken effect */
     STOP_STEP,
     STOP_BREAKPOINT, /* `address` is the pc, here and in the next */
     STOP_HARDWARE_BREAKPOINT,
@@ -62,6 +63,7 @@ enum thread_state {
     THREAD_STOPPING, /* interrupted, or new: a stop is on its way */
     THREAD_VFORKING, /* cannot be stopped, and runs no code, until its child lets go of their memory */
     THREAD_EXITING,
+    THREAD_STATE_COUNT,
 };
 
 struct thread {
@@ -103,7 +105,10 @@ struct process {
     struct host_cpu cpu;
     struct address_space *space;
     struct thread *threads, *last_thread; /* oldest first, hidden ones included */
-    unsigned execs_to_start;              /* the shell, the wrapper and the program */
+    size_t thread_counts[THREAD_STATE_COUNT];
+    bool ending;             /* all its threads are going, by exit or exec */
+    unsigned execs_to_start; /* the shell, the wrapper and the program */
+    int start_report;        /* where a launched child says why it could not exec, or -1 */
 
     struct hardware_point points[HARDWARE_POINT_LIMIT];
     size_t point_count;
@@ -126,6 +131,7 @@ struct target_policy {
     bool report_threads;
     bool report_none_resumed;
     bool children_inherit_points;
+    bool report_together;              /* threads that stop at once all get their `stop` from one report */
     bool pass_signal[SIGNAL_LIMIT];    /* delivered without a stop */
     bool discard_signal[SIGNAL_LIMIT]; /* not delivered at detach */
 };
@@ -136,6 +142,7 @@ struct target {
     struct process *processes; /* oldest first, in every phase */
     struct target_policy policy;
     bool has_client;
+    int print_fd;              /* where a breakpoint's commands print */
     uint64_t epoch;            /* changes whenever a thread runs or memory is written, for caches */
     struct buffer failure;     /* why the last launch or attach failed, as one line */
     int terminal;              /* our end of the pty of a program whose output goes to the client, or -1 */

@@ -33,6 +33,9 @@ MUST_CHECK bool host_thread_pointer(struct regcache *registers, uint64_t *pointe
  * thread entered the kernel by a trap. */
 MUST_CHECK bool host_system_call_number(struct regcache *registers, uint64_t *number);
 
+/* Called just before a running thread is interrupted, for ports whose stop loses what a retry needs. */
+void host_before_interrupt(pid_t tid);
+
 /* At an interrupt or signal stop: if the thread's call has just failed with EINTR (epoll_wait does, whoever woke it),
  * arranges that it is made again, unless it is `close` or a signal handler runs first. The caller flushes.
  * `signal_follows` is set at a signal stop, for ports that cannot leave that choice to the kernel. */

@@ -86,6 +86,7 @@ bool proc_read_status(pid_t tid, struct proc_status *status)
         .effective_gid = status_field(text, "\nGid:", 1),
         .seccomp_mode = status_field(text, "\nSeccomp:", 0),
         .seccomp_filters = status_field(text, "\nSeccomp_filters:", 0),
+        .shadow_stack = strstr(text, "_features:\tshstk") != NULL,
     };
     return true;
 }

@@ -28,6 +28,7 @@ struct proc_status {
     gid_t gid, effective_gid;
     unsigned seccomp_mode;
     unsigned seccomp_filters;
+    bool shadow_stack;
 };
 
 MUST_CHECK bool proc_read_status(pid_t tid, struct proc_status *status);

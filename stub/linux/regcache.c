@@ -66,6 +66,10 @@ static void resize(uint8_t *to, size_t to_size, const uint8_t *from, size_t from
 
 bool regcache_read(struct regcache *cache, const struct register_info *info, void *bytes)
 {
+    if (info && info->note == NOTE_NONE) {
+        memset(bytes, 0, info->bits / 8U);
+        return true;
+    }
     const struct regset *set = set_holding(cache, info);
     if (set)
         resize(bytes, info->bits / 8U, set->bytes + info->offset, stored_size(info), cache->cpu->arch->big_endian);
@@ -77,7 +81,7 @@ bool regcache_write(struct regcache *cache, const struct register_info *info, co
     uint8_t current[REGISTER_SIZE_LIMIT];
     if (!regcache_read(cache, info, current))
         return false;
-    if (memcmp(current, bytes, info->bits / 8U) == 0)
+    if (info->note == NOTE_NONE || memcmp(current, bytes, info->bits / 8U) == 0)
         return true;
     struct regset *set = set_holding(cache, info);
     resize(set->bytes + info->offset, stored_size(info), bytes, info->bits / 8U, cache->cpu->arch->big_endian);

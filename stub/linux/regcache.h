@@ -29,7 +29,8 @@ struct regcache {
 /* The set, fetched if need be, or NULL. Whoever changes its bytes sets `dirty`. */
 struct regset *regcache_fetch(struct regcache *cache, uint32_t note);
 
-/* `info->bits / 8` bytes in the CPU's order. False if the kernel does not give that register. */
+/* `info->bits / 8` bytes in the CPU's order. False if the kernel does not give that register. One that is in no
+ * set reads as zero, and ignores writes. */
 MUST_CHECK bool regcache_read(struct regcache *cache, const struct register_info *info, void *bytes);
 MUST_CHECK bool regcache_write(struct regcache *cache, const struct register_info *info, const void *bytes);
 

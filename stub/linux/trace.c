@@ -1,5 +1,6 @@
 #include "stub/linux/trace.h"
 
+#include "stub/linux/host.h"
 #include "stub/linux/proc.h"
 
 #include <errno.h>
@@ -48,6 +49,7 @@ bool trace_seize(pid_t tid, unsigned options)
 
 bool trace_interrupt(pid_t tid)
 {
+    host_before_interrupt(tid);
     return request_with_number(PTRACE_INTERRUPT, tid, 0);
 }
 
@@ -104,6 +106,17 @@ bool trace_wait(pid_t tid, bool block, struct trace_event *event)
     else
         *event = (struct trace_event){found, kind_of_stop(status), WSTOPSIG(status)};
     return true;
+}
+
+bool trace_wait_for_stop(pid_t tid, struct trace_event *event)
+{
+    siginfo_t info = {0};
+    if (waitid(P_PID, (id_t)tid, &info, WSTOPPED | WNOHANG | __WALL) != 0)
+        return false;
+    int status = info.si_status << 8;
+    *event = (struct trace_event){tid, kind_of_stop(status), WSTOPSIG(status)};
+    errno = 0;
+    return info.si_pid != 0;
 }
 
 bool trace_event_message(pid_t tid, pid_t *message)

@@ -54,6 +54,9 @@ bool trace_detach(pid_t tid, int signal);
 /* The next event of `tid`, or of any tracee or child for -1. False with errno 0 if `block` is off and there is none. */
 MUST_CHECK bool trace_wait(pid_t tid, bool block, struct trace_event *event);
 
+/* The same without blocking, for stops only: an exit is left to be collected later. */
+MUST_CHECK bool trace_wait_for_stop(pid_t tid, struct trace_event *event);
+
 MUST_CHECK bool trace_event_message(pid_t tid, pid_t *message);
 MUST_CHECK bool trace_get_siginfo(pid_t tid, siginfo_t *info);
 bool trace_set_siginfo(pid_t tid, const siginfo_t *info);

@@ -1,17 +1,26 @@
 /* The packet table, and what a handler gets. Each family is one file with one table, listed in families.c. */
 #pragma once
 
+#include "rsp/fields.h"
 #include "stub/control/target.h"
+
+/* -1 stands for all, and 0 for any. */
+struct thread_id {
+    pid_t pid;
+    pid_t tid;
+};
 
 /* A handler appends to `reply`; leaving it empty says that the packet is not supported. */
 struct request {
     struct connection *connection;
     struct target *target;
+    const struct packet *packet;
+    struct thread_id selection;
     struct process *process; /* the selected ones (by Hg, or lldb's thread suffix); NULL if there are none */
     struct thread *thread;
-    char *arguments; /* what follows the name and its separator. Writable, still escaped, and followed by a NUL */
+    char *arguments; /* what follows the name and its separator. Writable, and followed by a NUL */
     size_t size;
-    struct buffer *reply;                          /* not framed; the handler escapes binary data */
+    struct buffer *reply;                          /* plain bytes, which the framer escapes */
     void (*continuation)(struct request *request); /* see `request_defer` */
     int64_t memo;                                  /* for the handler to leave to its continuation */
     bool silent;                                   /* set it to send no reply at all */
@@ -51,12 +60,16 @@ void reply_malformed(struct request *request);
 /* The error for a packet that --read-only refuses, for one that changes the target only with certain arguments. */
 void reply_read_only(struct request *request);
 
+/* Takes an argument of 0 or 1, and replies. False if it is neither. */
+bool request_flag(struct request *request, bool *flag);
+
 /* "pPID.TID" or "TID", as the client expects. */
 void thread_id_write(struct buffer *out, const struct connection *connection, pid_t pid, pid_t tid);
 
 /* Parses a thread id in any form and moves `text` past it. */
-struct thread_id;
 MUST_CHECK bool thread_id_parse(const char **text, struct thread_id *id);
+void thread_id_scan(struct rsp_scan *scan, struct thread_id *id);
+bool thread_id_matches(struct thread_id id, const struct thread *thread);
 
 /* The first thread that `id` matches, or NULL. */
 struct thread *thread_id_find(const struct target *target, struct thread_id id);

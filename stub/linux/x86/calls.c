@@ -45,6 +45,11 @@ static bool read_result(struct regcache *registers, int64_t *result)
     return read;
 }
 
+void host_before_interrupt(pid_t tid)
+{
+    (void)tid;
+}
+
 /* The kernel decides about restarting only after the stop, so it is enough to change the result. */
 void host_system_call_retry(struct regcache *registers, bool signal_follows)
 {

@@ -1,0 +1,113 @@
+/* Z and z: breakpoints, with their conditions and commands, and watchpoints. */
+#include "stub/control/breakpoints.h"
+
+#include "stub/packets/dispatch.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    WATCH_LENGTH_LIMIT = 1 << 20,
+};
+
+static void scan_expressions(struct rsp_scan *scan, bytecode_list *list)
+{
+    while (rsp_scan_accept(scan, "X")) {
+        uint64_t size = rsp_scan_hex(scan);
+        rsp_scan_expect(scan, ",");
+        struct buffer *bytecode = size <= rsp_scan_left(scan) / 2 ? ARRAY_PUSH(list) : NULL;
+        char *room = bytecode ? buffer_extend(bytecode, (size_t)size) : NULL;
+        scan->failed |= !room;
+        if (room)
+            rsp_scan_hex_bytes(scan, room, (size_t)size);
+    }
+}
+
+/* Commands may ask to outlive the connection, but no trap does. */
+static void scan_script(struct rsp_scan *scan, struct breakpoint_script *script)
+{
+    while (rsp_scan_accept(scan, ";")) {
+        bool is_commands = rsp_scan_accept(scan, "cmds:");
+        if (is_commands) {
+            rsp_scan_hex(scan);
+            rsp_scan_expect(scan, ",");
+        }
+        scan_expressions(scan, is_commands ? &script->commands : &script->conditions);
+    }
+}
+
+static bool parse_point(struct request *request, struct hardware_point *point, struct breakpoint_script *script)
+{
+    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    point->kind = (enum point_kind)(request->packet->name[1] - '0');
+    point->address = rsp_scan_hex(&scan);
+    rsp_scan_expect(&scan, ",");
+    point->length = rsp_scan_hex(&scan);
+    scan_script(&scan, script);
+    bool valid = rsp_scan_done(&scan) && point->length <= WATCH_LENGTH_LIMIT;
+    if (!valid)
+        reply_malformed(request);
+    return valid;
+}
+
+#define AUTO_SCRIPT __attribute__((cleanup(breakpoint_script_free)))
+
+static void change_software(struct request *request)
+{
+    AUTO_SCRIPT struct breakpoint_script script = {0};
+    struct hardware_point point;
+    if (!parse_point(request, &point, &script))
+        return;
+    if (request->packet->name[0] == 'z') {
+        breakpoint_remove(request->process, point.address);
+    } else if (breakpoint_insert(request->process, point.address, (unsigned)point.length, &script) != STATUS_OK) {
+        reply_error(request, errno, "cannot insert a breakpoint at 0x%" PRIx64 ": %s", point.address, strerror(errno));
+        return;
+    }
+    reply_ok(request);
+}
+
+/* Where the CPU cannot watch reads alone, gdb falls back on watching every access by itself, and lldb expects us to.
+ * The conditions of a hardware breakpoint are left to gdb, which evaluates them at each stop anyway. */
+static void change_hardware(struct request *request)
+{
+    AUTO_SCRIPT struct breakpoint_script script = {0};
+    struct hardware_point point;
+    if (!parse_point(request, &point, &script))
+        return;
+    if (request->connection->dialect == DIALECT_LLDB && point.kind == POINT_READ &&
+        host_points_check(&request->process->cpu, &point, 1) == STATUS_UNSUPPORTED)
+        point.kind = POINT_ACCESS;
+    enum status status = STATUS_OK;
+    if (request->packet->name[0] == 'z')
+        hardware_point_remove(request->process, point);
+    else
+        status = hardware_point_insert(request->process, point);
+    if (status == STATUS_OK)
+        reply_ok(request);
+    else if (status == STATUS_OVER_BUDGET)
+        reply_error(request, ENOSPC, "there are not enough debug registers");
+    else if (status != STATUS_UNSUPPORTED)
+        reply_error(request, errno, "cannot set the debug registers: %s", strerror(errno));
+}
+
+static void count_watch_slots(struct request *request)
+{
+    buffer_printf(request->reply, "num:%u;", request->process->cpu.watch_slots);
+}
+
+const struct packet breakpoint_packets[] = {
+    {"Z0", change_software, NEEDS_PROCESS, true, "ConditionalBreakpoints+;BreakpointCommands+"},
+    {"z0", change_software, NEEDS_PROCESS, true, NULL},
+    {"Z1", change_hardware, NEEDS_PROCESS | NEEDS_PAUSE, true, NULL},
+    {"z1", change_hardware, NEEDS_PROCESS | NEEDS_PAUSE, true, NULL},
+    {"Z2", change_hardware, NEEDS_PROCESS | NEEDS_PAUSE, true, NULL},
+    {"z2", change_hardware, NEEDS_PROCESS | NEEDS_PAUSE, true, NULL},
+    {"Z3", change_hardware, NEEDS_PROCESS | NEEDS_PAUSE, true, NULL},
+    {"z3", change_hardware, NEEDS_PROCESS | NEEDS_PAUSE, true, NULL},
+    {"Z4", change_hardware, NEEDS_PROCESS | NEEDS_PAUSE, true, NULL},
+    {"z4", change_hardware, NEEDS_PROCESS | NEEDS_PAUSE, true, NULL},
+    {"qWatchpointSupportInfo", count_watch_slots, NEEDS_LLDB | NEEDS_PROCESS, false, NULL},
+    {0},
+};

@@ -1,0 +1,96 @@
+/* target.xml, from the register table. */
+#include "stub/packets/dispatch.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <string.h>
+
+static const char gdb_feature_prefix[] = "org.gnu.gdb.";
+
+/* lldb takes gdb's names and types, and adds its own attributes. It lists registers by group. */
+static void write_lldb_attributes(struct buffer *out, const struct register_info *info)
+{
+    if (!info->group)
+        buffer_printf(out, " group=\"%s\"", info->note == NT_PRSTATUS ? "general" : "float");
+    if (info->generic)
+        buffer_printf(out, " generic=\"%s\"", info->generic);
+    if (info->dwarf != DWARF_NONE)
+        buffer_printf(out, " dwarf_regnum=\"%d\" ehframe_regnum=\"%d\"", info->dwarf, info->dwarf);
+}
+
+static void write_registers(struct buffer *out, const struct register_feature *feature, unsigned first_number,
+                            enum dialect dialect)
+{
+    for (unsigned i = 0; i < feature->count; i++) {
+        const struct register_info *info = &feature->registers[i];
+        buffer_printf(out, "<reg name=\"%s\" bitsize=\"%u\"", info->name, info->bits);
+        if (i == 0 || dialect == DIALECT_LLDB)
+            buffer_printf(out, " regnum=\"%u\"", first_number + i);
+        if (info->type)
+            buffer_printf(out, " type=\"%s\"", info->type);
+        if (info->group)
+            buffer_printf(out, " group=\"%s\"", info->group);
+        if (dialect == DIALECT_LLDB)
+            write_lldb_attributes(out, info);
+        buffer_add_string(out, "/>");
+    }
+}
+
+/* Where gdb's register order interleaves features, the table has several entries of one name, and gdb wants them as
+ * one element. lldb numbers registers as they come. Gives the entries that were written. */
+static uint32_t write_feature(struct buffer *out, const struct host_cpu *cpu, size_t first, enum dialect dialect)
+{
+    const struct register_feature *features = cpu->arch->features;
+    uint32_t written = 0;
+    unsigned number = 0;
+    buffer_printf(out, "<feature name=\"%s\">", features[first].name);
+    FOR_EACH_BIT (index, cpu->features) {
+        if (index == first || (dialect == DIALECT_GDB && strcmp(features[index].name, features[first].name) == 0)) {
+            buffer_add_string(out, features[index].types ? features[index].types : "");
+            write_registers(out, &features[index], number, dialect);
+            written |= 1U << index;
+        }
+        number += features[index].count;
+    }
+    buffer_add_string(out, "</feature>");
+    return written;
+}
+
+static void write_description(struct buffer *out, const struct host_cpu *cpu, enum dialect dialect)
+{
+    buffer_printf(out,
+                  "<?xml version=\"1.0\"?><target version=\"1.0\"><architecture>%s</architecture>"
+                  "<osabi>GNU/Linux</osabi>",
+                  cpu->arch->gdb_name);
+    /* For some CPUs gdb takes no register descriptions, and warns if it gets any. */
+    bool describable = dialect == DIALECT_LLDB ||
+                       strncmp(cpu->arch->features[0].name, gdb_feature_prefix, strlen(gdb_feature_prefix)) == 0;
+    for (uint32_t left = describable ? cpu->features : 0; left;)
+        left &= ~write_feature(out, cpu, (size_t)__builtin_ctz(left), dialect);
+    buffer_add_string(out, "</target>");
+}
+
+static void read_description(struct request *request)
+{
+    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    rsp_scan_expect(&scan, "target.xml:");
+    uint64_t offset = rsp_scan_hex(&scan);
+    rsp_scan_expect(&scan, ",");
+    uint64_t length = rsp_scan_hex(&scan);
+    if (!rsp_scan_done(&scan)) {
+        reply_malformed(request);
+        return;
+    }
+    AUTO_BUFFER struct buffer xml = {0};
+    write_description(&xml, &request->process->cpu, request->connection->dialect);
+    request->connection->features.read_description = true;
+    offset = MIN(offset, xml.size);
+    buffer_add_char(request->reply, length < xml.size - offset ? 'm' : 'l');
+    buffer_add(request->reply, buffer_string(&xml) + offset, (size_t)MIN(length, xml.size - offset));
+    request->reply->failed |= xml.failed;
+}
+
+const struct packet description_packets[] = {
+    {"qXfer:features:read", read_description, NEEDS_PROCESS, false, "qXfer:features:read+"},
+    {0},
+};

@@ -1,0 +1,115 @@
+#include "stub/packets/dispatch.h"
+
+#include "base/cleanup.h"
+#include "stub/control/run.h"
+
+#include <string.h>
+
+static const char thread_suffix[] = ";thread:";
+
+bool dispatch_offers(const struct connection *connection, const struct packet *packet)
+{
+    return !(packet->needs & (connection->dialect == DIALECT_GDB ? NEEDS_LLDB : NEEDS_GDB));
+}
+
+/* The length of the name and its separator, or 0 if the packet is another. */
+static size_t match(const struct packet *entry, const char *packet, size_t size)
+{
+    if (entry->name[0] != packet[0])
+        return 0;
+    size_t length = strlen(entry->name);
+    if (length > size || memcmp(entry->name, packet, length) != 0)
+        return 0;
+    if (length == size)
+        return length;
+    char next = packet[length];
+    if (next == ':' || next == ';' || next == ',')
+        return length + 1;
+    /* A capital and then a word is some newer packet, such as "MultiBreakpoint", and no broken "M". */
+    bool is_word = packet[0] == 'M' && next == 'u';
+    return (entry->needs & NEEDS_NO_SEPARATOR) && !is_word ? length : 0;
+}
+
+static const struct packet *find(const struct connection *connection, const char *packet, size_t size, size_t *skip)
+{
+    const struct packet *found = NULL;
+    *skip = 0;
+    for (const struct packet *const *family = packet_families; size > 0 && *family; family++) {
+        for (const struct packet *entry = *family; entry->name; entry++) {
+            size_t length = match(entry, packet, size);
+            if (length > *skip && dispatch_offers(connection, entry)) {
+                found = entry;
+                *skip = length;
+            }
+        }
+    }
+    return found;
+}
+
+static void select_thread(struct request *request)
+{
+    struct thread_id id = request->selection;
+    request->thread = thread_id_find(request->target, id);
+    request->process = request->thread ? request->thread->process : target_find_process(request->target, id.pid);
+}
+
+/* The suffix may be all of the arguments, in which case its semicolon was taken for the separator. */
+static bool take_thread_suffix(struct request *request)
+{
+    char *suffix = request->size > 0 ? strstr(request->arguments - 1, thread_suffix) : NULL;
+    if (!suffix)
+        return true;
+    const char *text = suffix + strlen(thread_suffix);
+    if (!thread_id_parse(&text, &request->selection))
+        return false;
+    request->size = suffix < request->arguments ? 0 : (size_t)(suffix - request->arguments);
+    request->arguments[request->size] = '\0';
+    return true;
+}
+
+static void run_handler(struct request *request)
+{
+    unsigned needs = request->packet->needs;
+    if ((needs & NEEDS_PAUSE) && !target_pause(request->target))
+        request_defer(request, run_handler);
+    else if ((needs & (NEEDS_PROCESS | NEEDS_THREAD)) && !request->process)
+        reply_error(request, ESRCH, "there is no process");
+    else if ((needs & NEEDS_THREAD) && !request->thread)
+        reply_error(request, ESRCH, "the thread has exited");
+    else if ((needs & NEEDS_THREAD) && request->thread->state != THREAD_STOPPED)
+        reply_error(request, EBUSY, "the thread is running");
+    else
+        request->packet->handler(request);
+}
+
+void dispatch_packet(struct request *request, char *packet, size_t size)
+{
+    struct connection *connection = request->connection;
+    size_t skip;
+    request->packet = find(connection, packet, size, &skip);
+    if (!request->packet)
+        return;
+    request->arguments = packet + skip;
+    request->size = size - skip;
+    request->selection = connection->general_thread;
+    if (request->packet->changes_target && connection->server->options.read_only) {
+        reply_read_only(request);
+    } else if ((request->packet->needs & NEEDS_THREAD) && !take_thread_suffix(request)) {
+        reply_malformed(request);
+    } else {
+        select_thread(request);
+        run_handler(request);
+    }
+}
+
+/* Threads and processes may have gone since the last turn. */
+void dispatch_continue(struct request *request)
+{
+    select_thread(request);
+    TAKE(request->continuation, NULL)(request);
+}
+
+void request_defer(struct request *request, void (*continuation)(struct request *request))
+{
+    request->continuation = continuation;
+}

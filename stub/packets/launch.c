@@ -1,0 +1,358 @@
+/* Starting and ending the debugging of a process. */
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "stub/control/run.h"
+#include "stub/log.h"
+#include "stub/packets/dispatch.h"
+#include "stub/packets/stop_reply.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+typedef ARRAY(char *) word_list;
+
+static void free_words(word_list *words)
+{
+    for (size_t i = 0; i < words->count; i++)
+        free(words->items[i]);
+    free(words->items);
+}
+
+/* Takes over `word`. */
+static bool add_word(word_list *words, char *word)
+{
+    char **slot = word ? ARRAY_PUSH(words) : NULL;
+    if (slot)
+        *slot = word;
+    else
+        free(word);
+    return slot != NULL;
+}
+
+/* Splits shell text into words, with quotes and backslashes but no expansion. */
+static bool split_words(word_list *words, const char *text)
+{
+    for (text += strspn(text, " \t\n"); *text; text += strspn(text, " \t\n")) {
+        AUTO_BUFFER struct buffer word = {0};
+        for (char quote = 0; *text && (quote || !strchr(" \t\n", *text)); text++) {
+            if (*text == '\\' && quote != '\'' && text[1])
+                buffer_add_char(&word, *++text);
+            else if (quote ? *text == quote : *text == '\'' || *text == '"')
+                quote = (char)(quote ? 0 : *text);
+            else
+                buffer_add_char(&word, *text);
+        }
+        if (word.failed || !add_word(words, strdup(buffer_string(&word))))
+            return false;
+    }
+    return true;
+}
+
+/* Every gdb takes text in the errors of these two packets. */
+static void refuse_start(struct request *request)
+{
+    const char *failure = buffer_string(&request->target->failure);
+    if (request->connection->dialect == DIALECT_GDB) {
+        buffer_add_string(request->reply, "E.");
+        text_escape_terminal(request->reply, failure);
+    } else {
+        reply_error(request, EPERM, "%s", failure);
+    }
+}
+
+static void await_start(struct request *request)
+{
+    struct connection *connection = request->connection;
+    pid_t pid = (pid_t)request->memo;
+    if (target_is_starting(request->target, pid)) {
+        request_defer(request, await_start);
+        return;
+    }
+    const struct process *process = server_announce_start(connection->server, request->target, pid);
+    struct thread *thread = process ? process_next_thread(process, NULL) : NULL;
+    if (!thread) {
+        refuse_start(request);
+        return;
+    }
+    connection->general_thread = (struct thread_id){pid, thread->tid};
+    if (!process->attached || !request->target->policy.non_stop) {
+        stop_reply_write(request->reply, connection, &thread->stop);
+        return;
+    }
+    /* In non-stop mode gdb takes an attached process to be running, and stops what it wants to. */
+    process_run_on(thread->process);
+    reply_ok(request);
+}
+
+static bool parse_command(struct request *request, word_list *words)
+{
+    const struct connection *connection = request->connection;
+    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    do {
+        char *word = rsp_scan_hex_string(&scan);
+        if (word && !*word && words->count == 0 && connection->server->program) {
+            free(word);
+            word = strdup(connection->server->program);
+        }
+        if (!add_word(words, word))
+            return false;
+    } while (rsp_scan_accept(&scan, ";"));
+    if (connection->features.single_argument && !connection->launch.use_shell && words->count == 2) {
+        AUTO_FREE char *text = words->items[--words->count];
+        if (!split_words(words, text))
+            return false;
+    }
+    return rsp_scan_done(&scan) && ARRAY_PUSH(words);
+}
+
+static void run(struct request *request)
+{
+    struct connection *connection = request->connection;
+    __attribute__((cleanup(free_words))) word_list words = {0};
+    if (!parse_command(request, &words)) {
+        reply_malformed(request);
+    } else if (!*words.items[0]) {
+        log_error("no program to run: name one with gdb's \"set remote exec-file\"");
+        reply_error(request, ENOENT, "no program to run");
+    } else {
+        connection->launch.use_terminal = connection->dialect == DIALECT_LLDB;
+        connection->launch.shell_expands = connection->features.single_argument && words.items[1] && *words.items[1];
+        if (connection->features.single_argument && words.items[1] && connection->launch.use_shell && !*words.items[1])
+            free(TAKE(words.items[1], NULL));
+        request->memo = server_start_program(connection->server, request->target, &connection->launch, words.items);
+        await_start(request);
+    }
+}
+
+static bool parse_pid(struct request *request, pid_t *pid)
+{
+    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    uint64_t number = rsp_scan_hex(&scan);
+    *pid = (pid_t)number;
+    if (rsp_scan_done(&scan) && number <= INT_MAX)
+        return true;
+    reply_malformed(request);
+    return false;
+}
+
+static void attach(struct request *request)
+{
+    pid_t pid;
+    if (!parse_pid(request, &pid))
+        return;
+    request->memo = target_attach(request->target, pid);
+    await_start(request);
+}
+
+/* The process that the arguments name, or else the selected one. */
+static struct process *named_process(struct request *request)
+{
+    pid_t pid = 0;
+    if (request->size > 0 && !parse_pid(request, &pid))
+        return NULL;
+    struct process *process = pid > 0 && request->connection->features.multiprocess
+                                  ? target_find_process(request->target, pid)
+                                  : request->process;
+    if (!process)
+        reply_error(request, ESRCH, "there is no such process");
+    return process;
+}
+
+static void was_attached(struct request *request)
+{
+    const struct process *process = named_process(request);
+    if (process)
+        buffer_add_char(request->reply, process->attached ? '1' : '0');
+}
+
+static void deselect(struct connection *connection, const struct process *process)
+{
+    if (connection->general_thread.pid <= 0 || connection->general_thread.pid == process->pid)
+        connection->general_thread = (struct thread_id){0};
+}
+
+static void close_if_done(struct request *request)
+{
+    struct connection *connection = request->connection;
+    connection->closing = !connection->server->options.multi && !target_find_process(request->target, 0);
+}
+
+static void detach(struct request *request)
+{
+    struct process *process = named_process(request);
+    if (!process)
+        return;
+    log_notice("Detaching from process %d", process->pid);
+    deselect(request->connection, process);
+    process_detach(process);
+    close_if_done(request);
+    reply_ok(request);
+}
+
+static void await_kill(struct request *request)
+{
+    if (target_is_killing(request->target))
+        request_defer(request, await_kill);
+    else
+        reply_ok(request);
+}
+
+static void kill_one(struct request *request)
+{
+    struct process *process = named_process(request);
+    if (!process)
+        return;
+    deselect(request->connection, process);
+    process_kill(process);
+    await_kill(request);
+}
+
+/* lldb waits to hear of the death, and gdb expects no reply. */
+static void await_kill_all(struct request *request)
+{
+    if (target_is_killing(request->target)) {
+        request_defer(request, await_kill_all);
+        return;
+    }
+    struct stop stop = {.kind = STOP_KILLED, .pid = (pid_t)request->memo, .value = SIGKILL};
+    stop_reply_write(request->reply, request->connection, &stop);
+    request->silent = request->connection->dialect == DIALECT_GDB;
+    if (request->silent)
+        close_if_done(request);
+}
+
+static void kill_all(struct request *request)
+{
+    request->memo = request->process ? request->process->pid : 0;
+    request->connection->general_thread = (struct thread_id){0};
+    request->connection->awaits_stop = false;
+    for (struct process *process; (process = target_find_process(request->target, 0));)
+        process_kill(process);
+    await_kill_all(request);
+}
+
+static char *hex_argument(struct request *request)
+{
+    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    char *text = rsp_scan_hex_string(&scan);
+    if (text && rsp_scan_done(&scan))
+        return text;
+    free(text);
+    reply_malformed(request);
+    return NULL;
+}
+
+/* Takes over `change`. */
+static void change_environment(struct request *request, char *change, bool sets)
+{
+    if (change && sets != (strchr(change, '=') != NULL)) {
+        free(change);
+        reply_malformed(request);
+        return;
+    }
+    char **slot = change ? ARRAY_PUSH(&request->connection->launch.environment) : NULL;
+    if (slot) {
+        *slot = change;
+        reply_ok(request);
+    } else if (request->reply->size == 0) {
+        free(change);
+        reply_error(request, ENOMEM, "out of memory");
+    }
+}
+
+static void set_variable(struct request *request)
+{
+    change_environment(request, strdup(request->arguments), true);
+}
+
+static void set_encoded_variable(struct request *request)
+{
+    change_environment(request, hex_argument(request), true);
+}
+
+static void unset_variable(struct request *request)
+{
+    change_environment(request, hex_argument(request), false);
+}
+
+static void reset_environment(struct request *request)
+{
+    launch_settings_clear_environment(&request->connection->launch);
+    reply_ok(request);
+}
+
+/* An empty path means the default. gdb leaves "~" for us to expand. */
+static void set_path(struct request *request, char **setting)
+{
+    AUTO_FREE char *path = hex_argument(request);
+    if (!path)
+        return;
+    const char *home = getenv("HOME");
+    bool from_home = home && path[0] == '~' && (path[1] == '\0' || path[1] == '/');
+    free(TAKE(*setting, NULL));
+    if (*path && asprintf(setting, "%s%s", from_home ? home : "", path + from_home) < 0) {
+        *setting = NULL;
+        reply_error(request, ENOMEM, "out of memory");
+    } else {
+        reply_ok(request);
+    }
+}
+
+static void set_directory(struct request *request)
+{
+    set_path(request, &request->connection->launch.directory);
+}
+
+static void set_stream(struct request *request)
+{
+    const char *name = request->packet->name + strlen("QSetSTD");
+    set_path(request, &request->connection->launch.stream_paths[*name == 'I' ? 0 : *name == 'O' ? 1 : 2]);
+}
+
+static void set_randomization(struct request *request)
+{
+    request_flag(request, &request->connection->launch.disable_randomization);
+}
+
+static void set_shell(struct request *request)
+{
+    request_flag(request, &request->connection->launch.use_shell);
+}
+
+static void write_input(struct request *request)
+{
+    AUTO_BUFFER struct buffer input = {0};
+    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    rsp_scan_hex_buffer(&scan, &input);
+    if (!rsp_scan_done(&scan))
+        reply_malformed(request);
+    else if (write(request->target->terminal, input.data, input.size) != (ssize_t)input.size)
+        reply_error(request, EIO, "the program does not take its input from the client");
+    else
+        reply_ok(request);
+}
+
+const struct packet launch_packets[] = {
+    {"vRun", run, 0, true, NULL},
+    {"vAttach", attach, 0, false, NULL},
+    {"qAttached", was_attached, 0, false, NULL},
+    {"D", detach, NEEDS_PAUSE, false, NULL},
+    {"vKill", kill_one, 0, true, NULL},
+    {"k", kill_all, 0, true, NULL},
+    {"QEnvironmentHexEncoded", set_encoded_variable, 0, false, "QEnvironmentHexEncoded+"},
+    {"QEnvironmentUnset", unset_variable, 0, false, "QEnvironmentUnset+"},
+    {"QEnvironmentReset", reset_environment, 0, false, "QEnvironmentReset+"},
+    {"QEnvironment", set_variable, NEEDS_LLDB, false, NULL},
+    {"QSetWorkingDir", set_directory, 0, false, "QSetWorkingDir+"},
+    {"QStartupWithShell", set_shell, NEEDS_GDB, false, "QStartupWithShell+"},
+    {"QDisableRandomization", set_randomization, NEEDS_GDB, false, "QDisableRandomization+"},
+    {"QSetDisableASLR", set_randomization, NEEDS_LLDB, false, NULL},
+    {"QSetSTDIN", set_stream, NEEDS_LLDB, false, NULL},
+    {"QSetSTDOUT", set_stream, NEEDS_LLDB, false, NULL},
+    {"QSetSTDERR", set_stream, NEEDS_LLDB, false, NULL},
+    {"QSetDetachOnError", reply_ok, NEEDS_LLDB, false, NULL},
+    {"QLaunchArch", reply_ok, NEEDS_LLDB, false, NULL},
+    {"I", write_input, NEEDS_LLDB | NEEDS_NO_SEPARATOR, true, NULL},
+    {0},
+};

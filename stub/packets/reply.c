@@ -1,0 +1,125 @@
+/* The small parts of requests and replies that differ between the dialects. */
+#include "base/text.h"
+#include "rsp/fields.h"
+#include "rsp/signals.h"
+#include "stub/connection.h"
+#include "stub/log.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <string.h>
+
+void reply_ok(struct request *request)
+{
+    buffer_add_string(request->reply, "OK");
+}
+
+void reply_error(struct request *request, int code, const char *format, ...)
+{
+    const struct connection *connection = request->connection;
+    AUTO_BUFFER struct buffer text = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vprintf(&text, format, arguments);
+    va_end(arguments);
+    log_debug("%s", buffer_string(&text));
+    buffer_truncate(request->reply, 0);
+    if (connection->features.error_text && connection->dialect == DIALECT_GDB) {
+        buffer_add_string(request->reply, "E.");
+        text_escape_terminal(request->reply, buffer_string(&text));
+        return;
+    }
+    buffer_printf(request->reply, "E%02x", (unsigned)(code > 0 && code <= UCHAR_MAX ? code : EPERM));
+    if (connection->features.error_text) {
+        buffer_add_char(request->reply, ';');
+        rsp_put_hex_string(request->reply, buffer_string(&text));
+    }
+}
+
+void reply_malformed(struct request *request)
+{
+    log_error("malformed %s packet", request->packet->name);
+    reply_error(request, EINVAL, "malformed %s packet", request->packet->name);
+}
+
+void reply_read_only(struct request *request)
+{
+    log_error("refused %s: the server is read-only", request->packet->name);
+    reply_error(request, EACCES, "the server is read-only");
+}
+
+bool request_flag(struct request *request, bool *flag)
+{
+    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    uint64_t value = rsp_scan_hex(&scan);
+    if (!rsp_scan_done(&scan) || value > 1) {
+        reply_malformed(request);
+        return false;
+    }
+    *flag = value;
+    reply_ok(request);
+    return true;
+}
+
+void thread_id_write(struct buffer *out, const struct connection *connection, pid_t pid, pid_t tid)
+{
+    if (connection->features.multiprocess) {
+        buffer_add_char(out, 'p');
+        rsp_put_number(out, (uint64_t)pid);
+        buffer_add_char(out, '.');
+    }
+    rsp_put_number(out, (uint64_t)tid);
+}
+
+static pid_t scan_id(struct rsp_scan *scan)
+{
+    int64_t id = rsp_scan_signed_hex(scan);
+    if (id == (int64_t)UINT32_MAX)
+        return -1;
+    scan->failed |= id < -1 || id > INT_MAX;
+    return (pid_t)id;
+}
+
+void thread_id_scan(struct rsp_scan *scan, struct thread_id *id)
+{
+    if (rsp_scan_accept(scan, "p")) {
+        id->pid = scan_id(scan);
+        id->tid = rsp_scan_accept(scan, ".") ? scan_id(scan) : -1;
+    } else {
+        *id = (struct thread_id){.tid = scan_id(scan)};
+    }
+}
+
+bool thread_id_parse(const char **text, struct thread_id *id)
+{
+    struct rsp_scan scan = rsp_scan_make(*text, strlen(*text));
+    thread_id_scan(&scan, id);
+    *text = scan.at;
+    return !scan.failed;
+}
+
+bool thread_id_matches(struct thread_id id, const struct thread *thread)
+{
+    return (id.pid <= 0 || id.pid == thread->process->pid) && (id.tid <= 0 || id.tid == thread->tid);
+}
+
+struct thread *thread_id_find(const struct target *target, struct thread_id id)
+{
+    if (id.tid > 0) {
+        struct thread *thread = target_find_thread(target, id.tid);
+        return thread && thread_id_matches(id, thread) ? thread : NULL;
+    }
+    const struct process *process = target_find_process(target, id.pid);
+    return process ? process_next_thread(process, NULL) : NULL;
+}
+
+int signal_to_client(const struct connection *connection, int signal)
+{
+    return connection->dialect == DIALECT_LLDB ? signal : rsp_signal_from_host(signal);
+}
+
+int signal_from_client(const struct connection *connection, int number)
+{
+    int signal = connection->dialect == DIALECT_LLDB ? number : rsp_signal_to_host(number);
+    return signal > 0 && signal < _NSIG ? signal : 0;
+}

@@ -1,0 +1,275 @@
+#include "stub/server.h"
+
+#include "base/cleanup.h"
+#include "stub/connection.h"
+#include "stub/control/run.h"
+#include "stub/control/tracer.h"
+#include "stub/linux/spawn.h"
+#include "stub/log.h"
+
+#include <limits.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <time.h>
+
+enum {
+    WIND_UP_LIMIT_MS = 10000, /* for threads that the kernel cannot stop */
+    WIND_UP_SLICE_MS = 50,
+    SIGNAL_BATCH = 4,
+};
+
+int64_t server_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+bool server_watch(struct server *server, struct watch *watch)
+{
+    struct watch **slot = ARRAY_PUSH(&server->watches);
+    if (slot)
+        *slot = watch;
+    return slot != NULL;
+}
+
+/* The gap is closed before the next poll, since the list may be being walked. */
+void server_unwatch(struct server *server, struct watch *watch)
+{
+    for (size_t i = 0; i < server->watches.count; i++)
+        if (server->watches.items[i] == watch)
+            server->watches.items[i] = NULL;
+}
+
+static void take_signals(struct watch *watch, short events)
+{
+    (void)events;
+    struct server *server = watch->context;
+    struct signalfd_siginfo signals[SIGNAL_BATCH];
+    ssize_t size = read(watch->fd, signals, sizeof signals);
+    for (ssize_t i = 0; i < size / (ssize_t)sizeof signals[0]; i++) {
+        if (signals[i].ssi_signo == SIGCHLD)
+            tracer_notice(server->tracer, (pid_t)signals[i].ssi_pid);
+        else
+            server->exiting = true;
+    }
+}
+
+/* Signals are blocked rather than handled or ignored, so a program that we start has only its mask to reset. */
+static int open_signals(void)
+{
+    static const int endings[] = {SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU};
+    sigset_t wanted;
+    sigemptyset(&wanted);
+    sigaddset(&wanted, SIGCHLD);
+    signal(SIGCHLD, SIG_DFL);
+    for (size_t i = 0; i < COUNT_OF(endings); i++) {
+        struct sigaction action;
+        if (sigaction(endings[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            sigaddset(&wanted, endings[i]);
+    }
+    sigset_t blocked = wanted;
+    sigaddset(&blocked, SIGPIPE);
+    sigaddset(&blocked, SIGTTOU);
+    sigaddset(&blocked, SIGXFSZ);
+    sigprocmask(SIG_BLOCK, &blocked, NULL);
+    return signalfd(-1, &wanted, SFD_NONBLOCK | SFD_CLOEXEC);
+}
+
+bool server_init(struct server *server, const struct server_options *options)
+{
+    *server = (struct server){
+        .options = *options,
+        .tracer = calloc(1, sizeof *server->tracer),
+        .signals = {.fd = open_signals(), .events = POLLIN, .ready = take_signals, .context = server},
+    };
+    server->target = server->tracer ? target_new(server->tracer) : NULL;
+    return server->signals.fd >= 0 && server->target && server_watch(server, &server->signals);
+}
+
+static int sooner(int timeout, int64_t other)
+{
+    return timeout >= 0 && timeout < other ? timeout : (int)MIN(MAX(other, 0), INT_MAX);
+}
+
+static bool prepare_poll(struct server *server, int *timeout)
+{
+    size_t kept = 0;
+    server->polled.count = 0;
+    for (size_t i = 0; i < server->watches.count; i++)
+        if (server->watches.items[i])
+            server->watches.items[kept++] = server->watches.items[i];
+    server->watches.count = kept;
+    for (size_t i = 0; i < kept; i++) {
+        const struct watch *watch = server->watches.items[i];
+        struct pollfd *polled = ARRAY_PUSH(&server->polled);
+        if (!polled)
+            return false;
+        *polled = (struct pollfd){.fd = watch->events ? watch->fd : -1, .events = watch->events};
+        if (watch->deadline != 0)
+            *timeout = sooner(*timeout, watch->deadline - server_now());
+    }
+    return true;
+}
+
+static void wait_for_watches(struct server *server, int timeout)
+{
+    if (!prepare_poll(server, &timeout)) {
+        server->tracer->out_of_memory = true;
+        return;
+    }
+    if (poll(server->polled.items, server->polled.count, timeout) < 0)
+        return;
+    for (size_t i = 0; i < server->polled.count; i++) {
+        struct watch *watch = server->watches.items[i];
+        short events = server->polled.items[i].revents;
+        if (watch && events) {
+            watch->ready(watch, events);
+        } else if (watch && watch->deadline != 0 && watch->deadline <= server_now()) {
+            watch->deadline = 0;
+            watch->ready(watch, 0);
+        }
+    }
+}
+
+/* Serves the kernel alone, while no client may be heard. */
+static void wait_for_signals(struct server *server, int timeout)
+{
+    struct pollfd polled = {.fd = server->signals.fd, .events = POLLIN};
+    if (poll(&polled, 1, server->tracer->sweep_owed ? 1 : timeout) > 0)
+        take_signals(&server->signals, POLLIN);
+    tracer_sweep(server->tracer, server_now());
+}
+
+/* A target that came with its client goes with it. */
+static void reconcile_targets(struct server *server)
+{
+    for (struct target *target = server->tracer->targets, *next; target; target = next) {
+        next = target->next;
+        if (target->has_client || target == server->target)
+            target_reconcile(target);
+        else if (target_wind_up(target))
+            target_free(target);
+    }
+}
+
+static bool serve_connections(struct server *server)
+{
+    bool progress = false;
+    for (struct connection *connection = server->connections, *next; connection; connection = next) {
+        next = connection->next;
+        if (connection_advance(connection)) {
+            progress = true;
+        } else if (!connection_flush(connection)) {
+            connection_close(connection);
+            server->exiting |= server->options.once && !server->connections;
+            return true;
+        }
+    }
+    return progress;
+}
+
+/* Does everything that can be done without waiting, and gives the time until more may be due. */
+static int settle(struct server *server)
+{
+    for (;;) {
+        int timeout = tracer_sweep(server->tracer, server_now());
+        if (server->exiting)
+            return 0;
+        reconcile_targets(server);
+        if (!serve_connections(server) && (timeout >= 0 || !server->tracer->sweep_owed))
+            return timeout;
+    }
+}
+
+void server_run(struct server *server)
+{
+    for (;;) {
+        int timeout = settle(server);
+        if (!server->target->processes)
+            spawn_reclaim_terminal();
+        if (server->tracer->out_of_memory)
+            log_error("out of memory");
+        bool idle = !server->options.multi && !server->connections && !server->target->processes;
+        if (server->exiting || server->tracer->out_of_memory || idle)
+            return;
+        wait_for_watches(server, timeout);
+    }
+}
+
+pid_t server_start_program(struct server *server, struct target *target, const struct launch_settings *settings,
+                           char *const *command)
+{
+    struct launch_settings completed = *settings;
+    completed.directory = settings->directory ? settings->directory : server->directory;
+    completed.spare_stdio = server->options.stdio_is_link;
+    completed.wrapper = server->options.wrapper;
+    pid_t pid = target_launch(target, &completed, command);
+    char *program = strdup(command[0]);
+    free(server->program);
+    server->program = program;
+    return pid;
+}
+
+struct process *server_announce_start(const struct server *server, const struct target *target, pid_t pid)
+{
+    struct process *process = pid > 0 ? target_find_process(target, pid) : NULL;
+    if (!process)
+        log_error("%s", buffer_string(&target->failure));
+    else if (process->attached)
+        log_notice("Attached; pid = %d", pid);
+    else
+        log_notice("Process %s created; pid = %d", server->program ? server->program : "", pid);
+    return process;
+}
+
+static bool await_start(struct server *server, pid_t pid)
+{
+    while (!server->exiting) {
+        target_reconcile(server->target);
+        if (!target_is_starting(server->target, pid))
+            return server_announce_start(server, server->target, pid) != NULL;
+        wait_for_signals(server, -1);
+    }
+    return false;
+}
+
+bool server_launch(struct server *server, char *const *command)
+{
+    struct launch_settings settings = {.disable_randomization = server->options.disable_randomization,
+                                       .use_shell = server->options.startup_with_shell};
+    return await_start(server, server_start_program(server, server->target, &settings, command));
+}
+
+bool server_attach(struct server *server, pid_t pid)
+{
+    return await_start(server, target_attach(server->target, pid));
+}
+
+static bool wind_up(struct server *server)
+{
+    bool done = true;
+    for (struct target *target = server->tracer->targets; target; target = target->next)
+        done &= target_wind_up(target);
+    return done;
+}
+
+void server_finish(struct server *server)
+{
+    while (server->connections) {
+        connection_flush(server->connections);
+        connection_close(server->connections);
+    }
+    if (server->tracer) {
+        for (int64_t limit = server_now() + WIND_UP_LIMIT_MS; !wind_up(server) && server_now() < limit;)
+            wait_for_signals(server, WIND_UP_SLICE_MS);
+        tracer_free(server->tracer);
+    }
+    spawn_reclaim_terminal();
+    cleanup_close(&server->signals.fd);
+    free(server->tracer);
+    free(server->program);
+    free(server->directory);
+    free(server->watches.items);
+    free(server->polled.items);
+}
