@@ -53,6 +53,9 @@ struct unspool_arch {
     uint64_t preserved; /* the callee-saved registers, less SP and the link register */
     uint64_t ambient;   /* not part of any frame, so the same in all: thread pointer, vector length, other stacks */
 
+    uint64_t
+        stub_got_registers; /* any that holds the GOT's address when a PLT stub is entered, but is otherwise free */
+
     bool stack_grows_up;
     bool callee_pops;          /* a callee may return with SP moved past its arguments */
     bool function_descriptors; /* a function's symbol and pointer name a descriptor whose first word is its address */
@@ -68,6 +71,7 @@ struct unspool_arch {
     /* Where instructions vary in length: the first bytes of direct calls and long jumps, so that a search for them need
      * not decode everything. 0 ends it. */
     uint8_t long_branch_bytes[4];
+    uint32_t transient_mode; /* the bits of a mode that are never set at a function's start (IT state) */
     uint8_t instruction_alignment;
     uint8_t call_lengths[8]; /* how far before a return address its call can start, delay slot included; 0 ends it */
 

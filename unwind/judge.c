@@ -49,10 +49,39 @@ static enum arrival arrival_at(struct unspool_walker *walker, struct site *site)
     return site->arrival;
 }
 
+static uint64_t reach_key(const struct unspool_walker *walker, const struct site *callee, const struct site *caller)
+{
+    return memo_mix(site_cache_key(&walker->cache, FACT_REACH, caller->call_target), (uint64_t)(uintptr_t)callee);
+}
+
 bool judge_remembers(const struct unspool_walker *walker, const struct site *callee, const struct site *caller)
 {
-    (void)walker, (void)callee;
-    return caller->arrival >= ARRIVAL_DIRECT_CALL;
+    return caller->arrival == ARRIVAL_INDIRECT_CALL ||
+           memo_get(&walker->cache.memo, reach_key(walker, callee, caller)) > REACH_NO;
+}
+
+/* This catches a stale return address, and a frame pointer that skips a frameless function. */
+static bool call_reaches(struct unspool_walker *walker, const struct site *callee, const struct site *caller)
+{
+    uint64_t key = reach_key(walker, callee, caller);
+    enum reach reach = memo_get(&walker->cache.memo, key);
+    if (reach == REACH_UNCHECKED) {
+        reach = emulate_reach(&walker->emulator, caller->call_target, caller->call_link, callee->location);
+        memo_put(&walker->cache.memo, key, reach);
+    }
+    return reach != REACH_NO;
+}
+
+/* Start-up code that jumps to its first function leaves it a return address of zero. Anywhere else that is damage. */
+static bool is_under_entry_point(struct unspool_walker *walker, struct location location)
+{
+    uint64_t key = site_cache_key(&walker->cache, FACT_UNDER_ENTRY_POINT, location.at) + location.exact;
+    uint32_t known = memo_get(&walker->cache.memo, key);
+    if (!known) {
+        known = 1U + emulate_is_under_entry_point(&walker->emulator, location);
+        memo_put(&walker->cache.memo, key, known);
+    }
+    return known > 1;
 }
 
 /* Whether the code before the return address could have made this call. */
@@ -74,6 +103,10 @@ static enum verdict check_call(const struct trial *trial)
             return VERDICT_ACCEPT;
         return object(trial, is_guess ? VERDICT_REJECT : VERDICT_DOUBT,
                       "the code at the return address cannot be read");
+    case ARRIVAL_DIRECT_CALL:
+        if (is_guess && !call_reaches(walker, trial->callee->site, site))
+            return object(trial, VERDICT_REJECT, "the call before the return address cannot lead here");
+        return VERDICT_ACCEPT;
     default:
         return VERDICT_ACCEPT;
     }
@@ -116,6 +149,8 @@ static enum verdict enter_caller(const struct trial *trial, const struct row *ro
     uint64_t *pc = &caller->registers.value[arch->pc];
     caller->location = (struct location){arch_code_pointer(arch, *pc, trial->callee->location.at.mode), false};
     *pc = caller->location.at.address;
+    if (*pc == 0 && is_under_entry_point(walker, trial->callee->location))
+        return end(trial, UNSPOOL_END_OUTERMOST, NULL);
     if (*pc == 0)
         return object(trial, VERDICT_REJECT, "the return address is zero");
     caller->method = ladder_rung(trial->rung)->method;

@@ -45,6 +45,54 @@ static enum status propose_table(struct unspool_walker *walker, const struct sit
     return status;
 }
 
+static enum status propose_emulated(struct unspool_walker *walker, const struct site *site, enum rung rung,
+                                    struct row *row)
+{
+    struct emulator *emulator = &walker->emulator;
+    if (site->code == CODE_ABSENT)
+        return STATUS_ABSENT;
+    if (rung == RUNG_FROM_START)
+        return emulate_from_start(emulator, site->location, row);
+    if (rung == RUNG_FOUND_START)
+        return emulate_from_found_start(emulator, site->location, row);
+    return emulate_forward(emulator, site->location, rung == RUNG_FORWARD ? FORWARD_SURE : FORWARD_ANY, row);
+}
+
+/* A table treats a trap handler as a function, and so drops the frame that trapped. */
+static enum status propose_trap_handler(struct unspool_walker *walker, const struct site *site, enum rung rung,
+                                        struct row *row)
+{
+    (void)rung;
+    if (walker->arch->trap_return_address == REGISTER_NONE || !(space_flags(walker->space) & UNSPOOL_SPACE_BARE_METAL))
+        return STATUS_ABSENT;
+    for (enum rung way = RUNG_FROM_START; way <= RUNG_FOUND_START; way++)
+        if (propose_emulated(walker, site, way, row) == STATUS_OK)
+            return row->flags & ROW_EXCEPTION_FRAME ? STATUS_OK : STATUS_ABSENT;
+    return STATUS_ABSENT;
+}
+
+/* Some compilers' tables describe a frame as whole while it is being taken down. The few instructions that are left
+ * before a return leave no room for doubt, so where they disagree with the table, they go first. */
+static enum status propose_epilogue(struct unspool_walker *walker, const struct site *site, enum rung rung,
+                                    struct row *row)
+{
+    (void)rung;
+    if (!site->location.exact || !(walker->rungs & UNSPOOL_RUNG_TABLES))
+        return STATUS_ABSENT;
+    const struct row *table = ladder_row(walker, (struct site *)site, RUNG_CFI);
+    if (!table || table->flags & ROW_SIGNAL_FRAME || table->return_address.kind == RULE_UNDEFINED ||
+        table->cfa.kind != RULE_VALUE ||
+        emulate_forward(&walker->emulator, site->location, FORWARD_CERTAIN, row) != STATUS_OK ||
+        row->cfa.kind != RULE_VALUE || row->cfa.base != walker->arch->sp)
+        return STATUS_ABSENT;
+    /* A frame pointer that is still to be restored is still good. */
+    if (table->cfa.base != walker->arch->sp)
+        return (walker->arch->preserved & ~row->described & BIT(table->cfa.base)) ? STATUS_OK : STATUS_ABSENT;
+    return table->cfa.offset != row->cfa.offset && stack_depth(walker->arch, 0, (uint64_t)(int64_t)row->cfa.offset) >= 0
+               ? STATUS_OK
+               : STATUS_ABSENT;
+}
+
 static enum status propose_frame_pointer(struct unspool_walker *walker, const struct site *site, enum rung rung,
                                          struct row *row)
 {
@@ -78,6 +126,20 @@ static const struct rung_info rungs[] = {
     [RUNG_EXIDX] = {"exidx", UNSPOOL_RUNG_TABLES, UNSPOOL_METHOD_EXIDX, .is_guess = true, .propose = propose_table},
     [RUNG_EXIDX_INTERRUPTED] = {"exidx, away from a call", UNSPOOL_RUNG_TABLES, UNSPOOL_METHOD_EXIDX, .is_guess = true,
                                 .propose = propose_table},
+    [RUNG_TRAP_HANDLER] = {"trap handler", 0, UNSPOOL_METHOD_EXCEPTION, .is_firm = true,
+                           .propose = propose_trap_handler},
+    [RUNG_EPILOGUE] = {"emulation of an epilogue that the table leaves out", UNSPOOL_RUNG_EMULATION,
+                       UNSPOOL_METHOD_EMULATION, .is_guess = true, .propose = propose_epilogue},
+    [RUNG_FROM_START] = {"emulation from the function's start", UNSPOOL_RUNG_EMULATION, UNSPOOL_METHOD_EMULATION,
+                         .is_guess = true, .is_firm = true, .if_absent = "no known start leads here",
+                         .propose = propose_emulated},
+    [RUNG_FORWARD] = {"emulation on to a return", UNSPOOL_RUNG_EMULATION, UNSPOOL_METHOD_EMULATION, .is_guess = true,
+                      .is_firm = true, .if_absent = "no return is sure to follow", .propose = propose_emulated},
+    [RUNG_FOUND_START] = {"emulation from a start that was searched for", UNSPOOL_RUNG_EMULATION,
+                          UNSPOOL_METHOD_EMULATION, .is_guess = true, .is_firm = true,
+                          .if_absent = "no start was found", .propose = propose_emulated},
+    [RUNG_FORWARD_UNSURE] = {"emulation on to a likely return", UNSPOOL_RUNG_EMULATION, UNSPOOL_METHOD_EMULATION,
+                             .is_guess = true, .propose = propose_emulated},
     [RUNG_FRAME_POINTER] = {"frame pointer", UNSPOOL_RUNG_FRAME_POINTER, UNSPOOL_METHOD_FRAME_POINTER, .is_guess = true,
                             .propose = propose_frame_pointer},
 };
@@ -87,7 +149,7 @@ const struct rung_info *ladder_rung(enum rung rung)
     return &rungs[MIN(rung, RUNG_FRAME_POINTER)];
 }
 
-struct site *ladder_site(struct unspool_walker *walker, struct location location)
+static struct site *site_at(struct unspool_walker *walker, struct location location)
 {
     struct site *site = site_cache_find(&walker->cache, location);
     if (!site) {
@@ -96,15 +158,27 @@ struct site *ladder_site(struct unspool_walker *walker, struct location location
         /* A trampoline is returned to without a call, so it may be the first thing in its mapping. */
         if (site->code == CODE_ABSENT)
             site->code = (uint8_t)space_code_at(walker->space, location.at.address, NULL);
+        site->is_predicated = location.exact && walker->arch->condition_holds &&
+                              code_decode(&walker->code, location.at, &walker->instruction) == STATUS_OK &&
+                              (walker->instruction.traits & TRAIT_PREDICATED);
     }
     return site;
+}
+
+struct site *ladder_site(struct unspool_walker *walker, struct location location)
+{
+    /* The flags matter only at a predicated instruction, so elsewhere one site serves for all of their values. */
+    struct location plain = location;
+    plain.at.mode &= ~(uint32_t)(MODE_CONDITION_KNOWN | 15 << MODE_CONDITION_SHIFT);
+    struct site *site = site_at(walker, plain);
+    return site->is_predicated ? site_at(walker, location) : site;
 }
 
 const struct row *ladder_row(struct unspool_walker *walker, struct site *site, enum rung rung)
 {
     if (!(site->asked & BIT(rung))) {
         const struct rung_info *info = ladder_rung(rung);
-        bool wanted = info->propose && (!info->family || (info->family & walker->rungs));
+        bool wanted = !info->family || (info->family & walker->rungs);
         enum status status = wanted ? info->propose(walker, site, rung, &walker->proposed) : STATUS_ABSENT;
         site->status[rung] = (uint8_t)status;
         site->rows[rung] = status == STATUS_OK ? site_cache_keep_row(&walker->cache, &walker->proposed) : 0;

@@ -10,6 +10,7 @@ enum rung {
     RUNG_SIGNAL,
     RUNG_TRAP_HANDLER,
     RUNG_BAD_CALL,
+    RUNG_EPILOGUE,
     RUNG_CFI,
     RUNG_EXIDX,
     RUNG_FROM_START,
@@ -47,6 +48,7 @@ struct site {
     struct location location;
     struct code_point call_target; /* with ARRIVAL_DIRECT_CALL */
     uint8_t call_link;
+    bool is_predicated;
     uint8_t arrival;            /* enum arrival: what comes before a return address */
     uint8_t code;               /* enum code_presence */
     uint8_t status[RUNG_COUNT]; /* enum status, for each rung in `asked` */
@@ -68,6 +70,9 @@ enum fact {
     FACT_REACH,
     FACT_CALLEE,
     FACT_START,
+    FACT_NO_START,
+    FACT_REFERENCES,
+    FACT_UNDER_ENTRY_POINT,
 };
 
 void site_cache_begin(struct site_cache *cache, struct arena *memory, size_t size);

@@ -30,7 +30,7 @@ struct unspool_walker *unspool_walker_create(void *memory, size_t size)
     walker->current = &walker->frames[0];
     site_cache_begin(&walker->cache, &arena, size / 3);
     walker->scratch = arena;
-    walker->emulator = (struct emulator){.code = &walker->code, .cache = &walker->cache, .scratch = &walker->scratch};
+    emulator_begin(&walker->emulator, &walker->code, &walker->cache, &walker->scratch);
     return walker;
 }
 
@@ -38,41 +38,6 @@ static void finish(struct unspool_walker *walker, enum unspool_end end, const ch
 {
     walker->end = end;
     walker->detail = detail;
-}
-
-void unspool_walk_begin(struct unspool_walker *walker, struct unspool_space *space,
-                        const struct unspool_registers *registers, const struct unspool_walk_options *options)
-{
-    static const struct unspool_walk_options defaults;
-    options = options ? options : &defaults;
-    const struct unspool_arch *arch = unspool_space_arch(space);
-    walker->arch = arch;
-    walker->space = space;
-    walker->rungs = options->rungs ? options->rungs : UNSPOOL_RUNG_ALL;
-    walker->frames_left = options->max_frames ? options->max_frames : SIZE_MAX;
-    walker->stack = (struct stack){options->stack, options->memory ? options->memory : space_memory(space)};
-    walker->memory = stack_as_memory(&walker->stack);
-    walker->cycle = (struct cycle_guard){0};
-    walker->cache.scope = memo_mix(memo_mix(0, space_generation(space)), walker->rungs);
-    code_reader_begin(&walker->code, space, walker->stack.memory);
-    finish(walker, UNSPOOL_END_NONE, NULL);
-
-    walker->current = &walker->frames[0];
-    walker->current->site = NULL;
-    struct frame *first = walker->next = &walker->frames[1];
-    first->registers = *registers;
-    first->usable = registers->known;
-    first->method = UNSPOOL_METHOD_REGISTERS;
-    first->inexact_sp = false;
-    if (!registers_has(registers, arch->pc)) {
-        finish(walker, UNSPOOL_END_UNREADABLE, "the pc is not known");
-        return;
-    }
-    first->location = (struct location){arch_interrupted_at(arch, registers), !options->return_pc};
-    if (options->return_pc)
-        first->location.at = arch_code_pointer(arch, registers->value[arch->pc], first->location.at.mode);
-    site_cache_make_room(&walker->cache);
-    first->site = ladder_site(walker, first->location);
 }
 
 /* Only a step that fails to move outward can close a cycle, so only those are watched. */
@@ -130,6 +95,53 @@ static void look_ahead(struct unspool_walker *walker, struct outcome *outcome)
         finish(walker, UNSPOOL_END_LOOP, "the same frame came round again");
     else
         shortcut_learn(walker, walker->current->site, outcome);
+}
+
+static void skip_frame(struct unspool_walker *walker)
+{
+    uint64_t pc;
+    struct outcome outcome;
+    walker->frames_left = 1;
+    if (!shortcut_follow(walker, walker->next, &pc, 1) && advance(walker))
+        look_ahead(walker, &outcome);
+}
+
+void unspool_walk_begin(struct unspool_walker *walker, struct unspool_space *space,
+                        const struct unspool_registers *registers, const struct unspool_walk_options *options)
+{
+    static const struct unspool_walk_options defaults;
+    options = options ? options : &defaults;
+    const struct unspool_arch *arch = unspool_space_arch(space);
+    walker->arch = arch;
+    walker->space = space;
+    walker->rungs = options->rungs ? options->rungs : UNSPOOL_RUNG_ALL;
+
+    walker->stack = (struct stack){options->stack, options->memory ? options->memory : space_memory(space)};
+    walker->memory = stack_as_memory(&walker->stack);
+    walker->cycle = (struct cycle_guard){0};
+    walker->cache.scope = memo_mix(memo_mix(0, space_generation(space)), walker->rungs);
+    code_reader_begin(&walker->code, space, walker->stack.memory);
+    finish(walker, UNSPOOL_END_NONE, NULL);
+
+    walker->current = &walker->frames[0];
+    walker->current->site = NULL;
+    struct frame *first = walker->next = &walker->frames[1];
+    first->registers = *registers;
+    first->usable = registers->known;
+    first->method = UNSPOOL_METHOD_REGISTERS;
+    first->inexact_sp = false;
+    if (!registers_has(registers, arch->pc)) {
+        finish(walker, UNSPOOL_END_UNREADABLE, "the pc is not known");
+        return;
+    }
+    first->location = (struct location){arch_interrupted_at(arch, registers), !options->return_pc};
+    if (options->return_pc)
+        first->location.at = arch_code_pointer(arch, registers->value[arch->pc], first->location.at.mode);
+    site_cache_make_room(&walker->cache);
+    first->site = ladder_site(walker, first->location);
+    for (size_t skipped = 0; skipped < options->skip_frames && walker->end == UNSPOOL_END_NONE; skipped++)
+        skip_frame(walker);
+    walker->frames_left = options->max_frames ? options->max_frames : SIZE_MAX;
 }
 
 bool unspool_walk_step(struct unspool_walker *walker, struct unspool_frame *frame)

@@ -71,6 +71,7 @@ struct unspool_stack_view {
 struct unspool_walk_options {
     unsigned rungs;                      /* enum unspool_rung; 0 means all */
     size_t max_frames;                   /* 0 means no limit */
+    size_t skip_frames;                  /* innermost frames to step over at once, which do not count towards a limit */
     bool return_pc;                      /* the registers' pc is a return address, not an interrupted instruction */
     const struct unspool_memory *memory; /* replaces the space's reader for this walk, as for a copied stack; or NULL */
     struct unspool_stack_view stack;     /* tried before the reader, and much faster; may be empty */

@@ -1,11 +1,74 @@
-/* Rows from the code itself. docs/unwinding.md describes the method. Each function gives STATUS_ABSENT when it has no
- * answer, and STATUS_OVER_BUDGET when it gave up. */
+/* Rows from the code itself; docs/unwinding.md describes the method. A function that makes a row gives STATUS_ABSENT
+ * when it has no answer, and STATUS_OVER_BUDGET when it gave up. */
 #pragma once
 
 #include "unwind/sites.h"
+
+struct function {
+    struct code_point start;
+    uint64_t end;     /* 0 if it is not known */
+    const char *name; /* NULL if it is not known */
+    unsigned link;    /* the register that holds the return address on entry */
+};
+
+/* The direct calls and jumps, from anywhere in a module, to one stretch of it. */
+struct reference_list {
+    uint64_t key;
+    struct reference *items;
+    uint32_t count;
+    uint32_t capacity;
+};
 
 struct emulator {
     struct code_reader *code;
     struct site_cache *cache;
     struct arena *scratch;
+    /* The function that `at` is said to lie in. It is `function_by_symbol` unless an audit knows better, or less. */
+    bool (*function_at)(struct emulator *emulator, struct code_point at, struct function *function);
+    const void *function_context;
+
+    /* The latest run from an entry lies at the bottom of the scratch arena, since the next question is often near. */
+    struct run *kept;
+    uint64_t kept_key;
+    size_t scratch_floor;
+    struct reference_list references;
+    uint64_t *candidates; /* room for one sweep's starts */
+    int64_t fuel;         /* instructions left for the current question */
 };
+
+enum reach {
+    REACH_UNCHECKED,
+    REACH_NO,
+    REACH_PERHAPS, /* by way of a jump that could not be followed */
+    REACH_YES,
+};
+
+void emulator_begin(struct emulator *emulator, struct code_reader *code, struct site_cache *cache,
+                    struct arena *scratch);
+bool function_by_symbol(struct emulator *emulator, struct code_point at, struct function *function);
+
+/* Runs from the start that a symbol or descriptor gives, or from the program's entry point. */
+MUST_CHECK enum status emulate_from_start(struct emulator *emulator, struct location location, struct row *row);
+
+enum forward_standard {
+    FORWARD_CERTAIN, /* an epilogue: no branch or call lies before the return */
+    FORWARD_SURE,
+    FORWARD_ANY, /* the path may cross a call that does not return, or end in a jump that is no tail call */
+};
+
+/* Runs on from the location to a return. */
+MUST_CHECK enum status emulate_forward(struct emulator *emulator, struct location location,
+                                       enum forward_standard standard, struct row *row);
+
+/* Looks for the function's start, and runs from there. */
+MUST_CHECK enum status emulate_from_found_start(struct emulator *emulator, struct location location, struct row *row);
+
+/* Runs from the target of the call that is known to have led to the location. */
+MUST_CHECK enum status emulate_from_call(struct emulator *emulator, struct code_point target, unsigned link,
+                                         struct location location, struct row *row);
+
+/* Whether a call to `target` can be running at the location, tail calls and stubs allowed. */
+enum reach emulate_reach(struct emulator *emulator, struct code_point target, unsigned link, struct location location);
+
+/* Whether some module's entry point leads to the location by jumps alone. */
+bool emulate_is_under_entry_point(struct emulator *emulator, struct location location);

@@ -1,0 +1,236 @@
+#include "cli/audit.h"
+
+#include "base/text.h"
+#include "cli/diagnostic.h"
+#include "cli/options.h"
+#include "unwind/emulate/audit.h"
+#include "unwind/explain.h"
+#include "unwind/modules/image.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <unspool.h>
+
+static const char usage[] =
+    "Usage: unspool audit [OPTION]... FILE\n"
+    "Hides FILE's CFI, and compares emulation with it at every instruction, with and without the functions' starts.\n"
+    "  --starts known|unknown   only one of the two passes\n"
+    "  --address ADDRESS        only the function around this address\n"
+    "  --one-in N, --seed N     only a sample of the functions\n"
+    "  --declined               also list where emulation declined\n"
+    "  --json                   JSON instead of text\n";
+
+static const char *const finding_names[FINDING_COUNT] = {"agree", "declined", "disagree", "cfi_wrong", "set_aside"};
+
+/* Consecutive instructions of one function with the same finding. */
+struct stretch {
+    struct range function;
+    uint64_t first;
+    uint64_t count;
+    enum finding finding;
+    char rows[2][400];
+};
+
+struct report {
+    struct unspool_space *space;
+    struct audit_options options;
+    bool passes[2]; /* indexed by whether starts are known */
+    bool json;
+    bool lists_declined;
+    uint64_t counts[FINDING_COUNT];
+    struct stretch stretch;
+    size_t listed;
+};
+
+static void print_stretch(struct report *report)
+{
+    const struct stretch *stretch = &report->stretch;
+    struct unspool_symbol symbol = {"", stretch->function.start};
+    AUTO_BUFFER struct buffer name = {0};
+    if (unspool_space_symbol(report->space, stretch->first, &symbol) == UNSPOOL_OK)
+        (report->json ? text_escape_json : text_escape_terminal)(&name, symbol.name);
+    else
+        buffer_printf(&name, "0x%" PRIx64, stretch->function.start);
+    if (report->json)
+        printf("%s\n   {\"finding\": \"%s\", \"address\": \"0x%" PRIx64
+               "\", \"function\": \"%s\", \"instructions\": %" PRIu64 ", \"cfi\": \"%s\", \"emulated\": \"%s\"}",
+               report->listed ? "," : "", finding_names[stretch->finding], stretch->first, buffer_string(&name),
+               stretch->count, stretch->rows[0], stretch->rows[1]);
+    else
+        printf("  %-9s 0x%" PRIx64 " %s+0x%" PRIx64 ", %" PRIu64
+               " instruction%s\n      cfi       %s\n      emulated  %s\n",
+               finding_names[stretch->finding], stretch->first, buffer_string(&name), stretch->first - symbol.start,
+               stretch->count, stretch->count == 1 ? "" : "s", stretch->rows[0], stretch->rows[1]);
+    report->listed++;
+}
+
+static void end_stretch(struct report *report)
+{
+    if (report->stretch.count)
+        print_stretch(report);
+    report->stretch.count = 0;
+}
+
+static void take_instruction(void *context, const struct audited_instruction *instruction)
+{
+    struct report *report = context;
+    struct stretch *stretch = &report->stretch;
+    report->counts[instruction->finding]++;
+    if (instruction->finding == FINDING_SET_ASIDE)
+        return;
+    if (instruction->finding != stretch->finding || instruction->function.start != stretch->function.start)
+        end_stretch(report);
+    if (instruction->finding == FINDING_AGREE ||
+        (instruction->finding == FINDING_DECLINED && !report->lists_declined) || stretch->count++)
+        return;
+    *stretch = (struct stretch){instruction->function, instruction->address, 1, instruction->finding, {"", "none"}};
+    const struct row *rows[] = {instruction->table, instruction->emulated};
+    for (size_t i = 0; i < COUNT_OF(rows) && rows[i]; i++)
+        explain_row(&(struct text_sink){stretch->rows[i], sizeof stretch->rows[i], 0},
+                    unspool_space_arch(report->space), rows[i]);
+}
+
+static void print_counts(const struct report *report)
+{
+    const uint64_t *counts = report->counts;
+    uint64_t judged = counts[FINDING_AGREE] + counts[FINDING_DECLINED] + counts[FINDING_DISAGREE];
+    if (report->json) {
+        printf("]");
+        for (enum finding finding = 0; finding < FINDING_COUNT; finding++)
+            printf(", \"%s\": %" PRIu64, finding_names[finding], counts[finding]);
+        printf("}");
+        return;
+    }
+    for (enum finding finding = 0; finding <= FINDING_DISAGREE; finding++)
+        printf("  %-9s %9" PRIu64 "  %7.3f%%\n", finding_names[finding], counts[finding],
+               100.0 * (double)counts[finding] / (double)MAX(judged, 1U));
+    printf("  set aside: %" PRIu64 " where two methods agree that the CFI is wrong, %" PRIu64
+           " of padding, data and signal frames\n",
+           counts[FINDING_TABLE_WRONG], counts[FINDING_SET_ASIDE]);
+}
+
+static enum status run_pass(struct report *report, struct unspool_module *module, bool starts_known)
+{
+    if (report->json)
+        printf(",\n \"starts_%s\": {\"findings\": [", starts_known ? "known" : "unknown");
+    else
+        printf("With the functions' starts %s:\n", starts_known ? "known" : "unknown");
+    memset(report->counts, 0, sizeof report->counts);
+    report->listed = 0;
+    report->options.starts_known = starts_known;
+    TRY(audit_module(report->space, module, &report->options));
+    end_stretch(report);
+    print_counts(report);
+    return STATUS_OK;
+}
+
+/* The file as it would be before the dynamic linker ran. */
+static size_t read_file(void *context, uint64_t address, void *buffer, size_t size)
+{
+    size_t count;
+    const struct image_segment *segments = image_segments(context, &count);
+    for (const struct image_segment *segment = segments; segment < segments + count; segment++) {
+        struct span bytes = image_segment_bytes(context, segment);
+        if (address - segment->address < bytes.size) {
+            size = MIN(size, bytes.size - (size_t)(address - segment->address));
+            memcpy(buffer, bytes.data + (address - segment->address), size);
+            return size;
+        }
+    }
+    return 0;
+}
+
+static bool audit_image(struct report *report, const char *path, struct image *image)
+{
+    const struct image_header *header = image_header(image);
+    const struct unspool_arch *arch = unspool_arch_by_elf(header->machine, header->address_size, header->big_endian);
+    if (!arch)
+        return complain("%s is for an unsupported CPU (ELF machine %u)", path, header->machine);
+    struct unspool_accessors accessors = {.memory = {read_file, image}};
+    enum unspool_status status = unspool_space_create(
+        arch, &accessors, &(struct unspool_space_options){.flags = UNSPOOL_SPACE_ALL_MAPPED}, &report->space);
+    status = status == UNSPOOL_OK ? unspool_space_add_file(report->space, path, 0) : status;
+    struct unspool_module *module = status == UNSPOOL_OK ? unspool_space_module(report->space, 0) : NULL;
+    if (!module)
+        return complain("%s is not a linked program or library: %s", path, unspool_status_text(status));
+    struct unspool_module_info info;
+    unspool_module_describe(module, &info);
+    if (!audit_has_tables(report->space, space_module_at(report->space, info.start)))
+        return complain("%s has no CFI to compare with", path);
+    if (report->json)
+        printf("{\"schema\": 1, \"arch\": \"%s\"", unspool_arch_name(arch));
+    for (int starts_known = 1; starts_known >= 0; starts_known--) {
+        enum status passed = report->passes[starts_known] ? run_pass(report, module, starts_known) : STATUS_OK;
+        if (passed != STATUS_OK)
+            return complain("cannot audit %s: %s", path, status_text(passed));
+    }
+    if (report->json)
+        printf("}\n");
+    return fflush(stdout) == 0 || complain("cannot write the report: %s", strerror(errno));
+}
+
+static bool take_option(struct report *report, int option, const char *word)
+{
+    uint64_t number = 0;
+    if (strchr("ans", option) && !text_parse_number(optarg, option == 'a' ? 16 : 10, &number))
+        return complain("'%s' is not a number", optarg);
+    switch (option) {
+    case 'k':
+        report->passes[true] = strcasecmp(optarg, "known") == 0;
+        report->passes[false] = strcasecmp(optarg, "unknown") == 0;
+        return report->passes[true] || report->passes[false] ||
+               complain("--starts takes known or unknown, not '%s'", optarg);
+    case 'a':
+        report->options.range = (struct range){number, number + 1};
+        return true;
+    case 'n':
+        report->options.one_in = (unsigned)number;
+        return (number > 0 && number <= UINT32_MAX) || complain("--one-in takes a number from 1 up");
+    case 's':
+        report->options.seed = number;
+        return true;
+    case 'd':
+        return report->lists_declined = true;
+    case 'j':
+        return report->json = true;
+    default:
+        return complain("%s '%s'; see unspool audit --help", option == ':' ? "a value must follow" : "unknown option",
+                        word);
+    }
+}
+
+int audit_main(int argc, char **argv)
+{
+    static const struct option known[] = {
+        {"starts", required_argument, NULL, 'k'}, {"address", required_argument, NULL, 'a'},
+        {"one-in", required_argument, NULL, 'n'}, {"seed", required_argument, NULL, 's'},
+        {"declined", no_argument, NULL, 'd'},     {"json", no_argument, NULL, 'j'},
+        {"help", no_argument, NULL, 'h'},         {0}};
+    struct report report = {.passes = {true, true}};
+    report.options =
+        (struct audit_options){.range = {0, UINT64_MAX}, .one_in = 1, .report = take_instruction, .context = &report};
+    for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
+        if (option == 'h')
+            return fputs(usage, stdout) < 0;
+        if (!take_option(&report, option, argv[optind - 1]))
+            return EXIT_USAGE;
+    }
+    if (argc - optind != 1) {
+        complain("audit takes one ELF file; see unspool audit --help");
+        return EXIT_USAGE;
+    }
+    const char *path = argv[optind];
+    struct image *image = NULL;
+    enum status status = image_open_path(path, &image);
+    bool done = status == STATUS_OK ? audit_image(&report, path, image)
+                                    : complain("cannot read %s: %s", path,
+                                               status == STATUS_SYSTEM    ? strerror(errno)
+                                               : status == STATUS_CORRUPT ? "it is not an ELF file"
+                                                                          : status_text(status));
+    unspool_space_destroy(report.space);
+    image_close(image);
+    return done ? 0 : EXIT_UNREADABLE;
+}

@@ -1,0 +1,303 @@
+#include "unwind/emulate/audit.h"
+
+#include "base/buffer.h"
+#include "base/cleanup.h"
+#include "unwind/emulate/run.h"
+#include "unwind/tables/tables.h"
+
+#include <unspool/walk.h>
+
+enum {
+    ENGINE_SIZE = 2 * UNSPOOL_WALKER_DEFAULT_SIZE,
+};
+
+struct engine {
+    struct site_cache cache;
+    struct arena scratch;
+    struct emulator emulator;
+};
+
+struct audit {
+    const struct unspool_arch *arch;
+    struct unspool_module *module;
+    const struct audit_options *options;
+    ARRAY(struct range) functions;
+    struct code_reader code;
+    struct engine informed; /* knows the functions' bounds, and so can also tell when two rules are the same thing */
+    struct engine blind;
+    struct location location;
+    struct run *reference; /* holds the state at `location`, once that was needed */
+    bool has_looked;
+};
+
+static uint32_t mode_at(const struct audit *audit, uint64_t address)
+{
+    struct module_function symbol;
+    uint64_t next_start;
+    bool has_symbol = module_function_before(audit->module, address, &symbol, &next_start);
+    return arch_code_pointer(audit->arch, has_symbol ? symbol.pointer : module_layout(audit->module)->entry, 0).mode;
+}
+
+static bool function_by_table(struct emulator *emulator, struct code_point at, struct function *function)
+{
+    const struct audit *audit = emulator->function_context;
+    size_t low = 0;
+    for (size_t high = audit->functions.count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (audit->functions.items[middle].end <= at.address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (low == audit->functions.count || !range_holds(audit->functions.items[low], at.address))
+        return false;
+    struct range range = audit->functions.items[low];
+    struct function named;
+    bool has_name = function_by_symbol(emulator, at, &named) && named.start.address == range.start;
+    *function = (struct function){{range.start, at.mode & MODE_DECODER_MASK & ~audit->arch->transient_mode},
+                                  range.end,
+                                  has_name ? named.name : NULL,
+                                  audit->arch->link};
+    return true;
+}
+
+static bool no_function(struct emulator *emulator, struct code_point at, struct function *function)
+{
+    (void)emulator, (void)at, (void)function;
+    return false;
+}
+
+static void engine_begin(struct audit *audit, struct engine *engine, uint8_t *memory)
+{
+    engine->scratch = (struct arena){memory, ENGINE_SIZE, 0};
+    site_cache_begin(&engine->cache, &engine->scratch, ENGINE_SIZE / 2);
+    emulator_begin(&engine->emulator, &audit->code, &engine->cache, &engine->scratch);
+    engine->emulator.function_at = engine == &audit->blind ? no_function : function_by_table;
+    engine->emulator.function_context = audit;
+}
+
+static const struct run *reference_run(struct audit *audit)
+{
+    if (!audit->has_looked)
+        audit->reference = emulate_state_at(&audit->informed.emulator, audit->location);
+    audit->has_looked = true;
+    return audit->reference;
+}
+
+/* What a rule yields in the reference state. */
+static struct value value_of(const struct run *run, struct rule rule)
+{
+    struct value base = {0};
+    if (rule.base == BASE_CFA)
+        base = value_symbolic(run->arch->sp, run_pushed(run));
+    else if (rule.base < run->arch->register_count)
+        base = run->state.registers[rule.base];
+    base = run_plus(run, base, (uint64_t)(int64_t)rule.offset);
+    if (rule.kind == RULE_VALUE)
+        return base;
+    const struct slot *slot = rule.kind == RULE_SAVED && base.kind == VALUE_SYMBOLIC
+                                  ? state_find_slot(&run->state, base.symbol, (int64_t)base.offset)
+                                  : NULL;
+    return slot ? run_plus(run, slot->value, (uint64_t)(int64_t)rule.addend) : (struct value){0};
+}
+
+static bool is_same_rule(struct rule a, struct rule b)
+{
+    return a.kind == b.kind && a.base == b.base && a.offset == b.offset && a.addend == b.addend;
+}
+
+/* Two rules can differ and both be right: SP or the frame pointer, a register or the slot that it was just saved in. */
+static bool rules_agree(struct audit *audit, struct rule table, struct rule emulated)
+{
+    if (is_same_rule(table, emulated))
+        return true;
+    const struct run *run = reference_run(audit);
+    return run && value_of(run, table).kind == VALUE_SYMBOLIC &&
+           value_equal(value_of(run, table), value_of(run, emulated));
+}
+
+/* An expression in SP and the pc alone, as a PLT has, is a constant at any one instruction. */
+static struct rule plain_cfa(struct audit *audit, const struct row *row)
+{
+    const uint64_t sp = 1 << 28;
+    if (row->cfa.kind != RULE_VALUE_EXPRESSION)
+        return row->cfa;
+    struct unspool_registers registers = {0};
+    registers_set(&registers, audit->arch->sp, sp);
+    registers_set(&registers, audit->arch->pc, audit->location.at.address);
+    uint64_t cfa;
+    struct span expression = {row->expressions + row->cfa.offset, (size_t)row->cfa.addend};
+    if (cfi_evaluate(audit->arch, expression, &registers, audit->code.memory, NULL, &cfa) != STATUS_OK)
+        return row->cfa;
+    return rule_value(audit->arch->sp, (int32_t)(cfa - sp));
+}
+
+static struct rule rule_of(const struct row *row, unsigned reg)
+{
+    return row->described & BIT(reg) ? row->rules[reg] : rule_value(reg, 0);
+}
+
+/* Tables go on naming a slot after the register is popped from it. */
+static bool is_popped(const struct audit *audit, struct rule rule, struct rule cfa)
+{
+    int64_t from_sp = (int64_t)cfa.offset + rule.offset;
+    return rule.kind == RULE_SAVED && rule.base == BASE_CFA && cfa.kind == RULE_VALUE && cfa.base == audit->arch->sp &&
+           (audit->arch->stack_grows_up ? from_sp >= 0 : from_sp < 0);
+}
+
+static enum finding compare(struct audit *audit, const struct row *table, const struct row *emulated)
+{
+    bool is_root = table->return_address.kind == RULE_UNDEFINED;
+    if (is_root || emulated->return_address.kind == RULE_UNDEFINED)
+        return is_root == (emulated->return_address.kind == RULE_UNDEFINED) ? FINDING_AGREE : FINDING_DISAGREE;
+    if (!rules_agree(audit, plain_cfa(audit, table), emulated->cfa) ||
+        !rules_agree(audit, table->return_address, emulated->return_address))
+        return FINDING_DISAGREE;
+    enum finding finding = FINDING_AGREE;
+    FOR_EACH_BIT (reg, audit->arch->preserved & ~audit->arch->ambient & (table->described | emulated->described)) {
+        struct rule expected = rule_of(table, (unsigned)reg);
+        struct rule found = rule_of(emulated, (unsigned)reg);
+        if (expected.kind == RULE_UNDEFINED ||
+            (!(emulated->described & BIT(reg)) && is_popped(audit, expected, emulated->cfa)))
+            continue;
+        if (found.kind == RULE_UNDEFINED)
+            finding = FINDING_DECLINED;
+        else if (!rules_agree(audit, expected, found))
+            return FINDING_DISAGREE;
+    }
+    return finding;
+}
+
+/* The ladder's order. */
+static bool emulate(struct emulator *emulator, struct location location, struct row *row)
+{
+    return emulate_from_start(emulator, location, row) == STATUS_OK ||
+           emulate_forward(emulator, location, FORWARD_SURE, row) == STATUS_OK ||
+           emulate_from_found_start(emulator, location, row) == STATUS_OK ||
+           emulate_forward(emulator, location, FORWARD_ANY, row) == STATUS_OK;
+}
+
+static bool two_methods_agree_with(struct audit *audit, const struct row *table, const struct row *emulated)
+{
+    struct row rows[2];
+    struct emulator *emulator = &audit->informed.emulator;
+    audit->has_looked = false;
+    if (emulate_from_start(emulator, audit->location, &rows[0]) != STATUS_OK ||
+        emulate_forward(emulator, audit->location, FORWARD_SURE, &rows[1]) != STATUS_OK)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        if (compare(audit, &rows[i], emulated) != FINDING_AGREE || compare(audit, table, &rows[i]) != FINDING_DISAGREE)
+            return false;
+    return true;
+}
+
+static void audit_instruction(struct audit *audit, struct audited_instruction *result, const struct row *table)
+{
+    struct engine *engine = audit->options->starts_known ? &audit->informed : &audit->blind;
+    struct row emulated;
+    site_cache_make_room(&audit->informed.cache);
+    site_cache_make_room(&audit->blind.cache);
+    audit->has_looked = false;
+    result->finding = FINDING_DECLINED;
+    if (emulate(&engine->emulator, audit->location, &emulated)) {
+        result->emulated = &emulated;
+        result->finding = compare(audit, table, &emulated);
+    }
+    if (result->finding == FINDING_DISAGREE && two_methods_agree_with(audit, table, &emulated))
+        result->finding = FINDING_TABLE_WRONG;
+    audit->options->report(audit->options->context, result);
+    result->emulated = NULL;
+}
+
+static enum status find_table_row(struct audit *audit, uint64_t address, struct row *row, struct table_extent *extent)
+{
+    struct arena *scratch = &audit->blind.scratch;
+    size_t mark = scratch->used;
+    enum status status = cfi_find_row(
+        &(struct table_query){audit->arch, audit->module, audit->code.memory, scratch, address}, row, extent);
+    scratch->used = mark;
+    return status;
+}
+
+static bool is_data(struct audit *audit, struct code_point start, uint64_t address)
+{
+    struct function function;
+    if (audit->arch->link == REGISTER_NONE || !function_by_table(&audit->informed.emulator, start, &function))
+        return false;
+    const struct run *run = emulate_function(&audit->informed.emulator, &function);
+    return run && run_node_at(run, address, TAG_DATA) && !run_node_at(run, address, CONDITION_ALWAYS);
+}
+
+static void audit_function(struct audit *audit, struct range function)
+{
+    const struct code_point start = {function.start, mode_at(audit, function.start)};
+    struct row table;
+    struct table_extent extent = {0};
+    struct instruction instruction;
+    bool is_after_exit = false;
+    bool is_in_slot = false;
+    for (struct code_point at = start; at.address < function.end;) {
+        if (!range_holds(extent.row, at.address) && find_table_row(audit, at.address, &table, &extent) != STATUS_OK)
+            return;
+        struct audited_instruction result = {at.address, function, FINDING_SET_ASIDE, &table, NULL};
+        bool is_code = !is_data(audit, start, at.address) && code_decode(&audit->code, at, &instruction) == STATUS_OK;
+        bool is_filler =
+            !is_code || (is_after_exit && !is_in_slot && (instruction.traits & (TRAIT_PADDING | TRAIT_UNLIKELY)));
+        audit->location = (struct location){{at.address, at.mode | (is_in_slot ? MODE_IN_DELAY_SLOT : 0)}, true};
+        if (is_filler || (table.flags & ROW_SIGNAL_FRAME))
+            audit->options->report(audit->options->context, &result);
+        else
+            audit_instruction(audit, &result, &table);
+        if (!is_filler && !is_in_slot)
+            is_after_exit = instruction.flow != FLOW_NEXT && instruction.flow != FLOW_SYSTEM_CALL &&
+                            instruction.condition == CONDITION_ALWAYS;
+        is_after_exit |= !is_code;
+        is_in_slot = !is_filler && instruction.delay != DELAY_NONE;
+        at = is_code ? (struct code_point){at.address + instruction.length, instruction.next_mode}
+                     : (struct code_point){at.address + audit->arch->instruction_alignment, start.mode};
+    }
+}
+
+static enum status list_functions(struct audit *audit)
+{
+    struct table_query query = {audit->arch, audit->module, audit->code.memory, &audit->blind.scratch, 0};
+    size_t mark = query.scratch->used;
+    for (struct range function; cfi_next_function(&query, &function) == STATUS_OK; query.scratch->used = mark) {
+        struct range *item = ARRAY_PUSH(&audit->functions);
+        if (!item)
+            return STATUS_NO_MEMORY;
+        *item = function;
+        query.address = MAX(function.end, function.start + 1);
+    }
+    return STATUS_OK;
+}
+
+bool audit_has_tables(struct unspool_space *space, struct unspool_module *module)
+{
+    _Alignas(16) uint8_t memory[32 << 10];
+    struct arena scratch = {memory, sizeof memory, 0};
+    struct table_query query = {unspool_space_arch(space), module, space_memory(space), &scratch, 0};
+    struct range function;
+    return module && cfi_next_function(&query, &function) == STATUS_OK;
+}
+
+enum status audit_module(struct unspool_space *space, struct unspool_module *module,
+                         const struct audit_options *options)
+{
+    AUTO_FREE uint8_t *memory = malloc(2 * (size_t)ENGINE_SIZE);
+    if (!memory)
+        return STATUS_NO_MEMORY;
+    struct audit audit = {.arch = unspool_space_arch(space), .module = module, .options = options};
+    code_reader_begin(&audit.code, space, space_memory(space));
+    engine_begin(&audit, &audit.informed, memory);
+    engine_begin(&audit, &audit.blind, memory + ENGINE_SIZE);
+    enum status status = list_functions(&audit);
+    for (size_t i = 0; status == STATUS_OK && i < audit.functions.count; i++) {
+        struct range function = audit.functions.items[i];
+        if (function.start < options->range.end && options->range.start < function.end &&
+            memo_mix(options->seed, i) % options->one_in == 0)
+            audit_function(&audit, function);
+    }
+    free(audit.functions.items);
+    return status;
+}

@@ -1,0 +1,110 @@
+/* The effect of a call on its caller. */
+#include "unwind/emulate/run.h"
+
+static void move_sp(struct run *run, int64_t outward)
+{
+    struct value *sp = &run->state.registers[run->arch->sp];
+    *sp = run_plus(run, *sp, (uint64_t)outward);
+}
+
+/* A call through some other register is to millicode, which leaves the usual link register alone. */
+static void lose_scratch_registers(struct run *run, unsigned link)
+{
+    const struct unspool_arch *arch = run->arch;
+    uint64_t kept = arch->preserved | arch->ambient | BIT(arch->sp) | (link == arch->link ? 0 : BIT(arch->link));
+    run_clobber(run, (BIT(arch->register_count) - 1) & ~kept);
+    run->state.history.comparison = (struct comparison){0};
+    run->state.history.bound = 0;
+    run_drop_slots_beyond(run, 0);
+    run_drop_exposed_slots(run);
+}
+
+static void call_helper(struct run *run, struct code_point helper, struct code_point after)
+{
+    move_sp(run, run_pushed(run));
+    if (!run_mark(run, after.address, TAG_RETURN_ADDRESS))
+        return;
+    move_sp(run, -run_pushed(run));
+    struct value back = run_helper(run, helper);
+    if (back.kind == VALUE_CONSTANT && arch_code_pointer(run->arch, back.offset, after.mode).address == after.address)
+        run_flow(run, (struct place){after, CONDITION_ALWAYS}, EDGE_PLAIN);
+    else
+        run_indirect_jump(run, back, after.mode, false, 0);
+}
+
+static bool is_another_function(struct run *run, struct code_point at)
+{
+    struct function function;
+    if (run->kind == RUN_FROM_ENTRY && run->address >= run->function.start.address && run->address < run->function.end)
+        return at.address >= run->function.end;
+    return run->emulator->function_at(run->emulator, at, &function) && function.end &&
+           function.start.address > run->address;
+}
+
+static bool is_padding(struct run *run, struct code_point at)
+{
+    /* One no-op after a call is often the linker's room for restoring a register. */
+    const struct instruction *next = &run->other_instruction;
+    if (run->arch->global_pointer != REGISTER_NONE && run_decode(run, at, &run->other_instruction))
+        at.address += next->length;
+    return run_decode(run, at, &run->other_instruction) && (next->traits & TRAIT_PADDING);
+}
+
+static bool may_return(struct run *run, struct callee callee, struct code_point after)
+{
+    const struct correction *correction = run_correction(run, run->address);
+    if (callee.kind == CALLEE_NEVER_RETURNS || (correction && correction->never_returns) ||
+        is_another_function(run, after))
+        return false;
+    /* Start-up code ends with a call, and the program's other functions follow it. */
+    bool is_firmware = space_flags(run->emulator->code->space) & UNSPOOL_SPACE_BARE_METAL;
+    if (run->is_root && !run->function.end && !is_firmware && callee.kind != CALLEE_RETURNS)
+        return false;
+    if (run->kind == RUN_FORWARD &&
+        (callee.kind == CALLEE_MAY_NOT_RETURN || (callee.kind == CALLEE_UNKNOWN && is_padding(run, after))))
+        run->state.history.marks |= MARK_UNSURE;
+    return true;
+}
+
+static void remember_call(struct run *run)
+{
+    struct history *history = &run->state.history;
+    struct value sp = run->state.registers[run->arch->sp];
+    conduct_check_alignment(run, sp);
+    history->marks |= MARK_HAS_CALLED;
+    history->last_call = run->address;
+    history->last_call_base = sp.symbol;
+    history->last_call_offset = (int32_t)sp.offset;
+}
+
+void run_call(struct run *run, struct value target, uint32_t target_mode, unsigned link, struct code_point after)
+{
+    if (target.kind == VALUE_CONSTANT && arch_wrap(run->arch, target.offset) == after.address) {
+        /* It only reads the pc. */
+        run_flow(run, (struct place){after, CONDITION_ALWAYS}, EDGE_PLAIN);
+        return;
+    }
+    /* A stub that links through a scratch register only tells the lazy resolver which stub it is. */
+    if (target.kind == VALUE_GLOBAL && link != run->arch->link && run->arch->link != REGISTER_NONE &&
+        value_is_initial(run->state.registers[run->arch->link], run->arch->link) && !run->arch->stack_grows_up) {
+        run_indirect_jump(run, target, target_mode, false, 0);
+        return;
+    }
+    struct callee callee = run_callee(run, target, target_mode, link);
+    if (callee.kind == CALLEE_HELPER) {
+        call_helper(run, (struct code_point){arch_wrap(run->arch, target.offset), target_mode}, after);
+        return;
+    }
+    /* A new thread's first act is to call the function that it was given. */
+    if ((target.kind == VALUE_CONSTANT || target.kind == VALUE_GLOBAL) && link == run->arch->link)
+        run->state.history.marks &= (uint8_t)~MARK_AFTER_CLONE;
+    move_sp(run, run_pushed(run));
+    lose_scratch_registers(run, link);
+    conduct_check_call(run);
+    if (run->kind == RUN_FORWARD || callee.kind != CALLEE_RETURNS)
+        remember_call(run);
+    if (!run_mark(run, after.address, TAG_RETURN_ADDRESS) || !may_return(run, callee, after))
+        return;
+    move_sp(run, run_correction(run, run->address) ? run->arch->address_size : callee.popped);
+    run_flow(run, (struct place){after, CONDITION_ALWAYS}, EDGE_AFTER_CALL);
+}

@@ -1,0 +1,149 @@
+/* What the behaviour of the code says about whether a run began at a function's start. */
+#include "unwind/emulate/run.h"
+
+static bool is_judged(const struct run *run)
+{
+    return run->kind == RUN_FROM_ENTRY && !run->is_root && !run->stop_key &&
+           !(run->state.history.marks & MARK_AFTER_CLONE);
+}
+
+/* The registers whose value on entry is still held somewhere, and those for which that is a stack slot. */
+static uint64_t survivors(const struct run *run, uint64_t *saved)
+{
+    uint64_t held = 0;
+    *saved = 0;
+    for (unsigned i = 0; i < run->state.slot_count; i++) {
+        struct value value = run->state.slots[i].value;
+        if (value.symbol < REGISTER_LIMIT && value_is_initial(value, value.symbol))
+            *saved |= BIT(value.symbol);
+    }
+    for (unsigned reg = 0; reg < run->arch->register_count; reg++) {
+        struct value value = run->state.registers[reg];
+        if (value.symbol < REGISTER_LIMIT && value_is_initial(value, value.symbol))
+            held |= BIT(value.symbol);
+    }
+    return held | *saved;
+}
+
+static uint64_t owed_to_caller(const struct unspool_arch *arch)
+{
+    return arch->preserved & ~arch->ambient & ~BIT(arch->global_pointer);
+}
+
+bool run_is_as_on_entry(const struct run *run)
+{
+    unsigned link = run->function.link;
+    return value_is_initial(run->state.registers[run->arch->sp], run->arch->sp) &&
+           (link == REGISTER_NONE || value_is_initial(run->state.registers[link], link));
+}
+
+void conduct_check_sp(struct run *run)
+{
+    const struct unspool_arch *arch = run->arch;
+    struct value sp = run->state.registers[arch->sp];
+    if (!is_judged(run) || sp.kind != VALUE_SYMBOLIC)
+        return;
+    if (sp.symbol == arch->sp ? run_outward(run, sp) > run_pushed(run)
+                              : sp.symbol < REGISTER_LIMIT && (arch->preserved & BIT(sp.symbol)))
+        run->evidence.contradicted = true;
+    /* Where arguments are pushed, the frame is at rest only between calls. */
+    if (arch->callee_pops)
+        conduct_consider_body(run);
+}
+
+/* A function has no business with what its caller left in a preserved register. */
+void conduct_check_use(struct run *run, unsigned reg)
+{
+    if ((owed_to_caller(run->arch) & ~run->arch->stub_got_registers & BIT(reg)) &&
+        value_is_initial(run->state.registers[reg], reg) && is_judged(run))
+        run->evidence.suspect = true;
+}
+
+static bool is_aligned_for_call(const struct run *run)
+{
+    struct value sp = run->state.registers[run->arch->sp];
+    unsigned alignment = run->arch->call_alignment;
+    return !alignment || !value_based_on(sp, run->arch->sp) || (sp.offset - (uint64_t)run_pushed(run)) % alignment == 0;
+}
+
+/* Exceptions land with every register saved, and no arguments pushed. */
+void conduct_consider_body(struct run *run)
+{
+    struct value sp = run->state.registers[run->arch->sp];
+    if (run->round > 0 || !is_aligned_for_call(run))
+        return;
+    uint64_t saved;
+    survivors(run, &saved);
+    int64_t rank = (int64_t)(__builtin_popcountll(saved & (run->arch->preserved | BIT(run_return_symbol(run)))) + 1)
+                   << 40;
+    rank += value_based_on(sp, run->arch->sp) ? run_outward(run, sp) : 1;
+    if (rank <= run->body_rank)
+        return;
+    struct kept_state *body = state_keep(&run->state, run->arch, run->body, run->emulator->scratch);
+    run->body = body ? body : run->body;
+    run->body_rank = rank;
+}
+
+void conduct_check_call(struct run *run)
+{
+    if (!is_judged(run))
+        return;
+    uint64_t saved;
+    uint64_t owed = owed_to_caller(run->arch) | BIT(run_return_symbol(run));
+    bool keeps_all = (survivors(run, &saved) & owed) == owed;
+    bool has_frame = !value_is_initial(run->state.registers[run->arch->sp], run->arch->sp);
+    if (!keeps_all || !is_aligned_for_call(run))
+        run->evidence.suspect = true;
+    else if (has_frame && (saved & BIT(run_return_symbol(run))))
+        run->evidence.calls_soundly = true;
+    conduct_consider_body(run);
+}
+
+void conduct_check_alignment(struct run *run, struct value sp)
+{
+    const struct unspool_arch *arch = run->arch;
+    struct history *history = &run->state.history;
+    if (!arch->call_alignment || !(history->marks & MARK_HAS_CALLED) || !value_based_on(sp, history->last_call_base))
+        return;
+    uint64_t shortfall = ((uint64_t)(int64_t)history->last_call_offset - sp.offset) % arch->call_alignment;
+    if (shortfall && run->kind == RUN_FORWARD)
+        history->marks |= MARK_UNSURE;
+    /* A callee that returns a structure pops the pointer to it. */
+    if (shortfall == arch->address_size && run->infers_pops)
+        run_correct(run, history->last_call, false);
+}
+
+void conduct_check_return(struct run *run, struct value target, unsigned traits)
+{
+    const struct unspool_arch *arch = run->arch;
+    struct value sp = run->state.registers[arch->sp];
+    if (run->stop_key)
+        return;
+    bool is_own = value_is_initial(target, run_return_symbol(run));
+    if (!is_own && target.symbol < REGISTER_LIMIT && value_is_initial(target, target.symbol) &&
+        target.symbol != arch->pc && !(arch->preserved & BIT(target.symbol)) && run_pushed(run) == 0 &&
+        run->round == 0) {
+        run->other_link = target.symbol;
+        run->returns_from_exception = traits & TRAIT_EXCEPTION_RETURN;
+        run->evidence.returns = true;
+        return;
+    }
+    if (!value_based_on(sp, arch->sp)) {
+        run->evidence.open = true;
+        run->evidence.returns |= is_own;
+        return;
+    }
+    int64_t beyond = run_outward(run, sp) - run_pushed(run);
+    if (is_own && (beyond == 0 || (beyond > 0 && run_pushed(run)))) {
+        uint64_t saved;
+        run->evidence.returns = true;
+        run->evidence.suspect |=
+            (survivors(run, &saved) & owed_to_caller(arch)) != owed_to_caller(arch) && is_judged(run);
+    } else if (beyond > 0) {
+        run->evidence.contradicted |= is_judged(run);
+    } else {
+        run->evidence.unbalanced |= beyond < 0 && is_judged(run);
+        run->evidence.open |= beyond == 0 || run_pushed(run);
+        conduct_check_alignment(run, sp);
+    }
+}

@@ -1,0 +1,104 @@
+/* What a forward or callee run makes of the ways out of a function. */
+#include "unwind/emulate/run.h"
+
+static void raise_summary(struct run *run, enum callee_kind kind)
+{
+    if (run->summary.kind != CALLEE_UNKNOWN)
+        run->summary.kind = kind;
+}
+
+/* An exit with some of the frame still taken belongs to the next function, which a call fell into. */
+static void summarize_exit(struct run *run, struct value target, bool is_return)
+{
+    const struct unspool_arch *arch = run->arch;
+    struct value sp = run->state.registers[arch->sp];
+    int64_t beyond = run_outward(run, sp) - (is_return ? run_pushed(run) : 0);
+    bool may_be_pops = arch->callee_pops && beyond >= -2 * arch->address_size;
+    if (is_return && value_is_initial(target, run_return_symbol(run))) {
+        bool pops = arch->callee_pops && value_based_on(sp, arch->sp) && beyond > 0 && beyond <= UINT16_MAX;
+        run->summary = (struct callee){CALLEE_RETURNS, pops ? (unsigned)beyond : 0};
+        run->finished = true;
+    } else if (!value_based_on(sp, arch->sp)) {
+        raise_summary(run, CALLEE_MAY_NOT_RETURN);
+    } else if (beyond >= 0 || may_be_pops || !(run->state.history.marks & MARK_HAS_CALLED) ||
+               (!is_return && target.kind != VALUE_GLOBAL)) {
+        raise_summary(run, CALLEE_UNKNOWN);
+    }
+}
+
+/* A register that was stored by way of SP and loaded by way of another base may be one slot under two names, in which
+ * case it has not been saved yet. */
+static bool may_alias(const struct run *run, const struct row *row)
+{
+    return (run->state.history.stored & row->described) &&
+           (row->cfa.kind != RULE_VALUE || row->cfa.base != run->arch->sp);
+}
+
+static void offer_row(struct run *run, struct value cfa, struct value return_address, bool is_exception, bool is_sure)
+{
+    struct row *row = &run->row[run->has_row];
+    run->summary.kind = CALLEE_RETURNS;
+    conduct_check_alignment(run, cfa);
+    if (run_conclude(run, cfa, return_address, is_exception, row) != STATUS_OK)
+        return;
+    is_sure &= !(run->state.history.marks & MARK_UNSURE) && !may_alias(run, row);
+    if (is_sure && run->has_row)
+        run->row[0] = *row;
+    run->has_row = true;
+    run->row_is_sure = run->finished = is_sure;
+}
+
+void exit_by_return(struct run *run, struct value target, unsigned traits)
+{
+    if (run->kind == RUN_CALLEE) {
+        summarize_exit(run, target, true);
+        return;
+    }
+    /* The CFA is SP at the call, whatever arguments the return pops. */
+    struct value cfa = run->state.registers[run->arch->sp];
+    const struct symbol *slot =
+        target.kind == VALUE_SYMBOLIC && target.symbol >= REGISTER_LIMIT ? run_item(run, target.symbol) : NULL;
+    if (run_pushed(run) && slot && slot->kind == SYMBOL_LOADED && value_based_on(cfa, slot->base))
+        cfa = run_plus(run, value_symbolic(slot->base, (int64_t)slot->address), (uint64_t)run_pushed(run));
+    offer_row(run, cfa, target, traits & TRAIT_EXCEPTION_RETURN, true);
+}
+
+/* Whether a preserved register or the link was just reloaded from stack that has since been given up. */
+static bool follows_epilogue(const struct run *run)
+{
+    const struct unspool_arch *arch = run->arch;
+    FOR_EACH_BIT (reg, (arch->preserved | BIT(arch->link)) & (BIT(arch->register_count) - 1)) {
+        struct value value = run->state.registers[reg];
+        const struct symbol *symbol =
+            value.kind == VALUE_SYMBOLIC && value.symbol >= REGISTER_LIMIT ? run_item(run, value.symbol) : NULL;
+        struct slot slot = {symbol ? symbol->base : 0, symbol ? (int32_t)symbol->address : 0, value};
+        if (symbol && symbol->kind == SYMBOL_LOADED && state_slot_is_beyond(&run->state, arch, &slot, 0))
+            return true;
+    }
+    return false;
+}
+
+static bool is_lazy_resolver(const struct run *run, struct value target)
+{
+    if (target.kind != VALUE_GLOBAL || !run->module)
+        return false;
+    return ((const struct symbol *)run_item(run, target.symbol))->address ==
+           module_layout(run->module)->got + 2U * run->arch->address_size;
+}
+
+void exit_by_jump(struct run *run, struct value target, bool is_tail_call)
+{
+    const struct unspool_arch *arch = run->arch;
+    if (run->kind == RUN_CALLEE) {
+        summarize_exit(run, target, false);
+        return;
+    }
+    bool is_switch = target.kind == VALUE_ENTRY || target.kind == VALUE_INDEX;
+    struct value sp = run->state.registers[arch->sp];
+    if (is_lazy_resolver(run, target))
+        sp = run_plus(run, sp, (uint64_t)arch->resolver_words * arch->address_size);
+    struct value return_address =
+        run_pushed(run) ? run_load(run, sp, arch->address_size, false) : run->state.registers[arch->link];
+    offer_row(run, run_plus(run, sp, (uint64_t)run_pushed(run)), return_address, false,
+              is_tail_call || (!is_switch && follows_epilogue(run)));
+}

@@ -1,0 +1,155 @@
+/* Jumps: tail calls, stubs and jump tables. */
+#include "unwind/emulate/run.h"
+
+enum {
+    UNBOUNDED_TABLE_LIMIT = 1024,
+    FUNCTION_REACH = 128 << 10, /* how far a case can be from its jump, where the function's end is not known */
+    COMPUTED_JUMP_LIMIT = 256,
+};
+
+static bool is_inside(const struct run *run, uint64_t address)
+{
+    return address >= run->function.start.address && address < run->function.end;
+}
+
+/* With the function's bounds known, a jump to another function's start is a tail call, and as good as a return. */
+static void note_leaving(struct run *run, struct code_point target)
+{
+    struct function other;
+    if (run->round > 0 || !run->emulator->function_at(run->emulator, target, &other) || !other.end)
+        return;
+    run->evidence.returns |= other.start.address == target.address;
+}
+
+void run_jump(struct run *run, struct code_point target, bool conditional)
+{
+    bool may_leave = run->function.end && is_inside(run, run->address) ? !is_inside(run, target.address) : !conditional;
+    bool is_distant = run->kind == RUN_FROM_ENTRY && may_leave && (run->is_root || run_is_as_on_entry(run));
+    if (is_distant && run->function.end && !run->is_root)
+        note_leaving(run, target);
+    run_flow(run, (struct place){target, CONDITION_ALWAYS}, is_distant ? EDGE_DISTANT : EDGE_PLAIN);
+}
+
+static bool is_near(const struct run *run, uint64_t address)
+{
+    if (run->kind == RUN_FROM_ENTRY && is_inside(run, run->address))
+        return is_inside(run, address);
+    return address - run->address + FUNCTION_REACH < 2U * FUNCTION_REACH;
+}
+
+static bool is_code(const struct run *run, uint64_t address)
+{
+    if (address % run->arch->instruction_alignment)
+        return false;
+    return run->module ? range_holds(module_layout(run->module)->text, address) : is_near(run, address);
+}
+
+static bool follow_table(struct run *run, struct value entry, uint32_t mode)
+{
+    struct symbol table = *(const struct symbol *)run_item(run, entry.symbol);
+    /* Any case leads to a return if the default does not, but a path that leaves the table is no path at all. */
+    unsigned count = table.count ? table.count : run->kind == RUN_FROM_ENTRY ? UNBOUNDED_TABLE_LIMIT : 1;
+    uint64_t table_end = UINT64_MAX;
+    unsigned followed = 0;
+    for (uint64_t address = table.address; followed < count && address < table_end; address += table.size, followed++) {
+        uint64_t word;
+        if (--run->fuel < 0 || !run_read_fixed(run, address, table.size, table.is_signed, &word))
+            break;
+        struct code_point target = arch_code_pointer(run->arch, (word << entry.shift) + entry.offset, mode);
+        bool near = is_near(run, target.address);
+        if (!is_code(run, target.address) || (!table.count && !near))
+            break;
+        /* A table that lies among the code ends where its first case begins. */
+        if (target.address > table.address)
+            table_end = MIN(table_end, target.address);
+        for (unsigned i = 0; near && i < table.size && is_near(run, address); i++)
+            run_mark(run, address + i, TAG_DATA);
+        bool is_own = table.count && (near || !run_is_as_on_entry(run));
+        run_flow(run, (struct place){target, CONDITION_ALWAYS}, is_own ? EDGE_PLAIN : EDGE_GUESSED);
+    }
+    return followed > 0 && table.count && (followed == count || table_end != UINT64_MAX);
+}
+
+/* A jump into a row of equally long pieces of code. */
+static bool follow_computed(struct run *run, struct value target, uint32_t mode)
+{
+    unsigned count = run->state.history.bound ? run->state.history.bound : target.count;
+    if (!count || count > COMPUTED_JUMP_LIMIT || target.shift > 8 ||
+        BIT(target.shift) < MAX(run->arch->instruction_alignment, 2U))
+        return false;
+    for (uint64_t i = 0; i < count; i++) {
+        struct code_point piece = arch_code_pointer(run->arch, target.offset + (i << target.shift), mode);
+        if (!is_near(run, piece.address) || !is_code(run, piece.address))
+            return false;
+        run_flow(run, (struct place){piece, CONDITION_ALWAYS}, EDGE_PLAIN);
+    }
+    return true;
+}
+
+static void lose_track(struct run *run)
+{
+    if (run->kind != RUN_FROM_ENTRY)
+        return;
+    run->evidence.open = true;
+    if (run->round == 0 && !run->stop_key && !run_is_as_on_entry(run)) {
+        struct kept_state *state = state_keep(&run->state, run->arch, run->lost_jump, run->emulator->scratch);
+        run->lost_jump = state ? state : run->lost_jump;
+    }
+}
+
+/* A jump through a variable is a tail call, and most often a PLT stub's. */
+static void jump_through_global(struct run *run, struct value target, uint32_t mode)
+{
+    enum callee_kind kind;
+    struct value bound = run_import(run, target, &kind);
+    if (run->kind == RUN_CALLEE && kind == CALLEE_NEVER_RETURNS)
+        return;
+    if (run->kind == RUN_FROM_ENTRY) {
+        run->evidence.open = true;
+        run->evidence.returns |= run_is_as_on_entry(run) && !run->is_root;
+    } else if (run->kind == RUN_FORWARD || bound.kind != VALUE_CONSTANT) {
+        exit_by_jump(run, target, true);
+    }
+    if (bound.kind == VALUE_CONSTANT && !run->finished)
+        run_flow(run, (struct place){arch_code_pointer(run->arch, bound.offset, mode), CONDITION_ALWAYS}, EDGE_DISTANT);
+}
+
+/* Going forward, a jump to a word that was just popped is a return in all but name. */
+static bool is_return_address(const struct run *run, struct value target)
+{
+    if (run->kind != RUN_FORWARD)
+        return value_is_initial(target, run_return_symbol(run));
+    if (target.kind != VALUE_SYMBOLIC || target.symbol < REGISTER_LIMIT)
+        return false;
+    const struct symbol *symbol = run_item(run, target.symbol);
+    struct value sp = run->state.registers[run->arch->sp];
+    uint64_t popped = sp.offset - symbol->address;
+    return symbol->kind == SYMBOL_LOADED && value_based_on(sp, symbol->base) &&
+           popped - 1 < 5U * run->arch->address_size &&
+           (run->arch->link != REGISTER_NONE
+                ? !value_based_on(run->state.registers[run->arch->link], run->arch->link) ||
+                      run->arch->address_size == 4
+                : popped == run->arch->address_size);
+}
+
+void run_indirect_jump(struct run *run, struct value target, uint32_t mode, bool is_return, unsigned traits)
+{
+    if (target.kind == VALUE_CONSTANT) {
+        run_jump(run, arch_code_pointer(run->arch, target.offset, mode), false);
+    } else if (target.kind == VALUE_GLOBAL) {
+        jump_through_global(run, target, mode);
+    } else if ((is_return && target.kind != VALUE_ENTRY) || is_return_address(run, target)) {
+        if (run->kind == RUN_FROM_ENTRY)
+            conduct_check_return(run, target, traits);
+        else
+            exit_by_return(run, target, traits);
+    } else {
+        bool is_table = target.kind == VALUE_ENTRY && target.symbol;
+        if (is_table ? follow_table(run, target, mode)
+                     : target.kind == VALUE_INDEX && follow_computed(run, target, mode))
+            return;
+        lose_track(run);
+        if (run->kind != RUN_FROM_ENTRY)
+            exit_by_jump(run, target, false);
+    }
+}

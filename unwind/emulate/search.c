@@ -1,0 +1,182 @@
+/* Finding the start of the function around a location, when no symbol gives it. A start counts only if the code from
+ * it behaves like a function and its graph reaches the location. */
+#include "unwind/emulate/run.h"
+
+enum {
+    FIRST_WINDOW = 1024,
+    LAST_WINDOW = 256 << 10,
+    UNMAPPED_WINDOW = 4096, /* code that is in no file may be slow to read */
+    /* An early return reads as a whole function, so a few that miss may lie between the location and its own start. */
+    MISS_LIMIT = 6,
+    REFERENCE_LIMIT = 5,
+};
+
+/* What a look backwards turned up short of an answer. */
+struct leads {
+    uint64_t misses[MISS_LIMIT]; /* sound functions that did not reach the location, nearest first */
+    unsigned miss_count;
+    unsigned framed_misses;
+    uint64_t unproven; /* the farthest start that reaches it, with nothing for or against */
+    uint32_t mode;
+};
+
+static struct run *run_from(struct emulator *emulator, uint64_t start, uint32_t mode)
+{
+    return entry_run(emulator, &(struct function){.start = {start, mode}, .link = emulator->code->arch->link});
+}
+
+static struct run *try_start(struct emulator *emulator, uint64_t start, struct location location, struct leads *leads)
+{
+    struct site_cache *cache = emulator->cache;
+    uint64_t key = site_cache_key(cache, FACT_NO_START, (struct code_point){start, leads->mode});
+    if (memo_get(&cache->memo, key))
+        return NULL;
+    struct run *run = run_from(emulator, start, leads->mode);
+    if (!run || !run->settled)
+        return NULL;
+    struct evidence evidence = run->first_impression;
+    if (evidence.contradicted || (evidence.suspect && !run->is_root)) {
+        memo_put(&cache->memo, key, 1);
+        return NULL;
+    }
+    bool is_sound = evidence_is_sound(evidence) || run->is_root;
+    if (entry_reaches(run, location, run->is_root ? EFFORT_NEAR : EFFORT_JUMPS)) {
+        leads->unproven = start;
+        return is_sound || run->has_clone ? run : NULL;
+    }
+    if (is_sound && leads->miss_count < MISS_LIMIT) {
+        /* Of the frameless pieces only the nearest is kept, since a switch can have hundreds. */
+        bool has_frame = run->body || run->lost_jump || evidence.open;
+        if (has_frame || leads->miss_count == 0)
+            leads->misses[leads->miss_count++] = start;
+        leads->framed_misses += run->body != NULL;
+    }
+    return NULL;
+}
+
+static bool has_looked_enough(const struct leads *leads)
+{
+    return leads->framed_misses >= 2 || leads->miss_count == MISS_LIMIT;
+}
+
+static struct run *look_backwards(struct emulator *emulator, struct location location, struct leads *leads)
+{
+    const struct unspool_arch *arch = emulator->code->arch;
+    uint64_t address = location_lookup_address(location);
+    const struct unspool_module *module = space_module_at(emulator->code->space, address);
+    struct range limits = {0, UINT64_MAX};
+    if (module && range_holds(module_layout(module)->text, address))
+        limits = module_layout(module)->text;
+    else if (space_code_at(emulator->code->space, address, &limits) == CODE_ABSENT)
+        return NULL;
+    uint64_t last_window = module && module_constant_bytes(module, address).size ? LAST_WINDOW : UNMAPPED_WINDOW;
+    uint64_t tried_from = address + 1;
+    for (uint64_t window = FIRST_WINDOW; window <= last_window && tried_from > limits.start; window *= 4) {
+        uint64_t low = address - limits.start > window ? address - window : limits.start;
+        low -= low % MAX(arch->instruction_alignment, low == limits.start ? 1U : 4U);
+        size_t count = candidates_find(emulator, (struct range){low, address + 1}, leads->mode, emulator->candidates);
+        /* The sweep needs a few instructions to fall into step, and takes its own start for a boundary. */
+        uint64_t trusted_from = low == limits.start ? low : low + 64;
+        for (size_t i = 0; i < count && emulator->fuel >= 0 && !has_looked_enough(leads); i++) {
+            uint64_t start = emulator->candidates[i];
+            struct run *run =
+                start >= trusted_from && start < tried_from ? try_start(emulator, start, location, leads) : NULL;
+            if (run)
+                return run;
+        }
+        if (emulator->fuel < 0 || has_looked_enough(leads))
+            break;
+        tried_from = trusted_from;
+    }
+    return NULL;
+}
+
+static struct run *among_misses(struct emulator *emulator, struct location location, const struct leads *leads,
+                                enum effort effort)
+{
+    for (unsigned i = 0; i < leads->miss_count; i++) {
+        struct run *run = run_from(emulator, leads->misses[i], leads->mode);
+        if (run && entry_reaches(run, location, effort))
+            return run;
+    }
+    return NULL;
+}
+
+static struct run *search(struct emulator *emulator, struct location location, unsigned depth);
+
+/* The run of the function that holds a jump. */
+static struct run *run_around(struct emulator *emulator, struct code_point jump, unsigned depth)
+{
+    struct location location = {jump, true};
+    struct function function;
+    if (emulator->function_at(emulator, jump, &function) && function.end) {
+        struct run *run = entry_run(emulator, &function);
+        if (run && !run->first_impression.contradicted &&
+            (run->first_impression.returns || evidence_is_sound(run->first_impression)))
+            return entry_reaches(run, location, EFFORT_INTERIOR) ? run : NULL;
+    }
+    return search(emulator, location, depth + 1);
+}
+
+/* A call's target is a start beyond doubt, and a jump's target belongs to the function that holds the jump. With
+ * `lenient`, the location need only come shortly after such a target. */
+static struct run *by_references(struct emulator *emulator, struct location location, const struct function *part,
+                                 unsigned depth, bool lenient)
+{
+    struct code_point at = {location_lookup_address(location),
+                            location.at.mode & MODE_DECODER_MASK & ~emulator->code->arch->transient_mode};
+    struct range own = part ? (struct range){part->start.address, part->end} : (struct range){0};
+    struct found_reference found[REFERENCE_LIMIT];
+    size_t count = references_near(emulator, at, own, found, COUNT_OF(found));
+    for (const struct found_reference *reference = found; reference < found + count && emulator->fuel >= 0;
+         reference++) {
+        bool is_before = reference->target.address <= at.address;
+        if ((part && (reference->is_call || !range_holds(own, reference->target.address))) ||
+            (!is_before && (reference->is_call || lenient)))
+            continue;
+        struct run *run = NULL;
+        if (reference->is_call)
+            run = entry_run(emulator, &(struct function){.start = reference->target, .link = reference->link});
+        else if (depth < 2)
+            run = run_around(emulator, reference->source, depth);
+        if (!run || run->first_impression.contradicted)
+            continue;
+        if (lenient && !entry_reaches(run, location, EFFORT_TRAILING))
+            orphans_enter_before(run, location);
+        if (entry_reaches(run, location, reference->is_call && !lenient ? EFFORT_INTERIOR : EFFORT_TRAILING))
+            return run;
+        if (lenient)
+            break;
+    }
+    return NULL;
+}
+
+static struct run *search(struct emulator *emulator, struct location location, unsigned depth)
+{
+    struct leads leads = {.mode = location.at.mode & MODE_DECODER_MASK & ~emulator->code->arch->transient_mode};
+    struct run *run = look_backwards(emulator, location, &leads);
+    if (!run && depth > 0)
+        run = among_misses(emulator, location, &leads, EFFORT_TRAILING);
+    run = run ? run : by_references(emulator, location, NULL, depth, false);
+    run = run ? run : among_misses(emulator, location, &leads, EFFORT_INTERIOR);
+    if (!run && leads.unproven) {
+        run = run_from(emulator, leads.unproven, leads.mode);
+        run = run && entry_reaches(run, location, EFFORT_JUMPS) ? run : NULL;
+    }
+    if (run || depth > 0)
+        return run;
+    leads.miss_count = MIN(leads.miss_count, 3U);
+    run = among_misses(emulator, location, &leads, EFFORT_TRAILING);
+    return run ? run : by_references(emulator, location, NULL, depth, true);
+}
+
+struct run *search_run(struct emulator *emulator, struct location location)
+{
+    return search(emulator, location, 0);
+}
+
+struct run *search_parent_run(struct emulator *emulator, struct location location, const struct function *part)
+{
+    struct run *run = by_references(emulator, location, part, 0, false);
+    return run ? run : by_references(emulator, location, part, 0, true);
+}
