@@ -1,4 +1,6 @@
 /* Starting and ending the debugging of a process. */
+#include "stub/packets/launch.h"
+
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "stub/control/run.h"
@@ -61,12 +63,12 @@ static void refuse_start(struct request *request)
     }
 }
 
-static void await_start(struct request *request)
+void launch_await(struct request *request)
 {
     struct connection *connection = request->connection;
     pid_t pid = (pid_t)request->memo;
     if (target_is_starting(request->target, pid)) {
-        request_defer(request, await_start);
+        request_defer(request, launch_await);
         return;
     }
     const struct process *process = server_announce_start(connection->server, request->target, pid);
@@ -121,7 +123,7 @@ static void run(struct request *request)
         if (connection->features.single_argument && words.items[1] && connection->launch.use_shell && !*words.items[1])
             free(TAKE(words.items[1], NULL));
         request->memo = server_start_program(connection->server, request->target, &connection->launch, words.items);
-        await_start(request);
+        launch_await(request);
     }
 }
 
@@ -142,7 +144,7 @@ static void attach(struct request *request)
     if (!parse_pid(request, &pid))
         return;
     request->memo = target_attach(request->target, pid);
-    await_start(request);
+    launch_await(request);
 }
 
 /* The process that the arguments name, or else the selected one. */
