@@ -110,6 +110,7 @@ const struct unspool_arch arch_i386 = {
     .system_call_number = X86_AX,
     .preserved = BIT(X86_BX) | BIT(X86_BP) | BIT(X86_SI) | BIT(X86_DI),
     .callee_pops = true,
+    .stub_got_registers = BIT(X86_BX),
     .exit_calls = {1, 252, 119, 173},
     .clone_calls = {120, 435},
     .instruction_alignment = 1,

@@ -2,6 +2,7 @@
 import contextlib
 import fcntl
 import os
+import re
 
 from support.tools import BUILD, ROOT, run
 
@@ -31,5 +32,6 @@ def build(name, options, *targets):
             run(ROOT / "configure", *options, cwd=folder, env=ENVIRONMENT)
             recipe.write_text(wanted)
         complaints = make("WERROR=1", *targets, cwd=folder).stderr
-        assert "warning" not in complaints, complaints
+        # Linking glibc statically always draws a note about host names, which it looks up through plug-ins.
+        assert not re.search("warning(?!: Using 'getaddrinfo')", complaints), complaints
     return folder / "build"
