@@ -21,8 +21,8 @@ struct memo {
 /* Folds one more field into a key. Keys are not checked against their fields, so this has to mix every bit. */
 static inline uint64_t memo_mix(uint64_t key, uint64_t field)
 {
-    key = (key ^ field) * UINT64_C(0xbf58476d1ce4e5b9);
-    key = (key ^ key >> 29) * UINT64_C(0x94d049bb133111eb);
+    key = (key + 1) * UINT64_C(0xbf58476d1ce4e5b9);
+    key = ((key ^ key >> 29) + field) * UINT64_C(0x94d049bb133111eb);
     return key ^ key >> 32;
 }
 
