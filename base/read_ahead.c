@@ -56,12 +56,23 @@ static size_t read_some(struct read_ahead *cache, uint64_t address, void *bytes,
     return count;
 }
 
-size_t read_ahead_read(void *cache, uint64_t address, void *bytes, size_t size)
+static __attribute__((noinline)) size_t read_all(struct read_ahead *cache, uint64_t address, void *bytes, size_t size)
 {
     size_t done = 0;
     for (size_t count = 1; done < size && count; done += count)
         count = read_some(cache, address + done, (char *)bytes + done, size - done);
     return done;
+}
+
+size_t read_ahead_read(void *cache, uint64_t address, void *bytes, size_t size)
+{
+    /* Nearly every read is of the word next to the last. */
+    const struct read_window *latest = ((struct read_ahead *)cache)->windows;
+    uint64_t offset = address - latest->start;
+    if (size != sizeof(uint64_t) || offset >= latest->size || latest->size - offset < size)
+        return read_all(cache, address, bytes, size);
+    memcpy(bytes, latest->bytes + offset, sizeof(uint64_t));
+    return size;
 }
 
 void read_ahead_forget(struct read_ahead *cache)

@@ -1,3 +1,4 @@
+#include "cli/audit.h"
 #include "cli/backtrace.h"
 #include "cli/diagnostic.h"
 #include "cli/shell/shell.h"
@@ -61,6 +62,7 @@ static const struct subcommand {
     {"bt", COMMAND_BT, backtrace_main, NULL},
     {"shell", COMMAND_SHELL, shell_main, NULL},
     {"symbolize", COMMAND_SYMBOLIZE, symbolize_main, NULL},
+    {"audit", 0, NULL, audit_main},
 };
 
 static bool asks_for_help(char **words)

@@ -83,15 +83,20 @@ void print_hex(struct buffer *out, uint64_t value, unsigned digits)
         text[digits + 1] = "0123456789abcdef"[value & 15];
 }
 
-size_t print_decimal(struct buffer *out, uint64_t value)
+size_t decimal_store(char *text, uint64_t value)
+{
+    size_t length = 1;
+    for (uint64_t rest = value; rest >= 10; rest /= 10)
+        length++;
+    for (size_t i = length; i; value /= 10)
+        text[--i] = (char)('0' + value % 10);
+    return length;
+}
+
+void print_decimal(struct buffer *out, uint64_t value)
 {
     char text[20];
-    size_t start = sizeof text;
-    do
-        text[--start] = (char)('0' + value % 10);
-    while (value /= 10);
-    buffer_add(out, text + start, sizeof text - start);
-    return sizeof text - start;
+    buffer_add(out, text, decimal_store(text, value));
 }
 
 void print_spaces(struct buffer *out, size_t count)

@@ -44,6 +44,7 @@ void print_styled(const struct printer *printer, struct buffer *out, enum style 
 /* "0x" and at least `digits` digits. */
 void print_hex(struct buffer *out, uint64_t value, unsigned digits);
 
-/* Returns the number of digits. */
-size_t print_decimal(struct buffer *out, uint64_t value);
+/* Writes up to 20 digits and no terminator, and returns how many. */
+size_t decimal_store(char *text, uint64_t value);
+void print_decimal(struct buffer *out, uint64_t value);
 void print_spaces(struct buffer *out, size_t count);

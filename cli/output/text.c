@@ -29,6 +29,11 @@ struct cell {
 
 struct line {
     struct cell cells[COLUMN_COUNT];
+    const struct trace_frame *measured_with; /* the frames that it was last measured among */
+    /* All of it but a frame's number, as it was last laid out. Most frames are copies of this. */
+    struct buffer whole;
+    unsigned layout;
+    enum unspool_method method;
 };
 
 struct text_writer {
@@ -36,8 +41,11 @@ struct text_writer {
     const struct trace *trace;
     struct line **lines; /* by site: one for each inline level */
     unsigned address_digits;
-    size_t number_width;
-    size_t widths[COLUMN_COUNT];
+    struct layout {
+        size_t number_width;
+        size_t widths[COLUMN_COUNT];
+    } layout;
+    unsigned layout_number; /* changes with the layout, and is never 0 */
 };
 
 static const char *shown_path(const struct text_writer *writer, const char *path)
@@ -103,7 +111,7 @@ static void format_line(const struct text_writer *writer, const struct trace_sit
     }
 }
 
-static const struct line *lines_of(struct text_writer *writer, const struct trace_site *site)
+static struct line *lines_of(struct text_writer *writer, const struct trace_site *site)
 {
     struct line **lines = &writer->lines[site->index];
     if (!*lines && (*lines = calloc(site->place->level_count, sizeof **lines)))
@@ -113,68 +121,92 @@ static const struct line *lines_of(struct text_writer *writer, const struct trac
     return *lines;
 }
 
+static void widen(struct layout *layout, const struct line *line)
+{
+    for (int column = 0; column < COLUMN_COUNT; column++)
+        if (line->cells[column].width <= ALIGNED_WIDTH_LIMIT)
+            layout->widths[column] = MAX(layout->widths[column], line->cells[column].width);
+}
+
 static void measure(struct text_writer *writer, const struct trace_frame *frames, size_t count, size_t last_number)
 {
-    memset(writer->widths, 0, sizeof writer->widths);
-    for (size_t i = 0; i < count; i++) {
-        const struct line *lines = lines_of(writer, frames[i].site);
-        for (size_t depth = 0; lines && depth < frames[i].site->place->level_count; depth++)
-            for (int column = 0; column < COLUMN_COUNT; column++)
-                if (lines[depth].cells[column].width <= ALIGNED_WIDTH_LIMIT)
-                    writer->widths[column] = MAX(writer->widths[column], lines[depth].cells[column].width);
+    struct layout layout = {.number_width = 1};
+    for (; last_number >= 10; last_number /= 10)
+        layout.number_width++;
+    for (const struct trace_frame *frame = frames; count; frame++, count--) {
+        struct line *lines = writer->lines[frame->site->index];
+        if (lines ? lines->measured_with == frames : !(lines = lines_of(writer, frame->site)))
+            continue;
+        lines->measured_with = frames;
+        for (size_t depth = 0; depth < frame->site->place->level_count; depth++)
+            widen(&layout, &lines[depth]);
     }
-    for (writer->number_width = 1; last_number >= 10; last_number /= 10)
-        writer->number_width++;
+    writer->layout_number += memcmp(&layout, &writer->layout, sizeof layout) != 0;
+    writer->layout = layout;
 }
 
 /* Returns the spaces that are owed before anything more on the line. */
-static size_t put_cells(struct text_writer *writer, const struct line *line)
+static size_t lay_out_cells(const struct layout *layout, struct line *line)
 {
-    struct buffer *out = &writer->printer->text;
     size_t position = 0, next = 0;
     for (int column = 0; column < COLUMN_COUNT; column++) {
         const struct cell *cell = &line->cells[column];
         if (cell->width) {
             size_t start = column == 0 ? 0 : MAX(next, position + GAP);
-            print_spaces(out, start - position);
-            buffer_add(out, cell->text.data, cell->text.size);
+            print_spaces(&line->whole, start - position);
+            buffer_add(&line->whole, cell->text.data, cell->text.size);
             position = start + cell->width;
         }
-        next += writer->widths[column] ? writer->widths[column] + GAP : 0;
+        next += layout->widths[column] ? layout->widths[column] + GAP : 0;
     }
     return MAX(next, position + GAP) - position;
 }
 
-static void put_inlined(struct text_writer *writer, const struct line *line)
+static void lay_out_inlined(const struct text_writer *writer, struct line *line)
 {
     static const char label[] = "(inlined)";
-    struct buffer *out = &writer->printer->text;
-    print_spaces(out, strlen("  #") + writer->number_width + GAP);
+    struct buffer *out = &line->whole;
+    print_spaces(out, strlen("  #") + writer->layout.number_width + GAP);
     print_styled(writer->printer, out, STYLE_QUIET, label);
     print_spaces(out, strlen("0x") + writer->address_digits + GAP - strlen(label));
-    put_cells(writer, line);
-    buffer_add_char(out, '\n');
+    lay_out_cells(&writer->layout, line);
 }
 
-static void put_physical(struct text_writer *writer, const struct trace_frame *frame, size_t number,
-                         const struct line *line)
+static void lay_out_physical(const struct text_writer *writer, const struct trace_frame *frame, struct line *line)
 {
-    struct printer *printer = writer->printer;
-    struct buffer *out = &printer->text;
-    buffer_add(out, "  #", 3);
-    print_spaces(out, writer->number_width + GAP - print_decimal(out, number));
+    const struct printer *printer = writer->printer;
+    struct buffer *out = &line->whole;
+    buffer_add_string(out, "  #");
+    print_spaces(out, writer->layout.number_width + GAP);
     print_style(printer, out, STYLE_ADDRESS);
     print_hex(out, frame->site->pc, writer->address_digits);
     print_style(printer, out, STYLE_PLAIN);
     print_spaces(out, GAP);
-    print_spaces(out, put_cells(writer, line));
-
+    print_spaces(out, lay_out_cells(&writer->layout, line));
     bool is_inferred = frame->method == UNSPOOL_METHOD_EMULATION || frame->method == UNSPOOL_METHOD_FRAME_POINTER ||
                        frame->method == UNSPOOL_METHOD_BAD_CALL;
-    print_style(printer, out, is_inferred ? STYLE_GUESS : STYLE_QUIET);
-    buffer_add_string(out, unspool_method_name(frame->method));
-    print_style(printer, out, STYLE_PLAIN);
-    buffer_add_char(out, '\n');
+    print_styled(printer, out, is_inferred ? STYLE_GUESS : STYLE_QUIET, unspool_method_name(frame->method));
+}
+
+static void put_line(struct text_writer *writer, const struct trace_frame *frame, size_t number, struct line *line,
+                     bool is_physical)
+{
+    struct buffer *out = &writer->printer->text;
+    if (line->layout != writer->layout_number || line->method != frame->method) {
+        buffer_truncate(&line->whole, 0);
+        if (is_physical)
+            lay_out_physical(writer, frame, line);
+        else
+            lay_out_inlined(writer, line);
+        buffer_add_char(&line->whole, '\n');
+        out->failed |= line->whole.failed;
+        line->layout = writer->layout_number;
+        line->method = frame->method;
+    }
+    size_t start = out->size;
+    buffer_add(out, line->whole.data, line->whole.size);
+    if (is_physical && !out->failed)
+        decimal_store(out->data + start + strlen("  #"), number);
 }
 
 static void put_frame(struct text_writer *writer, const struct trace_stack *stack, size_t number)
@@ -182,13 +214,10 @@ static void put_frame(struct text_writer *writer, const struct trace_stack *stac
     const struct trace *trace = writer->trace;
     const struct trace_frame *frame = &trace_frames(trace, stack)[number];
     const struct unspool_place *place = frame->site->place;
-    const struct line *lines = lines_of(writer, frame->site);
+    struct line *lines = lines_of(writer, frame->site);
     for (size_t depth = 0; lines && depth < place->level_count; depth++) {
         const struct unspool_level *level = &place->levels[depth];
-        if (depth + 1 < place->level_count)
-            put_inlined(writer, &lines[depth]);
-        else
-            put_physical(writer, frame, number, &lines[depth]);
+        put_line(writer, frame, number, &lines[depth], depth + 1 == place->level_count);
         if (trace->options->show_source)
             output_source(writer->printer, trace->options, level, level->line, level->line);
     }
@@ -245,7 +274,7 @@ static void put_end(struct printer *printer, const struct trace_stack *stack)
         [UNSPOOL_END_OUTERMOST] = "outermost frame",
         [UNSPOOL_END_FRAME_LIMIT] = "frame limit",
         [UNSPOOL_END_UNREADABLE] = "unreadable",
-        [UNSPOOL_END_NO_METHOD] = "no method found the caller",
+        [UNSPOOL_END_NO_METHOD] = "no caller found",
         [UNSPOOL_END_LOOP] = "the stack loops",
     };
     struct buffer *out = &printer->text;
@@ -348,9 +377,11 @@ static bool writer_begin(struct text_writer *writer, struct printer *printer, co
 static void writer_end(struct text_writer *writer)
 {
     for (size_t i = 0; i < writer->trace->sites.count; i++) {
-        for (size_t depth = 0; writer->lines[i] && depth < writer->trace->sites.items[i]->place->level_count; depth++)
+        for (size_t depth = 0; writer->lines[i] && depth < writer->trace->sites.items[i]->place->level_count; depth++) {
             for (int column = 0; column < COLUMN_COUNT; column++)
                 buffer_free(&writer->lines[i][depth].cells[column].text);
+            buffer_free(&writer->lines[i][depth].whole);
+        }
         free(writer->lines[i]);
     }
     free(writer->lines);

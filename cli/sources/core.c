@@ -78,14 +78,26 @@ static struct span build_id_at(struct core *core, uint64_t header_address, uint8
     return id;
 }
 
+/* The same build may be back at that path, and another will be found out by its id. For the caller to free. */
+static char *without_deleted_mark(const char *path)
+{
+    static const char mark[] = " (deleted)";
+    size_t length = strlen(path);
+    bool is_marked = length > strlen(mark) && strcmp(path + length - strlen(mark), mark) == 0;
+    return strndup(path, is_marked ? length - strlen(mark) : length);
+}
+
 static int open_file(void *context, const struct unspool_mapping *mapping)
 {
     struct core *core = context;
     const struct options *options = core->source->options;
     uint8_t room[NOTE_BYTES_SEARCHED];
-    bool is_executable = core->executable && strcmp(mapping->path, core->executable) == 0;
+    AUTO_FREE char *path = without_deleted_mark(mapping->path);
+    if (!path)
+        return -1;
+    bool is_executable = core->executable && strcmp(path, core->executable) == 0;
     struct wanted_file wanted = {
-        .path = mapping->path,
+        .path = path,
         .build_id = mapping->end ? build_id_at(core, mapping->start - mapping->offset, room) : (struct span){0},
         .preferred = is_executable ? options->exe : NULL,
         .beside = options->core,
@@ -233,16 +245,12 @@ static bool check_given_executable(struct core *core, uint64_t header_address)
 
 static bool use_file_list(struct core *core)
 {
-    static const char suffix[] = " (deleted)";
     uint64_t header_address = 0;
     for (size_t i = 0; i < core->notes.files.count && !core->executable; i++) {
         const struct unspool_mapping *file = &core->notes.files.items[i];
         if (!range_holds((struct range){file->start, file->end}, core->notes.startup.program_headers))
             continue;
-        size_t length = strlen(file->path);
-        if (length > strlen(suffix) && strcmp(file->path + length - strlen(suffix), suffix) == 0)
-            length -= strlen(suffix);
-        core->executable = strndup(file->path, length);
+        core->executable = without_deleted_mark(file->path);
         header_address = file->start - file->offset;
     }
     return check_given_executable(core, header_address);

@@ -177,6 +177,17 @@ static void stop_threads_from(struct halt *halt, size_t first)
         await_stop(halt, &halt->threads.items[i], start_ms);
 }
 
+/* Much cheaper than listing them again. */
+static bool has_every_thread(const struct halt *halt)
+{
+    unsigned long held = 0;
+    for (size_t i = 0; i < halt->threads.count; i++)
+        held += halt->threads.items[i].state == HALT_STOPPED;
+    AUTO_BUFFER struct buffer file = {0};
+    const char *count = proc_read(halt->pid, "status", &file) ? strstr(buffer_string(&file), "\nThreads:") : NULL;
+    return count && strtoul(count + strlen("\nThreads:"), NULL, 10) == held;
+}
+
 bool halt_gather(struct halt *halt)
 {
     pid_array tids = {0};
@@ -191,6 +202,8 @@ bool halt_gather(struct halt *halt)
         if (halt->threads.count == first)
             break;
         stop_threads_from(halt, first);
+        if (halt->only_tid || has_every_thread(halt))
+            break;
     }
     free(tids.items);
     errno = error;

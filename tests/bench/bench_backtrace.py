@@ -1,0 +1,93 @@
+"""`unspool bt` beside eu-stack: CPU time, how long the target is stopped, memory, and how they grow."""
+import os
+import re
+import statistics
+import subprocess
+import tempfile
+
+from bench.measure import ROUNDS, Report, compare, running
+from support.tools import UNSPOOL, backtrace, compile_program, functions, require, run
+
+MEMORY_LIMIT_MIB = 64
+OUTER_FRAMES = 6  # around the program's own levels, on the main thread
+
+
+def load(threads, frames):
+    program = compile_program("bench/stacks.c", flags=("-O2", "-g", "-pthread", "-fno-optimize-sibling-calls"))
+    return running(program, threads, frames - OUTER_FRAMES)
+
+
+def ours(*target, lines):
+    """Folding is off, so that both programs print every frame."""
+    return [UNSPOOL, "bt", "--no-fold", "--max-frames", 0, *(() if lines else ("--no-source",)), *target]
+
+
+def theirs(pid, lines):
+    return [require("eu-stack"), "-n", 0, *(("-i", "-s") if lines else ()), "-p", pid]
+
+
+def stop_ms(pid):
+    timer = compile_program("bench/stop_timer.c", flags=("-O2", "-D_GNU_SOURCE", "-shared", "-fPIC"))
+    command = [str(word) for word in ours(pid, lines=False)]
+    runs = [subprocess.run(command, env={**os.environ, "LD_PRELOAD": str(timer)}, stdout=subprocess.DEVNULL,
+                           stderr=subprocess.PIPE, text=True, check=True) for _ in range(4 * ROUNDS + 1)]
+    return statistics.median(float(re.search(r"stopped for (\S+)", result.stderr)[1]) for result in runs)
+
+
+def against_eu_stack(report):
+    report.table("CPU time beside eu-stack", "Load", "Output", "eu-stack ms", "unspool ms", "Times faster", "Target",
+                 "Peak MiB", "Target")
+    for name, threads, frames, factors in (("1 thread, 34 frames", 1, 34, (1, 1)),
+                                           ("1,000 threads, 53 frames", 1000, 53, (15, 15)),
+                                           ("100,000 frames", 1, 100_000, (5, 30))):
+        with load(threads, frames) as target:
+            trace = backtrace("--no-source", "--thread", target.pid, target.pid)
+            assert len(functions(trace["threads"][0])) >= frames, "the load is not what it claims"
+            for lines, factor in zip((False, True), factors):
+                peer, own = compare(theirs(target.pid, lines), ours(target.pid, lines=lines),
+                                    rounds=4 * ROUNDS + 1 if factor == 1 else ROUNDS)
+                ratio = peer.cpu_ms / own.cpu_ms
+                report.row(name, "lines" if lines else "names", peer.cpu_ms, own.cpu_ms, ratio,
+                           report.target(f"{factor}x", ratio >= factor), own.peak_mib,
+                           report.target(f"{MEMORY_LIMIT_MIB}", own.peak_mib < MEMORY_LIMIT_MIB))
+
+
+def stop_times(report):
+    report.table("From the first interrupt to the last detach", "Load", "Median ms", "Target")
+    for name, threads, frames, limit in (("1 thread, 34 frames", 1, 34, 1), ("1,000 threads, 53 frames", 1000, 53, 50)):
+        with load(threads, frames) as target:
+            median = stop_ms(target.pid)
+        report.row(name, median, report.target(f"{limit} ms", median < limit))
+
+
+def growth(report):
+    report.table("Ten times the load, with names", "From", "To", "CPU ms", "CPU ms", "Ratio", "Target")
+    for unit, small, large in (("frames", (1, 100_000), (1, 1_000_000)), ("threads", (1000, 53), (10_000, 53))):
+        with load(*small) as first, load(*large) as second:
+            before, after = compare(ours(first.pid, lines=False), ours(second.pid, lines=False))
+        ratio = after.cpu_ms / before.cpu_ms
+        report.row(f"{max(small):,} {unit}", f"{max(large):,} {unit}", before.cpu_ms, after.cpu_ms, ratio,
+                   report.target("about 10x (12x)", ratio <= 12))
+
+
+def core_sizes(report):
+    report.table("Memory and a core's size", "Core MiB", "CPU ms", "Peak MiB", "Target")
+    peaks = []
+    for size in (10, 1000):
+        script = f"import time; heap = b'x' * ({size} << 20); print(flush=True); time.sleep(600)"
+        with tempfile.TemporaryDirectory(dir="/var/tmp") as directory:
+            with running("/usr/bin/python3", "-c", script) as target:
+                run(require("gcore"), "-o", f"{directory}/core", target.pid)
+            core = f"{directory}/core.{target.pid}"
+            cost, = compare(ours("--core", core, lines=False))
+            peaks.append(cost.peak_mib)
+            report.row(os.path.getsize(core) >> 20, cost.cpu_ms, cost.peak_mib,
+                       report.target("no growth", peaks[-1] < peaks[0] + 2))
+
+
+if __name__ == "__main__":
+    os.environ.pop("DEBUGINFOD_URLS", None)
+    results = Report()
+    for part in (against_eu_stack, stop_times, growth, core_sizes):
+        part(results)
+    results.finish()
