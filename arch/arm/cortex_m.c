@@ -1,8 +1,6 @@
 /* Crosses the frame that a Cortex-M stacks on entry to an exception, as the v6-M, v7-M and v8-M manuals lay it out. */
 #include "arch/arm/cortex_m.h"
 
-#include "base/cursor.h"
-
 /* The bits of EXC_RETURN. Before v8-M, those that concern security are always set. */
 enum {
     RETURN_SECURE_HANDLER = 1 << 0,
@@ -38,11 +36,12 @@ static enum crossing fail(const char **why, const char *sentence)
 static bool load_registers(const struct unspool_memory *memory, uint64_t address, const uint8_t numbers[8],
                            struct unspool_registers *registers)
 {
-    uint8_t bytes[8 * 4];
-    if (!memory_read(memory, address, bytes, sizeof bytes))
-        return false;
-    for (unsigned i = 0; i < 8; i++)
-        registers_set(registers, numbers[i], bytes_load(bytes + 4 * i, 4, false));
+    for (unsigned i = 0; i < 8; i++) {
+        uint64_t value;
+        if (!memory_read_integer(memory, &arch_cortex_m, address + 4 * i, 4, &value))
+            return false;
+        registers_set(registers, numbers[i], value);
+    }
     return true;
 }
 
@@ -154,6 +153,7 @@ enum crossing cortex_m_cross_exception(const struct unspool_memory *memory, stru
     if (!registers_has(registers, stack) && !(stack == CORTEX_M_PSP && locate_by_float_state(memory, link, &frame)))
         return fail(why, missing_stack(stack));
     struct unspool_registers interrupted = *registers;
+    registers_set(&interrupted, stack, frame);
     if ((bool)(link & RETURN_SECURE_STACK) != (bool)(link & RETURN_SECURE_HANDLER))
         leave_state(&interrupted, link & RETURN_SECURE_HANDLER);
     enum crossing crossing = unstack(memory, link, frame, &interrupted, why);

@@ -199,8 +199,8 @@ static void search_handler(struct search *search, const struct source *source, u
         step(search, search->pending[--search->pending_count]);
 }
 
-/* True if the walk ends inside a handler. */
-static bool walk_handlers(struct search *search, const struct source *source, const struct unspool_registers *registers)
+/* True if the walk ends inside a handler. If it finds psp by itself, the source must know of that stack too. */
+static bool walk_handlers(struct search *search, const struct source *source, struct unspool_registers *registers)
 {
     AUTO_FREE void *memory = malloc(WALKER_SIZE);
     struct unspool_walker *walker = unspool_walker_create(memory, WALKER_SIZE);
@@ -209,10 +209,13 @@ static bool walk_handlers(struct search *search, const struct source *source, co
     unsigned exception = 0;
     unspool_walk_begin(walker, source->space, registers, &(struct unspool_walk_options){.max_frames = FRAME_LIMIT});
     for (struct unspool_frame frame; unspool_walk_step(walker, &frame); search->frame_count++) {
+        const struct unspool_registers *recovered = unspool_walk_registers(walker);
         search->frames[search->frame_count] = frame;
-        search->registers[search->frame_count] = *unspool_walk_registers(walker);
+        search->registers[search->frame_count] = *recovered;
         if (frame.exact_pc)
-            exception = cortex_m_exception(unspool_walk_registers(walker));
+            exception = cortex_m_exception(recovered);
+        if (registers_has(recovered, CORTEX_M_PSP))
+            registers_set(registers, CORTEX_M_PSP, recovered->value[CORTEX_M_PSP]);
     }
     return exception != 0 && unspool_walk_end(walker, NULL) == UNSPOOL_END_NO_METHOD;
 }
