@@ -12,6 +12,14 @@ static bool shares_with_client(const struct process *process)
     return false;
 }
 
+static bool is_space_still(const struct process *process)
+{
+    for (const struct process *other = process->target->processes; other; other = other->next)
+        if (other->space == process->space && !process_is_still(other))
+            return false;
+    return true;
+}
+
 static void thread_detach(struct thread *thread)
 {
     signal_release_all(thread);
@@ -28,9 +36,10 @@ static void begin_leaving(struct process *process)
         step_end(thread);
         thread_set_intent(thread, INTENT_STAY);
     }
-    if (!shares_with_client(process))
-        space_remove_breakpoints(process->space);
-    if (process->space->users == 1)
+    if (shares_with_client(process))
+        return;
+    space_remove_breakpoints(process->space);
+    if (is_space_still(process))
         scratch_unmap(process);
 }
 
@@ -114,10 +123,10 @@ void process_kill(struct process *process)
     drop_stops_of(process);
 }
 
-bool target_is_killing(const struct target *target)
+bool target_has_phase(const struct target *target, enum process_phase phase)
 {
     const struct process *process = target->processes;
-    while (process && process->phase != PROCESS_DYING)
+    while (process && process->phase != phase)
         process = process->next;
     return process != NULL;
 }

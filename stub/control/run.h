@@ -45,7 +45,7 @@ void process_detach(struct process *process);
 
 /* The process goes away later, without a stop. */
 void process_kill(struct process *process);
-bool target_is_killing(const struct target *target);
+bool target_has_phase(const struct target *target, enum process_phase phase);
 
 /* The client has gone: every breakpoint goes too, and whatever was running or attached runs on. */
 void target_abandon(struct target *target);

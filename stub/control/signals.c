@@ -133,11 +133,21 @@ static bool is_stop_signal(int signal)
     return signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
 }
 
+/* A fault goes first, as the kernel would have it: its handler must see the instruction that raised it. */
+static struct owed_signal *first_due(const struct thread *thread)
+{
+    const struct motion *motion = thread->motion;
+    for (size_t i = 0; i < motion->signals.count; i++)
+        if (motion->signals.items[i].state == SIGNAL_DUE && signal_is_fault(&motion->signals.items[i].info))
+            return &motion->signals.items[i];
+    return find(thread, SIGNAL_DUE, 0);
+}
+
 int signal_take_due(struct thread *thread)
 {
     struct process *process = thread->process;
     int signal = 0;
-    struct owed_signal *owed = find(thread, SIGNAL_DUE, 0);
+    struct owed_signal *owed = first_due(thread);
     if (owed && thread->motion->can_deliver) {
         signal = owed->info.si_signo;
         trace_set_siginfo(thread->tid, &owed->info);

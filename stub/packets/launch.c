@@ -12,6 +12,10 @@
 #include <stdio.h>
 #include <string.h>
 
+enum {
+    DETACH_PATIENCE_MS = 1000,
+};
+
 typedef ARRAY(char *) word_list;
 
 static void free_words(word_list *words)
@@ -180,6 +184,18 @@ static void close_if_done(struct request *request)
     connection->closing = !connection->server->options.multi && !target_find_process(request->target, 0);
 }
 
+/* A thread that is waiting for the child of its vfork is usually free in a moment, but may never be. */
+static void await_detach(struct request *request)
+{
+    if (target_has_phase(request->target, PROCESS_LEAVING) && server_now() < request->memo) {
+        connection_wake_at(request->connection, request->memo);
+        request_defer(request, await_detach);
+        return;
+    }
+    close_if_done(request);
+    reply_ok(request);
+}
+
 static void detach(struct request *request)
 {
     struct process *process = named_process(request);
@@ -188,13 +204,13 @@ static void detach(struct request *request)
     log_notice("Detaching from process %d", process->pid);
     deselect(request->connection, process);
     process_detach(process);
-    close_if_done(request);
-    reply_ok(request);
+    request->memo = server_now() + DETACH_PATIENCE_MS;
+    await_detach(request);
 }
 
 static void await_kill(struct request *request)
 {
-    if (target_is_killing(request->target))
+    if (target_has_phase(request->target, PROCESS_DYING))
         request_defer(request, await_kill);
     else
         reply_ok(request);
@@ -213,7 +229,7 @@ static void kill_one(struct request *request)
 /* lldb waits to hear of the death, and gdb expects no reply. */
 static void await_kill_all(struct request *request)
 {
-    if (target_is_killing(request->target)) {
+    if (target_has_phase(request->target, PROCESS_DYING)) {
         request_defer(request, await_kill_all);
         return;
     }

@@ -77,6 +77,11 @@ static void list(struct request *request)
 {
     if (is_disabled(request, DISABLE_THREAD_INFO))
         return;
+    /* lldb takes an empty list for a chip without an operating system, and so for a process. */
+    if (request->connection->dialect == DIALECT_LLDB && !request->process) {
+        reply_ok(request);
+        return;
+    }
     struct listing *listing = connection_state(request->connection, sizeof *listing, release_listing);
     if (listing && request->packet->name[1] == 'f') {
         buffer_truncate(&listing->ids, listing->sent = 0);

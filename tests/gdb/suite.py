@@ -16,7 +16,8 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 ARCHIVE = Path("/usr/src/gdb.tar.xz")
 BOARDS = {"extended": "native-extended-gdbserver", "plain": "native-gdbserver"}
-MEMBERS = ("gdb/testsuite", "gdb/features", "gdb/syscalls", "gdb/contrib", "config.guess", "config.sub", "install-sh")
+MEMBERS = ("gdb/testsuite", "gdb/features", "gdb/syscalls", "gdb/contrib", "gdb/*.mk",
+           "config.guess", "config.sub", "install-sh")
 FILE_TIME_LIMIT = 1800
 
 Job = collections.namedtuple("Job", "file board expected")
