@@ -99,10 +99,19 @@ static int fetch_from_process(struct remote *remote, const char *path)
     return remote_fetch_file(remote, path);
 }
 
+/* Whether --exe was meant for this module. */
 static bool is_program(struct remote *remote, const struct remote_module *module)
 {
+    if (!remote->exe || module->is_program)
+        return remote->exe;
+    struct span id = image_build_id(remote->exe);
+    for (const struct remote_module *other = remote->modules.items;
+         other < remote->modules.items + remote->modules.count; other++)
+        if (other->is_program ||
+            (id.size && id.size == other->build_id_size && memcmp(id.data, other->build_id, id.size) == 0))
+            return other == module;
     AUTO_BUFFER struct buffer path = {0};
-    return module->is_program || (remote_program_path(remote, &path) && strcmp(path.data, module->path) == 0);
+    return remote_program_path(remote, &path) && strcmp(path.data, module->path) == 0;
 }
 
 /* A file that the user gave is opened even if it is another build, so that the space says so. */
@@ -110,11 +119,11 @@ static int open_module(struct remote *remote, struct remote_module *module)
 {
     if (!remote->is_bare_metal)
         read_build_id(remote, module);
+    if (is_program(remote, module))
+        return open_regular_file(remote->options->exe);
     int fd = remote_open_local_copy(remote, module);
     if (fd >= 0)
         return fd;
-    if (remote->exe && is_program(remote, module))
-        return open_regular_file(remote->options->exe);
     if ((fd = open_in_sysroot(remote, module->path)) >= 0)
         return fd;
     if ((fd = fetch_from_process(remote, module->path)) >= 0) {

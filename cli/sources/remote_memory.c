@@ -22,7 +22,8 @@ enum byte_state {
 struct page {
     uint8_t bytes[PAGE];
     uint8_t states[PAGE]; /* enum byte_state */
-    bool refuses_blocks;  /* the stub serves parts of it, or none */
+    bool is_partial;      /* a block of it was refused: the stub serves parts of it, or none */
+    size_t stride;        /* how much of a partial page to ask for; 0 until some of it was served */
 };
 
 static struct page *page_at(struct remote *remote, uint64_t address)
@@ -76,10 +77,10 @@ static struct range block_around(struct remote *remote, uint64_t address)
     while (size > limit)
         size /= 2;
     uint64_t start = address - address % size;
-    remote->read_ahead = start == remote->read_end && remote->read_ahead * 2 <= limit
-                             ? MAX(remote->read_ahead * 2, size)
-                         : start == remote->read_end ? MAX(remote->read_ahead, size)
-                                                     : size;
+    if (start != remote->read_end || remote->read_ahead < size)
+        remote->read_ahead = size;
+    else if (remote->read_ahead * 2 <= limit)
+        remote->read_ahead *= 2;
     return (struct range){start, start + MIN(remote->read_ahead, UINT64_MAX - start)};
 }
 
@@ -88,24 +89,27 @@ static struct range clip(struct range range, struct range bounds)
     return (struct range){MAX(range.start, bounds.start), MIN(range.end, bounds.end)};
 }
 
-/* Some stubs fail a whole read that runs off a mapping, so each failure asks for less. */
+/* Some stubs fail a whole read that runs off what they can serve, so each failure asks for less. */
 static void fetch_missing(struct remote *remote, struct page *page, struct range wanted, struct range allowed)
 {
     uint64_t address = wanted.start;
-    struct range own_page = {address - address % PAGE, MAX(address, (address | (PAGE - 1)) + 1)};
-    struct range exact = clip(clip(wanted, own_page), allowed);
-    struct range block = clip(block_around(remote, address), allowed);
-    if (!page->refuses_blocks) {
-        if (fetch(remote, block, address) ||
-            (block.end > own_page.end && fetch(remote, clip(block, own_page), address)))
+    struct range in_page =
+        clip(allowed, (struct range){address - address % PAGE, MIN(address | (PAGE - 1), UINT64_MAX - 1) + 1});
+    if (!page->is_partial) {
+        struct range block = clip(block_around(remote, address), allowed);
+        if (fetch(remote, block, address) || (block.end > in_page.end && fetch(remote, clip(block, in_page), address)))
             return;
-        page->refuses_blocks = remote->read_end == block.start;
+        page->is_partial = true;
         remote->read_ahead = 0;
-        if (!page->refuses_blocks)
-            exact.end = clip(block, own_page).end;
     }
-    if (exact.start >= exact.end || !fetch(remote, exact, address))
+    bool was_served = page->stride > 0;
+    for (; page->stride > wanted.end - address; page->stride /= 2)
+        if (fetch(remote, clip((struct range){address, MAX(address + page->stride, wanted.end)}, in_page), address))
+            return;
+    if (!fetch(remote, clip(wanted, in_page), address))
         page->states[address % PAGE] = BYTE_UNREADABLE;
+    else if (!was_served)
+        page->stride = PAGE;
 }
 
 static size_t read_within(struct remote *remote, uint64_t address, uint8_t *bytes, size_t size, struct range allowed)

@@ -36,12 +36,14 @@ static const struct cpu_model x86_32 = {
 static const struct cpu_model aarch64 = {
     .family = FAMILY_AARCH64,
     .names = "x0 x1 x2 x3 x4 x5 x6 x7 x8 x9 x10 x11 x12 x13 x14 x15 x16 x17 x18 x19 x20 x21 x22 x23 x24 x25 x26 x27 "
-             "x28 x29 x30 sp pc cpsr",
+             "x28 x29 x30 sp pc cpsr vg",
     .pc = 32,
     .sp = 31,
     .links = {30, NONE},
     .callee_saved = BITS(19, 29),
     .displaced = {{33, 264, 4}},
+    .constant_index = 34,
+    .constant_request = "p55",
 };
 
 static const struct cpu_model arm = {
@@ -123,6 +125,14 @@ bool cpu_register_name(const struct cpu *cpu, int index, char name[16])
     for (; index > 0 && rest; index--)
         rest = strchr(rest + 1, ' ');
     return rest && sscanf(rest, "%15s", name) == 1;
+}
+
+int cpu_register_count(const struct cpu *cpu)
+{
+    int count = 0;
+    for (char name[16]; cpu_register_name(cpu, count, name);)
+        count++;
+    return cpu->model->constant_index ? cpu->model->constant_index : count;
 }
 
 struct displaced_register cpu_register_place(const struct cpu *cpu, int index)

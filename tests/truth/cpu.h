@@ -45,6 +45,8 @@ struct cpu_model {
     struct range gateway; /* addresses that enter the kernel, with no code that a tracer could read */
     unsigned delay_slot;  /* in bytes */
     struct displaced_register displaced[3];
+    int constant_index; /* of a last register that never changes and is not in `g`; or 0 */
+    const char *constant_request;
 };
 
 struct cpu {
@@ -67,6 +69,9 @@ const struct cpu *cpu_by_name(const char *name);
 
 /* Copies the name of a register; false past the last. */
 bool cpu_register_name(const struct cpu *cpu, int index, char name[16]);
+
+/* How many registers a `g` reply holds. */
+int cpu_register_count(const struct cpu *cpu);
 
 /* Where a register lies in QEMU's `g` reply, once its target description was read. */
 struct displaced_register cpu_register_place(const struct cpu *cpu, int index);

@@ -176,6 +176,10 @@ int record_emulated(struct recorder *recorder, char **command)
     /* QEMU 7.2 fails an assertion on PowerPC's `g` unless it has been asked this. */
     ask(&emulator, "qXfer:features:read:target.xml:0,1");
     int stop = resume(&emulator, "?");
+    const struct cpu_model *model = recorder->cpu->model;
+    if (model->constant_index)
+        emulator.state.value[model->constant_index] =
+            __builtin_bswap64(strtoull(ask(&emulator, model->constant_request), NULL, 16));
     uint64_t entry = recorder_entry(recorder);
     if (cpu_pc(recorder->cpu, &emulator.state) != entry)
         stop = run_to(&emulator, entry);

@@ -29,8 +29,7 @@ int main(int count, char **arguments)
     snprintf(header.program, sizeof header.program, "%s", arguments[3]);
     recorder.entry_offset = strtoull(arguments[4], NULL, 0);
     recorder.recording = recording_create(arguments[1], &header);
-    for (char name[16]; cpu_register_name(recorder.cpu, recorder.register_count, name);)
-        recorder.register_count++;
+    recorder.register_count = cpu_register_count(recorder.cpu);
 
     stay_on_one_cpu();
     int status = header.native ? record_native(&recorder, command) : record_emulated(&recorder, command);

@@ -56,8 +56,7 @@ static void put_registers(struct stub *stub)
     const struct cpu *cpu = stub->recording->cpu;
     uint8_t bytes[REGISTER_BYTES] = {0};
     size_t size = 0;
-    char name[16];
-    for (int i = 0; cpu_register_name(cpu, i, name); i++) {
+    for (int i = 0, count = cpu_register_count(cpu); i < count; i++) {
         struct displaced_register place = place_of(stub, i);
         bytes_store(bytes + place.offset, place.size, cpu->big_endian, stub->recording->state.value[i]);
         size = place.offset + place.size;
@@ -85,7 +84,7 @@ static void put_description(struct stub *stub)
     const struct cpu *cpu = stub->recording->cpu;
     buffer_add_string(&stub->reply, "l<target><feature name=\"core\">");
     char name[16];
-    for (int i = 0; cpu_register_name(cpu, i, name); i++)
+    for (int i = 0; i < cpu_register_count(cpu) && cpu_register_name(cpu, i, name); i++)
         buffer_printf(&stub->reply, "<reg name=\"%s\" bitsize=\"%u\" group=\"general\"/>", name,
                       place_of(stub, i).size * 8);
     buffer_add_string(&stub->reply, "</feature></target>");

@@ -1,0 +1,120 @@
+#include "cli/profile/collector.h"
+
+#include "unwind/modules/module.h"
+
+#include <unspool/sample.h>
+
+enum {
+    MAP_LIFETIME_NS = 250000000, /* a library may have been swapped for another at the same address */
+    MAP_RETRY_NS = 20000000,     /* after a walk that failed inside known code */
+    CUT_FLAG = 1,                /* in a handle, below the node */
+};
+
+struct walk_result {
+    size_t depth;
+    enum unspool_end end;
+};
+
+static struct walk_result walk_once(struct collector *collector, struct profiled_process *process,
+                                    const struct sampled_thread *thread)
+{
+    struct unspool_walk_options options = collector->processes.warnings->options->walk;
+    options.max_frames = options.max_frames ? MIN(options.max_frames, PROFILE_DEPTH_LIMIT) : PROFILE_DEPTH_LIMIT;
+    struct unspool_sample sample = {.space = process->space,
+                                    .stack_address = thread->registers.value[thread->arch->sp],
+                                    .stack = thread->stack.data,
+                                    .stack_size = thread->stack.size};
+    if (thread->is_copied)
+        unspool_sample_options(&sample, &options);
+    process_view_forget(&process->view);
+    unspool_walk_begin(collector->walker, process->space, &thread->registers, &options);
+    size_t depth = 0;
+    for (struct unspool_frame frame; unspool_walk_step(collector->walker, &frame);)
+        collector->addresses[depth++] = frame.lookup_pc;
+    return (struct walk_result){depth, unspool_walk_end(collector->walker, NULL)};
+}
+
+static bool is_in_code(struct profiled_process *process, const struct sampled_thread *thread)
+{
+    return space_code_at(process->space, arch_interrupted_at(thread->arch, &thread->registers).address, NULL) !=
+           CODE_ABSENT;
+}
+
+/* Nothing tells a tracer of new code, so a walk that fails is a reason to read the map again. */
+static struct walk_result walk_stopped_thread(struct collector *collector, struct profiled_process *process,
+                                              const struct sampled_thread *thread)
+{
+    uint64_t age = sampler_clock_ns() - process->updated_ns;
+    if (age < MAP_LIFETIME_NS && is_in_code(process, thread)) {
+        struct walk_result result = walk_once(collector, process, thread);
+        if (result.end == UNSPOOL_END_OUTERMOST || result.end == UNSPOOL_END_FRAME_LIMIT || age < MAP_RETRY_NS)
+            return result;
+    }
+    profiled_process_update(process);
+    return walk_once(collector, process, thread);
+}
+
+static uint32_t descend(struct tally *tally, uint32_t node, uint32_t site)
+{
+    return site ? call_tree_child(&tally->tree, node, site) : 0;
+}
+
+static struct walked_stack walk(void *context, const struct sampled_thread *thread)
+{
+    struct collector *collector = context;
+    struct tally *tally = collector->processes.tally;
+    struct profiled_process *process = process_set_get(&collector->processes, thread->pid);
+    /* While the kernel is still loading a program, the registers are those of the one before. */
+    if (!process || (thread->is_copied && !process->has_run &&
+                     !profiled_process_has_code_at(process, thread->registers.value[thread->arch->pc])))
+        return (struct walked_stack){0};
+    process->has_run = true;
+    if (!profiled_process_open(process, thread->tid, thread->arch)) {
+        tally->lost++;
+        return (struct walked_stack){0};
+    }
+    struct walk_result result = (thread->is_copied ? walk_once : walk_stopped_thread)(collector, process, thread);
+    bool is_complete = result.end == UNSPOOL_END_OUTERMOST;
+    bool is_cut = result.end == UNSPOOL_END_FRAME_LIMIT || (thread->is_cut && result.end == UNSPOOL_END_UNREADABLE);
+
+    uint32_t node = descend(tally, 0, tally_named_site(tally, thread->name[0] ? thread->name : "[unnamed]"));
+    if (node && !is_complete)
+        node = descend(tally, node, tally_named_site(tally, is_cut ? "[cut]" : "[incomplete]"));
+    for (size_t i = result.depth; node && i-- > 0;)
+        node = descend(tally, node, profiled_process_site(process, collector->addresses[i]));
+    tally->lost += !node;
+    return (struct walked_stack){node ? node << 1 | (is_cut ? CUT_FLAG : 0) : 0, is_complete};
+}
+
+static void count(void *context, struct walked_stack stack, uint64_t samples)
+{
+    struct tally *tally = ((struct collector *)context)->processes.tally;
+    if (!stack.handle)
+        return;
+    tally->tree.nodes.items[stack.handle >> 1].samples += samples;
+    tally->samples += samples;
+    tally->rooted += stack.is_complete ? samples : 0;
+    tally->cut += stack.handle & CUT_FLAG ? samples : 0;
+}
+
+static void map_code(void *context, pid_t pid, const struct unspool_mapping *mapping)
+{
+    struct profiled_process *process = process_set_get(&((struct collector *)context)->processes, pid);
+    if (process)
+        profiled_process_map_code(process, mapping);
+}
+
+static void fork_process(void *context, pid_t parent, pid_t child)
+{
+    process_set_fork(&((struct collector *)context)->processes, parent, child);
+}
+
+static void forget(void *context, pid_t pid)
+{
+    process_set_forget(&((struct collector *)context)->processes, pid);
+}
+
+struct sample_sink collector_sink(struct collector *collector)
+{
+    return (struct sample_sink){walk, count, map_code, fork_process, forget, collector};
+}

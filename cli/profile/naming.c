@@ -1,0 +1,114 @@
+#include "cli/profile/naming.h"
+
+#include "base/cleanup.h"
+#include "cli/download.h"
+#include "cli/trace.h"
+#include "unwind/modules/image.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+struct naming {
+    struct tally *tally;
+    struct source *warnings;
+    const struct profile_module *module;
+    const char *path;
+};
+
+static size_t read_nothing(void *context, uint64_t address, void *buffer, size_t size)
+{
+    (void)context, (void)address, (void)buffer, (void)size;
+    return 0;
+}
+
+static int open_file(void *context, const struct unspool_mapping *mapping)
+{
+    const struct naming *naming = context;
+    return strcmp(mapping->path, naming->path) == 0 ? fcntl(naming->module->fd, F_DUPFD_CLOEXEC, 0)
+                                                    : open_regular_file(mapping->path);
+}
+
+static void warn(void *context, const char *message)
+{
+    source_warn(((const struct naming *)context)->warnings, "%s", message);
+}
+
+static bool add_level(struct tally *tally, struct profile_site *site, uint32_t function,
+                      const struct unspool_level *from)
+{
+    struct profile_level *level = function ? ARRAY_PUSH(&tally->levels) : NULL;
+    if (!level)
+        return false;
+    *level =
+        (struct profile_level){function, from ? string_set_add(&tally->strings, from->file) : 0, from ? from->line : 0};
+    if (site->level_count++ == 0)
+        site->first_level = (uint32_t)tally->levels.count - 1;
+    return true;
+}
+
+/* An address with no name goes by its file and offset, which is what addr2line takes. */
+static bool take_place(const struct naming *naming, struct profile_site *site, const struct unspool_place *place)
+{
+    struct tally *tally = naming->tally;
+    AUTO_BUFFER struct buffer unnamed = {0};
+    buffer_printf(&unnamed, "%s+0x%llx", basename(naming->path), (unsigned long long)site->offset);
+    for (size_t i = 0; i < (place ? place->level_count : 1); i++) {
+        const struct unspool_level *level = place ? &place->levels[i] : NULL;
+        const char *function = level && level->function && level->function[0] ? level->function : unnamed.data;
+        if (!add_level(tally, site, string_set_add(&tally->strings, function), level))
+            return false;
+    }
+    return true;
+}
+
+static struct unspool_names *look_up(struct naming *naming, struct unspool_space *space)
+{
+    struct unspool_names *names = unspool_names_create(space, trace_names_flags(naming->warnings->options));
+    if (!names)
+        return NULL;
+    struct unspool_download_observer observer = download_observer(naming->warnings);
+    unspool_names_observe(names, &observer);
+    size_t position = 0;
+    for (void *number; (number = map_next(&naming->module->sites, &position));)
+        unspool_names_add(names, tally_site(naming->tally, (uint32_t)(uintptr_t)number)->offset);
+    unspool_names_resolve(names);
+    return names;
+}
+
+/* The file is looked at alone and unrelocated, so that an offset is an address. */
+static bool name_module(struct naming *naming)
+{
+    const struct options *options = naming->warnings->options;
+    struct unspool_accessors accessors = {{read_nothing, NULL}, open_file, warn, naming};
+    struct unspool_space_options space_options = {UNSPOOL_SPACE_ALL_MAPPED, options->sysroot,
+                                                  options->debug_dirs.items};
+    struct unspool_space *space = NULL;
+    bool is_open = naming->module->fd >= 0 &&
+                   unspool_space_create(naming->module->arch, &accessors, &space_options, &space) == UNSPOOL_OK &&
+                   unspool_space_add_file(space, naming->path, 0) == UNSPOOL_OK;
+    struct unspool_names *names = is_open ? look_up(naming, space) : NULL;
+    bool ok = true;
+    size_t position = 0;
+    for (void *number; ok && (number = map_next(&naming->module->sites, &position));) {
+        struct profile_site *site = &naming->tally->sites.items[(uintptr_t)number - 1];
+        ok = take_place(naming, site, names ? unspool_names_place(names, site->offset) : NULL);
+    }
+    if (names)
+        unspool_names_destroy(names);
+    unspool_space_destroy(space);
+    return ok;
+}
+
+bool tally_name_sites(struct tally *tally, struct source *warnings)
+{
+    for (size_t i = 0; i < tally->modules.count; i++) {
+        const struct profile_module *module = &tally->modules.items[i];
+        if (!name_module(&(struct naming){tally, warnings, module, string_set_get(&tally->strings, module->path)}))
+            return false;
+    }
+    for (size_t i = 0; i < tally->sites.count; i++)
+        if (!tally->sites.items[i].level_count &&
+            !add_level(tally, &tally->sites.items[i], tally->sites.items[i].name, NULL))
+            return false;
+    return true;
+}

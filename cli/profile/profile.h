@@ -1,0 +1,6 @@
+/* `unspool profile`. */
+#pragma once
+
+#include "cli/options.h"
+
+int profile_main(const struct options *options);

@@ -1,0 +1,90 @@
+/* Sampling the threads of a process and of its descendants from outside, by perf_event_open or by ptrace. Nothing runs
+ * in the target. There can be one sampler at a time, since it waits for any child. */
+#pragma once
+
+#include "arch/arch.h"
+
+#include <sys/types.h>
+#include <unspool/space.h>
+
+struct sampled_thread {
+    pid_t pid;
+    pid_t tid;
+    const char *name;
+    const struct unspool_arch *arch;
+    struct unspool_registers registers;
+    /* perf's copy, from SP up, and whether it stops for lack of room. Without one the thread is standing still. */
+    struct span stack;
+    bool is_copied;
+    bool is_cut;
+};
+
+struct walked_stack {
+    uint32_t handle; /* 0 if the sample is to be dropped */
+    bool is_complete;
+};
+
+/* Everything arrives in the order in which it happened. */
+struct sample_sink {
+    /* Unwinds a thread. The sample counts only once `count` is called, which it may be many times. */
+    struct walked_stack (*walk)(void *context, const struct sampled_thread *thread);
+    void (*count)(void *context, struct walked_stack stack, uint64_t samples);
+    /* From perf only; with ptrace the process's own map is there to be read. */
+    void (*map_code)(void *context, pid_t pid, const struct unspool_mapping *mapping);
+    void (*fork)(void *context, pid_t parent, pid_t child);
+    /* The process has exited, or has begun to run another program. */
+    void (*forget)(void *context, pid_t pid);
+    void *context;
+};
+
+struct sampler_options {
+    pid_t pid;
+    pid_t only_tid; /* 0 for all */
+    unsigned rate;  /* in Hz */
+    bool wall;      /* blocked threads too; ptrace only */
+    bool awaits_exec;
+};
+
+struct sampler;
+
+struct sampler_operations {
+    /* Takes samples until `timeout_ms` has passed, a signal handler has run, or the first process has ended. */
+    void (*serve)(struct sampler *sampler, int timeout_ms);
+    /* Hands over what is still pending, leaves the target running, and frees the sampler. Returns `lost`. */
+    uint64_t (*finish)(struct sampler *sampler);
+};
+
+struct sampler {
+    const struct sampler_operations *operations;
+    struct sampler_options options;
+    struct sample_sink sink;
+    uint64_t lost; /* samples that were due and could not be taken */
+    bool has_ended;
+    int exit_status; /* as a shell gives it, if the sampler has waited for the first process; else -1 */
+};
+
+/* Each gives NULL with errno if it cannot be used. The second needs SIGCHLD blocked, and a thread of its own that exits
+ * after `finish`: that is what detaches it. */
+struct sampler *perf_sampler_open(const struct sampler_options *options, const struct sample_sink *sink);
+struct sampler *ptrace_sampler_open(const struct sampler_options *options, const struct sample_sink *sink);
+
+/* The monotonic clock, by which perf's records are stamped too. */
+uint64_t sampler_clock_ns(void);
+
+/* A sampler needs a descriptor for each thread, or for each thread on each CPU. */
+void sampler_raise_file_limit(void);
+
+/* A child that has yet to run its program, so that a sampler can see it from the start. */
+struct held_program {
+    pid_t pid;
+    int channel;
+};
+
+/* `command` is found on PATH. With `output_to_stderr` it leaves our standard output alone. False with errno. */
+MUST_CHECK bool held_program_start(struct held_program *program, char *const *command, bool output_to_stderr);
+
+/* Lets it go on, or makes it exit. */
+void held_program_release(struct held_program *program, bool run_it);
+
+/* Once it has ended: the errno for which it could not be run, or 0. */
+int held_program_failure(struct held_program *program);
