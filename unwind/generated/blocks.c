@@ -66,7 +66,7 @@ static enum status collect(struct code_list *list, const struct registries *regi
     /* Compilers may pad between the copies, and padding reads as version 0. */
     for (uint64_t offset = 0; offset < size; offset += word) {
         uint8_t bytes[16];
-        struct cursor registry = target_cursor(list->target, registries->ours.start + offset, bytes, 8 + word);
+        struct cursor registry = code_list_cursor(list, registries->ours.start + offset, bytes, 8 + word);
         uint32_t version = cursor_u32(&registry);
         cursor_u32(&registry);
         if (version == 0)
@@ -79,7 +79,7 @@ static enum status collect(struct code_list *list, const struct registries *regi
     return STATUS_OK;
 }
 
-static enum status find_procedure(const struct target *target, const struct code_record *record, uint64_t address,
+static enum status find_procedure(const struct code_list *list, const struct code_record *record, uint64_t address,
                                   struct procedure *procedure)
 {
     const struct block *block = record->detail;
@@ -88,7 +88,7 @@ static enum status find_procedure(const struct target *target, const struct code
     for (uint64_t low = 0, high = block->procedure_count; low < high;) {
         uint64_t middle = low + (high - low) / 2;
         uint8_t bytes[PROCEDURE_SIZE];
-        struct cursor entry = target_cursor(target, block->procedures + middle * PROCEDURE_SIZE, bytes, sizeof bytes);
+        struct cursor entry = code_list_cursor(list, block->procedures + middle * PROCEDURE_SIZE, bytes, sizeof bytes);
         uint64_t start = record->start + cursor_u32(&entry);
         uint32_t info = cursor_u32(&entry);
         if (entry.failed)
@@ -113,7 +113,7 @@ static enum status copy_names(struct code_list *list, const struct code_record *
     block->names_tried = true;
     block->names_size = MIN(block->names_size, NAMES_LIMIT);
     if (block->names_size > 0 && code_list_spend(list, block->names_size) == STATUS_OK &&
-        (block->names = target_copy(list->target, block->names_address, block->names_size)))
+        (block->names = code_list_copy(list, block->names_address, block->names_size)))
         block->names[block->names_size - 1] = '\0';
     return STATUS_OK;
 }
@@ -123,7 +123,7 @@ static bool function_at(struct code_list *list, const struct code_record *record
 {
     const struct block *block = record->detail;
     struct procedure procedure;
-    if (find_procedure(list->target, record, address, &procedure) != STATUS_OK)
+    if (find_procedure(list, record, address, &procedure) != STATUS_OK)
         return false;
     copy_names(list, record);
     *function = (struct generated_function){
@@ -140,7 +140,7 @@ static enum status read_description(const struct table_query *query, uint64_t ad
     const struct unspool_arch *arch = query->arch;
     size_t word = arch->address_size;
     uint8_t bytes[16];
-    struct cursor description = target_cursor(query->module->target, address, bytes, word + 8);
+    struct cursor description = code_list_cursor(query->module->code_list, address, bytes, word + 8);
     uint64_t source = cursor_unsigned(&description, word);
     size_t body_size = cursor_u16(&description), epilogue_size = cursor_u16(&description);
     uint64_t epilogue_length = cursor_u16(&description);
@@ -170,7 +170,7 @@ static enum status find_row(const struct table_query *query, const struct code_r
     static const struct cfi_section absolute;
     const struct block *block = record->detail;
     struct procedure procedure;
-    TRY(find_procedure(query->module->target, record, query->address, &procedure));
+    TRY(find_procedure(query->module->code_list, record, query->address, &procedure));
     if (procedure.description >= block->description_count)
         return STATUS_ABSENT;
     struct fde fde = {.function = procedure.range, .instructions.section = &absolute};

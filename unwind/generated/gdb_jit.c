@@ -46,7 +46,7 @@ static enum status visit(struct code_list *list, struct cursor *entry, int64_t a
     TRY(code_list_spend(list, sizeof(struct unspool_module)));
 
     /* What is not ELF is meant for a reader that is loaded into gdb. */
-    void *bytes = target_copy(list->target, address, (size_t)size);
+    void *bytes = code_list_copy(list, address, (size_t)size);
     struct image *image;
     if (!bytes || image_adopt(bytes, (size_t)size, &image) != STATUS_OK)
         return STATUS_OK;
@@ -68,8 +68,7 @@ static enum status collect(struct code_list *list, const struct registries *regi
     if (!registries->gdb_descriptor)
         return STATUS_OK;
     uint8_t bytes[24];
-    struct cursor descriptor =
-        target_cursor(list->target, registries->gdb_descriptor, bytes, 8 + 2U * arch->address_size);
+    struct cursor descriptor = code_list_cursor(list, registries->gdb_descriptor, bytes, 8 + 2U * arch->address_size);
     uint32_t version = cursor_u32(&descriptor);
     cursor_take(&descriptor, 4 + arch->address_size); /* the last action, and its entry */
     uint64_t first = cursor_unsigned(&descriptor, arch->address_size);

@@ -1,8 +1,9 @@
 #include "unwind/generated/generator.h"
 
+#include "base/cleanup.h"
 #include "unwind/modules/sorted.h"
 
-#include <stdlib.h>
+#include <string.h>
 
 enum {
     ENTRY_SIZE_LIMIT = 128,
@@ -42,11 +43,33 @@ enum status code_list_spend(struct code_list *list, uint64_t size)
     return STATUS_OK;
 }
 
-struct cursor target_cursor(const struct target *target, uint64_t address, void *buffer, size_t size)
+static size_t read_with_constants(void *context, uint64_t address, void *buffer, size_t size)
 {
-    struct cursor cursor = cursor_make((struct span){buffer, size}, target->arch->big_endian);
-    cursor.failed = !memory_read(&target->accessors.memory, address, buffer, size);
+    struct unspool_space *space = context;
+    size_t done = space_memory(space)->read(space_memory(space)->context, address, buffer, size);
+    struct mapping *mapping = done < size ? space_mapping_at(space, address) : NULL;
+    struct unspool_module *module = mapping ? mapping_module(space, mapping) : NULL;
+    if (!module)
+        return done;
+    module_lay_out(module);
+    struct span bytes = module_constant_bytes(module, address);
+    size = MIN(size, bytes.size);
+    if (size > done)
+        memcpy((uint8_t *)buffer + done, bytes.data + done, size - done);
+    return MAX(size, done);
+}
+
+struct cursor code_list_cursor(const struct code_list *list, uint64_t address, void *buffer, size_t size)
+{
+    struct cursor cursor = cursor_make((struct span){buffer, size}, list->target->arch->big_endian);
+    cursor.failed = !memory_read(&list->memory, address, buffer, size);
     return cursor;
+}
+
+void *code_list_copy(const struct code_list *list, uint64_t address, size_t size)
+{
+    AUTO_FREE void *copy = malloc(MAX(size, 1));
+    return copy && memory_read(&list->memory, address, copy, size) ? TAKE(copy, NULL) : NULL;
 }
 
 enum status code_list_follow(struct code_list *list, uint64_t first, size_t entry_size,
@@ -61,7 +84,7 @@ enum status code_list_follow(struct code_list *list, uint64_t first, size_t entr
         if ((count & (count - 1)) == 0)
             marked = address;
         uint8_t bytes[ENTRY_SIZE_LIMIT];
-        struct cursor entry = target_cursor(list->target, address, bytes, entry_size);
+        struct cursor entry = code_list_cursor(list, address, bytes, entry_size);
         address = cursor_unsigned(&entry, list->target->arch->address_size);
         if (entry.failed)
             return STATUS_UNREADABLE;
@@ -131,7 +154,8 @@ static struct code_list *list_of(struct unspool_space *space, size_t index)
     struct code_list *list = &space->generated->lists[index];
     if (list->generator)
         return list;
-    *list = (struct code_list){.generator = generators[index], .target = space->target};
+    *list = (struct code_list){
+        .generator = generators[index], .target = space->target, .memory = {read_with_constants, space}};
     enum status status = collect(list, space);
     if (index_records(list) != STATUS_OK) {
         clear_records(list);
@@ -235,6 +259,6 @@ enum status code_list_find_row(const struct table_query *query, struct row *row,
         return STATUS_ABSENT;
     /* Descriptions lie in ordinary writable memory, which the reader of a copied stack would refuse. */
     struct table_query in_target = *query;
-    in_target.memory = module_memory(query->module);
+    in_target.memory = &list->memory;
     return list->generator->find_row(&in_target, record, row, extent);
 }

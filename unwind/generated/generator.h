@@ -20,6 +20,7 @@ struct code_record {
 struct code_list {
     const struct generator *generator;
     struct target *target;
+    struct unspool_memory memory; /* with the constants that a core leaves out, from the modules' files */
     struct unspool_module *module;
     ARRAY(struct code_record) records; /* sorted and disjoint, once collected */
     struct buffer text;                /* for the generator's own use */
@@ -58,7 +59,10 @@ MUST_CHECK enum status code_list_add(struct code_list *list, struct code_record 
 MUST_CHECK enum status code_list_spend(struct code_list *list, uint64_t size);
 
 /* `size` bytes of the target, read into `buffer`. The cursor has failed if they cannot be. */
-struct cursor target_cursor(const struct target *target, uint64_t address, void *buffer, size_t size);
+struct cursor code_list_cursor(const struct code_list *list, uint64_t address, void *buffer, size_t size);
+
+/* A copy from malloc, or NULL. */
+void *code_list_copy(const struct code_list *list, uint64_t address, size_t size);
 
 /* Visits each entry of a list, newest first, whose entries start with the address of the next. */
 MUST_CHECK enum status code_list_follow(struct code_list *list, uint64_t first, size_t entry_size,

@@ -11,7 +11,8 @@ enum {
     FORMAT_REMOTE_TABLE = 2,
     FORMAT_IP_OFFSET = 4,
     PAIR_SIZE = 8, /* two 32-bit offsets: of a function, and of its FDE */
-    NAME_LIMIT = 512,
+    NAME_LIMIT = 1024,
+    NAME_PIECE = 64,
 };
 
 struct registration {
@@ -22,6 +23,21 @@ struct registration {
     uint64_t pair_count;
     char name[];
 };
+
+/* In aligned pieces, because a stub may refuse the whole of a read that runs off a mapping. */
+static size_t read_name(const struct code_list *list, uint64_t address, char name[NAME_LIMIT])
+{
+    size_t length = 0;
+    while (length + NAME_PIECE <= NAME_LIMIT) {
+        size_t size = NAME_PIECE - (size_t)((address + length) % NAME_PIECE);
+        size_t found =
+            strnlen(name + length, list->memory.read(list->memory.context, address + length, name + length, size));
+        length += found;
+        if (found < size)
+            break;
+    }
+    return length;
+}
 
 static enum status visit(struct code_list *list, struct cursor *entry, int64_t age)
 {
@@ -40,8 +56,7 @@ static enum status visit(struct code_list *list, struct cursor *entry, int64_t a
     fields.table = cursor_unsigned(entry, word);
 
     char name[NAME_LIMIT];
-    const struct unspool_memory *memory = &list->target->accessors.memory;
-    size_t length = name_address ? strnlen(name, memory->read(memory->context, name_address, name, sizeof name)) : 0;
+    size_t length = name_address ? read_name(list, name_address, name) : 0;
     TRY(code_list_spend(list, sizeof fields + length));
     struct registration *registration = calloc(1, sizeof fields + length + 1);
     if (!registration)
@@ -56,8 +71,8 @@ static enum status collect(struct code_list *list, const struct registries *regi
 {
     const struct unspool_arch *arch = list->target->arch;
     uint64_t first;
-    if (!registries->libunwind_list || !memory_read_integer(&list->target->accessors.memory, arch,
-                                                            registries->libunwind_list + 8, arch->address_size, &first))
+    if (!registries->libunwind_list ||
+        !memory_read_integer(&list->memory, arch, registries->libunwind_list + 8, arch->address_size, &first))
         return STATUS_OK;
     return code_list_follow(list, first, 10U * arch->address_size + 8, visit);
 }
@@ -83,7 +98,7 @@ static enum status find_fde(const struct table_query *query, const struct code_r
         uint64_t middle = low + (high - low) / 2;
         uint8_t bytes[PAIR_SIZE];
         struct cursor pair =
-            target_cursor(query->module->target, registration->table + middle * PAIR_SIZE, bytes, sizeof bytes);
+            code_list_cursor(query->module->code_list, registration->table + middle * PAIR_SIZE, bytes, sizeof bytes);
         uint64_t start = arch_wrap(query->arch, base + (uint64_t)cursor_signed(&pair, 4));
         if (pair.failed)
             return STATUS_UNREADABLE;

@@ -153,6 +153,33 @@ struct image_symbol elf_symbols_get(const struct elf_symbols *symbols, size_t in
     return symbol;
 }
 
+static inline uint64_t load_word(const uint8_t *bytes, bool wide, bool swapped)
+{
+    uint64_t word;
+    uint32_t half;
+    if (wide) {
+        memcpy(&word, bytes, sizeof word);
+        return swapped ? __builtin_bswap64(word) : word;
+    }
+    memcpy(&half, bytes, sizeof half);
+    return swapped ? __builtin_bswap32(half) : half;
+}
+
+size_t elf_symbols_next_in(const struct elf_symbols *symbols, size_t index, struct range values)
+{
+    if (index >= symbols->count)
+        return symbols->count;
+    size_t word = symbols->header->address_size, size = elf_symbol_size(symbols->header);
+    bool swapped = symbols->header->big_endian != (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__);
+    /* In both classes the value is the second word of an entry, and the size the third. */
+    for (const uint8_t *entry = symbols->entries.data + index * size; index < symbols->count; index++, entry += size) {
+        uint64_t value = load_word(entry + word, word == 8, swapped);
+        if ((value < values.end) & (value + load_word(entry + 2 * word, word == 8, swapped) >= values.start))
+            break;
+    }
+    return index;
+}
+
 bool elf_symbols_find(const struct elf_symbols *symbols, const char *name, struct image_symbol *symbol)
 {
     for (size_t i = 1; i < symbols->count; i++) {

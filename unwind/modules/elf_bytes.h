@@ -50,4 +50,8 @@ struct elf_symbols elf_symbols_make(const struct image_header *header, struct sp
 struct elf_symbols elf_symbols_of_image(struct image *image, uint32_t type);
 
 struct image_symbol elf_symbols_get(const struct elf_symbols *symbols, size_t index);
+
+/* The first index from `index` on whose symbol starts in `values` or reaches into it; else the count. It is many times
+ * faster than getting each symbol. */
+size_t elf_symbols_next_in(const struct elf_symbols *symbols, size_t index, struct range values);
 bool elf_symbols_find(const struct elf_symbols *symbols, const char *name, struct image_symbol *symbol);

@@ -9,9 +9,11 @@
 #include <string.h>
 
 enum {
-    NESTING_LIMIT = 8,  /* symbols to look back over for one that encloses others */
-    ALIAS_LIMIT = 64,   /* names kept for one address */
-    STT_MILLICODE = 13, /* STT_PARISC_MILLI, and the Thumb function of ARM's old ABI */
+    QUICK_LOOKUP_LIMIT = 24, /* scans of the raw symbols that together cost about as much as sorting them */
+    QUICK_REACH = 2048,      /* bytes to either side of an address whose symbols such a scan takes */
+    NESTING_LIMIT = 8,       /* symbols to look back over for one that encloses others */
+    ALIAS_LIMIT = 64,        /* names kept for one address */
+    STT_MILLICODE = 13,      /* STT_PARISC_MILLI, and the Thumb function of ARM's old ABI */
 };
 
 struct function {
@@ -99,9 +101,9 @@ static bool describe(const struct unspool_module *module, const struct image *im
 }
 
 static bool add_symbols(const struct unspool_module *module, struct function_table *table, const struct image *image,
-                        struct elf_symbols symbols)
+                        struct elf_symbols symbols, struct range values)
 {
-    for (size_t i = 1; i < symbols.count; i++) {
+    for (size_t i = 1; (i = elf_symbols_next_in(&symbols, i, values)) < symbols.count; i++) {
         struct image_symbol symbol = elf_symbols_get(&symbols, i);
         struct function function;
         if (!describe(module, image, &symbol, &function))
@@ -184,7 +186,8 @@ static struct image *full_symbols_image(struct unspool_module *module)
     return module->embedded_image;
 }
 
-static struct function_table *build(struct unspool_module *module)
+/* A table of the symbols that touch a range of the file's own addresses. */
+static struct function_table *build(struct unspool_module *module, struct range values)
 {
     struct function_table *table = calloc(1, sizeof *table);
     if (!table)
@@ -193,9 +196,9 @@ static struct function_table *build(struct unspool_module *module)
     struct image *full = full_symbols_image(module);
     table->complete = full != NULL;
     table->tried_debug_image = module->debug_image || (full && full == module->image);
-    if (add_symbols(module, table, module->image, module_dynamic_symbols(module)) &&
-        add_symbols(module, table, full, elf_symbols_of_image(full, SHT_SYMTAB)) && ARRAY_SORT(&table->functions) &&
-        choose_among_aliases(table))
+    if (add_symbols(module, table, module->image, module_dynamic_symbols(module), values) &&
+        add_symbols(module, table, full, elf_symbols_of_image(full, SHT_SYMTAB), values) &&
+        ARRAY_SORT(&table->functions) && choose_among_aliases(table))
         return table;
     functions_free(table);
     return NULL;
@@ -205,9 +208,21 @@ static struct function_table *table_of(struct unspool_module *module)
 {
     if (!module->prepared && (!module->functions || (module->debug_image && !module->functions->tried_debug_image))) {
         functions_free(module->functions);
-        module->functions = build(module);
+        module->functions = build(module, (struct range){0, UINT64_MAX});
     }
     return module->functions;
+}
+
+/* Most backtraces ask a module about a handful of addresses. For those this gives a small table for the caller to free,
+ * of the address's neighbourhood; NULL when the whole table should be used. */
+static struct function_table *build_near(struct unspool_module *module, uint64_t address)
+{
+    if (module->functions || module->origin == HEADERS_NONE || module->target->arch->function_descriptors ||
+        module->quick_lookups == QUICK_LOOKUP_LIMIT)
+        return NULL;
+    module->quick_lookups++;
+    uint64_t value = arch_wrap(module->target->arch, address - module->load_bias);
+    return build(module, (struct range){value - MIN(value, QUICK_REACH), value + QUICK_REACH});
 }
 
 static void publish(const struct function *function, struct module_function *out)
@@ -216,13 +231,10 @@ static void publish(const struct function *function, struct module_function *out
                                     function->sized ? function->size : 0};
 }
 
-bool module_function_before(struct unspool_module *module, uint64_t address, struct module_function *function,
-                            uint64_t *next_start)
+static bool find_before(const struct function_table *table, uint64_t address, struct module_function *function,
+                        uint64_t *next_start)
 {
     *next_start = UINT64_MAX;
-    if (module->code_list)
-        return code_list_function_before(module, address, function, next_start);
-    const struct function_table *table = table_of(module);
     if (!table)
         return false;
     const struct function *all = table->functions.items;
@@ -238,12 +250,26 @@ bool module_function_before(struct unspool_module *module, uint64_t address, str
     return before > 0;
 }
 
+bool module_function_before(struct unspool_module *module, uint64_t address, struct module_function *function,
+                            uint64_t *next_start)
+{
+    *next_start = UINT64_MAX;
+    if (module->code_list)
+        return code_list_function_before(module, address, function, next_start);
+    struct function_table *near = build_near(module, address);
+    bool settled = find_before(near, address, function, next_start) && *next_start != UINT64_MAX &&
+                   function->pointer + QUICK_REACH > address;
+    functions_free(near);
+    return settled || find_before(table_of(module), address, function, next_start);
+}
+
 /* What follows an exported symbol with no size may be any number of unexported functions, unless CFI says otherwise. */
-static bool reaches(struct unspool_module *module, const struct function *function, uint64_t address)
+static bool reaches(struct unspool_module *module, const struct function_table *table, const struct function *function,
+                    uint64_t address)
 {
     if (address - function->start >= function->size)
         return false;
-    if (function->sized || module->functions->complete || address == function->start)
+    if (function->sized || table->complete || address == function->start)
         return true;
     uint8_t memory[4096] __attribute__((aligned(16)));
     struct arena scratch = {memory, sizeof memory, 0};
@@ -257,18 +283,29 @@ static bool reaches(struct unspool_module *module, const struct function *functi
            address < covered.end;
 }
 
-bool module_symbol_at(struct unspool_module *module, uint64_t address, struct unspool_symbol *symbol)
+static const struct function *find_holder(struct unspool_module *module, const struct function_table *table,
+                                          uint64_t address)
 {
-    const struct function_table *table = table_of(module);
     size_t before = table ? ARRAY_COUNT_UP_TO(&table->functions, address) : 0;
     for (size_t back = 1; back <= MIN(before, NESTING_LIMIT); back++) {
         const struct function *function = &table->functions.items[before - back];
-        if ((back == 1 || function->sized) && function->name[0] != '\0' && reaches(module, function, address)) {
-            *symbol = (struct unspool_symbol){.name = function->name, .start = function->start};
-            return true;
-        }
+        if ((back == 1 || function->sized) && function->name[0] != '\0' && reaches(module, table, function, address))
+            return function;
     }
-    return false;
+    return NULL;
+}
+
+bool module_symbol_at(struct unspool_module *module, uint64_t address, struct unspool_symbol *symbol)
+{
+    struct function_table *near = build_near(module, address);
+    const struct function *function = find_holder(module, near, address);
+    /* With nothing before it in the neighbourhood, a symbol with no size may yet reach it from further away. */
+    if (!function && !(near && ARRAY_COUNT_UP_TO(&near->functions, address) > 0))
+        function = find_holder(module, table_of(module), address);
+    if (function)
+        *symbol = (struct unspool_symbol){.name = function->name, .start = function->start};
+    functions_free(near);
+    return function != NULL;
 }
 
 static uint64_t hash_name(const char *name, size_t length)

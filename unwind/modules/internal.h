@@ -76,6 +76,7 @@ struct unspool_module {
     struct module_layout layout;
     struct dynamic_symbols *dynamic_symbols;
     struct function_table *functions;
+    unsigned quick_lookups; /* made without that table */
     ARRAY(struct import) imports;
     struct module_attachment names;
     struct module_attachment tables;
@@ -90,9 +91,6 @@ struct target *target_create(const struct unspool_arch *arch, const struct unspo
 void target_release(struct target *target);
 int target_open(const struct target *target, const struct unspool_mapping *mapping);
 PRINTF_LIKE(2) void target_warn(const struct target *target, const char *format, ...);
-
-/* A copy of target memory from malloc, or NULL. */
-void *target_copy(const struct target *target, uint64_t address, size_t size);
 
 /* space.c. A sibling starts empty, has the same target, and may be given the original's prepared modules. */
 MUST_CHECK enum status space_create_sibling(const struct unspool_space *original, struct unspool_space **sibling);

@@ -90,9 +90,3 @@ void module_warn(const struct unspool_module *module, const char *format, ...)
     warn_with(module->target, format, arguments);
     va_end(arguments);
 }
-
-void *target_copy(const struct target *target, uint64_t address, size_t size)
-{
-    AUTO_FREE void *copy = malloc(MAX(size, 1));
-    return copy && memory_read(&target->accessors.memory, address, copy, size) ? TAKE(copy, NULL) : NULL;
-}

@@ -1,0 +1,101 @@
+"""Backtraces through generated code: each kind of registration, and real runtimes."""
+import contextlib
+import os
+from pathlib import Path
+
+import pytest
+
+from support.tools import ROOT, SERVER, backtrace, compile_program, require, run
+
+HERE = ROOT / "tests" / "library"
+
+
+@pytest.fixture
+def start(spawn, tmp_path):
+    """Starts a program and waits for its first line. Its perf map goes with the test."""
+    pids = []
+
+    def start_one(*command):
+        process = spawn(*command, cwd=tmp_path)
+        pids.append(process.pid)
+        assert process.stdout.readline().startswith("ready")
+        return process.pid
+
+    yield start_one
+    for pid in pids:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(f"/tmp/perf-{pid}.map")
+
+
+def jit_host(kind, *flags):
+    host = compile_program("library/jit_host.c", flags=["-O2", f"-I{ROOT}/include", "-lunwind", *flags])
+    elf = compile_program("library/plugin.c", flags=["-O2", "-g", "-nostdlib", "-static",
+                                                     "-Wl,-Ttext-segment=0x50000000,-e,plugin_call"])
+    return host, kind, elf
+
+
+def generated_frame(trace):
+    """The one frame in generated code, and its caller."""
+    thread = trace["threads"][0]
+    assert thread["end"] == "outermost"
+    frames = [frame for frame in thread["frames"] if not frame["inlined"]]
+    [index] = [index for index, frame in enumerate(frames) if int(frame["pc"], 16) >> 20 == 0x500]
+    return frames[index], frames[index + 1]
+
+
+KINDS = [("block", "hot", "cfi"), ("block-emulated", "hot", "emulation"), ("gdb", "plugin_call", "cfi"),
+         ("libunwind-procedure", "hot", "emulation"), ("libunwind-table", "hot", "cfi"),
+         ("libunwind-ip-offset", "hot", "cfi"), ("perf-map", "hot", "emulation"), ("unregistered", None, "emulation")]
+
+
+def check(trace, name, method):
+    frame, caller = generated_frame(trace)
+    assert (frame["function"], caller["function"], caller["method"]) == (name, "main", method)
+    assert frame["module"] == ("[jit]" if name == "plugin_call" else None)
+    assert trace["warnings"] == []
+
+
+@pytest.mark.parametrize("kind, name, method", KINDS)
+def test_live(start, kind, name, method):
+    check(backtrace(start(*jit_host(kind))), name, method)
+
+
+@pytest.mark.parametrize("kind, name, method", [KINDS[0], KINDS[2], KINDS[4], KINDS[6]])
+def test_in_a_core(start, tmp_path, kind, name, method):
+    pid = start(*jit_host(kind))
+    run(require("gdb"), "-nx", "-batch", "--readnever", "-p", pid, "-ex", f"gcore {tmp_path}/core")
+    check(backtrace("--core", tmp_path / "core"), name, method)
+
+
+@pytest.mark.parametrize("kind, name, method", [KINDS[0], KINDS[2]])
+def test_remotely(start, spawn, tmp_path, kind, name, method):
+    command = jit_host(kind)
+    server = spawn(SERVER, "--attach", f"unix:{tmp_path}/socket", start(*command), stderr=-1)
+    assert any(line.startswith("Listening") for line in server.stderr)
+    check(backtrace("--remote", f"unix:{tmp_path}/socket", "--exe", command[0]), name, method)
+
+
+def test_a_stripped_program_still_shows_its_blocks(start):
+    frame, caller = generated_frame(backtrace(start(*jit_host("block", "-s"))))
+    assert (frame["function"], caller["method"]) == ("hot", "cfi")
+
+
+def test_an_object_lends_its_lines(start):
+    frame, _ = generated_frame(backtrace(start(*jit_host("gdb"))))
+    assert (Path(frame["file"]).name, frame["line"]) == ("plugin.c", 8)
+
+
+def test_a_circular_list_is_used_as_far_as_it_goes(start):
+    trace = backtrace(start(*jit_host("gdb-circular")))
+    assert generated_frame(trace)[0]["function"] == "plugin_call"
+    assert trace["warnings"] == ["the list of GDB JIT objects is incomplete: corrupt"]
+
+
+def test_a_perf_map_inside_a_container(start):
+    if os.geteuid() != 0:
+        pytest.skip("namespaces need root")
+    host = compile_program("library/jit_host.c", flags=["-O2", f"-I{ROOT}/include", "-lunwind"])
+    script = 'exec 3<"$0" && mount -t tmpfs none /tmp && cat <&3 >/tmp/host && chmod +x /tmp/host && ' \
+        'exec /tmp/host perf-map'
+    outer = start("unshare", "--mount", "--pid", "--fork", "--kill-child", "sh", "-c", script, host)
+    check(backtrace(Path(f"/proc/{outer}/task/{outer}/children").read_text().strip()), "hot", "emulation")

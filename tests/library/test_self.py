@@ -1,0 +1,97 @@
+"""libunspool inside other programs: what it exports, and unwinding the calling process."""
+import re
+import shutil
+
+import pytest
+
+from support.builds import build
+from support.tools import BUILD, ROOT, compile_program, require, run
+from truth.corpus import PORTS
+
+pytestmark = pytest.mark.plain_build
+
+ARCHIVE = "build/lib/libunspool.a"
+WRAP_ALLOCATORS = "-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc"
+NO_TABLES = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables", "-fomit-frame-pointer"]
+
+
+def link(source, output, *flags, library=BUILD, cc="gcc"):
+    """A program from this folder, with the static library of one build. Eager binding keeps ld.so out of handlers."""
+    configuration = (library / "config.mk").read_text()
+    libraries = " ".join(re.findall(r"^LIBS_(?!READLINE|EXPAT)\w+ := (.*)", configuration, re.M)).split()
+    run(require(cc), "-O2", "-D_GNU_SOURCE", f"-I{ROOT}/include", ROOT / "tests" / "library" / source, *flags,
+        library / "lib" / "libunspool.a", *libraries, "-pthread", "-Wl,-z,now", "-o", output)
+    return output
+
+
+def plugin(*flags, cc="gcc"):
+    return compile_program("library/plugin.c", flags=["-O2", "-shared", "-fPIC", *flags], cc=cc, name="plugin.so")
+
+
+def defined_names(*arguments):
+    return {line.split()[-1] for line in run("nm", "--defined-only", *arguments).stdout.splitlines() if " " in line}
+
+
+def test_exports_are_exactly_what_the_headers_declare():
+    headers = "".join(path.read_text() for path in (ROOT / "include").rglob("*.h"))
+    declared = set(re.findall(r"^UNSPOOL_API[^;(]*\b(unspool_\w+)\(", headers, re.M))
+    assert defined_names("-D", BUILD / "lib" / "libunspool.so") == declared
+    assert defined_names("-g", BUILD / "lib" / "libunspool.a") == declared
+    assert "[libunspool.so.0]" in run("readelf", "-d", BUILD / "lib" / "libunspool.so").stdout
+
+
+def test_there_is_no_global_mutable_state():
+    sections = re.findall(r"^(\.\S+) +(\d+)", run("size", "-A", BUILD / "lib" / "libunspool.a").stdout, re.M)
+    assert len(sections) > 10
+    assert [name for name, size in sections if re.match(r"\.(bss|data(?!\.rel\.ro))", name) and int(size)] == []
+
+
+@pytest.mark.parametrize("cc, standard", [("gcc", "c99"), ("clang", "c11"), ("g++", "c++11")])
+def test_each_header_stands_alone(cc, standard):
+    run(require(cc), f"-std={standard}", "-Wall", "-Wextra", "-pedantic", "-Werror", "-fsyntax-only",
+        "-Wno-unused-function", f"-I{ROOT}/include", "-x", standard.rstrip("0123456789"),
+        *(ROOT / "include").rglob("*.h"))
+
+
+@pytest.mark.parametrize("flags", [[], NO_TABLES, [*NO_TABLES, "-s"]], ids=["tables", "no tables", "stripped"])
+def test_walking_the_calling_process(flags, tmp_path):
+    program = link("self_walk.c", tmp_path / "self_walk", WRAP_ALLOCATORS, *flags)
+    assert run(program, plugin(*flags)).stdout.endswith("done\n")
+
+
+def storm(program, samples, tmp_path):
+    """The counts of samples, complete samples, nested samples and loads."""
+    plugins = [shutil.copy(plugin(*flags), tmp_path / f"{index}.so") for index, flags in enumerate([[], NO_TABLES] * 4)]
+    # ThreadSanitizer's fixed layout cannot live with the widest address randomisation.
+    result = run("setarch", "-R", program, samples, *plugins)
+    assert result.stderr == ""
+    return [int(number) for number in re.findall(r"\d+", result.stdout)]
+
+
+def test_nested_signals_on_threads_busy_in_malloc_and_dlopen(tmp_path):
+    samples, complete, nested, loads = storm(link("signal_storm.c", tmp_path / "storm"), 10000, tmp_path)
+    assert nested >= 100 and loads >= 100
+    assert complete > 0.9 * samples
+
+
+def test_the_same_under_thread_sanitizer(tmp_path):
+    options = ["--without-libdwarf", "CFLAGS=-O1 -fsanitize=thread"]
+    port = re.search(r"^HOST_PORT := (.*)", (BUILD / "config.mk").read_text(), re.M)[1]
+    library = build("thread-sanitizer", options, f"PORTS={port} {'arm' * (port == 'aarch64')}", ARCHIVE)
+    program = link("signal_storm.c", tmp_path / "storm", "-g", "-fsanitize=thread", library=library)
+    assert storm(program, 3000, tmp_path)[2] >= 30
+
+
+def test_a_reader_may_stop_anywhere_in_a_registration(tmp_path):
+    run(link("jit_halfway.c", tmp_path / "halfway"))
+
+
+@pytest.mark.cross
+@pytest.mark.parametrize("triple, emulator", [*PORTS.values(), ("i686-linux-gnu", "qemu-i386")])
+def test_every_port(triple, emulator, tmp_path):
+    cc = require(f"{triple}-gcc")
+    library = build(f"library-{triple}", [f"--host={triple}", "--server-only", "CFLAGS=-O1"], ARCHIVE)
+    for flags in [], NO_TABLES:
+        program = link("self_walk.c", tmp_path / "self_walk", WRAP_ALLOCATORS, *flags, library=library, cc=cc)
+        output = run(require(emulator), "-L", f"/usr/{triple}", program, plugin(*flags, cc=cc)).stdout
+        assert output.endswith("done\n")

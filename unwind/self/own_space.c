@@ -1,0 +1,100 @@
+#include "unwind/self/own_space.h"
+
+#include "unwind/modules/internal.h"
+
+#include <limits.h>
+#include <link.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+static const char own_executable[] = "/proc/self/exe";
+
+struct listing {
+    struct unspool_space *previous;
+    struct unspool_space *space;
+    bool seen_executable;
+    enum status status;
+};
+
+static const char *executable_path(char path[PATH_MAX])
+{
+    ssize_t length = readlink(own_executable, path, PATH_MAX - 1);
+    if (length <= 0)
+        return getauxval(AT_EXECFN) ? (const char *)getauxval(AT_EXECFN) : own_executable;
+    path[length] = '\0';
+    return path;
+}
+
+/* The link still leads to an executable that was deleted or replaced. */
+int own_file_open(void *context, const struct unspool_mapping *mapping)
+{
+    (void)context;
+    char path[PATH_MAX];
+    int fd = open_regular_file(mapping->path);
+    return fd < 0 && strcmp(mapping->path, executable_path(path)) == 0 ? open_regular_file(own_executable) : fd;
+}
+
+static uint64_t header_address(const struct dl_phdr_info *info)
+{
+    for (unsigned i = 0; i < info->dlpi_phnum; i++)
+        if (info->dlpi_phdr[i].p_type == PT_LOAD)
+            return info->dlpi_addr + info->dlpi_phdr[i].p_vaddr - info->dlpi_phdr[i].p_offset;
+    return 0;
+}
+
+static enum status add_object(struct listing *listing, struct unspool_module *module, uint64_t address)
+{
+    enum status status = module_identify_in_memory(module, address);
+    if (status != STATUS_OK)
+        return status == STATUS_NO_MEMORY ? status : STATUS_OK;
+    const struct mapping *before = space_mapping_at(listing->previous, module->range.start);
+    return space_add_module(listing->space,
+                            before && module_is_unchanged(before->module, module) ? before->module : module);
+}
+
+static int visit(struct dl_phdr_info *info, size_t size, void *context)
+{
+    (void)size;
+    struct listing *listing = context;
+    char path[PATH_MAX];
+    uint64_t address = header_address(info);
+    struct unspool_mapping mapping = {.path = info->dlpi_name ? info->dlpi_name : ""};
+    if (!listing->seen_executable)
+        mapping.path = executable_path(path);
+    else if (address == getauxval(AT_SYSINFO_EHDR))
+        mapping.path = "[vdso]";
+    listing->seen_executable = true;
+    struct unspool_module *module = module_create(listing->space->target, &mapping);
+    listing->status = module ? add_object(listing, module, address) : STATUS_NO_MEMORY;
+    module_release(module);
+    return listing->status != STATUS_OK;
+}
+
+static enum status fill(struct listing *listing)
+{
+    dl_iterate_phdr(visit, listing);
+    TRY(listing->status);
+    /* musl does not list the vDSO of a static program. */
+    uint64_t vdso = getauxval(AT_SYSINFO_EHDR);
+    if (vdso && !space_mapping_at(listing->space, vdso) &&
+        unspool_space_add_loaded(listing->space, "[vdso]", vdso) == UNSPOOL_NO_MEMORY)
+        return STATUS_NO_MEMORY;
+    char perf_map[32];
+    snprintf(perf_map, sizeof perf_map, "/tmp/perf-%d.map", (int)getpid());
+    TRY((enum status)unspool_space_add_perf_map(listing->space, perf_map));
+    return (enum status)unspool_space_prepare(listing->space);
+}
+
+enum status own_space_create(struct unspool_space *previous, struct unspool_space **space)
+{
+    struct listing listing = {.previous = previous};
+    TRY(space_create_sibling(previous, &listing.space));
+    enum status status = fill(&listing);
+    if (status == STATUS_OK)
+        *space = listing.space;
+    else
+        unspool_space_destroy(listing.space);
+    return status;
+}
