@@ -32,9 +32,3 @@ struct unspool_memory stack_as_memory(struct stack *stack);
 MUST_CHECK enum status row_apply(const struct unspool_arch *arch, const struct row *row,
                                  const struct unspool_memory *memory, const struct frame *callee, struct frame *caller,
                                  uint64_t *cfa);
-
-/* How far `address` is from `sp` towards older frames; negative beyond the top of the stack. */
-static inline int64_t stack_depth(const struct unspool_arch *arch, uint64_t sp, uint64_t address)
-{
-    return (int64_t)(arch->stack_grows_up ? sp - address : address - sp);
-}

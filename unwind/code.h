@@ -34,6 +34,12 @@ MUST_CHECK enum status code_decode(struct code_reader *reader, struct code_point
 /* Code or constant data as a memory accessor, which lives as long as the reader. */
 struct unspool_memory code_as_memory(struct code_reader *reader);
 
+/* How far `address` is from `sp` towards older frames; negative beyond the top of the stack. */
+static inline int64_t stack_depth(const struct unspool_arch *arch, uint64_t sp, uint64_t address)
+{
+    return (int64_t)(arch->stack_grows_up ? sp - address : address - sp);
+}
+
 /* The address after an instruction and its delay slot, if it has one. */
 static inline uint64_t instruction_end(uint64_t address, const struct instruction *instruction)
 {

@@ -75,6 +75,7 @@ shortcut_follow(const struct unspool_walker *walker, struct frame *frame, uint64
     struct site *site = frame->site;
     const struct site *callee = NULL;
     size_t count = 0;
+    uint8_t copy[256];
     if (frame->inexact_sp || !registers_has(&frame->registers, sp_number))
         return 0;
     for (const uint64_t usable = frame->usable; count < capacity && site->shortcut.row; count++) {
@@ -87,10 +88,13 @@ shortcut_follow(const struct unspool_walker *walker, struct frame *frame, uint64
         }
         uint64_t cfa = base + (uint64_t)(int64_t)shortcut->cfa_offset;
         uint64_t first_slot = cfa + (uint64_t)(int64_t)shortcut->lowest - view.address;
-        if ((cfa ^ inward) <= (sp ^ inward) || cfa % 4 || first_slot > view.size ||
-            shortcut->extent > view.size - first_slot)
+        if ((cfa ^ inward) <= (sp ^ inward) || cfa % 4)
             break;
-        const uint8_t *slots = (const uint8_t *)view.bytes + first_slot;
+        const uint8_t *slots = copy;
+        if (__builtin_expect(first_slot <= view.size && shortcut->extent <= view.size - first_slot, 1))
+            slots = (const uint8_t *)view.bytes + first_slot;
+        else if (shortcut->extent > sizeof copy || cfa != arch_wrap(arch, cfa) || !memory_read(&walker->memory, first_slot + view.address, copy, shortcut->extent))
+            break;
         const struct row *row = shortcut->row;
         uint64_t return_address = LOAD_WORD(slots + (row->return_address.offset - shortcut->lowest));
         if ((return_address != shortcut->last_return || !shortcut->last_caller) &&

@@ -71,6 +71,7 @@ enum fact {
     FACT_CALLEE,
     FACT_START,
     FACT_NO_START,
+    FACT_PART,
     FACT_REFERENCES,
     FACT_UNDER_ENTRY_POINT,
 };

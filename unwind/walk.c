@@ -97,6 +97,21 @@ static void look_ahead(struct unspool_walker *walker, struct outcome *outcome)
         shortcut_learn(walker, walker->current->site, outcome);
 }
 
+static bool look_ahead_by_shortcut(struct unspool_walker *walker, struct outcome *outcome)
+{
+    uint64_t pc;
+    outcome->row = walker->current->site->shortcut.row;
+    if (!outcome->row)
+        return false;
+    *walker->next = *walker->current;
+    if (!shortcut_follow(walker, walker->next, &pc, 1))
+        return false;
+    outcome->cfa = walker->next->registers.value[walker->arch->sp];
+    outcome->has_cfa = true;
+    walker->cycle.steps_without_memory = 0;
+    return true;
+}
+
 static void skip_frame(struct unspool_walker *walker)
 {
     uint64_t pc;
@@ -149,7 +164,8 @@ bool unspool_walk_step(struct unspool_walker *walker, struct unspool_frame *fram
     if (!advance(walker))
         return false;
     struct outcome outcome;
-    look_ahead(walker, &outcome);
+    if (!look_ahead_by_shortcut(walker, &outcome))
+        look_ahead(walker, &outcome);
     const struct frame *current = walker->current;
     bool is_trampoline = outcome.row && (outcome.row->flags & ROW_SIGNAL_FRAME);
     *frame = (struct unspool_frame){

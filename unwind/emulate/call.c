@@ -1,6 +1,10 @@
 /* The effect of a call on its caller. */
 #include "unwind/emulate/run.h"
 
+enum {
+    PC_READING_LENGTH = 5,
+};
+
 static void move_sp(struct run *run, int64_t outward)
 {
     struct value *sp = &run->state.registers[run->arch->sp];
@@ -41,7 +45,7 @@ static bool is_another_function(struct run *run, struct code_point at)
            function.start.address > run->address;
 }
 
-static bool is_padding(struct run *run, struct code_point at)
+bool run_is_padded(struct run *run, struct code_point at)
 {
     /* One no-op after a call is often the linker's room for restoring a register. */
     const struct instruction *next = &run->other_instruction;
@@ -61,7 +65,7 @@ static bool may_return(struct run *run, struct callee callee, struct code_point 
     if (run->is_root && !run->function.end && !is_firmware && callee.kind != CALLEE_RETURNS)
         return false;
     if (run->kind == RUN_FORWARD &&
-        (callee.kind == CALLEE_MAY_NOT_RETURN || (callee.kind == CALLEE_UNKNOWN && is_padding(run, after))))
+        (callee.kind == CALLEE_MAY_NOT_RETURN || (callee.kind == CALLEE_UNKNOWN && run_is_padded(run, after))))
         run->state.history.marks |= MARK_UNSURE;
     return true;
 }
@@ -77,10 +81,22 @@ static void remember_call(struct run *run)
     history->last_call_offset = (int32_t)sp.offset;
 }
 
+bool run_only_reads_pc(struct run *run, struct code_point after)
+{
+    const struct unspool_arch *arch = run->arch;
+    const struct instruction *next = &run->other_instruction;
+    for (unsigned count = 0; count < PC_READING_LENGTH && code_decode(run->emulator->code, after, &run->other_instruction) == STATUS_OK && next->flow == FLOW_NEXT; count++) {
+        for (const struct operation *operation = next->operations; operation < next->operations + next->operation_count; operation++)
+            if (operation->kind == OPERATION_ADD && operation->reg == arch->sp)
+                return stack_depth(arch, 0, (uint64_t)operation->immediate) >= 0;
+        after = (struct code_point){after.address + next->length, next->next_mode};
+    }
+    return true;
+}
+
 void run_call(struct run *run, struct value target, uint32_t target_mode, unsigned link, struct code_point after)
 {
-    if (target.kind == VALUE_CONSTANT && arch_wrap(run->arch, target.offset) == after.address) {
-        /* It only reads the pc. */
+    if (target.kind == VALUE_CONSTANT && arch_wrap(run->arch, target.offset) == after.address && run_only_reads_pc(run, after)) {
         run_flow(run, (struct place){after, CONDITION_ALWAYS}, EDGE_PLAIN);
         return;
     }
@@ -100,10 +116,10 @@ void run_call(struct run *run, struct value target, uint32_t target_mode, unsign
         run->state.history.marks &= (uint8_t)~MARK_AFTER_CLONE;
     move_sp(run, run_pushed(run));
     lose_scratch_registers(run, link);
-    conduct_check_call(run);
+    conduct_check_call(run, callee);
     if (run->kind == RUN_FORWARD || callee.kind != CALLEE_RETURNS)
         remember_call(run);
-    if (!run_mark(run, after.address, TAG_RETURN_ADDRESS) || !may_return(run, callee, after))
+    if ((run->state.history.marks & MARK_LOST) || !run_mark(run, after.address, TAG_RETURN_ADDRESS) || !may_return(run, callee, after))
         return;
     move_sp(run, run_correction(run, run->address) ? run->arch->address_size : callee.popped);
     run_flow(run, (struct place){after, CONDITION_ALWAYS}, EDGE_AFTER_CALL);

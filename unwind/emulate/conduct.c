@@ -84,18 +84,54 @@ void conduct_consider_body(struct run *run)
     run->body_rank = rank;
 }
 
-void conduct_check_call(struct run *run)
+/* A fault that comes after a sound call more likely means that the call did not return, and the path ran on into the
+ * next function, than that the start is wrong. */
+static bool blame_sound_call(struct run *run)
+{
+    struct history *history = &run->state.history;
+    if (!history->outer_call || range_holds((struct range){run->function.start.address, run->function.end}, run->address))
+        return false;
+    run_correct(run, history->outer_call, true);
+    history->marks |= MARK_LOST;
+    return true;
+}
+
+static void note_sound_call(struct run *run)
+{
+    struct history *history = &run->state.history;
+    struct value sp = run->state.registers[run->arch->sp];
+    int64_t offset = value_based_on(sp, run->arch->sp) ? run_outward(run, sp) : INT64_MAX;
+    run->evidence.calls_soundly = true;
+    /* Where alignment is checked, the next function gives itself away before it makes a call that looks sound. */
+    if (!history->outer_call || run->arch->call_alignment || offset >= history->outer_call_offset) {
+        history->outer_call = run->address;
+        history->outer_call_offset = offset;
+    }
+}
+
+/* Falling into a function leaves SP one return address short of where a call would. */
+static bool is_aligned_as_if_fallen_into(const struct run *run)
+{
+    struct value sp = run->state.registers[run->arch->sp];
+    return value_based_on(sp, run->arch->sp) && (sp.offset - 2 * (uint64_t)run_pushed(run)) % run->arch->call_alignment == 0;
+}
+
+void conduct_check_call(struct run *run, struct callee callee)
 {
     if (!is_judged(run))
+        return;
+    /* A compiler need not align the stack for a callee whose code it has seen. */
+    bool is_excused = run->arch->callee_pops && callee.kind == CALLEE_RETURNS && run->state.history.outer_call;
+    if (!is_aligned_for_call(run) && (is_excused || (is_aligned_as_if_fallen_into(run) && blame_sound_call(run))))
         return;
     uint64_t saved;
     uint64_t owed = owed_to_caller(run->arch) | BIT(run_return_symbol(run));
     bool keeps_all = (survivors(run, &saved) & owed) == owed;
     bool has_frame = !value_is_initial(run->state.registers[run->arch->sp], run->arch->sp);
     if (!keeps_all || !is_aligned_for_call(run))
-        run->evidence.suspect = true;
+        run->evidence.suspect |= !run->state.history.outer_call;
     else if (has_frame && (saved & BIT(run_return_symbol(run))))
-        run->evidence.calls_soundly = true;
+        note_sound_call(run);
     conduct_consider_body(run);
 }
 
@@ -107,7 +143,7 @@ void conduct_check_alignment(struct run *run, struct value sp)
         return;
     uint64_t shortfall = ((uint64_t)(int64_t)history->last_call_offset - sp.offset) % arch->call_alignment;
     if (shortfall && run->kind == RUN_FORWARD)
-        history->marks |= MARK_UNSURE;
+        history->marks |= arch->callee_pops ? MARK_UNSURE : MARK_LOST;
     /* A callee that returns a structure pops the pointer to it. */
     if (shortfall == arch->address_size && run->infers_pops)
         run_correct(run, history->last_call, false);
@@ -141,7 +177,7 @@ void conduct_check_return(struct run *run, struct value target, unsigned traits)
             (survivors(run, &saved) & owed_to_caller(arch)) != owed_to_caller(arch) && is_judged(run);
     } else if (beyond > 0) {
         run->evidence.contradicted |= is_judged(run);
-    } else {
+    } else if (beyond == 0 || (arch->callee_pops && beyond > -3 * arch->address_size) || !is_judged(run) || !blame_sound_call(run)) {
         run->evidence.unbalanced |= beyond < 0 && is_judged(run);
         run->evidence.open |= beyond == 0 || run_pushed(run);
         conduct_check_alignment(run, sp);

@@ -114,20 +114,24 @@ static struct run *run_of_known_function(struct emulator *emulator, struct locat
     struct run *run = cold ? run_of_named_parent(emulator, location, function, (size_t)(cold - function->name)) : NULL;
     if (run)
         return run;
-    run = entry_run(emulator, function);
-    if (!run)
-        return NULL;
-    struct evidence evidence = run->first_impression;
-    bool is_whole = run->is_root || (!evidence.contradicted && evidence.returns && !evidence.suspect) ||
-                    evidence_is_sound(evidence);
+    /* Running a part again would displace its parent's run, which the next question is likely to want. */
+    uint64_t key = site_cache_key(emulator->cache, FACT_PART, function->start);
+    bool is_whole = !memo_get(&emulator->cache->memo, key);
+    run = is_whole ? entry_run(emulator, function) : NULL;
+    is_whole = run && (run->is_root || evidence_is_sound(run->first_impression));
     if (!is_whole && function->end) {
+        if (run && run->settled)
+            memo_put(&emulator->cache->memo, key, 1);
         /* It may be a part of some other function, which jumps here with its frame built. */
         run = search_parent_run(emulator, location, function);
         if (run)
             return run;
         run = entry_run(emulator, function);
     }
-    if (!run || evidence.contradicted || (!is_whole && (!function->end || (cold && !evidence.returns))))
+    if (!run)
+        return NULL;
+    struct evidence evidence = run->first_impression;
+    if (evidence.contradicted || (!is_whole && (!function->end || (cold && !evidence.returns))))
         return NULL;
     return entry_reaches(run, location, function->end ? EFFORT_INTERIOR : EFFORT_JUMPS) ? run : NULL;
 }

@@ -39,7 +39,7 @@ static void offer_row(struct run *run, struct value cfa, struct value return_add
     struct row *row = &run->row[run->has_row];
     run->summary.kind = CALLEE_RETURNS;
     conduct_check_alignment(run, cfa);
-    if (run_conclude(run, cfa, return_address, is_exception, row) != STATUS_OK)
+    if ((run->state.history.marks & MARK_LOST) || run_conclude(run, cfa, return_address, is_exception, row) != STATUS_OK)
         return;
     is_sure &= !(run->state.history.marks & MARK_UNSURE) && !may_alias(run, row);
     if (is_sure && run->has_row)

@@ -3,7 +3,7 @@
 
 enum {
     TRAILING_REACH = 16 << 10,
-    COLD_REACH = 1024,
+    COLD_REACH = 4096,
 };
 
 /* What is known to hold wherever the frame is whole: where things are saved, and which registers point into it. */
@@ -54,7 +54,7 @@ static bool is_covered(const struct run *run, uint64_t address, const struct ins
 }
 
 /* Moves `at` to the next instruction before `end` that is neither covered, data nor padding. */
-static bool find_orphan(struct run *run, struct code_point *at, uint64_t end)
+static bool find_orphan(struct run *run, struct code_point *at, uint64_t end, bool stops_at_padding)
 {
     const struct instruction *instruction = &run->instruction;
     while (at->address < end && !run->exhausted) {
@@ -62,8 +62,13 @@ static bool find_orphan(struct run *run, struct code_point *at, uint64_t end)
             at->address += run->arch->instruction_alignment;
             continue;
         }
-        if (!(instruction->traits & (TRAIT_PADDING | TRAIT_UNLIKELY)) && !is_covered(run, at->address, instruction))
-            return true;
+        if (!is_covered(run, at->address, instruction)) {
+            if (!(instruction->traits & (TRAIT_PADDING | TRAIT_UNLIKELY)))
+                return true;
+            /* Landing pads are not aligned, so padding marks where other code begins. */
+            if (stops_at_padding && run_is_padded(run, *at))
+                return false;
+        }
         *at = (struct code_point){at->address + instruction->length, instruction->next_mode};
     }
     return false;
@@ -87,14 +92,14 @@ bool orphans_enter_next(struct run *run, enum effort effort)
     uint64_t end = run->function.end ? run->function.end : run->highest;
     if (run->is_root && !run->function.end)
         return false;
-    while (find_orphan(run, at, end)) {
+    while (find_orphan(run, at, end, false)) {
         if (enter(run, *at, false))
             return true;
         uint64_t refused = at->address;
         skip_block(run, at, end);
         at->address = MAX(at->address, refused + run->arch->instruction_alignment);
     }
-    if (run->function.end || effort < EFFORT_TRAILING || !find_orphan(run, at, end + TRAILING_REACH))
+    if (run->function.end || effort < EFFORT_TRAILING || !find_orphan(run, at, end + TRAILING_REACH, true))
         return false;
     /* The first block that does not fit the frame is the next function. */
     if (enter(run, *at, true))
@@ -109,10 +114,12 @@ void orphans_enter_before(struct run *run, struct location location)
     struct code_point at = {goal - goal % run->arch->instruction_alignment, run->function.start.mode};
     while (goal - at.address < COLD_REACH && !run_node_at(run, at.address, CONDITION_ALWAYS))
         at.address -= run->arch->instruction_alignment;
-    if (goal - at.address >= COLD_REACH)
+    /* Code that is entered with no frame is a function of its own. */
+    const struct node *before = run_node_at(run, at.address, CONDITION_ALWAYS);
+    if (!before || value_is_initial(before->state->registers[run->arch->sp], run->arch->sp))
         return;
     /* What this adds depends on the question, so the next question must not find it. */
     run->emulator->kept_key = 0;
-    while (find_orphan(run, &at, goal + 1) && enter(run, at, true))
+    while (find_orphan(run, &at, goal + 1, true) && enter(run, at, true))
         continue;
 }

@@ -145,8 +145,7 @@ enum status run_conclude(const struct run *run, struct value cfa, struct value r
     if (row->cfa.kind == RULE_UNDEFINED || row->return_address.kind == RULE_UNDEFINED)
         return STATUS_ABSENT;
     /* A return address that is fetched from anywhere but the frame is a switch of context, and leads to no caller. */
-    if (row->return_address.kind == RULE_SAVED && row->return_address.base != BASE_CFA && row->cfa.kind == RULE_SAVED &&
-        row->return_address.base != run->arch->sp)
+    if (row->return_address.kind == RULE_SAVED && row->return_address.base < REGISTER_LIMIT && !((run->arch->preserved | BIT(run->arch->sp)) & BIT(row->return_address.base)))
         return STATUS_ABSENT;
     FOR_EACH_BIT (reg, recoverable(run->arch, is_exception))
         set_rule(row, (unsigned)reg, rule_for_value(run, run->state.registers[reg], &cfa), is_exception);

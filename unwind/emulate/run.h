@@ -251,6 +251,12 @@ bool run_decode(struct run *run, struct code_point at, struct instruction *out);
 /* The call's own operations have run. `after` is where it returns to. */
 void run_call(struct run *run, struct value target, uint32_t target_mode, unsigned link, struct code_point after);
 
+/* Whether a call to the very next instruction is there to read the pc, and not to a function that happens to follow. */
+bool run_only_reads_pc(struct run *run, struct code_point after);
+
+/* Whether there is filler at an address that follows a call. */
+bool run_is_padded(struct run *run, struct code_point at);
+
 /* callee.c */
 
 struct callee run_callee(struct run *run, struct value target, uint32_t target_mode, unsigned link);
@@ -271,7 +277,7 @@ void run_indirect_jump(struct run *run, struct value target, uint32_t mode, bool
 bool run_is_as_on_entry(const struct run *run);
 void conduct_check_sp(struct run *run);
 void conduct_check_use(struct run *run, unsigned reg);
-void conduct_check_call(struct run *run);
+void conduct_check_call(struct run *run, struct callee callee);
 void conduct_check_return(struct run *run, struct value target, unsigned traits);
 void conduct_consider_body(struct run *run);
 

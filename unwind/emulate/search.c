@@ -165,8 +165,12 @@ static struct run *search(struct emulator *emulator, struct location location, u
     }
     if (run || depth > 0)
         return run;
+    /* What is left is a block that nothing leads to. It belongs with the nearest code before it that something does. */
+    struct found_reference nearest[2];
+    struct code_point at = {location_lookup_address(location), leads.mode};
+    bool follows_jump = references_near(emulator, at, (struct range){0}, nearest, COUNT_OF(nearest)) && !nearest->is_call && nearest->target.address <= at.address && (!leads.miss_count || nearest->target.address > leads.misses[0]);
     leads.miss_count = MIN(leads.miss_count, 3U);
-    run = among_misses(emulator, location, &leads, EFFORT_TRAILING);
+    run = follows_jump ? NULL : among_misses(emulator, location, &leads, EFFORT_TRAILING);
     return run ? run : by_references(emulator, location, NULL, depth, true);
 }
 

@@ -42,6 +42,7 @@ enum state_mark {
     MARK_UNSURE = 1 << 0,      /* the path crossed something that may not really lead here */
     MARK_AFTER_CLONE = 1 << 1, /* this may be a new thread, on a stack of its own */
     MARK_HAS_CALLED = 1 << 2,  /* the `last_call` fields are set */
+    MARK_LOST = 1 << 3, /* it has run off the end of the function */
 };
 
 enum {
@@ -52,6 +53,8 @@ enum {
 struct history {
     struct comparison comparison;
     uint64_t last_call;      /* the address of the latest call whose effect on SP was assumed */
+    uint64_t outer_call; /* the latest sound call that was made with SP furthest out, or 0 */
+    int64_t outer_call_offset;
     uint64_t stored;         /* registers whose first value was stored on the stack before any call */
     uint32_t last_call_base; /* SP at that call */
     int32_t last_call_offset;
