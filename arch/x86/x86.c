@@ -60,7 +60,7 @@ static const struct frame_layout frame_32 = {.frame_pointer = X86_BP, .cfa_offse
 const struct unspool_arch arch_x86_64 = {
     .name = "x86_64",
     .gdb_name = "i386:x86-64",
-    .triple = "x86_64-unknown-linux-gnu",
+    .triple = "x86_64-pc-linux-gnu",
     .elf_machine = EM_X86_64,
     .address_size = 8,
     .features = x86_64_features,
@@ -95,7 +95,7 @@ const struct unspool_arch arch_x86_64 = {
 const struct unspool_arch arch_i386 = {
     .name = "i386",
     .gdb_name = "i386",
-    .triple = "i386-unknown-linux-gnu",
+    .triple = "i386-pc-linux-gnu",
     .elf_machine = EM_386,
     .address_size = 4,
     .features = i386_features,
