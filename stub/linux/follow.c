@@ -110,30 +110,50 @@ static void hide_wakeup(pid_t tid)
     regcache_free(&cache);
 }
 
-static bool take_signal(struct follow *follow, const struct trace_event *event)
+struct arrival {
+    enum {
+        ARRIVAL_CAUGHT,
+        ARRIVAL_UNREMARKABLE,
+        ARRIVAL_CTRL_C, /* meant for the debugger */
+        ARRIVAL_FATAL,
+    } kind;
+    siginfo_t info; /* for the last two */
+    pid_t process;
+};
+
+static struct arrival examine_signal(const struct follow *follow, const struct trace_event *event)
 {
     AUTO_BUFFER struct buffer file = {0};
     const char *status = proc_read(event->tid, "status", &file) ? buffer_string(&file) : "";
-    bool is_caught = mask_has(status, "\nSigCgt:\t", event->value);
-    bool is_fatal = !is_caught && !mask_has(status, "\nSigIgn:\t", event->value) && kills_by_default(event->value);
-    bool may_be_ctrl_c = !follow->is_transparent && event->value == SIGINT;
-    siginfo_t info;
+    int number = event->value;
+    bool is_caught = mask_has(status, "\nSigCgt:\t", number);
+    bool kills = !is_caught && !mask_has(status, "\nSigIgn:\t", number) && kills_by_default(number);
+    bool may_be_ctrl_c = !follow->is_transparent && number == SIGINT;
+
+    struct arrival arrival = {.kind = is_caught ? ARRIVAL_CAUGHT : ARRIVAL_UNREMARKABLE};
     struct proc_status thread;
-    if ((is_fatal || may_be_ctrl_c) && trace_get_siginfo(event->tid, &info) && proc_read_status(event->tid, &thread)) {
-        if (may_be_ctrl_c && info.si_code == SI_KERNEL) {
-            hide_wakeup(event->tid);
-            trace_resume(event->tid, TRACE_CONTINUE, 0);
-            return true;
-        }
-        /* Descendants end by SIGPIPE and SIGTERM as a matter of course. */
-        if (is_fatal && (is_crash(event->value) || (thread.process == follow->root && event->value != SIGPIPE))) {
-            follow->fatal = info;
-            return stop_process(follow, thread.process, event);
-        }
+    if (!(kills || may_be_ctrl_c) || !trace_get_siginfo(event->tid, &arrival.info) ||
+        !proc_read_status(event->tid, &thread))
+        return arrival;
+    arrival.process = thread.process;
+    /* Descendants end by SIGPIPE and SIGTERM as a matter of course. */
+    if (may_be_ctrl_c && arrival.info.si_code == SI_KERNEL)
+        arrival.kind = ARRIVAL_CTRL_C;
+    else if (kills && (is_crash(number) || (thread.process == follow->root && number != SIGPIPE)))
+        arrival.kind = ARRIVAL_FATAL;
+    return arrival;
+}
+
+static bool take_signal(struct follow *follow, const struct trace_event *event)
+{
+    struct arrival arrival = examine_signal(follow, event);
+    if (arrival.kind == ARRIVAL_FATAL) {
+        follow->fatal = arrival.info;
+        return stop_process(follow, arrival.process, event);
     }
-    if (!is_caught)
+    if (arrival.kind != ARRIVAL_CAUGHT)
         hide_wakeup(event->tid);
-    pass_on(follow, event);
+    trace_resume(event->tid, TRACE_CONTINUE, arrival.kind == ARRIVAL_CTRL_C ? 0 : event->value);
     return true;
 }
 
@@ -234,6 +254,26 @@ bool follow_launch(struct follow *follow, const struct follow_options *options, 
            await_exec(follow, channel, cannot_execute);
 }
 
+/* A signal may overtake our interrupt. Returns whether any thread is left. */
+static bool examine_halt(struct follow *follow)
+{
+    struct halted_thread *threads = follow->halt.threads.items;
+    bool is_live = false;
+    for (size_t i = 0; i < follow->halt.threads.count; i++) {
+        is_live |= halted_thread_is_live(&threads[i]);
+        if (threads[i].state != HALT_STOPPED || threads[i].event.kind != TRACE_SIGNAL)
+            continue;
+        struct arrival arrival = examine_signal(follow, &threads[i].event);
+        if (arrival.kind == ARRIVAL_CTRL_C)
+            threads[i].event.kind = TRACE_INTERRUPTED;
+        if (arrival.kind == ARRIVAL_FATAL && !follow->fatal.si_signo) {
+            follow->fatal = arrival.info;
+            threads[0] = TAKE(threads[i], threads[0]);
+        }
+    }
+    return is_live;
+}
+
 bool follow_interrupt(struct follow *follow)
 {
     if (!follow_wait(follow, 0))
@@ -242,9 +282,8 @@ bool follow_interrupt(struct follow *follow)
         return true;
     if (!stop_process(follow, follow->root, NULL))
         return false;
-    for (size_t i = 0; i < follow->halt.threads.count; i++)
-        if (halted_thread_is_live(&follow->halt.threads.items[i]))
-            return true;
+    if (examine_halt(follow))
+        return true;
     follow_resume(follow); /* it was already on its way out */
     while (follow->state == FOLLOW_RUNNING && !halt_live_thread(follow->root))
         if (!follow_wait(follow, 1))

@@ -31,7 +31,7 @@ typedef Dwarf_Endianness byte_order;
 #define METHOD(name) name
 #define ORDER_BIG DW_OBJECT_MSB
 #define ORDER_LITTLE DW_OBJECT_LSB
-#define FINISH(handle) dwarf_object_finish(handle, NULL)
+#define FINISH(handle) dwarf_object_finish(handle, &(Dwarf_Error){NULL})
 #endif
 
 static void note_trouble(struct debug_info *file, enum status status)
@@ -40,18 +40,50 @@ static void note_trouble(struct debug_info *file, enum status status)
         file->status = status;
 }
 
-/* The sections that libdwarf is shown; it would load others, such as .debug_loclists, that no lookup uses. A package's
- * index is checked against all of its sections, so a split file shows every one. */
-static const char *const shown_sections[] = {
-    ".debug_info",     ".debug_abbrev", ".debug_str",      ".debug_str_offsets",
-    ".debug_line_str", ".debug_addr",   ".debug_rnglists",
-};
+/* With -fdebug-types-section, a .dwo file has a section of the same name for each type, before the unit's own. */
+static const struct image_section *find_section(const struct debug_info *file, enum debug_section section)
+{
+    static const char *const names[] = {
+        [DEBUG_INFO] = "info",     [DEBUG_ABBREV] = "abbrev",     [DEBUG_STR] = "str",
+        [DEBUG_ADDR] = "addr",     [DEBUG_LINE_STR] = "line_str", [DEBUG_STR_OFFSETS] = "str_offsets",
+        [DEBUG_LINE] = "line",     [DEBUG_RANGES] = "ranges",     [DEBUG_RNGLISTS] = "rnglists",
+    };
+    char name[32];
+    snprintf(name, sizeof name, ".debug_%s%s", names[section], file->is_split ? ".dwo" : "");
+    size_t count;
+    const struct image_section *sections = image_sections(file->image, &count);
+    while (count && (sections[count - 1].type == SHT_NOBITS || strcmp(sections[count - 1].name, name) != 0))
+        count--;
+    return count ? &sections[count - 1] : NULL;
+}
 
+struct span debug_info_section(struct debug_info *file, enum debug_section section)
+{
+    struct span *bytes = &file->sections[section];
+    if (bytes->data)
+        return *bytes;
+    enum status status = image_section_bytes(file->image, find_section(file, section), bytes);
+    struct range part = file->parts[section];
+    if (status == STATUS_OK && part.end > bytes->size)
+        status = STATUS_CORRUPT;
+    if (status != STATUS_OK || !bytes->data)
+        *bytes = (struct span){(const uint8_t *)"", 0};
+    else if (part.end)
+        *bytes = (struct span){bytes->data + part.start, (size_t)(part.end - part.start)};
+    note_trouble(file, status == STATUS_ABSENT ? STATUS_OK : status);
+    return *bytes;
+}
+
+/* libdwarf sees only the sections that it needs: it would load others, such as .debug_loclists, for nothing. */
 struct access {
     access_interface interface;
     struct debug_info *file;
     size_t count;
-    const struct image_section *sections[]; /* the first is the null section */
+    struct shown_section {
+        enum debug_section section;
+        const char *name;
+        uint64_t size;
+    } shown[1 + DEBUG_LINE]; /* the first is the null section */
 };
 
 static int get_section_info(void *object, section_index index, access_section *out, int *error)
@@ -60,9 +92,9 @@ static int get_section_info(void *object, section_index index, access_section *o
     const struct access *access = object;
     if (index >= access->count)
         return DW_DLV_NO_ENTRY;
-    *out = (access_section){.SECTION_MEMBER(name) = access->sections[index]->name,
+    *out = (access_section){.SECTION_MEMBER(name) = access->shown[index].name,
                             .SECTION_MEMBER(type) = SHT_PROGBITS,
-                            .SECTION_MEMBER(size) = access->sections[index]->size};
+                            .SECTION_MEMBER(size) = access->shown[index].size};
     return DW_DLV_OK;
 }
 
@@ -71,10 +103,8 @@ static int load_section(void *object, section_index index, Dwarf_Small **data, i
     const struct access *access = object;
     if (index == 0 || index >= access->count)
         return DW_DLV_NO_ENTRY;
-    struct span bytes;
-    enum status status = image_section_bytes(access->file->image, access->sections[index], &bytes);
-    if (status != STATUS_OK || bytes.size != access->sections[index]->size) {
-        note_trouble(access->file, status == STATUS_OK ? STATUS_CORRUPT : status);
+    struct span bytes = debug_info_section(access->file, access->shown[index].section);
+    if (bytes.size != access->shown[index].size) {
         *error = DW_DLE_ELF_SECT_ERR;
         return DW_DLV_ERROR;
     }
@@ -104,7 +134,7 @@ static Dwarf_Unsigned get_file_size(void *object)
     const struct access *access = object;
     Dwarf_Unsigned size = image_file_bytes(access->file->image).size;
     for (size_t i = 1; i < access->count; i++)
-        size += access->sections[i]->size;
+        size += access->shown[i].size;
     return size;
 }
 #endif
@@ -121,44 +151,38 @@ static const access_methods methods = {
 #endif
 };
 
-static bool is_shown(const struct debug_info *file, const struct image_section *section)
+static bool succeeded(struct debug_info *file, int result)
 {
-    if (section->type == SHT_NOBITS)
-        return false;
-    if (file->is_split)
-        return strncmp(section->name, ".debug_", strlen(".debug_")) == 0;
-    for (size_t i = 0; i < COUNT_OF(shown_sections); i++)
-        if (strcmp(section->name, shown_sections[i]) == 0)
-            return true;
-    return false;
+    if (result == DW_DLV_ERROR && file->error) {
+        note_trouble(file, dwarf_errno(file->error) == DW_DLE_ALLOC_FAIL ? STATUS_NO_MEMORY : STATUS_CORRUPT);
+        dwarf_dealloc_error(file->handle, file->error);
+    }
+    file->error = NULL;
+    return result == DW_DLV_OK;
 }
 
-/* With no handler, libdwarf would abort. */
-static void on_error(Dwarf_Error error, Dwarf_Ptr context)
-{
-    struct debug_info *file = context;
-    note_trouble(file, dwarf_errno(error) == DW_DLE_ALLOC_FAIL ? STATUS_NO_MEMORY : STATUS_CORRUPT);
-}
+/* Every call is given a place for its error: without one, libdwarf aborts, or crashes in its own recovery. */
+#define CALL(file, function, ...) succeeded(file, function(__VA_ARGS__, &(file)->error))
 
 bool debug_info_open(struct debug_info *file)
 {
-    static const struct image_section null_section = {.name = ""};
-    size_t count;
-    const struct image_section *sections = image_sections(file->image, &count);
-    struct access *access = calloc(1, sizeof *access + (count + 1) * sizeof *access->sections);
+    struct access *access = malloc(sizeof *access);
     if (!access) {
         note_trouble(file, STATUS_NO_MEMORY);
         return false;
     }
-    *access = (struct access){.interface = {access, &methods}, .file = file, .count = 1};
-    access->sections[0] = &null_section;
-    for (size_t i = 0; i < count && access->count < UINT16_MAX; i++)
-        if (is_shown(file, &sections[i]))
-            access->sections[access->count++] = &sections[i];
+    *access = (struct access){.interface = {access, &methods}, .file = file, .count = 1, .shown[0].name = ""};
+    for (enum debug_section section = 0; section < DEBUG_LINE; section++) {
+        const struct image_section *found = find_section(file, section);
+        struct range part = file->parts[section];
+        if (found)
+            access->shown[access->count++] =
+                (struct shown_section){section, found->name, part.end ? part.end - part.start : found->size};
+    }
     file->access = access;
 
     unsigned group = file->is_split ? DW_GROUPNUMBER_DWO : DW_GROUPNUMBER_BASE;
-    if (dwarf_object_init_b(&access->interface, on_error, file, group, &file->handle, NULL) != DW_DLV_OK) {
+    if (!CALL(file, dwarf_object_init_b, &access->interface, NULL, NULL, group, &file->handle)) {
         file->handle = NULL;
         note_trouble(file, STATUS_CORRUPT);
     }
@@ -177,26 +201,9 @@ void debug_info_skip_bookkeeping(void)
     dwarf_set_de_alloc_flag(0);
 }
 
-struct span debug_info_section(struct debug_info *file, enum debug_section section)
+static struct die die_if(bool is_found, struct debug_info *file, const Dwarf_Die *handle)
 {
-    static const char *const names[] = {
-        [DEBUG_INFO] = "info", [DEBUG_STR] = "str",       [DEBUG_LINE] = "line",         [DEBUG_LINE_STR] = "line_str",
-        [DEBUG_ADDR] = "addr", [DEBUG_RANGES] = "ranges", [DEBUG_RNGLISTS] = "rnglists",
-    };
-    if (!file->sections[section].data) {
-        char name[32];
-        snprintf(name, sizeof name, ".debug_%s%s", names[section], file->is_split ? ".dwo" : "");
-        struct span bytes;
-        enum status status = image_section_bytes(file->image, image_section_named(file->image, name), &bytes);
-        file->sections[section] = status == STATUS_OK ? bytes : (struct span){(const uint8_t *)"", 0};
-        note_trouble(file, status == STATUS_ABSENT ? STATUS_OK : status);
-    }
-    return file->sections[section];
-}
-
-static struct die die_if(int result, struct debug_info *file, const Dwarf_Die *handle)
-{
-    return (struct die){file, result == DW_DLV_OK ? *handle : NULL};
+    return (struct die){file, is_found ? *handle : NULL};
 }
 
 static bool is_big_endian(const struct debug_info *file)
@@ -210,48 +217,19 @@ struct die debug_info_next_unit(struct debug_info *file, struct unit_header *hea
     Dwarf_Half version, address_size, offset_size, extension_size, type;
     Dwarf_Off abbreviations;
     Dwarf_Sig8 id = {0};
-    if (dwarf_next_cu_header_d(file->handle, true, &length, &version, &abbreviations, &address_size, &offset_size,
-                               &extension_size, &id, &type_offset, &next, &type, NULL) != DW_DLV_OK)
+    if (!CALL(file, dwarf_next_cu_header_d, file->handle, true, &length, &version, &abbreviations, &address_size, &offset_size,
+                               &extension_size, &id, &type_offset, &next, &type))
         return (struct die){0};
     *header = (struct unit_header){version, MIN(address_size, 8U), offset_size == 8 ? 8 : 4,
                                    version >= 5 ? bytes_load(id.signature, 8, is_big_endian(file)) : 0};
-    Dwarf_Die root;
-    return die_if(dwarf_siblingof_b(file->handle, NULL, true, &root, NULL), file, &root);
-}
-
-static struct die unit_in_package(struct debug_info *file, uint64_t id, uint64_t *range_lists_start)
-{
-    Dwarf_Sig8 signature;
-    bytes_store(signature.signature, sizeof signature.signature, is_big_endian(file), id);
     Dwarf_Die handle;
-    struct die root =
-        die_if(dwarf_die_from_hash_signature(file->handle, &signature, "cu", &handle, NULL), file, &handle);
-    Dwarf_Debug_Fission_Per_CU parts = {0};
-    if (root.handle && dwarf_get_debugfission_for_die(root.handle, &parts, NULL) == DW_DLV_OK)
-        *range_lists_start = parts.pcu_offset[DW_SECT_RNGLISTS];
-    return root;
-}
-
-struct die debug_info_split_unit(struct debug_info *file, uint64_t id, uint64_t *range_lists_start)
-{
-    *range_lists_start = 0;
-    if (image_section_named(file->image, ".debug_cu_index"))
-        return unit_in_package(file, id, range_lists_start);
-    struct unit_header header;
-    struct die root;
-    while ((root = debug_info_next_unit(file, &header)).handle) {
-        die_value(root, DW_AT_GNU_dwo_id, &header.split_id);
-        if (header.split_id == id)
-            break;
-        die_release(&root);
-    }
-    return root;
+    return die_if(CALL(file, dwarf_siblingof_b, file->handle, NULL, true, &handle), file, &handle);
 }
 
 struct die debug_info_die_at(struct debug_info *file, uint64_t offset)
 {
     Dwarf_Die handle;
-    return die_if(file->handle ? dwarf_offdie_b(file->handle, offset, true, &handle, NULL) : DW_DLV_NO_ENTRY, file,
+    return die_if(file->handle && CALL(file, dwarf_offdie_b, file->handle, offset, true, &handle), file,
                   &handle);
 }
 
@@ -264,14 +242,14 @@ void die_release(struct die *die)
 struct die die_first_child(struct die parent)
 {
     Dwarf_Die child;
-    return die_if(dwarf_child(parent.handle, &child, NULL), parent.file, &child);
+    return die_if(CALL(parent.file, dwarf_child, parent.handle, &child), parent.file, &child);
 }
 
 void die_advance(struct die *die)
 {
     Dwarf_Die handle;
     struct die next =
-        die_if(dwarf_siblingof_b(die->file->handle, die->handle, true, &handle, NULL), die->file, &handle);
+        die_if(CALL(die->file, dwarf_siblingof_b, die->file->handle, die->handle, true, &handle), die->file, &handle);
     if (next.handle && die_offset(next) <= die_offset(*die)) {
         note_trouble(die->file, STATUS_CORRUPT);
         die_release(&next);
@@ -283,7 +261,7 @@ void die_advance(struct die *die)
 struct die die_unit_root(struct die die)
 {
     Dwarf_Off offset;
-    if (dwarf_CU_dieoffset_given_die(die.handle, &offset, NULL) != DW_DLV_OK)
+    if (!CALL(die.file, dwarf_CU_dieoffset_given_die, die.handle, &offset))
         return (struct die){0};
     return debug_info_die_at(die.file, offset);
 }
@@ -291,13 +269,13 @@ struct die die_unit_root(struct die die)
 unsigned die_tag(struct die die)
 {
     Dwarf_Half tag;
-    return dwarf_tag(die.handle, &tag, NULL) == DW_DLV_OK ? tag : 0;
+    return CALL(die.file, dwarf_tag, die.handle, &tag) ? tag : 0;
 }
 
 uint64_t die_offset(struct die die)
 {
     Dwarf_Off offset;
-    return dwarf_dieoffset(die.handle, &offset, NULL) == DW_DLV_OK ? offset : 0;
+    return CALL(die.file, dwarf_dieoffset, die.handle, &offset) ? offset : 0;
 }
 
 struct attribute {
@@ -317,9 +295,9 @@ static void attribute_release(const struct attribute *attribute)
 static struct attribute attribute_of(struct die die, unsigned name)
 {
     struct attribute attribute = {.die = die};
-    if (dwarf_attr(die.handle, (Dwarf_Half)name, &attribute.handle, NULL) != DW_DLV_OK)
+    if (!CALL(die.file, dwarf_attr, die.handle, (Dwarf_Half)name, &attribute.handle))
         attribute.handle = NULL;
-    else if (dwarf_whatform(attribute.handle, &attribute.form, NULL) != DW_DLV_OK)
+    else if (!CALL(die.file, dwarf_whatform, attribute.handle, &attribute.form))
         attribute.form = 0;
     return attribute;
 }
@@ -330,7 +308,7 @@ static struct cursor attribute_bytes(const struct attribute *attribute)
     struct debug_info *file = attribute->die.file;
     struct cursor cursor = cursor_make(debug_info_section(file, DEBUG_INFO), is_big_endian(file));
     Dwarf_Off offset;
-    if (dwarf_attr_offset(attribute->die.handle, attribute->handle, &offset, NULL) == DW_DLV_OK)
+    if (CALL(file, dwarf_attr_offset, attribute->die.handle, attribute->handle, &offset))
         cursor_seek(&cursor, offset);
     else
         cursor.failed = true;
@@ -374,13 +352,13 @@ enum value_class die_value(struct die die, unsigned attribute, uint64_t *value)
     if (!found.form)
         return VALUE_ABSENT;
     Dwarf_Addr address;
-    if (found.form == DW_FORM_addr && dwarf_formaddr(found.handle, &address, NULL) == DW_DLV_OK) {
+    if (found.form == DW_FORM_addr && CALL(die.file, dwarf_formaddr, found.handle, &address)) {
         *value = address;
         return VALUE_ADDRESS;
     }
     Dwarf_Signed constant;
     if ((found.form == DW_FORM_implicit_const || found.form == DW_FORM_sdata) &&
-        dwarf_formsdata(found.handle, &constant, NULL) == DW_DLV_OK) {
+        CALL(die.file, dwarf_formsdata, found.handle, &constant)) {
         *value = (uint64_t)constant;
         return VALUE_NUMBER;
     }
@@ -405,7 +383,7 @@ const char *die_string(struct die die, unsigned attribute)
         return supplement && !bytes.failed ? string_at(debug_info_section(supplement, DEBUG_STR), offset) : NULL;
     }
     char *text;
-    return found.form && dwarf_formstring(found.handle, &text, NULL) == DW_DLV_OK ? text : NULL;
+    return found.form && CALL(die.file, dwarf_formstring, found.handle, &text) ? text : NULL;
 }
 
 struct die die_reference(struct die die, unsigned attribute)
@@ -421,7 +399,7 @@ struct die die_reference(struct die die, unsigned attribute)
                                                      : (struct die){0};
     }
     Dwarf_Off offset;
-    if (!found.form || found.form == DW_FORM_ref_sig8 || dwarf_global_formref(found.handle, &offset, NULL) != DW_DLV_OK)
+    if (!found.form || found.form == DW_FORM_ref_sig8 || !CALL(die.file, dwarf_global_formref, found.handle, &offset))
         return (struct die){0};
     return debug_info_die_at(die.file, offset);
 }

@@ -6,13 +6,16 @@
 
 struct Dwarf_Debug_s;
 struct Dwarf_Die_s;
+struct Dwarf_Error_s;
 
 enum debug_section {
     DEBUG_INFO,
+    DEBUG_ABBREV,
     DEBUG_STR,
-    DEBUG_LINE,
+    DEBUG_STR_OFFSETS,
     DEBUG_LINE_STR,
     DEBUG_ADDR,
+    DEBUG_LINE, /* libdwarf is not shown those from here on */
     DEBUG_RANGES,
     DEBUG_RNGLISTS,
     DEBUG_SECTION_COUNT,
@@ -22,8 +25,11 @@ struct debug_info {
     struct image *image; /* not owned */
     bool is_split;       /* a .dwo or .dwp */
     struct debug_info *supplement;
+    struct range parts[DEBUG_SECTION_COUNT]; /* where not empty, all that is used of a section */
+
     enum status status; /* the first trouble met */
     struct Dwarf_Debug_s *handle;
+    struct Dwarf_Error_s *error;
     void *access;
     struct span sections[DEBUG_SECTION_COUNT];
 };
@@ -41,7 +47,7 @@ struct unit_header {
     uint64_t split_id; /* from a DWARF 5 header; else 0 */
 };
 
-/* Set `image`, `is_split` and `supplement`, and zero the rest. The structure must not move until it is closed. */
+/* Set the first four members, and zero the rest. The structure must not move until it is closed. */
 MUST_CHECK bool debug_info_open(struct debug_info *file);
 void debug_info_close(struct debug_info *file);
 
@@ -54,8 +60,6 @@ struct span debug_info_section(struct debug_info *file, enum debug_section secti
 /* The root of each unit in turn. */
 struct die debug_info_next_unit(struct debug_info *file, struct unit_header *header);
 
-/* The root of the split unit with this id, and where its part of .debug_rnglists.dwo starts. */
-struct die debug_info_split_unit(struct debug_info *file, uint64_t id, uint64_t *range_lists_start);
 struct die debug_info_die_at(struct debug_info *file, uint64_t offset);
 
 void die_release(struct die *die);

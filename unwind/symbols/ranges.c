@@ -40,11 +40,11 @@ struct unit unit_describe(struct die root, const struct unit_header *header)
     return unit;
 }
 
-struct unit unit_describe_split(const struct unit *skeleton, struct die skeleton_root, uint64_t range_lists_start)
+struct unit unit_describe_split(const struct unit *skeleton, struct die skeleton_root)
 {
     struct unit unit = *skeleton;
     unsigned list_header_size = unit.header.offset_size == 8 ? 20 : 12;
-    unit.range_table_start = unit.header.version >= 5 ? range_lists_start + list_header_size : 0;
+    unit.range_table_start = unit.header.version >= 5 ? list_header_size : 0;
     die_value(skeleton_root, DW_AT_GNU_ranges_base, &unit.range_table_start);
     return unit;
 }

@@ -5,6 +5,7 @@
 #include "base/cleanup.h"
 #include "unwind/symbols/debug_files.h"
 #include "unwind/symbols/line_table.h"
+#include "unwind/symbols/package.h"
 #include "unwind/symbols/unit.h"
 
 #include <dwarf.h>
@@ -33,7 +34,6 @@ struct split_file {
     struct debug_info info;
     uint64_t id;
     struct die root;
-    uint64_t range_lists_start;
 };
 
 struct lookup {
@@ -41,7 +41,7 @@ struct lookup {
     struct answers *answers;
     struct debug_info main_file;
     struct debug_info supplement;
-    struct split_file split; /* the latest, which is kept because a package serves many units */
+    struct image *split_image; /* the latest, which is kept because a package serves many units */
     struct query *queries;
     size_t unanswered;
     range_array ranges;
@@ -192,48 +192,42 @@ static void search_unit(struct lookup *lookup, struct die root)
     }
 }
 
-static bool find_split_root(struct split_file *split)
-{
-    split->root = debug_info_split_unit(&split->info, split->id, &split->range_lists_start);
-    return split->root.handle;
-}
-
-static bool accept_split_file(void *context, struct image *image)
+static bool open_split_unit(void *context, struct image *image)
 {
     struct split_file *split = context;
     split->info = (struct debug_info){.image = image, .is_split = true};
-    if (debug_info_open(&split->info) && find_split_root(split))
-        return true;
+    if ((!image_is_package(image) || package_select_unit(&split->info, split->id)) && debug_info_open(&split->info)) {
+        struct unit_header header;
+        while ((split->root = debug_info_next_unit(&split->info, &header)).handle) {
+            die_value(split->root, DW_AT_GNU_dwo_id, &header.split_id);
+            if (header.split_id == split->id)
+                return true;
+            die_release(&split->root);
+        }
+    }
     debug_info_close(&split->info);
-    split->info.image = NULL;
     return false;
-}
-
-static void close_split_file(struct lookup *lookup)
-{
-    if (lookup->split.info.image)
-        note(lookup, lookup->split.info.status);
-    debug_info_close(&lookup->split.info);
-    image_close(TAKE(lookup->split.info.image, NULL));
 }
 
 static void search_split_unit(struct lookup *lookup, struct die skeleton, const char *name)
 {
-    struct split_file *split = &lookup->split;
-    split->id = lookup->unit.header.split_id;
-    die_value(skeleton, DW_AT_GNU_dwo_id, &split->id);
-    if (!split->info.handle || !find_split_root(split)) {
-        close_split_file(lookup);
+    struct split_file split = {.id = lookup->unit.header.split_id};
+    die_value(skeleton, DW_AT_GNU_dwo_id, &split.id);
+    if (!lookup->split_image || !open_split_unit(&split, lookup->split_image)) {
+        image_close(lookup->split_image);
         const char *directory = die_string(skeleton, DW_AT_comp_dir);
-        if (!debug_files_find_split(lookup->request->module, directory, name, accept_split_file, split)) {
-            answers_add_number(lookup->answers, 1, ANSWER_MISSING_SPLIT);
-            answers_add_string(lookup->answers, name);
-            return;
-        }
+        lookup->split_image = debug_files_find_split(lookup->request->module, directory, name, open_split_unit, &split);
     }
-    lookup->unit = unit_describe_split(&lookup->unit, skeleton, split->range_lists_start);
-    search_unit(lookup, split->root);
-    die_release(&split->root);
+    if (!lookup->split_image) {
+        answers_add_number(lookup->answers, 1, ANSWER_MISSING_SPLIT);
+        answers_add_string(lookup->answers, name);
+        return;
+    }
+    lookup->unit = unit_describe_split(&lookup->unit, skeleton);
+    search_unit(lookup, split.root);
+    note(lookup, split.info.status);
+    die_release(&split.root);
+    debug_info_close(&split.info);
 }
 
 static void answer(struct lookup *lookup, size_t index, const struct line_table *table, const char *directory)
@@ -358,7 +352,6 @@ void source_lookup(const struct source_request *request, struct answers *answers
         read_units(&lookup);
     else
         note(&lookup, STATUS_NO_MEMORY);
-    close_split_file(&lookup);
     note(&lookup, lookup.supplement.status);
     answers_add_number(answers, 1, ANSWER_END);
     answers_add_number(answers, 1, lookup.main_file.status);
@@ -366,6 +359,7 @@ void source_lookup(const struct source_request *request, struct answers *answers
     if (answers->fd >= 0)
         return; /* the process is about to exit */
 
+    image_close(lookup.split_image);
     debug_info_close(&lookup.main_file);
     debug_info_close(&lookup.supplement);
     free(lookup.queries);

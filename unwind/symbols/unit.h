@@ -17,8 +17,8 @@ typedef ARRAY(struct range) range_array;
 
 struct unit unit_describe(struct die root, const struct unit_header *header);
 
-/* What the entries of the split unit under `root` need. `range_lists_start` is from `debug_info_split_unit`. */
-struct unit unit_describe_split(const struct unit *skeleton, struct die skeleton_root, uint64_t range_lists_start);
+/* What the entries of the split unit behind a skeleton need. */
+struct unit unit_describe_split(const struct unit *skeleton, struct die skeleton_root);
 
 /* Replaces `ranges` with the code of an entry, less what the linker discarded. False if it says nothing of its code. */
 bool unit_code_ranges(const struct unit *unit, struct die die, range_array *ranges);
