@@ -1,6 +1,7 @@
 #include "cli/audit.h"
 #include "cli/backtrace.h"
 #include "cli/diagnostic.h"
+#include "cli/profile/profile.h"
 #include "cli/shell/shell.h"
 #include "cli/symbolize/symbolize.h"
 
@@ -61,6 +62,7 @@ static const struct subcommand {
 } subcommands[] = {
     {"bt", COMMAND_BT, backtrace_main, NULL},
     {"shell", COMMAND_SHELL, shell_main, NULL},
+    {"profile", COMMAND_PROFILE, profile_main, NULL},
     {"symbolize", COMMAND_SYMBOLIZE, symbolize_main, NULL},
     {"audit", 0, NULL, audit_main},
 };

@@ -52,7 +52,7 @@ def test_recursion_is_folded(spawn):
 
 
 def test_a_cycle_of_several_functions_is_folded(spawn):
-    script = "import sys\ndef nest(n): return list(map(nest, [n - 1])) if n else [print('ready', flush=True), input()]\n"
+    script = "def nest(n): return list(map(nest, [n - 1])) if n else [print('ready', flush=True), input()]\n"
     lines = text("--no-source", waiting(spawn, "/usr/bin/python3", "-c", script + "nest(200)").pid).splitlines()
     index = next(index for index, line in enumerate(lines) if line.startswith("  ..."))
     hidden_from, hidden_to, first, last, times = map(int, re.findall(r"\d+", lines[index]))

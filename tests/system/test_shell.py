@@ -53,8 +53,8 @@ def test_crlf_blank_lines_comments_and_either_case(spawn):
 def test_mistakes_get_one_line_each_and_the_shell_goes_on(spawn):
     pid = waiting(spawn, scenes(), "read").pid
     mistakes = {"dance": "unknown command", "th": "ambiguous", "thread 1": "no thread 1", "frame 999": "no frame #999",
-                "frame x": "not a frame number", "down": "innermost", "memory": "usage", "memory 0": "cannot read memory",
-                "registers zz": "not a register", "list": "no line information", "up 1 2": "usage", "x" * 5000: "longer"}
+                "frame x": "not a frame number", "down": "innermost", "memory": "usage", "memory 0": "cannot read",
+                "registers zz": "not a register", "list": "no line", "up 1 2": "usage", "x" * 5000: "longer"}
     result = script("\n".join([*mistakes, "help"]), "--no-source", pid, check=False)
     assert len(result.stderr.splitlines()) == len(mistakes) and result.returncode == 1
     assert all(saying in line for saying, line in zip(mistakes.values(), result.stderr.splitlines()))

@@ -44,9 +44,9 @@ static void note_trouble(struct debug_info *file, enum status status)
 static const struct image_section *find_section(const struct debug_info *file, enum debug_section section)
 {
     static const char *const names[] = {
-        [DEBUG_INFO] = "info",     [DEBUG_ABBREV] = "abbrev",     [DEBUG_STR] = "str",
-        [DEBUG_ADDR] = "addr",     [DEBUG_LINE_STR] = "line_str", [DEBUG_STR_OFFSETS] = "str_offsets",
-        [DEBUG_LINE] = "line",     [DEBUG_RANGES] = "ranges",     [DEBUG_RNGLISTS] = "rnglists",
+        [DEBUG_INFO] = "info", [DEBUG_ABBREV] = "abbrev",     [DEBUG_STR] = "str",
+        [DEBUG_ADDR] = "addr", [DEBUG_LINE_STR] = "line_str", [DEBUG_STR_OFFSETS] = "str_offsets",
+        [DEBUG_LINE] = "line", [DEBUG_RANGES] = "ranges",     [DEBUG_RNGLISTS] = "rnglists",
     };
     char name[32];
     snprintf(name, sizeof name, ".debug_%s%s", names[section], file->is_split ? ".dwo" : "");
@@ -217,8 +217,8 @@ struct die debug_info_next_unit(struct debug_info *file, struct unit_header *hea
     Dwarf_Half version, address_size, offset_size, extension_size, type;
     Dwarf_Off abbreviations;
     Dwarf_Sig8 id = {0};
-    if (!CALL(file, dwarf_next_cu_header_d, file->handle, true, &length, &version, &abbreviations, &address_size, &offset_size,
-                               &extension_size, &id, &type_offset, &next, &type))
+    if (!CALL(file, dwarf_next_cu_header_d, file->handle, true, &length, &version, &abbreviations, &address_size,
+              &offset_size, &extension_size, &id, &type_offset, &next, &type))
         return (struct die){0};
     *header = (struct unit_header){version, MIN(address_size, 8U), offset_size == 8 ? 8 : 4,
                                    version >= 5 ? bytes_load(id.signature, 8, is_big_endian(file)) : 0};
@@ -229,8 +229,7 @@ struct die debug_info_next_unit(struct debug_info *file, struct unit_header *hea
 struct die debug_info_die_at(struct debug_info *file, uint64_t offset)
 {
     Dwarf_Die handle;
-    return die_if(file->handle && CALL(file, dwarf_offdie_b, file->handle, offset, true, &handle), file,
-                  &handle);
+    return die_if(file->handle && CALL(file, dwarf_offdie_b, file->handle, offset, true, &handle), file, &handle);
 }
 
 void die_release(struct die *die)

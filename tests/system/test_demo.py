@@ -1,0 +1,19 @@
+"""`make demo`, which is the first thing that a new user runs."""
+import os
+import re
+
+import pytest
+
+from support.tools import BUILD, require, run
+
+
+@pytest.mark.plain_build
+def test_the_demo_reaches_main_through_the_stripped_library():
+    require("gdb")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("MAKE")}
+    output = run("make", "-s", "demo", cwd=BUILD.parent, env=environment).stdout
+    _, stop, crash, _, server, command = re.split(r"^== ", output, flags=re.M)
+    assert "price = 12, customer = 0x0" in stop and "SIGSEGV" in crash
+    for trace in (server, command):
+        assert re.search(r"price_order.*libledger.so.*ledger_sum.*close_day.* main.*outermost", trace, re.S), trace
+    assert re.search(r"\(inlined\) +discounted +orders.c:", command) and "await_orders" in command
