@@ -57,7 +57,8 @@ static bool function_by_table(struct emulator *emulator, struct code_point at, s
     *function = (struct function){{range.start, at.mode & MODE_DECODER_MASK & ~audit->arch->transient_mode},
                                   range.end,
                                   has_name ? named.name : NULL,
-                                  audit->arch->link};
+                                  audit->arch->link,
+                                  false};
     return true;
 }
 

@@ -37,6 +37,14 @@ bool run_is_as_on_entry(const struct run *run)
            (link == REGISTER_NONE || value_is_initial(run->state.registers[link], link));
 }
 
+void conduct_check_registers(struct run *run)
+{
+    uint64_t saved;
+    uint64_t owed = owed_to_caller(run->arch);
+    if (is_judged(run) && !run->state.history.outer_call && (survivors(run, &saved) & owed) != owed)
+        run->evidence.suspect = true;
+}
+
 void conduct_check_sp(struct run *run)
 {
     const struct unspool_arch *arch = run->arch;
@@ -89,7 +97,8 @@ void conduct_consider_body(struct run *run)
 static bool blame_sound_call(struct run *run)
 {
     struct history *history = &run->state.history;
-    if (!history->outer_call || range_holds((struct range){run->function.start.address, run->function.end}, run->address))
+    if (!history->outer_call ||
+        range_holds((struct range){run->function.start.address, run->function.end}, run->address))
         return false;
     run_correct(run, history->outer_call, true);
     history->marks |= MARK_LOST;
@@ -113,7 +122,8 @@ static void note_sound_call(struct run *run)
 static bool is_aligned_as_if_fallen_into(const struct run *run)
 {
     struct value sp = run->state.registers[run->arch->sp];
-    return value_based_on(sp, run->arch->sp) && (sp.offset - 2 * (uint64_t)run_pushed(run)) % run->arch->call_alignment == 0;
+    return value_based_on(sp, run->arch->sp) &&
+           (sp.offset - 2 * (uint64_t)run_pushed(run)) % run->arch->call_alignment == 0;
 }
 
 void conduct_check_call(struct run *run, struct callee callee)
@@ -128,8 +138,10 @@ void conduct_check_call(struct run *run, struct callee callee)
     uint64_t owed = owed_to_caller(run->arch) | BIT(run_return_symbol(run));
     bool keeps_all = (survivors(run, &saved) & owed) == owed;
     bool has_frame = !value_is_initial(run->state.registers[run->arch->sp], run->arch->sp);
-    if (!keeps_all || !is_aligned_for_call(run))
+    if (!keeps_all)
         run->evidence.suspect |= !run->state.history.outer_call;
+    else if (!is_aligned_for_call(run))
+        run->evidence.misaligned |= !run->state.history.outer_call;
     else if (has_frame && (saved & BIT(run_return_symbol(run))))
         note_sound_call(run);
     conduct_consider_body(run);
@@ -171,13 +183,12 @@ void conduct_check_return(struct run *run, struct value target, unsigned traits)
     }
     int64_t beyond = run_outward(run, sp) - run_pushed(run);
     if (is_own && (beyond == 0 || (beyond > 0 && run_pushed(run)))) {
-        uint64_t saved;
         run->evidence.returns = true;
-        run->evidence.suspect |=
-            (survivors(run, &saved) & owed_to_caller(arch)) != owed_to_caller(arch) && is_judged(run);
+        conduct_check_registers(run);
     } else if (beyond > 0) {
         run->evidence.contradicted |= is_judged(run);
-    } else if (beyond == 0 || (arch->callee_pops && beyond > -3 * arch->address_size) || !is_judged(run) || !blame_sound_call(run)) {
+    } else if (beyond == 0 || (arch->callee_pops && beyond > -3 * arch->address_size) || !is_judged(run) ||
+               !blame_sound_call(run)) {
         run->evidence.unbalanced |= beyond < 0 && is_judged(run);
         run->evidence.open |= beyond == 0 || run_pushed(run);
         conduct_check_alignment(run, sp);

@@ -27,7 +27,7 @@ static struct function function_from_symbol(const struct unspool_arch *arch, con
                                             uint32_t mode)
 {
     struct code_point start = arch_code_pointer(arch, symbol->pointer, mode);
-    return (struct function){start, symbol->size ? start.address + symbol->size : 0, symbol->name, arch->link};
+    return (struct function){start, symbol->size ? start.address + symbol->size : 0, symbol->name, arch->link, false};
 }
 
 bool function_by_symbol(struct emulator *emulator, struct code_point at, struct function *function)
@@ -51,7 +51,7 @@ bool function_by_symbol(struct emulator *emulator, struct code_point at, struct 
         module_layout(module)->parisc_unwind.end && parisc_find_function(&query, &region, &link) == STATUS_OK;
     emulator->scratch->used = mark;
     if (has_descriptor)
-        *function = (struct function){{region.start, at.mode & MODE_DECODER_MASK}, region.end, NULL, link};
+        *function = (struct function){{region.start, at.mode & MODE_DECODER_MASK}, region.end, NULL, link, false};
     return has_descriptor || (has_symbol && !function->end);
 }
 
@@ -118,7 +118,8 @@ static struct run *run_of_known_function(struct emulator *emulator, struct locat
     uint64_t key = site_cache_key(emulator->cache, FACT_PART, function->start);
     bool is_whole = !memo_get(&emulator->cache->memo, key);
     run = is_whole ? entry_run(emulator, function) : NULL;
-    is_whole = run && (run->is_root || evidence_is_sound(run->first_impression));
+    is_whole = run && (run->is_root || evidence_is_sound(run->first_impression) ||
+                       (run->first_impression.calls_soundly && !run->first_impression.contradicted));
     if (!is_whole && function->end) {
         if (run && run->settled)
             memo_put(&emulator->cache->memo, key, 1);

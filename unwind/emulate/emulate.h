@@ -9,6 +9,7 @@ struct function {
     uint64_t end;     /* 0 if it is not known */
     const char *name; /* NULL if it is not known */
     unsigned link;    /* the register that holds the return address on entry */
+    bool is_guess;    /* nothing but its place suggests the start */
 };
 
 /* The direct calls and jumps, from anywhere in a module, to one stretch of it. */

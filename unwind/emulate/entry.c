@@ -33,13 +33,14 @@ static bool is_entry_point(const struct run *run)
 
 static bool suffices(struct evidence evidence)
 {
-    return evidence.contradicted || evidence.suspect || evidence.returns || evidence.calls_soundly;
+    return evidence.contradicted || evidence.suspect || evidence.misaligned || evidence.returns ||
+           evidence.calls_soundly;
 }
 
 struct run *entry_run(struct emulator *emulator, const struct function *function)
 {
-    uint64_t key =
-        memo_mix(memo_mix(site_cache_key(emulator->cache, FACT_START, function->start), function->end), function->link);
+    uint64_t key = memo_mix(memo_mix(site_cache_key(emulator->cache, FACT_START, function->start), function->end),
+                            function->link << 1 | function->is_guess);
     if (emulator->kept && emulator->kept_key == key && emulator->kept->arch == emulator->code->arch &&
         !emulator->kept->exhausted)
         return emulator->kept;

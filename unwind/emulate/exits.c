@@ -1,6 +1,16 @@
 /* What a forward or callee run makes of the ways out of a function. */
 #include "unwind/emulate/run.h"
 
+enum {
+    LINKAGE_AREA = 32, /* some ABIs let a function save a few things just inside its caller's frame */
+};
+
+enum exit {
+    EXIT_RETURN,
+    EXIT_TAIL_CALL,
+    EXIT_LIKELY_TAIL_CALL,
+};
+
 static void raise_summary(struct run *run, enum callee_kind kind)
 {
     if (run->summary.kind != CALLEE_UNKNOWN)
@@ -34,14 +44,29 @@ static bool may_alias(const struct run *run, const struct row *row)
            (row->cfa.kind != RULE_VALUE || row->cfa.base != run->arch->sp);
 }
 
-static void offer_row(struct run *run, struct value cfa, struct value return_address, bool is_exception, bool is_sure)
+/* A function leaves with every preserved register as it came, or reloaded from its own frame. */
+static bool restores_all(const struct run *run, const struct row *row)
+{
+    FOR_EACH_BIT (reg, row->described & run->arch->preserved & ~BIT(run->arch->global_pointer)) {
+        struct rule rule = row->rules[reg];
+        if (rule.kind == RULE_UNDEFINED || (rule.kind == RULE_SAVED && rule.base == BASE_CFA &&
+                                            stack_depth(run->arch, 0, (uint64_t)(int64_t)rule.offset) >= LINKAGE_AREA))
+            return false;
+    }
+    return true;
+}
+
+static void offer_row(struct run *run, struct value cfa, struct value return_address, bool is_exception, enum exit exit)
 {
     struct row *row = &run->row[run->has_row];
     run->summary.kind = CALLEE_RETURNS;
     conduct_check_alignment(run, cfa);
-    if ((run->state.history.marks & MARK_LOST) || run_conclude(run, cfa, return_address, is_exception, row) != STATUS_OK)
+    if ((run->state.history.marks & MARK_LOST) ||
+        run_conclude(run, cfa, return_address, is_exception, row) != STATUS_OK)
         return;
-    is_sure &= !(run->state.history.marks & MARK_UNSURE) && !may_alias(run, row);
+    if (exit != EXIT_RETURN && !restores_all(run, row))
+        return;
+    bool is_sure = exit != EXIT_LIKELY_TAIL_CALL && !(run->state.history.marks & MARK_UNSURE) && !may_alias(run, row);
     if (is_sure && run->has_row)
         run->row[0] = *row;
     run->has_row = true;
@@ -60,7 +85,7 @@ void exit_by_return(struct run *run, struct value target, unsigned traits)
         target.kind == VALUE_SYMBOLIC && target.symbol >= REGISTER_LIMIT ? run_item(run, target.symbol) : NULL;
     if (run_pushed(run) && slot && slot->kind == SYMBOL_LOADED && value_based_on(cfa, slot->base))
         cfa = run_plus(run, value_symbolic(slot->base, (int64_t)slot->address), (uint64_t)run_pushed(run));
-    offer_row(run, cfa, target, traits & TRAIT_EXCEPTION_RETURN, true);
+    offer_row(run, cfa, target, traits & TRAIT_EXCEPTION_RETURN, EXIT_RETURN);
 }
 
 /* Whether a preserved register or the link was just reloaded from stack that has since been given up. */
@@ -94,11 +119,14 @@ void exit_by_jump(struct run *run, struct value target, bool is_tail_call)
         return;
     }
     bool is_switch = target.kind == VALUE_ENTRY || target.kind == VALUE_INDEX;
+    /* Only a switch adds a table's entry to something. */
+    if (target.kind == VALUE_ENTRY && target.offset)
+        return;
     struct value sp = run->state.registers[arch->sp];
     if (is_lazy_resolver(run, target))
         sp = run_plus(run, sp, (uint64_t)arch->resolver_words * arch->address_size);
     struct value return_address =
         run_pushed(run) ? run_load(run, sp, arch->address_size, false) : run->state.registers[arch->link];
     offer_row(run, run_plus(run, sp, (uint64_t)run_pushed(run)), return_address, false,
-              is_tail_call || (!is_switch && follows_epilogue(run)));
+              is_tail_call || (!is_switch && follows_epilogue(run)) ? EXIT_TAIL_CALL : EXIT_LIKELY_TAIL_CALL);
 }

@@ -7,6 +7,7 @@ enum {
     RUN_FUEL = 600000, /* instructions; Python's interpreter loop takes about a fifth of this */
     FORWARD_FUEL = 30000,
     CALLEE_FUEL = 4000,
+    DISTANT_FUEL = 20000, /* after this much, no further tail call is followed */
 };
 
 void run_start_again(struct run *run)
@@ -296,7 +297,9 @@ void run_drain(struct run *run)
         run_block(run, node);
         node->executed = true;
         /* Nothing will be asked of a start that is plainly wrong. */
-        if (run->evidence.contradicted && !run->function.end && !run->is_root)
+        if ((run->evidence.contradicted ||
+             ((run->evidence.suspect || run->evidence.misaligned) && run->function.is_guess && !run->round)) &&
+            !run->function.end && !run->is_root)
             break;
     }
     run->queue = NULL;
@@ -307,11 +310,14 @@ bool run_try_round(struct run *run, struct code_point target)
 {
     struct evidence before = run->evidence;
     struct deferred_edge *last = run->deferred ? run->last_deferred : NULL;
+    bool is_frameless = run_is_as_on_entry(run);
     run->evidence = (struct evidence){0};
     run->round++;
     run_flow(run, (struct place){target, CONDITION_ALWAYS}, EDGE_PLAIN);
     run_drain(run);
-    bool makes_sense = !run->evidence.contradicted && !run->evidence.unbalanced && !run->exhausted;
+    bool makes_sense = !run->evidence.contradicted &&
+                       !(is_frameless && (run->evidence.suspect || run->evidence.misaligned)) &&
+                       !run->evidence.unbalanced && !run->exhausted;
     before.open |= makes_sense && run->evidence.open;
     run->evidence = before;
     if (makes_sense)
@@ -334,8 +340,14 @@ bool run_follow_deferred(struct run *run)
         run_try_round(run, deferred->target);
         return true;
     }
+    if (run->distant_work > DISTANT_FUEL) {
+        run->evidence.open = true;
+        return true;
+    }
+    int64_t fuel = run->fuel;
     run->round++;
     run_flow(run, (struct place){deferred->target, CONDITION_ALWAYS}, EDGE_PLAIN);
     run_drain(run);
+    run->distant_work += fuel - run->fuel;
     return true;
 }

@@ -25,6 +25,8 @@ void run_jump(struct run *run, struct code_point target, bool conditional)
 {
     bool may_leave = run->function.end && is_inside(run, run->address) ? !is_inside(run, target.address) : !conditional;
     bool is_distant = run->kind == RUN_FROM_ENTRY && may_leave && (run->is_root || run_is_as_on_entry(run));
+    if (is_distant)
+        conduct_check_registers(run);
     if (is_distant && run->function.end && !run->is_root)
         note_leaving(run, target);
     run_flow(run, (struct place){target, CONDITION_ALWAYS}, is_distant ? EDGE_DISTANT : EDGE_PLAIN);
@@ -91,6 +93,7 @@ static void lose_track(struct run *run)
     if (run->kind != RUN_FROM_ENTRY)
         return;
     run->evidence.open = true;
+    conduct_check_registers(run);
     if (run->round == 0 && !run->stop_key && !run_is_as_on_entry(run)) {
         struct kept_state *state = state_keep(&run->state, run->arch, run->lost_jump, run->emulator->scratch);
         run->lost_jump = state ? state : run->lost_jump;
@@ -110,7 +113,7 @@ static void jump_through_global(struct run *run, struct value target, uint32_t m
     } else if (run->kind == RUN_FORWARD || bound.kind != VALUE_CONSTANT) {
         exit_by_jump(run, target, true);
     }
-    if (bound.kind == VALUE_CONSTANT && !run->finished)
+    if (bound.kind == VALUE_CONSTANT && !run->finished && (run->kind != RUN_FROM_ENTRY || run->is_root))
         run_flow(run, (struct place){arch_code_pointer(run->arch, bound.offset, mode), CONDITION_ALWAYS}, EDGE_DISTANT);
 }
 

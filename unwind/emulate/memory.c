@@ -163,7 +163,7 @@ struct value run_load(struct run *run, struct value address, unsigned size, bool
     if (address.kind == VALUE_SYMBOLIC && size == run->arch->address_size)
         return load_stack(run, address);
     if (address.kind != VALUE_INDEX || size > 8)
-        return size == 1 && !is_signed ? (struct value){.kind = VALUE_INDEX, .count = 256} : (struct value){0};
+        return (struct value){0};
     if (!run_is_near_code(run, address.offset) || (address.shift && BIT(address.shift) != size))
         return (struct value){.kind = VALUE_ENTRY};
     uint16_t bound = run->state.history.bound;

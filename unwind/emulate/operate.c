@@ -71,7 +71,8 @@ static struct value add(struct run *run, struct value a, struct value b)
     struct value constant = a.kind == VALUE_CONSTANT ? a : b;
     struct value other = a.kind == VALUE_CONSTANT ? b : a;
     if (constant.kind != VALUE_CONSTANT)
-        return a.kind == VALUE_ENTRY || b.kind == VALUE_ENTRY ? (struct value){.kind = VALUE_ENTRY} : (struct value){0};
+        return a.kind == VALUE_ENTRY || b.kind == VALUE_ENTRY ? (struct value){.kind = VALUE_ENTRY, .offset = 1}
+                                                              : (struct value){0};
     bool is_opaque = other.kind == VALUE_UNKNOWN || other.kind == VALUE_GLOBAL ||
                      (other.kind == VALUE_SYMBOLIC && !run_is_on_stack(run, other));
     if (is_opaque && run_is_near_code(run, constant.offset))
@@ -86,7 +87,7 @@ static struct value narrow(struct value value, unsigned size, bool is_signed)
                                         : zero_extend(value.offset, size * 8));
     if (value.kind == VALUE_ENTRY || (value.kind == VALUE_INDEX && (size >= 4 || (value.count && value.count <= 256))))
         return value;
-    return size == 1 && !is_signed ? index_of(256, 0) : (struct value){0};
+    return (struct value){0};
 }
 
 static struct value subtract(const struct run *run, struct value left, struct value right)
@@ -255,6 +256,9 @@ static void operate(struct run *run, const struct operation *operation)
     default:
         break;
     }
+    /* A switch moves its lowest case to zero before it checks the range, so the index starts again from there. */
+    if (result.kind == VALUE_INDEX && !result.shift && result.offset && !run_is_near_code(run, result.offset))
+        result = (struct value){0};
     run_set_register(run, operation->reg,
                      size < run->arch->address_size ? narrow(result, size, operation->is_signed) : result);
 }

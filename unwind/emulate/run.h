@@ -70,6 +70,7 @@ struct symbol {
 struct evidence {
     bool contradicted; /* it pops what it never pushed */
     bool suspect;      /* it breaks the ABI, or is not code */
+    bool misaligned;   /* it calls with SP out of line, which a compiler does only to a callee that it has seen */
     bool unbalanced;   /* paths disagree about SP, or one returns with some stack still taken */
     bool returns;
     bool calls_soundly; /* it builds a frame, keeps its return address and makes a call */
@@ -126,6 +127,7 @@ struct run {
     uint32_t first_trailing_round;
     uint32_t node_count;
     int64_t fuel;
+    int64_t distant_work;
     uint64_t address; /* of the instruction that is executing */
     uint64_t highest; /* the end of the code that plainly belongs to the function */
     bool exhausted;
@@ -275,6 +277,7 @@ void run_indirect_jump(struct run *run, struct value target, uint32_t mode, bool
 /* conduct.c: what the code's behaviour says about the start. */
 
 bool run_is_as_on_entry(const struct run *run);
+void conduct_check_registers(struct run *run);
 void conduct_check_sp(struct run *run);
 void conduct_check_use(struct run *run, unsigned reg);
 void conduct_check_call(struct run *run, struct callee callee);
@@ -321,7 +324,8 @@ MUST_CHECK enum status entry_row(struct run *run, struct location location, stru
 
 static inline bool evidence_is_sound(struct evidence evidence)
 {
-    return !evidence.contradicted && !evidence.suspect && (evidence.returns || evidence.calls_soundly);
+    return !evidence.contradicted && !evidence.suspect && !evidence.misaligned &&
+           (evidence.returns || evidence.calls_soundly);
 }
 
 /* orphans.c */

@@ -22,7 +22,8 @@ struct leads {
 
 static struct run *run_from(struct emulator *emulator, uint64_t start, uint32_t mode)
 {
-    return entry_run(emulator, &(struct function){.start = {start, mode}, .link = emulator->code->arch->link});
+    return entry_run(emulator,
+                     &(struct function){.start = {start, mode}, .link = emulator->code->arch->link, .is_guess = true});
 }
 
 static struct run *try_start(struct emulator *emulator, uint64_t start, struct location location, struct leads *leads)
@@ -35,7 +36,7 @@ static struct run *try_start(struct emulator *emulator, uint64_t start, struct l
     if (!run || !run->settled)
         return NULL;
     struct evidence evidence = run->first_impression;
-    if (evidence.contradicted || (evidence.suspect && !run->is_root)) {
+    if (evidence.contradicted || ((evidence.suspect || evidence.misaligned) && !run->is_root)) {
         memo_put(&cache->memo, key, 1);
         return NULL;
     }
@@ -139,7 +140,8 @@ static struct run *by_references(struct emulator *emulator, struct location loca
             run = entry_run(emulator, &(struct function){.start = reference->target, .link = reference->link});
         else if (depth < 2)
             run = run_around(emulator, reference->source, depth);
-        if (!run || run->first_impression.contradicted)
+        /* The scan can mistake other bytes for a call, so its target has to behave. */
+        if (!run || run->first_impression.contradicted || (reference->is_call && run->first_impression.suspect))
             continue;
         if (lenient && !entry_reaches(run, location, EFFORT_TRAILING))
             orphans_enter_before(run, location);
@@ -168,7 +170,9 @@ static struct run *search(struct emulator *emulator, struct location location, u
     /* What is left is a block that nothing leads to. It belongs with the nearest code before it that something does. */
     struct found_reference nearest[2];
     struct code_point at = {location_lookup_address(location), leads.mode};
-    bool follows_jump = references_near(emulator, at, (struct range){0}, nearest, COUNT_OF(nearest)) && !nearest->is_call && nearest->target.address <= at.address && (!leads.miss_count || nearest->target.address > leads.misses[0]);
+    bool follows_jump = references_near(emulator, at, (struct range){0}, nearest, COUNT_OF(nearest)) &&
+                        !nearest->is_call && nearest->target.address <= at.address &&
+                        (!leads.miss_count || nearest->target.address > leads.misses[0]);
     leads.miss_count = MIN(leads.miss_count, 3U);
     run = follows_jump ? NULL : among_misses(emulator, location, &leads, EFFORT_TRAILING);
     return run ? run : by_references(emulator, location, NULL, depth, true);
