@@ -165,6 +165,7 @@ static bool run_sampler(struct session *session)
 static void summarise(const struct session *session)
 {
     const struct tally *tally = &session->tally;
+    uint64_t per_mille = 1000 * tally->rooted / MAX(tally->samples, 1); /* rounded down, so that 100% means all */
     char cut[64] = "";
     if (tally->cut > 0)
         snprintf(cut, sizeof cut, ", %" PRIu64 " were cut for depth", tally->cut);
@@ -176,7 +177,7 @@ static void summarise(const struct session *session)
     else
         complain("%" PRIu64 " samples in %.1f s at %u Hz by %s: %.1f%% reached a root%s, %" PRIu64 " lost",
                  tally->samples, (double)tally->duration_ns / 1e9, tally->rate, session->mechanism,
-                 (double)(1000 * tally->rooted / tally->samples) / 10, cut, tally->lost);
+                 (double)per_mille / 10, cut, tally->lost);
 }
 
 /* A program that we started ends with its profile: by the signal that ended that, or by SIGTERM after --duration. */

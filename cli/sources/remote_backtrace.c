@@ -141,15 +141,26 @@ static void take_module(struct remote *remote, struct remote_module *module, str
         remote_memory_preload(remote, module->header_address, (struct span){header, (size_t)got});
 }
 
-static bool is_within(const rsp_ranges *ranges, const struct unspool_mapping *mapping)
+static bool is_within(const rsp_ranges *ranges, struct range range)
 {
     for (size_t i = 0; i < ranges->count; i++)
-        if (mapping->start < ranges->items[i].end && ranges->items[i].start < mapping->end)
+        if (range.start < ranges->items[i].end && ranges->items[i].start < range.end)
             return true;
     return false;
 }
 
-/* Only the files that hold a frame are needed. */
+static bool has_frame_outside(const struct remote *remote, const rsp_ranges *modules)
+{
+    for (const struct source_walk *walk = remote->walks.items; walk < remote->walks.items + remote->walks.count; walk++)
+        for (size_t i = 0; i < walk->frames.count; i++)
+            if (!is_within(modules,
+                           (struct range){walk->frames.items[i].lookup_pc, walk->frames.items[i].lookup_pc + 1}))
+                return true;
+    return false;
+}
+
+/* Only the files that hold a frame are needed, unless one is in generated code, which any of them may have registered.
+ */
 static bool take_mappings(struct remote *remote, struct rsp_scan document)
 {
     rsp_ranges used = {0};
@@ -158,11 +169,13 @@ static bool take_mappings(struct remote *remote, struct rsp_scan document)
     for (struct rsp_scan rest = document; ok && next_line(&rest, "module ", &line);)
         if ((ok = ARRAY_PUSH(&used) || complain("out of memory")))
             used.items[used.count - 1] = (struct range){number_of(line, "start"), number_of(line, "end")};
+    bool needs_all = has_frame_outside(remote, &used);
     for (struct rsp_scan rest = document; ok && next_line(&rest, "map ", &line);) {
         AUTO_FREE char *path = string_of(line, "path");
         struct unspool_mapping mapping = {number_of(line, "start"), number_of(line, "end"), number_of(line, "offset"),
                                           (unsigned)number_of(line, "permissions") & 7, path};
-        ok = (path && !is_within(&used, &mapping)) || remote_add_mapping(remote, &mapping);
+        ok = (path && !needs_all && !is_within(&used, (struct range){mapping.start, mapping.end})) ||
+             remote_add_mapping(remote, &mapping);
     }
     free(used.items);
     for (struct rsp_scan rest = document; ok && next_line(&rest, "module ", &line);)

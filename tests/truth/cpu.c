@@ -154,16 +154,15 @@ struct pattern {
     enum step_kind kind;
 };
 
-/* Each list ends with a pattern that matches anything. Calls that link are told by their effect, not listed here. */
+/* Each list ends with a pattern that matches anything. Most calls that link are told by their effect alone. */
 static const struct pattern aarch64_patterns[] = {
-    {0xfe000000, 0xd6000000, STEP_INDIRECT},
-    {0xffe0001f, 0xd4000001, STEP_SYSTEM_CALL},
-    {0x3fe00000, 0x08400000, STEP_LOAD_LINKED},
-    {0x3fe00000, 0x08000000, STEP_STORE_CONDITIONAL},
-    {0},
+    {0xfc000000, 0x94000000, STEP_LINKING_CALL},      {0xfe000000, 0xd6000000, STEP_INDIRECT},
+    {0xffe0001f, 0xd4000001, STEP_SYSTEM_CALL},       {0x3fe00000, 0x08400000, STEP_LOAD_LINKED},
+    {0x3fe00000, 0x08000000, STEP_STORE_CONDITIONAL}, {0},
 };
 
 static const struct pattern arm_patterns[] = {
+    {0xff000000, 0xeb000000, STEP_LINKING_CALL},
     {0x0f000000, 0x0f000000, STEP_SYSTEM_CALL},
     {0x0f900ff0, 0x01900f90, STEP_LOAD_LINKED},
     {0x0f900ff0, 0x01800f90, STEP_STORE_CONDITIONAL},
@@ -181,6 +180,7 @@ static const struct pattern thumb_narrow_patterns[] = {
 };
 
 static const struct pattern thumb_wide_patterns[] = {
+    {0xf800d000, 0xf000d000, STEP_LINKING_CALL},
     {0xfff00000, 0xe8500000, STEP_LOAD_LINKED},
     {0xfff000c0, 0xe8d00040, STEP_LOAD_LINKED},
     {0xfff00000, 0xe8400000, STEP_STORE_CONDITIONAL},
@@ -191,6 +191,7 @@ static const struct pattern thumb_wide_patterns[] = {
 };
 
 static const struct pattern riscv_patterns[] = {
+    {0x00000fff, 0x000000ef, STEP_LINKING_CALL},      {0x0000e003, 0x00002001, STEP_LINKING_CALL},
     {0x0000007f, 0x00000067, STEP_INDIRECT},          {0x0000e07f, 0x00008002, STEP_INDIRECT},
     {0xffffffff, 0x00000073, STEP_SYSTEM_CALL},       {0xf800007f, 0x1000002f, STEP_LOAD_LINKED},
     {0xf800007f, 0x1800002f, STEP_STORE_CONDITIONAL}, {0},
@@ -232,7 +233,8 @@ static struct step classify_x86(const struct cpu *cpu, const uint8_t *code)
     while (at < 14 && (memchr(prefixes, code[at], sizeof prefixes) || (cpu->word_size == 8 && code[at] >> 4 == 4)))
         at++;
     unsigned extension = (code[at + 1] >> 3) & 7;
-    if (code[at] == 0xe8 || (code[at] == 0xff && extension == 2))
+    bool reads_pc = memcmp(code, "\xe8\0\0\0\0", 5) == 0 && (code[5] & 0xf8) == 0x58; /* call 1f; 1: pop */
+    if ((code[at] == 0xe8 && !reads_pc) || (code[at] == 0xff && extension == 2))
         return (struct step){.kind = STEP_PUSHING_CALL};
     if (code[at] == 0xc2 || code[at] == 0xc3 || (code[at] == 0xff && extension == 4))
         return (struct step){.kind = STEP_INDIRECT};

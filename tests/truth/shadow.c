@@ -3,6 +3,8 @@
 #include <err.h>
 
 enum {
+    MIPS_T7 = 15,
+    MIPS_T9 = 25,
     OTHER_STACK_DISTANCE = 1 << 20, /* no workload uses this much of one stack */
 };
 
@@ -77,14 +79,31 @@ static bool is_return(const struct true_frame *frame, const struct cpu *cpu, con
             !cpu_is_inner(cpu, cpu_sp(cpu, state), cpu_sp(cpu, &frame->state)));
 }
 
-/* A call is a transfer that leaves the address after itself in a link register. One that lands on that address only
- * reads the pc. */
+/* A call can land on its own return address, when a function that never returns happens to come next. MIPS also reads
+ * its pc that way, but passes a function its address. */
+static bool calls_next_function(const struct cpu *cpu, struct step step, const struct machine_state *after)
+{
+    return step.kind == STEP_PUSHING_CALL || step.kind == STEP_LINKING_CALL ||
+           (cpu->model->family == FAMILY_MIPS && after->value[MIPS_T9] == cpu_pc(cpu, after));
+}
+
+/* MIPS's lazy stub links only to mark its place. The resolver never returns there: it has the true address in t7. */
+static bool enters_lazy_resolver(const struct shadow *shadow, const struct cpu *cpu, const struct machine_state *after)
+{
+    const struct true_frame *frame = top(shadow);
+    return cpu->model->family == FAMILY_MIPS && frame && after->value[MIPS_T7] == frame->pc &&
+           cpu_sp(cpu, after) == cpu_sp(cpu, &frame->state);
+}
+
+/* A call is a transfer that leaves the address after itself in a link register. */
 static bool follow_call(struct shadow *shadow, const struct cpu *cpu, struct step step, uint64_t from,
                         const struct machine_state *after, uint64_t top_word)
 {
     uint64_t end = step.kind == STEP_PUSHING_CALL ? top_word : from + step.length + cpu->model->delay_slot;
     uint64_t pc = cpu_pc(cpu, after);
-    if (pc == end || pc == from + step.length || range_holds(cpu->model->gateway, pc))
+    if (pc == end ? !calls_next_function(cpu, step, after) : pc == from + step.length)
+        return false;
+    if (range_holds(cpu->model->gateway, pc) || enters_lazy_resolver(shadow, cpu, after))
         return false;
     if (step.kind == STEP_PUSHING_CALL) {
         push_caller(shadow, cpu, end, 0, *after);
