@@ -12,7 +12,7 @@ Record = Dict[str, str]
 
 FIRST_FETCH = 16
 FETCH_GROWTH = 8
-PAGE_SIZE = 0x100000
+MAILBOX_ADDRESS = 0x756e7370
 
 # No frame saves these, and gdb reads some of them to interpret a frame at all.
 SHARED_REGISTERS = {"eflags", "cs", "ss", "ds", "es", "fs", "gs", "fs_base", "gs_base", "cpsr", "vg", "pauth_dmask",
@@ -61,25 +61,14 @@ class Trace:
             name = gdb.format_address(pc).partition("<")[2]
             return self.arch not in ("x86_64", "i386") or not name or "sigaction" in name or "__restore" in name \
                 or "sigreturn" in name
-        if index + 1 == len(self.frames):
-            return True
         return self.frames[index + 1]["method"] == "cfi" and self.gdb_has_file(pc)
 
 
-def read_object(connection: Any, annex: str) -> Optional[str]:
-    document = ""
-    while True:
-        reply = connection.send_packet(f"qXfer:unspool-backtrace:read:{annex}:{len(document):x},{PAGE_SIZE:x}")
-        page = (reply or b"").decode("latin-1")
-        if page[:1] not in ("m", "l") or page == "m":
-            return None
-        document += page[1:]
-        if page[0] == "l":
-            return document
-
-
-def integer_value(number: int, like: Any) -> Any:
-    return gdb.Value(number).cast(like.type)
+def read_backtrace(inferior: Any, annex: str) -> str:
+    """Sending a packet would make gdb discard the frame that it is building, so this goes as a search and a read."""
+    request = f"unspool-backtrace:{annex}".encode()
+    end = inferior.search_memory(MAILBOX_ADDRESS, len(request), request)
+    return bytes(inferior.read_memory(MAILBOX_ADDRESS, end - MAILBOX_ADDRESS)).decode() if end else ""
 
 
 class Unwinder:
@@ -98,11 +87,19 @@ class Unwinder:
     def forget_files(self, _event: Any) -> None:
         self.left_to_gdb.clear()
 
+    def greet(self, _event: Any = None) -> None:
+        """Asks each connection once whether it is unspool-server. gdb is building no frame when this is called."""
+        connection = gdb.selected_inferior().connection
+        if hasattr(connection, "send_packet") and connection.num not in self.serves:
+            try:
+                reply = connection.send_packet("qGDBServerVersion") or b""
+                self.serves[connection.num] = reply.startswith(b"name:unspool-server;")
+            except gdb.error:
+                pass  # It is running, and is asked again at its next stop.
+
     def fetch(self, thread: Any, limit: int) -> Optional[Trace]:
-        connection = thread.inferior.connection
         pid, tid, _ = thread.ptid
-        document = read_object(connection, f"{tid or pid:x};frames={limit:x};registers;names;modules")
-        self.serves.setdefault(connection.num, bool(document))
+        document = read_backtrace(thread.inferior, f"{tid or pid:x};frames={limit:x};registers;names;modules")
         return Trace(document, limit) if document else None
 
     def locate(self, thread: Any, level: int, pc: int, sp: int) -> Optional[int]:
@@ -120,7 +117,7 @@ class Unwinder:
     def __call__(self, pending: Any) -> Any:
         thread = gdb.selected_thread()
         connection = thread.inferior.connection if thread else None
-        if not hasattr(connection, "send_packet") or not self.serves.get(getattr(connection, "num"), True):
+        if connection is None or not self.serves.get(connection.num):
             return None
         try:
             pc, sp = (int(pending.read_register(name).format_string(format="x"), 16) for name in ("pc", "sp"))
@@ -131,32 +128,36 @@ class Unwinder:
             index = self.locate(thread, pending.level(), pc, sp)
         except (gdb.error, ValueError):
             return None
-        if index is None or not self.trace or "cfa" not in self.trace.frames[index]:
+        if index is None or not self.trace:
             return None
-        if not self.trace.gdb_can_unwind(index):
-            return describe_caller(pending, *self.trace.frames[index:index + 2])
-        if index + 1 < len(self.trace.frames):
+        frame = self.trace.frames[index]
+        if index + 1 == len(self.trace.frames):
+            # Python cannot tell gdb that a stack ends, but gdb does stop at a frame that is its own caller.
+            ends_untabled = self.trace.end == "outermost" and frame["method"] in ("emulation", "frame-pointer")
+            return describe_caller(pending, {"cfa": f"{sp + 1:x}", **frame}, frame) if ends_untabled else None
+        if self.trace.gdb_can_unwind(index) or "cfa" not in frame:
             self.left_to_gdb.add(pc)
-        return None
+            return None
+        return describe_caller(pending, frame, self.trace.frames[index + 1])
 
 
 def describe_caller(pending: Any, frame: Record, caller: Record) -> Any:
-    pc = pending.read_register("pc")
+    arch = pending.architecture()
+    pointer = gdb.lookup_type("void").pointer()
     # A frame's id must not change as it runs, so without a symbol the CFA alone tells frames apart.
     start = int(frame["pc"], 16) - int(frame["offset"], 16) if "offset" in frame else 0
-    pointer = pc.type if pc.type.code == gdb.TYPE_CODE_PTR else gdb.lookup_type("void").pointer()
     info = pending.create_unwind_info(FrameId(*(gdb.Value(n).cast(pointer) for n in (int(frame["cfa"], 16), start))))
     values = {key[2:]: int(value, 16) for key, value in caller.items() if key.startswith("r.")}
-    for register in pending.architecture().registers():
-        if register.name in values:
-            number = values[register.name]
-        elif register.name in SHARED_REGISTERS:
-            number = int(pending.read_register(register))
-            if register.name == "cpsr" and pc.type.sizeof == 4:
-                number = number & ~ARM_THUMB_BIT | (ARM_THUMB_BIT if values.get("pc", 0) & 1 else 0)
-        else:
+    for register in arch.registers():
+        if register.name not in values and register.name not in SHARED_REGISTERS:
             continue
-        info.add_saved_register(register, integer_value(number, pending.read_register(register)))
+        current = pending.read_register(register)
+        if current.is_optimized_out and register.name not in values:
+            continue
+        number = values[register.name] if register.name in values else int(current)
+        if register.name == "cpsr" and register.name not in values and pointer.sizeof == 4:
+            number = number & ~ARM_THUMB_BIT | (ARM_THUMB_BIT if values.get("pc", 0) & 1 else 0)
+        info.add_saved_register(register, gdb.Value(number).cast(arch.integer_type(8 * current.type.sizeof, False)))
     return info
 
 
@@ -167,6 +168,9 @@ def install() -> None:
         event.connect(unwinder.forget)
     for event in (gdb.events.new_objfile, gdb.events.free_objfile, gdb.events.clear_objfiles):
         event.connect(unwinder.forget_files)
+    for event in (gdb.events.stop, gdb.events.before_prompt):
+        event.connect(unwinder.greet)
+    unwinder.greet()
 
 
 install()

@@ -21,6 +21,17 @@ static bool listens(const struct invocation *line)
     return socket && line->fd < 0 && !line->reverse_connect;
 }
 
+static bool attach_by_name(struct server *server, const char *name)
+{
+    pid_array ids = {0};
+    bool unique = system_find_processes(name, &ids) && ids.count == 1;
+    if (!unique)
+        log_error("%s process is named %s", ids.count ? "more than one" : "no", name);
+    bool attached = unique && server_attach(server, ids.items[0]);
+    free(ids.items);
+    return attached;
+}
+
 static bool start_program(struct server *server, const struct invocation *line)
 {
     if (line->program && line->server.read_only) {
@@ -29,12 +40,9 @@ static bool start_program(struct server *server, const struct invocation *line)
     }
     if (line->program)
         return server_launch(server, line->program);
-    pid_t pid = line->attach_name ? system_find_process(line->attach_name) : line->attach_pid;
-    if (line->attach_name && pid <= 0) {
-        log_error("%s process is named %s", pid ? "more than one" : "no", line->attach_name);
-        return false;
-    }
-    return pid == 0 || server_attach(server, pid);
+    if (line->attach_name)
+        return attach_by_name(server, line->attach_name);
+    return line->attach_pid == 0 || server_attach(server, line->attach_pid);
 }
 
 /* lldb reads a pipe up to a NUL. */

@@ -8,7 +8,7 @@
 
 enum {
     AGENT_STACK_LIMIT = 1024,
-    AGENT_STEP_LIMIT = 1 << 20,
+    AGENT_STEP_LIMIT = 1 << 17,
     AGENT_STRING_LIMIT = 64 << 10, /* for one %s, and for a field's width or precision */
     AGENT_OUTPUT_LIMIT = 1 << 20,
 };

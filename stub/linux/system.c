@@ -2,7 +2,6 @@
 
 #include "base/cleanup.h"
 #include "base/cursor.h"
-#include "stub/linux/proc.h"
 
 #include <elf.h>
 #include <fcntl.h>
@@ -93,18 +92,17 @@ int system_open(pid_t viewer, const char *path, int flags, mode_t mode)
     return root < 0 ? -1 : open_under(root, path, flags, mode);
 }
 
-pid_t system_find_process(const char *name)
+bool system_find_processes(const char *name, pid_array *ids)
 {
-    pid_array ids = {0};
-    pid_t found = 0;
-    size_t count = proc_list_processes(&ids) ? ids.count : 0;
-    for (size_t i = 0; i < count; i++) {
+    if (!proc_list_processes(ids))
+        return false;
+    size_t kept = 0;
+    for (size_t i = 0; i < ids->count; i++) {
         AUTO_BUFFER struct buffer path = {0};
-        if (ids.items[i] == getpid() || !system_program_path(ids.items[i], &path))
-            continue;
-        if (strcmp(path.data, name) == 0 || strcmp(basename(path.data), name) == 0)
-            found = found ? -1 : ids.items[i];
+        if (ids->items[i] != getpid() && system_program_path(ids->items[i], &path) &&
+            (strcmp(path.data, name) == 0 || strcmp(basename(path.data), name) == 0))
+            ids->items[kept++] = ids->items[i];
     }
-    free(ids.items);
-    return found;
+    ids->count = kept;
+    return true;
 }

@@ -2,9 +2,7 @@
 #pragma once
 
 #include "arch/arch.h"
-#include "base/buffer.h"
-
-#include <sys/types.h>
+#include "stub/linux/proc.h"
 
 /* Append a user's or a group's name; false if it has none. They read /etc alone, as a static program must. */
 bool system_user_name(uid_t user, struct buffer *out);
@@ -20,5 +18,5 @@ const struct unspool_arch *system_file_arch(int fd);
  * close-on-exec, never blocks and never becomes our terminal. -1 with errno set. */
 int system_open(pid_t viewer, const char *path, int flags, mode_t mode);
 
-/* The process whose program has this name, as a whole path or its last part. 0 if there is none, and -1 if several. */
-pid_t system_find_process(const char *name);
+/* Replaces `ids` with the other processes whose program has this name, as a whole path or its last part. */
+MUST_CHECK bool system_find_processes(const char *name, pid_array *ids);

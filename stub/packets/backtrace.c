@@ -1,4 +1,6 @@
 /* The server's own backtraces for programs to read. docs/protocol.md gives the format. */
+#include "stub/packets/backtrace.h"
+
 #include "rsp/signals.h"
 #include "stub/connection.h"
 #include "stub/inspect/unwinder.h"
@@ -6,9 +8,11 @@
 #include "stub/packets/transfer.h"
 
 #include <errno.h>
+#include <string.h>
 
 enum {
     DOCUMENT_LIMIT = 64 << 20, /* past it, each thread gets one frame and ends with "frame-limit" */
+    MAILBOX_ADDRESS = 0x756e7370,
 };
 
 struct report {
@@ -201,6 +205,49 @@ static bool backtrace_source(struct request *request, struct rsp_scan annex, str
 static void read_backtrace(struct request *request)
 {
     transfer_reply(request, backtrace_source);
+}
+
+/* It hides the program's own memory only from the very next reads, and only if they take it in order. */
+struct mailbox {
+    struct buffer document;
+    size_t taken;
+};
+
+static void empty_mailbox(void *state)
+{
+    struct mailbox *mailbox = state;
+    buffer_free(&mailbox->document);
+    mailbox->taken = 0;
+}
+
+bool backtrace_answer_search(struct request *request, uint64_t address, struct span pattern)
+{
+    struct rsp_scan annex = rsp_scan_make(pattern.data, pattern.size);
+    if (address != MAILBOX_ADDRESS || !rsp_scan_accept(&annex, "unspool-backtrace:"))
+        return false;
+    struct mailbox *mailbox = connection_state(request->connection, sizeof *mailbox, empty_mailbox);
+    if (mailbox)
+        empty_mailbox(mailbox);
+    if (mailbox && !backtrace_source(request, annex, &mailbox->document))
+        return true;
+    if (mailbox && !mailbox->document.failed)
+        buffer_printf(request->reply, "1,%zx", MAILBOX_ADDRESS + mailbox->document.size);
+    else
+        reply_error(request, ENOMEM, "out of memory");
+    return true;
+}
+
+size_t backtrace_or_memory_read(struct request *request, uint64_t address, void *bytes, size_t size)
+{
+    struct mailbox *mailbox = connection_state(request->connection, sizeof *mailbox, empty_mailbox);
+    if (mailbox && (address != MAILBOX_ADDRESS + mailbox->taken || mailbox->taken == mailbox->document.size))
+        empty_mailbox(mailbox);
+    if (!mailbox || mailbox->document.size == 0)
+        return process_read(request->process, address, bytes, size);
+    size = MIN(size, mailbox->document.size - mailbox->taken);
+    memcpy(bytes, mailbox->document.data + mailbox->taken, size);
+    mailbox->taken += size;
+    return size;
 }
 
 const struct packet backtrace_packets[] = {

@@ -3,6 +3,7 @@
 #include "stub/inspect/digest.h"
 #include "stub/linux/process_view.h"
 #include "stub/linux/system.h"
+#include "stub/packets/lldb_keys.h"
 #include "stub/packets/paths.h"
 #include "unwind/modules/image.h"
 
@@ -11,16 +12,9 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
-static void put_text(struct buffer *out, const char *key, const char *text)
-{
-    buffer_printf(out, "%s:", key);
-    rsp_put_hex_string(out, text);
-    buffer_add_char(out, ';');
-}
-
 static void put_arch(struct buffer *out, const struct unspool_arch *arch)
 {
-    put_text(out, "triple", arch->triple);
+    lldb_put_text(out, "triple", arch->triple);
     buffer_printf(out, "endian:%s;ptrsize:%u;", arch->big_endian ? "big" : "little", arch->address_size);
 }
 
@@ -34,9 +28,9 @@ static void describe_host(struct request *request)
     }
     struct buffer *out = request->reply;
     put_arch(out, arch);
-    put_text(out, "hostname", system.nodename);
-    put_text(out, "os_build", system.release);
-    put_text(out, "os_kernel", system.version);
+    lldb_put_text(out, "hostname", system.nodename);
+    lldb_put_text(out, "os_build", system.release);
+    lldb_put_text(out, "os_kernel", system.version);
     buffer_printf(out, "os_version:%.*s;vm-page-size:%ld;", (int)strspn(system.release, "0123456789."), system.release,
                   sysconf(_SC_PAGESIZE));
     /* Without a process, lldb's own idea of each CPU is right. */
@@ -72,7 +66,7 @@ static bool put_identity(struct buffer *out, int fd)
         rsp_put_hex(&digits, id.data, id.size);
     else if (digest_md5_file(fd, digest))
         rsp_put_hex(&digits, digest, sizeof digest);
-    put_text(out, id.size ? "uuid" : "md5", buffer_string(&digits));
+    lldb_put_text(out, id.size ? "uuid" : "md5", buffer_string(&digits));
     image_close(image);
     return digits.size != 0;
 }
@@ -88,8 +82,8 @@ static void describe_module(struct request *request)
         reply_error(request, ENOENT, "there is no such module");
         return;
     }
-    put_text(request->reply, "triple", arch->triple);
-    put_text(request->reply, "file_path", path);
+    lldb_put_text(request->reply, "triple", arch->triple);
+    lldb_put_text(request->reply, "file_path", path);
     buffer_printf(request->reply, "file_offset:0;file_size:%" PRIx64 ";", (uint64_t)status.st_size);
 }
 

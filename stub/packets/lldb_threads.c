@@ -5,10 +5,10 @@
 #include "base/text.h"
 #include "rsp/fields.h"
 #include "stub/inspect/unwinder.h"
+#include "stub/packets/lldb_keys.h"
 #include "stub/packets/stop_reply.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 enum {
     STOP_REPLY_FRAMES = 3, /* enough for stepping, when lldb asks for nothing more */
@@ -86,7 +86,7 @@ static void put_memory(struct buffer *out, struct process *process, struct range
     rsp_put_hex(out, bytes, process_read(process, range.start, bytes, (size_t)(range.end - range.start)));
 }
 
-void lldb_stop_memory_write(struct buffer *out, struct connection *connection, struct thread *thread)
+static void write_stack_top(struct buffer *out, const struct connection *connection, struct thread *thread)
 {
     size_t budget = MIN((size_t)STOP_REPLY_BYTES, connection_packet_size(connection) / 8);
     struct stack_pieces pieces = choose_pieces(thread, STOP_REPLY_FRAMES, budget);
@@ -110,11 +110,12 @@ static size_t write_stack(struct buffer *out, struct thread *thread, size_t budg
     return budget - pieces.budget;
 }
 
+/* The arguments of outer frames are often still in the registers that calls preserve. */
 static bool starts_a_backtrace(const struct unspool_arch *arch, const struct register_info *info)
 {
     unsigned number = info->number;
-    return number != REGISTER_NONE && (number == arch->pc || number == arch->sp || number == arch->link ||
-                                       (info->generic && strcmp(info->generic, "fp") == 0));
+    return number != REGISTER_NONE &&
+           (number == arch->pc || number == arch->sp || number == arch->link || (arch->preserved & BIT(number)));
 }
 
 static void write_registers(struct buffer *out, struct thread *thread)
@@ -155,6 +156,29 @@ static void write_identity(struct buffer *out, const struct connection *connecti
     int signal = stop_signal(connection, &thread->stop);
     if (signal)
         buffer_printf(out, ",\"signal\":%d", signal);
+}
+
+/* Without this list, lldb asks each thread in turn why it stopped, at every step. */
+static void write_stop_reasons(struct buffer *out, const struct connection *connection, const struct thread *reported)
+{
+    AUTO_BUFFER struct buffer list = {0};
+    size_t count = 0;
+    for (const struct thread *thread = NULL; (thread = process_next_thread(reported->process, thread)); count++) {
+        if (thread->stop.kind == STOP_NONE)
+            continue;
+        buffer_add_string(&list, list.size ? "},{" : "[{");
+        write_identity(&list, connection, thread);
+    }
+    buffer_add_string(&list, list.size ? "}]" : "[]");
+    if (count > 1 && !list.failed)
+        lldb_put_text(out, "jstopinfo", list.data);
+}
+
+void lldb_stop_memory_write(struct buffer *out, struct connection *connection, struct thread *thread)
+{
+    if (connection->features.threads_in_stop_reply)
+        write_stop_reasons(out, connection, thread);
+    write_stack_top(out, connection, thread);
 }
 
 static void describe_threads(struct request *request)

@@ -3,5 +3,5 @@
 
 #include "stub/connection.h"
 
-/* Appends "memory:ADDRESS=BYTES;" keys with the top of a thread's stack, for a stop reply. */
+/* Appends to a stop reply the top of the thread's stack, and why the other threads stopped. */
 void lldb_stop_memory_write(struct buffer *out, struct connection *connection, struct thread *thread);

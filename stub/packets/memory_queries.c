@@ -4,6 +4,7 @@
 #include "stub/connection.h"
 #include "stub/inspect/digest.h"
 #include "stub/linux/proc.h"
+#include "stub/packets/backtrace.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -54,6 +55,8 @@ static void search_memory(struct request *request)
         reply_malformed(request);
         return;
     }
+    if (backtrace_answer_search(request, address, pattern))
+        return;
     size_t room = CHUNK_SIZE + pattern.size - 1;
     AUTO_FREE uint8_t *chunk = malloc(room);
     for (size_t step; left >= pattern.size; left -= step, address += step) {

@@ -4,6 +4,7 @@
 #include "stub/connection.h"
 #include "stub/linux/process_view.h"
 #include "stub/linux/system.h"
+#include "stub/packets/lldb_keys.h"
 
 #include <regex.h>
 #include <string.h>
@@ -141,16 +142,11 @@ static bool write_process(struct buffer *out, pid_t pid)
         return false;
     for (size_t i = 0; i < KEY_COUNT; i++)
         buffer_printf(out, "%s:%u;", keys[i].in_reply, (unsigned)summary.numbers[i]);
-    buffer_add_string(out, "name:");
-    rsp_put_hex_string(out, path.data);
-    buffer_add_char(out, ';');
+    lldb_put_text(out, "name", path.data);
     write_arguments(out, pid);
     const struct unspool_arch *arch = process_arch(pid);
-    if (arch) {
-        buffer_add_string(out, "triple:");
-        rsp_put_hex_string(out, arch->triple);
-        buffer_add_char(out, ';');
-    }
+    if (arch)
+        lldb_put_text(out, "triple", arch->triple);
     return true;
 }
 

@@ -3,6 +3,7 @@ import contextlib
 import os
 import random
 import re
+import signal
 import socket
 import statistics
 import subprocess
@@ -38,7 +39,7 @@ def serving(*command):
             time.sleep(0.02)
         yield server
     finally:
-        server.terminate()
+        os.kill(server.pid, signal.SIGTERM)
         usage = os.wait4(server.pid, 0)[2]
         server.cpu = usage.ru_utime + usage.ru_stime
 

@@ -17,6 +17,7 @@ volatile int keep_spinning = 1;
 volatile long watched;
 __thread int own_number = -1;
 static pthread_barrier_t started;
+static char numbers[1024];
 
 KEEP int triple(int value)
 {
@@ -50,7 +51,7 @@ KEEP void idle(int depth)
 
 static void *worker(void *number)
 {
-    own_number = (int)(long)number;
+    own_number = (int)((char *)number - numbers);
     pthread_setname_np(pthread_self(), "worker");
     idle(2);
     return NULL;
@@ -66,7 +67,7 @@ static void start_threads(long count)
     pthread_barrier_init(&started, NULL, (unsigned)count + 1);
     for (long number = 1; number <= count; number++) {
         pthread_t thread;
-        pthread_create(&thread, NULL, worker, (void *)number);
+        pthread_create(&thread, NULL, worker, numbers + number);
     }
     pthread_barrier_wait(&started);
     threads_ready();

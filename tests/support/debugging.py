@@ -59,6 +59,8 @@ class Server:
             status = self.process.wait(TIMEOUT)
         finally:
             self.process.kill()
+            if exception[0]:
+                print("The last packets:", *(line[:200] for line in self.log.read_text().splitlines()[-30:]), sep="\n")
             self.directory.cleanup()
         assert exception[0] or status == 0, f"the server ended with {status}:\n{self.output}"
 
@@ -87,9 +89,12 @@ def lldb_command(*commands):
 
 
 def transcript(command, **options):
-    """What a debugger prints on both streams, in order."""
-    return subprocess.run([str(word) for word in command], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
-                          stderr=subprocess.STDOUT, text=True, errors="replace", timeout=2 * TIMEOUT, **options).stdout
+    """What a debugger prints on both streams, in order. A failed test shows it too."""
+    result = subprocess.run([str(word) for word in command], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+                            stderr=subprocess.STDOUT, text=True, errors="replace", timeout=2 * TIMEOUT, **options)
+    if "PYTEST_CURRENT_TEST" in os.environ:
+        print(result.stdout)
+    return result.stdout
 
 
 def gdb(*commands, **options):

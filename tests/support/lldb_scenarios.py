@@ -21,6 +21,7 @@ def launch_and_interrupt(debugger, program, address):
     process = debugger.CreateTarget(program).ConnectRemote(listener, f"connect://{address}", "gdb-remote", error)
     await_state(listener, lldb.eStateConnected)
     assert process.RemoteLaunch(["spin"], None, None, None, None, None, 0, False, error), error
+    process.Continue()
     output = ""
     for _ in events(listener):
         output += process.GetSTDOUT(1000)
