@@ -1,4 +1,5 @@
 /* The one judge of every rung's rows. A short trace with its reason is better than an invented frame. */
+#include "unwind/generated/generated.h"
 #include "unwind/walker.h"
 
 enum verdict {
@@ -84,6 +85,21 @@ static bool is_under_entry_point(struct unspool_walker *walker, struct location 
     return known > 1;
 }
 
+static bool is_generated(const struct trial *trial, const struct site *site)
+{
+    const struct unspool_module *module =
+        space_module_at(trial->walker->space, location_lookup_address(site->location));
+    return site->code == CODE_PRESENT && (!module || module_is_code_list(module));
+}
+
+/* An interpreter that is itself generated code pushes its return addresses by hand. That is believed only between
+ * pieces of generated code, and only of a frame whose whole shape is known. */
+static bool may_return_without_call(const struct trial *trial)
+{
+    return (trial->rung == RUNG_FROM_START || trial->rung == RUNG_FORWARD || trial->rung >= RUNG_FRAME_POINTER) &&
+           is_generated(trial, trial->callee->site) && is_generated(trial, trial->caller->site);
+}
+
 /* Whether the code before the return address could have made this call. */
 static enum verdict check_call(const struct trial *trial)
 {
@@ -96,6 +112,8 @@ static enum verdict check_call(const struct trial *trial)
         return VERDICT_ACCEPT;
     switch (arrival_at(walker, site)) {
     case ARRIVAL_NO_CALL:
+        if (may_return_without_call(trial))
+            return VERDICT_ACCEPT;
         return object(trial, is_guess ? VERDICT_REJECT : VERDICT_DOUBT, "the return address does not follow a call");
     case ARRIVAL_UNREADABLE:
         /* Execute-only code cannot be checked, but it is known to be code. */
