@@ -60,6 +60,9 @@ static bool may_return(struct run *run, struct callee callee, struct code_point 
     if (callee.kind == CALLEE_NEVER_RETURNS || (correction && correction->never_returns) ||
         is_another_function(run, after))
         return false;
+    bool is_inside = range_holds((struct range){run->function.start.address, run->function.end}, run->address);
+    if (callee.kind == CALLEE_MAY_NOT_RETURN && run->kind == RUN_FROM_ENTRY && !is_inside)
+        return false;
     /* Start-up code ends with a call, and the program's other functions follow it. */
     bool is_firmware = space_flags(run->emulator->code->space) & UNSPOOL_SPACE_BARE_METAL;
     if (run->is_root && !run->function.end && !is_firmware && callee.kind != CALLEE_RETURNS)
@@ -85,8 +88,12 @@ bool run_only_reads_pc(struct run *run, struct code_point after)
 {
     const struct unspool_arch *arch = run->arch;
     const struct instruction *next = &run->other_instruction;
-    for (unsigned count = 0; count < PC_READING_LENGTH && code_decode(run->emulator->code, after, &run->other_instruction) == STATUS_OK && next->flow == FLOW_NEXT; count++) {
-        for (const struct operation *operation = next->operations; operation < next->operations + next->operation_count; operation++)
+    for (unsigned count = 0;
+         count < PC_READING_LENGTH && code_decode(run->emulator->code, after, &run->other_instruction) == STATUS_OK &&
+         next->flow == FLOW_NEXT;
+         count++) {
+        for (const struct operation *operation = next->operations; operation < next->operations + next->operation_count;
+             operation++)
             if (operation->kind == OPERATION_ADD && operation->reg == arch->sp)
                 return stack_depth(arch, 0, (uint64_t)operation->immediate) >= 0;
         after = (struct code_point){after.address + next->length, next->next_mode};
@@ -96,7 +103,8 @@ bool run_only_reads_pc(struct run *run, struct code_point after)
 
 void run_call(struct run *run, struct value target, uint32_t target_mode, unsigned link, struct code_point after)
 {
-    if (target.kind == VALUE_CONSTANT && arch_wrap(run->arch, target.offset) == after.address && run_only_reads_pc(run, after)) {
+    if (target.kind == VALUE_CONSTANT && arch_wrap(run->arch, target.offset) == after.address &&
+        run_only_reads_pc(run, after)) {
         run_flow(run, (struct place){after, CONDITION_ALWAYS}, EDGE_PLAIN);
         return;
     }
@@ -119,7 +127,8 @@ void run_call(struct run *run, struct value target, uint32_t target_mode, unsign
     conduct_check_call(run, callee);
     if (run->kind == RUN_FORWARD || callee.kind != CALLEE_RETURNS)
         remember_call(run);
-    if ((run->state.history.marks & MARK_LOST) || !run_mark(run, after.address, TAG_RETURN_ADDRESS) || !may_return(run, callee, after))
+    if ((run->state.history.marks & MARK_LOST) || !run_mark(run, after.address, TAG_RETURN_ADDRESS) ||
+        !may_return(run, callee, after))
         return;
     move_sp(run, run_correction(run, run->address) ? run->arch->address_size : callee.popped);
     run_flow(run, (struct place){after, CONDITION_ALWAYS}, EDGE_AFTER_CALL);

@@ -195,7 +195,27 @@ enum status emulate_from_call(struct emulator *emulator, struct code_point targe
     return answer(emulator, run && entry_reaches(run, location, EFFORT_JUMPS) ? run : NULL, location, row);
 }
 
-enum reach emulate_reach(struct emulator *emulator, struct code_point target, unsigned link, struct location location)
+/* Where a PLT stub leads, if it is bound to another module and the location cannot be a part of binding it. */
+static bool follow_stub(struct run *run, uint64_t address, struct code_point *target)
+{
+    struct unspool_space *space = run->emulator->code->space;
+    const struct unspool_module *module = space_module_at(space, address);
+    struct value bound = run_resolve(run, run->stub_slot);
+    uint64_t resolver;
+    if (run->node_count != 1 || bound.kind != VALUE_CONSTANT || !module || module == run->module ||
+        run->arch->function_descriptors)
+        return false;
+    if (!run->arch->resolver_words ||
+        !run_read_fixed(run, module_layout(run->module)->got + 2U * run->arch->address_size, run->arch->address_size,
+                        false, &resolver) ||
+        space_module_at(space, arch_wrap(run->arch, resolver)) == module)
+        return false;
+    *target = arch_code_pointer(run->arch, bound.offset, target->mode);
+    return space_module_at(space, target->address) != run->module;
+}
+
+static enum reach reach_from(struct emulator *emulator, struct code_point target, unsigned link,
+                             struct location location, bool through_stub)
 {
     struct function function;
     uint64_t address = location_lookup_address(location);
@@ -209,6 +229,8 @@ enum reach emulate_reach(struct emulator *emulator, struct code_point target, un
     /* Checking in this order keeps the answer the same however far the run had already gone. */
     if (entry_reaches(run, location, EFFORT_NEAR))
         return REACH_YES;
+    if (through_stub && run->module && follow_stub(run, address, &target))
+        return reach_from(emulator, target, link, location, false);
     if (run->first_impression.open || run->first_impression.contradicted)
         return REACH_PERHAPS;
     if (entry_reaches(run, location, EFFORT_TRAILING))
@@ -217,6 +239,11 @@ enum reach emulate_reach(struct emulator *emulator, struct code_point target, un
         return REACH_PERHAPS;
     orphans_enter_before(run, location);
     return entry_reaches(run, location, EFFORT_TRAILING) ? REACH_PERHAPS : REACH_NO;
+}
+
+enum reach emulate_reach(struct emulator *emulator, struct code_point target, unsigned link, struct location location)
+{
+    return reach_from(emulator, target, link, location, true);
 }
 
 bool emulate_is_under_entry_point(struct emulator *emulator, struct location location)

@@ -110,6 +110,8 @@ static void jump_through_global(struct run *run, struct value target, uint32_t m
     if (run->kind == RUN_FROM_ENTRY) {
         run->evidence.open = true;
         run->evidence.returns |= run_is_as_on_entry(run) && !run->is_root;
+        if (run->node_count == 1)
+            run->stub_slot = target;
     } else if (run->kind == RUN_FORWARD || bound.kind != VALUE_CONSTANT) {
         exit_by_jump(run, target, true);
     }

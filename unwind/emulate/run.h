@@ -139,6 +139,7 @@ struct run {
     unsigned other_link;              /* the register that it returned through, if not `function.link` */
     bool returns_from_exception;
     bool has_clone;
+    struct value stub_slot;       /* the GOT slot that it jumps through, if that is all that it does */
     struct kept_state *body;      /* the state between calls, with the whole frame built */
     struct kept_state *lost_jump; /* the state at a jump, from inside the frame, that could not be followed */
     int64_t body_rank;
