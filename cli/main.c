@@ -5,8 +5,10 @@
 #include "cli/shell/shell.h"
 #include "cli/symbolize/symbolize.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 static const char usage[] =
     "Usage: unspool bt TARGET [OPTION]...       print every thread's stack\n"
@@ -92,8 +94,17 @@ static int run(const struct subcommand *subcommand, int argc, char **argv)
     return status;
 }
 
+/* Under core_pattern there is no standard output or error, and a file of ours must not take their place. */
+static void reserve_standard_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", O_RDONLY | O_CLOEXEC);
+}
+
 int main(int argc, char **argv)
 {
+    reserve_standard_streams();
     if (argc < 2) {
         fputs(usage, stderr);
         return EXIT_USAGE;

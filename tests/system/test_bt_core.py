@@ -56,6 +56,14 @@ def test_compressed_and_piped(core, tmp_path, compressor):
     assert "truncated" in " ".join(through_pipe(packed[:-2])["warnings"])
 
 
+def test_as_core_pattern_runs_it(core, tmp_path):
+    """From a pipe, with no other streams and no environment. The core is short, so that there is a warning."""
+    run("sh", "-c", 'head -c -1 "$1" | env -i "$0" bt --core - --json -o out >&- 2>&-', UNSPOOL, core, cwd=tmp_path)
+    trace = json.loads((tmp_path / "out").read_text())
+    assert_whole(trace["threads"][0], "fault")
+    assert "truncated" in trace["warnings"][0]
+
+
 def test_a_truncated_core_gives_what_it_can(core):
     whole = core.read_bytes()
     core.write_bytes(whole[:len(whole) // 3])

@@ -11,7 +11,9 @@ from support.tools import BUILD, require, run
 def test_the_demo_reaches_main_through_the_stripped_library():
     require("gdb")
     environment = {name: value for name, value in os.environ.items() if not name.startswith("MAKE")}
-    output = run("make", "-s", "demo", cwd=BUILD.parent, env=environment).stdout
+    # Other tests are running these programs, so they must not be linked again.
+    kept = [f"--old-file=build/bin/{name}" for name in ("unspool", "unspool-server")]
+    output = run("make", "-s", *kept, "demo", cwd=BUILD.parent, env=environment).stdout
     _, stop, crash, _, server, command = re.split(r"^== ", output, flags=re.M)
     assert "price = 12, customer = 0x0" in stop and "SIGSEGV" in crash
     for trace in (server, command):
