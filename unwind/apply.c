@@ -124,8 +124,8 @@ enum status row_apply(const struct unspool_arch *arch, const struct row *row, co
     caller->registers.known &= arch->preserved | arch->ambient;
     caller->usable = callee->usable;
     /* The call overwrote whichever register it linked through. */
-    if (row->return_address.kind == RULE_VALUE && row->return_address.base < REGISTER_LIMIT)
-        caller->usable &= ~BIT(row->return_address.base) | caller->registers.known;
+    bool is_held = row->return_address.kind == RULE_VALUE && row->return_address.base < REGISTER_LIMIT;
+    caller->usable &= ~BIT(is_held ? row->return_address.base : arch->link) | caller->registers.known;
     registers_set(&caller->registers, arch->sp, *cfa);
     FOR_EACH_BIT (reg, row->described)
         recover_register(&application, (unsigned)reg, caller);

@@ -152,6 +152,8 @@ static enum verdict enter_interrupted(const struct trial *trial, enum unspool_me
     struct unspool_walker *walker = trial->walker;
     struct frame *caller = trial->caller;
     caller->location = (struct location){arch_interrupted_at(walker->arch, &caller->registers), true};
+    /* The trap overwrote what an outer handler had left there. */
+    caller->registers.known &= ~BIT(walker->arch->trap_return_address);
     caller->usable = caller->registers.known;
     caller->inexact_sp = false;
     caller->method = method;

@@ -65,6 +65,11 @@ static enum status propose_trap_handler(struct unspool_walker *walker, const str
     (void)rung;
     if (walker->arch->trap_return_address == REGISTER_NONE || !(space_flags(walker->space) & UNSPOOL_SPACE_BARE_METAL))
         return STATUS_ABSENT;
+    /* One that never returns can be told from a function only by where traps go. */
+    struct code_point vector = {walker->trap_vector, 0};
+    if (vector.address && emulate_from_call(&walker->emulator, vector, walker->arch->trap_return_address,
+                                            site->location, row) == STATUS_OK)
+        return STATUS_OK;
     for (enum rung way = RUNG_FROM_START; way <= RUNG_FOUND_START; way++)
         if (propose_emulated(walker, site, way, row) == STATUS_OK)
             return row->flags & ROW_EXCEPTION_FRAME ? STATUS_OK : STATUS_ABSENT;

@@ -134,7 +134,9 @@ void unspool_walk_begin(struct unspool_walker *walker, struct unspool_space *spa
     walker->stack = (struct stack){options->stack, options->memory ? options->memory : space_memory(space)};
     walker->memory = stack_as_memory(&walker->stack);
     walker->cycle = (struct cycle_guard){0};
-    walker->cache.scope = memo_mix(memo_mix(0, space_generation(space)), walker->rungs);
+    bool has_vector = arch->trap_return_address != REGISTER_NONE && registers_has(registers, arch->trap_vector);
+    walker->trap_vector = has_vector ? registers->value[arch->trap_vector] & ~UINT64_C(3) : 0;
+    walker->cache.scope = memo_mix(memo_mix(0, space_generation(space)), walker->trap_vector << 8 | walker->rungs);
     code_reader_begin(&walker->code, space, walker->stack.memory);
     finish(walker, UNSPOOL_END_NONE, NULL);
 

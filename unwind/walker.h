@@ -28,6 +28,7 @@ struct unspool_walker {
     const struct unspool_arch *arch;
     struct unspool_space *space;
     unsigned rungs;
+    uint64_t trap_vector; /* 0 if it is not known */
     size_t frames_left;
     struct stack stack;
     struct unspool_memory memory; /* reads through `stack` */

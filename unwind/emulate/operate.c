@@ -80,8 +80,21 @@ static struct value add(struct run *run, struct value a, struct value b)
     return run_plus(run, other, constant.offset);
 }
 
-static struct value narrow(struct value value, unsigned size, bool is_signed)
+/* A table whose entries are loaded plain and then extended with their sign is a signed table. */
+static struct value extend_entry(struct run *run, struct value entry, unsigned size)
 {
+    struct symbol table = *(const struct symbol *)run_item(run, entry.symbol);
+    if (table.size == size && entry.shift == 0 && entry.offset == 0) {
+        table.is_signed = true;
+        entry.symbol = run_intern(run, table);
+    }
+    return entry;
+}
+
+static struct value narrow(struct run *run, struct value value, unsigned size, bool is_signed)
+{
+    if (value.kind == VALUE_ENTRY && value.symbol && is_signed)
+        return extend_entry(run, value, size);
     if (value.kind == VALUE_CONSTANT)
         return value_constant(is_signed ? (uint64_t)sign_extend(value.offset, size * 8)
                                         : zero_extend(value.offset, size * 8));
@@ -260,7 +273,7 @@ static void operate(struct run *run, const struct operation *operation)
     if (result.kind == VALUE_INDEX && !result.shift && result.offset && !run_is_near_code(run, result.offset))
         result = (struct value){0};
     run_set_register(run, operation->reg,
-                     size < run->arch->address_size ? narrow(result, size, operation->is_signed) : result);
+                     size < run->arch->address_size ? narrow(run, result, size, operation->is_signed) : result);
 }
 
 void run_operate(struct run *run, const struct instruction *instruction)

@@ -108,7 +108,8 @@ static void set_rule(struct row *row, unsigned reg, struct rule rule, bool is_ex
 
 enum status run_invert(const struct run *run, struct row *row)
 {
-    bool is_exception = run->returns_from_exception;
+    bool is_exception =
+        run->returns_from_exception || (run->function.link == run->arch->trap_return_address && !run_pushed(run));
     struct rule cfa = find_cfa(run);
     struct rule return_address =
         find_initial(run, run->other_link != REGISTER_NONE ? run->other_link : run_return_symbol(run));
