@@ -120,7 +120,10 @@ static void take_signal_list(struct request *request, bool table[SIGNAL_LIMIT], 
     while (rsp_scan_left(&scan) > 0) {
         uint64_t number = rsp_scan_hex(&scan);
         rsp_scan_accept(&scan, ";");
-        parsed[signal_from_client(request->connection, (int)MIN(number, UINT8_MAX))] = listed;
+        /* gdb has two numbers for SIGIO, and only the one that we report speaks for it. */
+        int signal = signal_from_client(request->connection, (int)MIN(number, UINT8_MAX));
+        if ((uint64_t)signal_to_client(request->connection, signal) == number)
+            parsed[signal] = listed;
     }
     if (scan.failed) {
         reply_malformed(request);

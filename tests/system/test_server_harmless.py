@@ -1,0 +1,190 @@
+"""Whatever the client does or fails to do, the program is left as it would have been."""
+import os
+import signal
+
+import pytest
+
+from support.debugging import Server, hex_text, symbol_address
+from support.driving import NEVER, connect, fixed_program, status_field, stopped_thread, wait_until
+from support.tools import SERVER, run
+
+
+@pytest.fixture
+def echo(spawn):
+    """A program that waits in epoll_wait, calls `mark` for each line, and says if it sees EINTR or SIGINT."""
+    program = fixed_program("scenes")
+    target = spawn(program, "echo")
+    target.mark, target.watched = (f"{symbol_address(program, name):x}" for name in ("mark", "watched"))
+    assert target.stdout.readline() == "ready\n"
+    return target
+
+
+def assert_answers(target):
+    print("hello", file=target.stdin, flush=True)
+    assert target.stdout.readline() == "1 hello\n"
+
+
+def attached(target):
+    return Server("127.0.0.1:0", target.pid, mode=["--attach"])
+
+
+@pytest.mark.parametrize("state", ["stopped", "running", "at the breakpoint"])
+@pytest.mark.parametrize("ending", ["disconnect", "terminate"])
+def test_traps_go_with_the_client_or_the_server(echo, state, ending):
+    with attached(echo) as server, connect(server.port) as client:
+        assert client.ask(f"Z0,{echo.mark},1") == client.ask(f"Z2,{echo.watched},8") == "OK"
+        if state != "stopped":
+            client.send("vCont;c")
+            assert client.ask("qC").startswith("QC")
+        if state == "at the breakpoint":
+            print("first", file=echo.stdin, flush=True)
+            assert "swbreak" in client.receive()
+        if ending == "terminate":
+            server.process.terminate()
+            assert server.process.wait() == 0
+        else:
+            client.socket.close()
+            with connect(server.port) as probe:
+                assert probe.ask("qC")
+        if state == "at the breakpoint":
+            assert echo.stdout.readline() == "1 first\n"
+        assert_answers(echo)
+    assert status_field(echo.pid, "TracerPid") == "0"
+    assert_answers(echo)
+
+
+def test_a_stopped_process_stays_stopped(echo):
+    echo.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, echo.pid, os.WSTOPPED)
+    with attached(echo) as server, connect(server.port) as client:
+        assert client.ask("?").startswith("T00")
+        assert client.ask("D") == "OK"
+    wait_until(lambda: status_field(echo.pid, "State") == "T")
+    echo.send_signal(signal.SIGCONT)
+    assert echo.communicate("hello\n")[0].endswith("1 hello\n")
+
+
+def test_job_control_works_under_the_debugger(echo):
+    with attached(echo) as server, connect(server.port) as client:
+        assert client.ask("QPassSignals:11;13") == "OK"
+        client.send("vCont;c")
+        echo.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, echo.pid, os.WSTOPPED)
+        echo.send_signal(signal.SIGCONT)
+        assert_answers(echo)
+
+
+def test_a_reported_signal_is_delivered_at_detach(echo):
+    with attached(echo) as server, connect(server.port) as client:
+        client.send("vCont;c")
+        echo.terminate()
+        assert client.receive().startswith("T0f")
+        assert client.ask("D") == "OK"
+    assert echo.wait() == -signal.SIGTERM
+
+
+def test_sigpoll_in_the_pass_list_does_not_hide_sigio():
+    with Server("127.0.0.1:0", "sh", "-c", "kill -IO $$") as server, connect(server.port) as client:
+        assert client.ask("QPassSignals:21") == "OK"
+        assert client.ask("vCont;c").startswith("T17")
+
+
+def test_a_signal_from_the_client_is_delivered_from_an_interrupt(echo):
+    with attached(echo) as server, connect(server.port) as client:
+        assert client.ask("vCont;C0f") == f"X0f;process:{echo.pid:x}"
+    assert echo.wait() == -signal.SIGTERM
+
+
+def test_a_process_that_is_killed_while_stopped(echo):
+    with attached(echo) as server, connect(server.port) as client:
+        assert client.ask("?").startswith("T")
+        echo.kill()
+        assert echo.wait() == -signal.SIGKILL
+        assert client.ask("g").startswith("E") and client.ask(f"m{echo.mark},1").startswith("E")
+        assert client.ask("vCont;c") == f"X09;process:{echo.pid:x}"
+
+
+def test_reads_hide_traps_and_writes_keep_them(echo):
+    with attached(echo) as server, connect(server.port) as client:
+        original = client.ask(f"m{echo.mark},4")
+        assert client.ask(f"Z0,{echo.mark},1") == "OK"
+        assert client.ask(f"m{echo.mark},4") == original
+        assert client.ask(f"x{echo.mark},4") == "b" + bytes.fromhex(original).decode("latin-1")
+        assert client.ask(f"M{echo.mark},4:90909090") == "OK" and client.ask(f"m{echo.mark},4") == "90909090"
+        assert client.ask(f"M{echo.mark},4:{original}") == "OK"
+        print("hello", file=echo.stdin, flush=True)
+        assert "swbreak" in client.ask("vCont;c")
+        assert client.ask(f"Z0,{echo.mark},1;{NEVER}") == client.ask("D") == "OK"
+    assert echo.stdout.readline() == "1 hello\n"
+
+
+def test_attaching_after_the_leader_has_exited(spawn):
+    program = fixed_program("scenes")
+    target = spawn(program, "leader-exits")
+    assert target.stdout.readline() == "alone\n"
+    wait_until(lambda: status_field(target.pid, "State") == "Z")
+    with attached(target) as server, connect(server.port) as client:
+        thread = stopped_thread(client.ask("?"))
+        assert client.ask("qfThreadInfo") == f"m{thread}" != f"mp{target.pid:x}.{target.pid:x}"
+        assert client.ask(f"Z0,{symbol_address(program, 'mark'):x},1") == "OK"
+        print(file=target.stdin, flush=True)
+        assert stopped_thread(client.ask("vCont;c")) == thread
+        assert client.ask(f"z0,{symbol_address(program, 'mark'):x},1") == "OK"
+        assert client.ask("vCont;c") == f"W00;process:{target.pid:x}"
+    assert target.wait() == 0
+
+
+def test_reconnecting_keeps_a_launched_program():
+    program = fixed_program("scenes")
+    with Server("127.0.0.1:0", program, "report") as server:
+        with connect(server.port) as client:
+            assert client.ask(f"Z0,{symbol_address(program, 'mark'):x},1") == "OK"
+            assert "swbreak" in client.ask("vCont;c")
+            registers = client.ask("g")
+        with connect(server.port) as client:
+            assert client.ask("?").startswith("T05") and client.ask("g") == registers
+            assert client.ask("vCont;c").startswith("W03")
+
+
+def test_thread_events_and_options():
+    with Server("127.0.0.1:0", fixed_program("scenes"), "threads") as server, connect(server.port) as client:
+        leader = stopped_thread(client.ask("?"))
+        assert client.ask(f"QThreadOptions;1:{leader}") == "OK"
+        assert client.ask("vCont;c").startswith("T05clone:")
+        assert client.ask("QThreadOptions;0") == client.ask("QThreadEvents:1") == "OK"
+        created = client.ask("vCont;c")
+        assert created.startswith("T05create:")
+        assert client.ask(f"vCont;c:{stopped_thread(created)}") == f"w00;{stopped_thread(created)}"
+        assert client.ask(f"vCont;c:{stopped_thread(created)}") == "N"
+
+
+def test_malformed_packets_change_nothing(echo):
+    packets = ["m", "mzz,1", "m1,", "M1000,2:00", "X1000,4:ab", "p", "pzz", "P0", "P0=00", "G00", "Z0", "Z0,1",
+               f"Z0,{echo.mark},1;X9,00", f"Z2,{echo.watched},ffffffffffffffff", "vCont;", "vCont;q", "vCont;c:p", "Cxx",
+               "Hgp", "Tp.", "D;zz", "vAttach;", "vRun;6", "QNonStop:2", "QPassSignals:x", "QCatchSyscalls:1;z"]
+    with attached(echo) as server, connect(server.port) as client:
+        for packet in packets:
+            assert client.ask(packet).startswith("E.malformed"), packet
+        for packet in ("", "vMustReplyEmpty", "MultiBreakpoint:0", "qExecAndArgs", "qTStatus", "Z9,0,0"):
+            assert client.ask(packet) == ""
+        assert client.ask("m0,1") == "E.cannot read memory at 0x0"
+        assert client.ask("vRun;" + hex_text("/no/such")) == "E.cannot execute /no/such: No such file or directory"
+        assert client.ask(f"vAttach;{echo.pid:x}").startswith(f"E.cannot attach to process {echo.pid}: it is already")
+        assert client.ask("D") == "OK"
+    assert_answers(echo)
+
+
+def complaint(*arguments):
+    result = run(SERVER, *arguments, check=False)
+    assert result.returncode == 1 and result.stderr.count("\n") == 1, result.stderr
+    return result.stderr
+
+
+def test_what_cannot_be_debugged_gets_one_line(echo, tmp_path):
+    assert "no such process" in complaint("--attach", "127.0.0.1:0", 2 ** 22 + 1)
+    assert "No such file or directory" in complaint("127.0.0.1:0", tmp_path / "missing")
+    (tmp_path / "text").touch()
+    assert "Permission denied" in complaint("127.0.0.1:0", tmp_path / "text")
+    with attached(echo) as server:
+        assert f"already traced by process {server.process.pid}" in complaint("--attach", "127.0.0.1:0", echo.pid)
+    assert_answers(echo)
