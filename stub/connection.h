@@ -19,6 +19,7 @@ struct client_features {
     bool error_text; /* gdb's error-message+, or lldb's QEnableErrorStrings */
     bool threads_in_stop_reply;
     bool single_argument;  /* vRun carries one string of shell text */
+    bool one_initial_stop; /* gdb 13 aborts if `?` in non-stop mode brings it several */
     bool read_description; /* else it expects the default registers */
 };
 
@@ -42,8 +43,9 @@ struct connection {
     bool awaits_stop;     /* all-stop mode: it has resumed the target */
     struct stop notified; /* non-stop mode: the stop that it has yet to acknowledge */
     bool is_notified;
-    bool closing;      /* set it to close once the reply has gone */
-    struct link *link; /* private to connection.c */
+    bool ends_sequence; /* the next `vStopped` gets no stop, and any that are left start a new notification */
+    bool closing;       /* set it to close once the reply has gone */
+    struct link *link;  /* private to connection.c */
 };
 
 /* Takes over the descriptors, which may be one and the same, and closes them even on failure. `opening` is what was

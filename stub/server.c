@@ -197,6 +197,22 @@ void server_run(struct server *server)
     }
 }
 
+/* One block holds the pointers and then their strings. */
+static char **copy_command(char *const *command)
+{
+    size_t count = 0;
+    size_t size = sizeof(char *);
+    for (; command[count]; count++)
+        size += sizeof(char *) + strlen(command[count]) + 1;
+    char **copy = calloc(1, size);
+    char *text = copy ? (char *)(copy + count + 1) : NULL;
+    for (size_t i = 0; copy && i < count; i++) {
+        copy[i] = text;
+        text = stpcpy(text, command[i]) + 1;
+    }
+    return copy;
+}
+
 pid_t server_start_program(struct server *server, struct target *target, const struct launch_settings *settings,
                            char *const *command)
 {
@@ -205,9 +221,9 @@ pid_t server_start_program(struct server *server, struct target *target, const s
     completed.spare_stdio = server->options.stdio_is_link;
     completed.wrapper = server->options.wrapper;
     pid_t pid = target_launch(target, &completed, command);
-    char *program = strdup(command[0]);
-    free(server->program);
-    server->program = program;
+    char **copy = copy_command(command);
+    free(server->command);
+    server->command = copy;
     return pid;
 }
 
@@ -219,7 +235,7 @@ struct process *server_announce_start(const struct server *server, const struct 
     else if (process->attached)
         log_notice("Attached; pid = %d", pid);
     else
-        log_notice("Process %s created; pid = %d", server->program ? server->program : "", pid);
+        log_notice("Process %s created; pid = %d", server->command ? server->command[0] : "", pid);
     return process;
 }
 
@@ -268,7 +284,7 @@ void server_finish(struct server *server)
     spawn_reclaim_terminal();
     cleanup_close(&server->signals.fd);
     free(server->tracer);
-    free(server->program);
+    free(server->command);
     free(server->directory);
     free(server->watches.items);
     free(server->polled.items);

@@ -41,7 +41,7 @@ struct server {
     struct connection *connections;
     struct rsp_address address; /* where clients reach us; its text is NULL if we do not listen */
     char *directory;            /* owned: for programs whose client names none; or NULL */
-    char *program;              /* owned: the last one launched, for a `vRun` that names none */
+    char **command;             /* owned: the last one launched, for a restart; or NULL */
     ARRAY(struct watch *) watches;
     struct watch signals;
     ARRAY(struct pollfd) polled;

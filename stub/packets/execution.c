@@ -142,7 +142,8 @@ static void next_stop(struct request *request)
 {
     struct stop stop;
     request->connection->is_notified = false;
-    if (request->target->policy.non_stop && target_take_stop(request->target, &stop))
+    if (!TAKE(request->connection->ends_sequence, false) && request->target->policy.non_stop &&
+        target_take_stop(request->target, &stop))
         stop_reply_report(request->reply, request->connection, &stop);
     else
         reply_ok(request);
@@ -168,6 +169,7 @@ static void why_stopped(struct request *request)
     if (request->target->policy.non_stop) {
         target_repeat_stops(request->target);
         next_stop(request);
+        connection->ends_sequence = connection->is_notified && connection->features.one_initial_stop;
         return;
     }
     connection->awaits_stop = false;

@@ -97,9 +97,9 @@ static bool parse_command(struct request *request, word_list *words)
     struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
     do {
         char *word = rsp_scan_hex_string(&scan);
-        if (word && !*word && words->count == 0 && connection->server->program) {
+        if (word && !*word && words->count == 0 && connection->server->command) {
             free(word);
-            word = strdup(connection->server->program);
+            word = strdup(connection->server->command[0]);
         }
         if (!add_word(words, word))
             return false;
@@ -240,14 +240,31 @@ static void await_kill_all(struct request *request)
         close_if_done(request);
 }
 
-static void kill_all(struct request *request)
+static void kill_processes(struct request *request)
 {
-    request->memo = request->process ? request->process->pid : 0;
     request->connection->general_thread = (struct thread_id){0};
     request->connection->awaits_stop = false;
     for (struct process *process; (process = target_find_process(request->target, 0));)
         process_kill(process);
+}
+
+static void kill_all(struct request *request)
+{
+    request->memo = request->process ? request->process->pid : 0;
+    kill_processes(request);
     await_kill_all(request);
+}
+
+/* There is no reply: the client asks with `?` how it went. */
+static void restart(struct request *request)
+{
+    struct server *server = request->connection->server;
+    kill_processes(request);
+    request->silent = true;
+    if (server->command) {
+        request->memo = server_start_program(server, request->target, &request->connection->launch, server->command);
+        launch_await(request);
+    }
 }
 
 static char *hex_argument(struct request *request)
@@ -354,6 +371,7 @@ static void write_input(struct request *request)
 const struct packet launch_packets[] = {
     {"vRun", run, 0, true, NULL},
     {"vAttach", attach, 0, false, NULL},
+    {"R", restart, NEEDS_GDB | NEEDS_NO_SEPARATOR, true, NULL},
     {"qAttached", was_attached, 0, false, NULL},
     {"D", detach, NEEDS_PAUSE, false, NULL},
     {"vKill", kill_one, 0, true, NULL},

@@ -67,6 +67,7 @@ static void supported(struct request *request)
     features->hardware_break = agree(request, "hwbreak+");
     features->error_text = agree(request, "error-message+");
     features->single_argument = agree(request, "single-inf-arg+");
+    features->one_initial_stop = offers(request, "qRelocInsn+") && !offers(request, "QThreadOptions+");
     policy->report_none_resumed = agree(request, "no-resumed+");
 }
 
