@@ -63,6 +63,8 @@ static void lay_out_sections(struct unspool_module *module)
 {
     struct module_layout *layout = &module->layout;
     struct range text = {0};
+    /* PA-RISC's linkers point both DT_PLTGOT and the data pointer at .data. */
+    const char *got_name = module->target->arch->elf_machine == EM_PARISC ? ".data" : ".got";
     size_t count;
     const struct image_section *sections = image_sections(module->image, &count);
     for (size_t i = 0; i < count; i++) {
@@ -78,8 +80,10 @@ static void lay_out_sections(struct unspool_module *module)
             layout->exidx = range;
         else if (strcmp(section->name, ".PARISC.unwind") == 0)
             layout->parisc_unwind = range;
-        else if (strcmp(section->name, ".got") == 0)
+        else if (strcmp(section->name, got_name) == 0)
             layout->got = range.start;
+        else if (strcmp(section->name, ".data.rel.ro") == 0 && !layout->relro.end)
+            layout->relro = range; /* not protected on every CPU, but just as constant */
     }
     if (text.start < text.end)
         layout->text = text;
