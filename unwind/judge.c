@@ -140,7 +140,11 @@ static enum verdict check_stack(const struct trial *trial, const struct row *row
     bool is_guess = ladder_rung(trial->rung)->is_guess;
     if (moved < 0)
         return object(trial, is_guess ? VERDICT_REJECT : VERDICT_DOUBT, "the stack would move inward");
-    if (is_guess && moved == 0 && !trial->callee->location.exact && row->return_address.kind != RULE_VALUE)
+    /* Around a call to a helper, a function with no frame may keep its return address in its caller's. */
+    struct rule place = row->return_address;
+    bool needs_no_frame = place.kind == RULE_VALUE ||
+                          (place.base == BASE_CFA && stack_depth(arch, 0, (uint64_t)(int64_t)place.offset) > 0);
+    if (is_guess && moved == 0 && !trial->callee->location.exact && !needs_no_frame)
         return object(trial, VERDICT_REJECT, "the stack would stand still in a frame that made a call");
     if (is_guess && sp % MIN(arch->address_size, 4U))
         return object(trial, VERDICT_REJECT, "the stack would be misaligned");

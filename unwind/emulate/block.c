@@ -47,6 +47,14 @@ static bool is_listed(struct value number, const uint16_t *calls)
     return false;
 }
 
+void run_note_system_call(struct run *run)
+{
+    if (is_listed(run->state.registers[run->arch->system_call_number], run->arch->clone_calls)) {
+        run->state.history.marks |= MARK_AFTER_CLONE;
+        run->has_clone = true;
+    }
+}
+
 static bool make_system_call(struct run *run, struct code_point at)
 {
     const struct unspool_arch *arch = run->arch;
@@ -57,10 +65,8 @@ static bool make_system_call(struct run *run, struct code_point at)
     struct value number = is_numbered ? run->state.registers[arch->system_call_number] : (struct value){0};
     if (is_listed(number, arch->exit_calls))
         return false;
-    if (is_listed(number, arch->clone_calls)) {
-        run->state.history.marks |= MARK_AFTER_CLONE;
-        run->has_clone = true;
-    }
+    if (is_numbered)
+        run_note_system_call(run);
     run_operate(run, &run->instruction);
     return true;
 }

@@ -25,6 +25,13 @@ static uint64_t survivors(const struct run *run, uint64_t *saved)
     return held | *saved;
 }
 
+uint64_t conduct_saved_registers(const struct run *run)
+{
+    uint64_t saved;
+    survivors(run, &saved);
+    return saved;
+}
+
 static uint64_t owed_to_caller(const struct unspool_arch *arch)
 {
     return arch->preserved & ~arch->ambient & ~BIT(arch->global_pointer);
@@ -80,8 +87,7 @@ void conduct_consider_body(struct run *run)
     struct value sp = run->state.registers[run->arch->sp];
     if (run->round > 0 || !is_aligned_for_call(run))
         return;
-    uint64_t saved;
-    survivors(run, &saved);
+    uint64_t saved = conduct_saved_registers(run);
     int64_t rank = (int64_t)(__builtin_popcountll(saved & (run->arch->preserved | BIT(run_return_symbol(run)))) + 1)
                    << 40;
     rank += value_based_on(sp, run->arch->sp) ? run_outward(run, sp) : 1;

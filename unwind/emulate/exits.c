@@ -79,6 +79,11 @@ void exit_by_return(struct run *run, struct value target, unsigned traits)
         summarize_exit(run, target, true);
         return;
     }
+    /* Pushing an address and returning to it is a jump. */
+    if (run_pushed(run) && target.kind != VALUE_SYMBOLIC) {
+        exit_by_jump(run, target, false);
+        return;
+    }
     /* The CFA is SP at the call, whatever arguments the return pops. */
     struct value cfa = run->state.registers[run->arch->sp];
     const struct symbol *slot =

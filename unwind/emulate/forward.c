@@ -99,7 +99,7 @@ bool forward_never_returns(struct emulator *emulator, struct location location)
     struct run *run = run_forward(emulator, location, false);
     if (!run)
         return false;
-    bool never = !run->has_row && !run->exhausted;
+    bool never = !run->row_is_sure && !run->exhausted;
     run_destroy(run);
     return never;
 }

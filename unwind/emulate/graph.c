@@ -310,14 +310,13 @@ bool run_try_round(struct run *run, struct code_point target)
 {
     struct evidence before = run->evidence;
     struct deferred_edge *last = run->deferred ? run->last_deferred : NULL;
-    bool is_frameless = run_is_as_on_entry(run);
+
     run->evidence = (struct evidence){0};
     run->round++;
     run_flow(run, (struct place){target, CONDITION_ALWAYS}, EDGE_PLAIN);
     run_drain(run);
-    bool makes_sense = !run->evidence.contradicted &&
-                       !(is_frameless && (run->evidence.suspect || run->evidence.misaligned)) &&
-                       !run->evidence.unbalanced && !run->exhausted;
+    bool makes_sense = !run->evidence.contradicted && (before.suspect || !run->evidence.suspect) &&
+                       (before.misaligned || !run->evidence.misaligned) && !run->evidence.unbalanced && !run->exhausted;
     before.open |= makes_sense && run->evidence.open;
     run->evidence = before;
     if (makes_sense)

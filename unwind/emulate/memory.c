@@ -208,7 +208,11 @@ void run_store(struct run *run, struct value address, unsigned size, struct valu
             state_remove_slot(state, i);
     }
     /* Going forward, a word that is not in a slot is taken to be unchanged, so even an unknown value needs one. */
-    if (size != word || !run_is_on_stack(run, address) || (value.kind == VALUE_UNKNOWN && run->kind != RUN_FORWARD))
+    /* Going forward, any register may be a frame's base, and a save through it is known by what it stores. */
+    bool is_save =
+        run->kind == RUN_FORWARD && value.symbol < REGISTER_LIMIT && is_precious(run, value) && !value.offset;
+    if (size != word || !(is_save || run_is_on_stack(run, address)) ||
+        (value.kind == VALUE_UNKNOWN && run->kind != RUN_FORWARD))
         return;
     if (value.kind == VALUE_SYMBOLIC && value.symbol < REGISTER_LIMIT && !value.offset &&
         !(state->history.marks & MARK_HAS_CALLED))

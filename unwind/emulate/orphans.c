@@ -15,11 +15,12 @@ static void generalize(struct run *run, const struct kept_state *kept, bool is_l
     state->history = (struct history){0};
     if (!is_landing)
         return;
+    uint64_t unsaved = arch->preserved & ~conduct_saved_registers(run);
     uint64_t pointers = BIT(arch->sp);
     for (unsigned i = 0; i < arch->frame_layout_count; i++)
         pointers |= BIT(arch->frame_layouts[i].frame_pointer);
     for (unsigned reg = 0; reg < arch->register_count; reg++) {
-        bool is_callers = (arch->preserved & BIT(reg)) && value_is_initial(state->registers[reg], reg);
+        bool is_callers = (unsaved & BIT(reg)) && value_is_initial(state->registers[reg], reg);
         if (!is_callers && !((pointers & BIT(reg)) && run_is_on_stack(run, state->registers[reg])))
             state->registers[reg] = (struct value){0};
     }
@@ -108,18 +109,25 @@ bool orphans_enter_next(struct run *run, enum effort effort)
     return false;
 }
 
-void orphans_enter_before(struct run *run, struct location location)
+void orphans_enter_near(struct run *run, struct location location, const struct function *part)
 {
+    const struct unspool_arch *arch = run->arch;
     uint64_t goal = location_lookup_address(location);
-    struct code_point at = {goal - goal % run->arch->instruction_alignment, run->function.start.mode};
+    struct code_point at = {goal - goal % arch->instruction_alignment, run->function.start.mode};
     while (goal - at.address < COLD_REACH && !run_node_at(run, at.address, CONDITION_ALWAYS))
-        at.address -= run->arch->instruction_alignment;
+        at.address -= arch->instruction_alignment;
+    const struct node *reached = run_node_at(run, at.address, CONDITION_ALWAYS);
+    if (part && (!reached || at.address < part->start.address)) {
+        for (at.address = goal; at.address < part->end && !run_node_at(run, at.address, CONDITION_ALWAYS);)
+            at.address++;
+        reached = run_node_at(run, at.address, CONDITION_ALWAYS);
+        at = part->start;
+    }
     /* Code that is entered with no frame is a function of its own. */
-    const struct node *before = run_node_at(run, at.address, CONDITION_ALWAYS);
-    if (!before || value_is_initial(before->state->registers[run->arch->sp], run->arch->sp))
+    if (!reached || value_is_initial(reached->state->registers[arch->sp], arch->sp))
         return;
     /* What this adds depends on the question, so the next question must not find it. */
     run->emulator->kept_key = 0;
-    while (find_orphan(run, &at, goal + 1, true) && enter(run, at, true))
+    while (find_orphan(run, &at, goal + 1, !part) && enter(run, at, true))
         continue;
 }

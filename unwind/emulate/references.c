@@ -5,6 +5,7 @@
 
 enum {
     STRETCH = 8 << 10, /* the list covers two of these, so that there is always one before the address */
+    RUN_UP = 48,
     SCAN_REACH = 64 << 20,
     DECODING_SCAN_REACH = 2 << 20, /* where every instruction has to be decoded */
 };
@@ -16,12 +17,26 @@ struct scan {
     uint32_t mode;
 };
 
+/* Decoding from a little earlier falls into step, and so tells an instruction from the middle of another. */
+static bool starts_instruction(const struct scan *scan, uint64_t address)
+{
+    const struct unspool_module *module = space_module_at(scan->emulator->code->space, address);
+    uint64_t at = MAX(address - MIN(address, (uint64_t)RUN_UP), module ? module_layout(module)->text.start : 0);
+    while (at < address) {
+        bool is_valid =
+            code_decode(scan->emulator->code, (struct code_point){at, scan->mode}, scan->instruction) == STATUS_OK;
+        at += is_valid ? scan->instruction->length : 1;
+    }
+    return at == address;
+}
+
 static unsigned consider(const struct scan *scan, uint64_t address)
 {
     const struct instruction *instruction = scan->instruction;
     struct reference_list *list = &scan->emulator->references;
     if (code_decode(scan->emulator->code, (struct code_point){address, scan->mode}, scan->instruction) != STATUS_OK)
         return 0;
+    unsigned length = instruction->length;
     bool is_call = instruction->flow == FLOW_CALL && instruction->target != instruction_end(address, instruction);
     /* A branch that stays close is found by the sweep for starts. */
     bool is_jump = instruction->flow == FLOW_JUMP &&
@@ -31,12 +46,13 @@ static unsigned consider(const struct scan *scan, uint64_t address)
         uint16_t target = (uint16_t)(instruction->target - scan->first);
         for (uint32_t i = list->count; is_call && i-- > 0;)
             if (list->items[i].target == target && list->items[i].is_call)
-                return instruction->length;
-        if (list->count < list->capacity)
-            list->items[list->count++] =
-                (struct reference){address, target, instruction->link, is_call, instruction->target_mode};
+                return length;
+        struct reference reference = {address, target, instruction->link, is_call, instruction->target_mode};
+        if (list->count < list->capacity &&
+            (!is_call || !scan->emulator->code->arch->long_branch_bytes[0] || starts_instruction(scan, address)))
+            list->items[list->count++] = reference;
     }
-    return instruction->length;
+    return length;
 }
 
 /* A port that names the first bytes of its long branches ends each with a 32-bit displacement from its own end. */

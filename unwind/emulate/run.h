@@ -246,6 +246,9 @@ struct value run_resolve(struct run *run, struct value value);
 
 void run_block(struct run *run, struct node *node);
 
+/* Marks the path if the number of a system call that makes a thread is in place. */
+void run_note_system_call(struct run *run);
+
 /* Decodes at the cost of some fuel. */
 bool run_decode(struct run *run, struct code_point at, struct instruction *out);
 
@@ -278,6 +281,7 @@ void run_indirect_jump(struct run *run, struct value target, uint32_t mode, bool
 /* conduct.c: what the code's behaviour says about the start. */
 
 bool run_is_as_on_entry(const struct run *run);
+uint64_t conduct_saved_registers(const struct run *run);
 void conduct_check_registers(struct run *run);
 void conduct_check_sp(struct run *run);
 void conduct_check_use(struct run *run, unsigned reg);
@@ -334,8 +338,9 @@ static inline bool evidence_is_sound(struct evidence evidence)
 /* Enters the next block that nothing is seen to reach; false when none is left at this effort. */
 bool orphans_enter_next(struct run *run, enum effort effort);
 
-/* Enters those between the location and the code that was reached just before it, as in a cold part. */
-void orphans_enter_before(struct run *run, struct location location);
+/* Enters those that lead up to a location in a cold part: from the start of `part`, or if that is NULL, from the code
+ * that was reached just before. */
+void orphans_enter_near(struct run *run, struct location location, const struct function *part);
 
 /* forward.c */
 

@@ -9,6 +9,7 @@ enum {
     /* An early return reads as a whole function, so a few that miss may lie between the location and its own start. */
     MISS_LIMIT = 6,
     REFERENCE_LIMIT = 5,
+    CLOSE_JUMP = 256,
 };
 
 /* What a look backwards turned up short of an answer. */
@@ -119,33 +120,52 @@ static struct run *run_around(struct emulator *emulator, struct code_point jump,
     return search(emulator, location, depth + 1);
 }
 
-/* A call's target is a start beyond doubt, and a jump's target belongs to the function that holds the jump. With
- * `lenient`, the location need only come shortly after such a target. */
-static struct run *by_references(struct emulator *emulator, struct location location, const struct function *part,
-                                 unsigned depth, bool lenient)
+struct inquiry {
+    struct emulator *emulator;
+    struct location location;
+    struct code_point at;        /* inside the instruction, in the mode of a function's start */
+    const struct function *part; /* if set, only jumps into it count */
+    unsigned depth;
+};
+
+static struct inquiry inquiry_at(struct emulator *emulator, struct location location, const struct function *part,
+                                 unsigned depth)
 {
-    struct code_point at = {location_lookup_address(location),
-                            location.at.mode & MODE_DECODER_MASK & ~emulator->code->arch->transient_mode};
-    struct range own = part ? (struct range){part->start.address, part->end} : (struct range){0};
+    uint32_t mode = location.at.mode & MODE_DECODER_MASK & ~emulator->code->arch->transient_mode;
+    return (struct inquiry){emulator, location, {location_lookup_address(location), mode}, part, depth};
+}
+
+/* Linkers put cold parts before their parents, so a jump from well beyond the location is the most telling kind. */
+static struct range close_or_earlier(const struct inquiry *inquiry)
+{
+    return (struct range){0, inquiry->at.address + CLOSE_JUMP};
+}
+
+/* A call's target is a start beyond doubt, and a jump's target belongs to the function that holds the jump. With
+ * `lenient`, the location need only come shortly after the nearest such target. */
+static struct run *by_references(const struct inquiry *inquiry, struct range ignored, bool lenient)
+{
+    struct emulator *emulator = inquiry->emulator;
+    const struct function *part = inquiry->part;
     struct found_reference found[REFERENCE_LIMIT];
-    size_t count = references_near(emulator, at, own, found, COUNT_OF(found));
+    size_t count = references_near(emulator, inquiry->at, ignored, found, COUNT_OF(found));
     for (const struct found_reference *reference = found; reference < found + count && emulator->fuel >= 0;
          reference++) {
-        bool is_before = reference->target.address <= at.address;
-        if ((part && (reference->is_call || !range_holds(own, reference->target.address))) ||
-            (!is_before && (reference->is_call || lenient)))
+        bool is_before = reference->target.address <= inquiry->at.address;
+        bool is_into_part = part && !reference->is_call &&
+                            range_holds((struct range){part->start.address, part->end}, reference->target.address);
+        if ((part && !is_into_part) || (!is_before && (reference->is_call || (lenient && !part))))
             continue;
         struct run *run = NULL;
         if (reference->is_call)
             run = entry_run(emulator, &(struct function){.start = reference->target, .link = reference->link});
-        else if (depth < 2)
-            run = run_around(emulator, reference->source, depth);
-        /* The scan can mistake other bytes for a call, so its target has to behave. */
-        if (!run || run->first_impression.contradicted || (reference->is_call && run->first_impression.suspect))
+        else if (inquiry->depth < 2)
+            run = run_around(emulator, reference->source, inquiry->depth);
+        if (!run || run->first_impression.contradicted)
             continue;
-        if (lenient && !entry_reaches(run, location, EFFORT_TRAILING))
-            orphans_enter_before(run, location);
-        if (entry_reaches(run, location, reference->is_call && !lenient ? EFFORT_INTERIOR : EFFORT_TRAILING))
+        if (lenient && !entry_reaches(run, inquiry->location, EFFORT_TRAILING))
+            orphans_enter_near(run, inquiry->location, part);
+        if (entry_reaches(run, inquiry->location, reference->is_call && !lenient ? EFFORT_INTERIOR : EFFORT_TRAILING))
             return run;
         if (lenient)
             break;
@@ -153,29 +173,52 @@ static struct run *by_references(struct emulator *emulator, struct location loca
     return NULL;
 }
 
+/* Whether some other function jumps to code between the nearest start and the location. */
+static bool follows_cold_part(const struct inquiry *inquiry, const struct leads *leads)
+{
+    struct found_reference nearest[2];
+    return references_near(inquiry->emulator, inquiry->at, close_or_earlier(inquiry), nearest, COUNT_OF(nearest)) &&
+           !nearest->is_call && nearest->target.address <= inquiry->at.address &&
+           (!leads->miss_count || nearest->target.address > leads->misses[0]);
+}
+
+static struct run *by_unproven_start(const struct inquiry *inquiry, const struct leads *leads)
+{
+    struct run *run = leads->unproven ? run_from(inquiry->emulator, leads->unproven, leads->mode) : NULL;
+    return run && entry_reaches(run, inquiry->location, EFFORT_JUMPS) ? run : NULL;
+}
+
+static bool jumps_to_before(struct emulator *emulator, struct code_point jump, uint64_t start)
+{
+    struct instruction *instruction = ARENA_NEW(emulator->scratch, struct instruction, 1);
+    if (!instruction)
+        return false;
+    bool does = code_decode(emulator->code, jump, instruction) == STATUS_OK && instruction->target < start;
+    emulator->scratch->used = (size_t)((uint8_t *)instruction - emulator->scratch->memory);
+    return does;
+}
+
+/* From the strongest evidence to the weakest. */
 static struct run *search(struct emulator *emulator, struct location location, unsigned depth)
 {
-    struct leads leads = {.mode = location.at.mode & MODE_DECODER_MASK & ~emulator->code->arch->transient_mode};
+    struct inquiry inquiry = inquiry_at(emulator, location, NULL, depth);
+    struct leads leads = {.mode = inquiry.at.mode};
     struct run *run = look_backwards(emulator, location, &leads);
-    if (!run && depth > 0)
+    /* A jump to a cold part is most often a landing pad, at the end of its function. */
+    if (!run && depth > 0 && jumps_to_before(emulator, location.at, leads.misses[0]))
         run = among_misses(emulator, location, &leads, EFFORT_TRAILING);
-    run = run ? run : by_references(emulator, location, NULL, depth, false);
+    run = run ? run : by_references(&inquiry, close_or_earlier(&inquiry), false);
+    run = run ? run : by_references(&inquiry, (struct range){0}, false);
     run = run ? run : among_misses(emulator, location, &leads, EFFORT_INTERIOR);
-    if (!run && leads.unproven) {
-        run = run_from(emulator, leads.unproven, leads.mode);
-        run = run && entry_reaches(run, location, EFFORT_JUMPS) ? run : NULL;
-    }
-    if (run || depth > 0)
+    run = run ? run : by_unproven_start(&inquiry, &leads);
+    if (run)
         return run;
     /* What is left is a block that nothing leads to. It belongs with the nearest code before it that something does. */
-    struct found_reference nearest[2];
-    struct code_point at = {location_lookup_address(location), leads.mode};
-    bool follows_jump = references_near(emulator, at, (struct range){0}, nearest, COUNT_OF(nearest)) &&
-                        !nearest->is_call && nearest->target.address <= at.address &&
-                        (!leads.miss_count || nearest->target.address > leads.misses[0]);
     leads.miss_count = MIN(leads.miss_count, 3U);
-    run = follows_jump ? NULL : among_misses(emulator, location, &leads, EFFORT_TRAILING);
-    return run ? run : by_references(emulator, location, NULL, depth, true);
+    if (follows_cold_part(&inquiry, &leads))
+        return by_references(&inquiry, close_or_earlier(&inquiry), true);
+    run = among_misses(emulator, location, &leads, EFFORT_TRAILING);
+    return run ? run : by_references(&inquiry, (struct range){0}, true);
 }
 
 struct run *search_run(struct emulator *emulator, struct location location)
@@ -185,6 +228,8 @@ struct run *search_run(struct emulator *emulator, struct location location)
 
 struct run *search_parent_run(struct emulator *emulator, struct location location, const struct function *part)
 {
-    struct run *run = by_references(emulator, location, part, 0, false);
-    return run ? run : by_references(emulator, location, part, 0, true);
+    struct inquiry inquiry = inquiry_at(emulator, location, part, 0);
+    struct range own = {part->start.address, part->end};
+    struct run *run = by_references(&inquiry, own, false);
+    return run ? run : by_references(&inquiry, own, true);
 }
