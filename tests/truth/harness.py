@@ -43,6 +43,7 @@ class Recording:
                 summary = self.record()
                 self.make_variants()
                 (self.directory / "done").write_text(summary)
+        self.stop_count = int((self.directory / "done").read_text().split()[-5])
 
     def compile(self):
         compiler, *target = self.program.compiler.split()

@@ -125,10 +125,16 @@ static void follow_transfer(struct shadow *shadow, const struct cpu *cpu, struct
 {
     if (follow_call(shadow, cpu, step, from, after, top_word) || step.kind != STEP_INDIRECT)
         return;
+    uint64_t pc = cpu_pc(cpu, after);
+    size_t depth = shadow->stack.depth;
+    struct landing *landing = &shadow->landings[hash_u64(pc) % COUNT_OF(shadow->landings)];
     if (is_return(top(shadow), cpu, after))
-        shadow->stack.depth--;
-    else if (cpu_pc(cpu, after) != from + step.length && !range_holds(cpu->model->gateway, cpu_pc(cpu, after)))
+        *landing = (struct landing){pc, cpu_sp(cpu, after), --shadow->stack.depth};
+    else if (pc != from + step.length && !range_holds(cpu->model->gateway, pc))
         leave_dead_frames(shadow, cpu, after);
+    /* Where arguments are pushed, setjmp's SP can lie inside the frame of a later callee. */
+    if (shadow->stack.depth < depth && landing->pc == pc && landing->sp == cpu_sp(cpu, after))
+        shadow->stack.depth = MIN(shadow->stack.depth, landing->depth);
 }
 
 void shadow_step(struct shadow *shadow, const struct cpu *cpu, struct step step, const struct machine_state *before,

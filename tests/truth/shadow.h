@@ -3,8 +3,16 @@
 
 #include "tests/truth/recording.h"
 
+/* Where a call has returned to, as setjmp will again. */
+struct landing {
+    uint64_t pc;
+    uint64_t sp;
+    size_t depth;
+};
+
 struct shadow {
     struct true_stack stack;
+    struct landing landings[1 << 14]; /* by a hash of the pc */
     /* With a delay slot a transfer takes two steps. These describe the first while its delay slot is still to run. */
     bool in_delay_slot;
     struct step branch;
