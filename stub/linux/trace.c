@@ -129,7 +129,13 @@ bool trace_event_message(pid_t tid, pid_t *message)
 
 bool trace_get_siginfo(pid_t tid, siginfo_t *info)
 {
-    return request(PTRACE_GETSIGINFO, tid, 0, info) == 0;
+    if (request(PTRACE_GETSIGINFO, tid, 0, info) != 0)
+        return false;
+    if (info->si_code >> 8 == EVENT_STOP && info->si_signo == SIGTRAP) {
+        info->si_signo = SIGSTOP;
+        info->si_code = SI_TKILL;
+    }
+    return true;
 }
 
 bool trace_set_siginfo(pid_t tid, const siginfo_t *info)

@@ -58,6 +58,8 @@ MUST_CHECK bool trace_wait(pid_t tid, bool block, struct trace_event *event);
 MUST_CHECK bool trace_wait_for_stop(pid_t tid, struct trace_event *event);
 
 MUST_CHECK bool trace_event_message(pid_t tid, pid_t *message);
+
+/* An interrupted thread shows SIGSTOP, as debuggers expect of one that they stopped. */
 MUST_CHECK bool trace_get_siginfo(pid_t tid, siginfo_t *info);
 bool trace_set_siginfo(pid_t tid, const siginfo_t *info);
 

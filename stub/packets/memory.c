@@ -1,5 +1,6 @@
 /* Reading, writing and allocating memory. */
 #include "stub/control/run.h"
+#include "stub/packets/backtrace.h"
 #include "stub/packets/dispatch.h"
 
 #include <errno.h>
@@ -45,7 +46,7 @@ static void read_as_hex(struct request *request)
     uint8_t chunk[HEX_CHUNK];
     size_t done = 0;
     for (size_t count = sizeof chunk; done < size && count == sizeof chunk; done += count) {
-        count = process_read(request->process, address + done, chunk, MIN(size - done, sizeof chunk));
+        count = backtrace_or_memory_read(request, address + done, chunk, MIN(size - done, sizeof chunk));
         rsp_put_hex(request->reply, chunk, count);
     }
     if (done == 0 && size > 0)
@@ -67,7 +68,7 @@ static void read_as_binary(struct request *request)
     char *room = buffer_extend(request->reply, size);
     if (!room || size == 0)
         return;
-    size_t count = process_read(request->process, address, room, size);
+    size_t count = backtrace_or_memory_read(request, address, room, size);
     buffer_truncate(request->reply, start + count);
     if (count == 0)
         refuse_access(request, "read", address);
