@@ -61,6 +61,13 @@ bool judge_remembers(const struct unspool_walker *walker, const struct site *cal
            memo_get(&walker->cache.memo, reach_key(walker, callee, caller)) > REACH_NO;
 }
 
+/* A table that saves scratch registers belongs to a function that throws an exception by overwriting its own frame. */
+bool judge_checks_reach(const struct unspool_arch *arch, enum rung rung, const struct row *row)
+{
+    uint64_t scratch = ~(arch->preserved | arch->ambient | BIT(arch->link) | BIT(arch->sp) | BIT(arch->pc));
+    return ladder_rung(rung)->is_guess || __builtin_popcountll(row->described & scratch) >= 2;
+}
+
 /* This catches a stale return address, and a frame pointer that skips a frameless function. */
 static bool call_reaches(struct unspool_walker *walker, const struct site *callee, const struct site *caller)
 {
@@ -101,7 +108,7 @@ static bool may_return_without_call(const struct trial *trial)
 }
 
 /* Whether the code before the return address could have made this call. */
-static enum verdict check_call(const struct trial *trial)
+static enum verdict check_call(const struct trial *trial, const struct row *row)
 {
     struct unspool_walker *walker = trial->walker;
     struct site *site = trial->caller->site;
@@ -122,7 +129,7 @@ static enum verdict check_call(const struct trial *trial)
         return object(trial, is_guess ? VERDICT_REJECT : VERDICT_DOUBT,
                       "the code at the return address cannot be read");
     case ARRIVAL_DIRECT_CALL:
-        if (is_guess && !call_reaches(walker, trial->callee->site, site))
+        if (judge_checks_reach(walker->arch, trial->rung, row) && !call_reaches(walker, trial->callee->site, site))
             return object(trial, VERDICT_REJECT, "the call before the return address cannot lead here");
         return VERDICT_ACCEPT;
     default:
@@ -182,7 +189,7 @@ static enum verdict enter_caller(const struct trial *trial, const struct row *ro
     enum verdict stack = check_stack(trial, row);
     if (stack == VERDICT_REJECT)
         return stack;
-    enum verdict call = check_call(trial);
+    enum verdict call = check_call(trial, row);
     return MAX(stack, call);
 }
 

@@ -30,19 +30,27 @@ static enum status propose_bad_call(struct unspool_walker *walker, const struct 
     return STATUS_OK;
 }
 
+typedef enum status table_reader(const struct table_query *query, struct row *row, struct table_extent *extent);
+
+static enum status read_table(struct unspool_walker *walker, const struct site *site, table_reader *read,
+                              struct row *row, struct table_extent *extent)
+{
+    uint64_t address = location_lookup_address(site->location);
+    struct table_query query = {walker->arch, space_module_at(walker->space, address), walker->code.memory,
+                                &walker->scratch, address};
+    size_t mark = walker->scratch.used;
+    enum status status = query.module ? read(&query, row, extent) : STATUS_ABSENT;
+    walker->scratch.used = mark;
+    return status;
+}
+
 static enum status propose_table(struct unspool_walker *walker, const struct site *site, enum rung rung,
                                  struct row *row)
 {
-    struct table_query query = {walker->arch, NULL, walker->code.memory, &walker->scratch,
-                                location_lookup_address(site->location)};
-    query.module = space_module_at(walker->space, query.address);
-    if (!query.module || (rung != RUNG_CFI && site->location.exact != (rung == RUNG_EXIDX_INTERRUPTED)))
-        return STATUS_ABSENT;
-    size_t mark = walker->scratch.used;
     struct table_extent extent;
-    enum status status = rung == RUNG_CFI ? cfi_find_row(&query, row, &extent) : exidx_find_row(&query, row, &extent);
-    walker->scratch.used = mark;
-    return status;
+    if (rung != RUNG_CFI && site->location.exact != (rung == RUNG_EXIDX_INTERRUPTED))
+        return STATUS_ABSENT;
+    return read_table(walker, site, rung == RUNG_CFI ? cfi_find_row : exidx_find_row, row, &extent);
 }
 
 static enum status propose_emulated(struct unspool_walker *walker, const struct site *site, enum rung rung,
@@ -77,25 +85,35 @@ static enum status propose_trap_handler(struct unspool_walker *walker, const str
 }
 
 /* Some compilers' tables describe a frame as whole while it is being taken down. The few instructions that are left
- * before a return leave no room for doubt, so where they disagree with the table, they go first. */
-static enum status propose_epilogue(struct unspool_walker *walker, const struct site *site, enum rung rung,
-                                    struct row *row)
+ * before a return leave no room for doubt. */
+static bool omits_epilogue(struct unspool_walker *walker, struct location location, const struct row *table,
+                           struct row *row)
+{
+    const struct unspool_arch *arch = walker->arch;
+    if (table->cfa.kind != RULE_VALUE ||
+        emulate_forward(&walker->emulator, location, FORWARD_CERTAIN, row) != STATUS_OK ||
+        row->cfa.kind != RULE_VALUE || row->cfa.base != arch->sp)
+        return false;
+    /* A frame pointer that is still to be restored is still good. */
+    if (table->cfa.base != arch->sp)
+        return arch->preserved & ~row->described & BIT(table->cfa.base);
+    return table->cfa.offset != row->cfa.offset && stack_depth(arch, 0, (uint64_t)(int64_t)row->cfa.offset) >= 0;
+}
+
+/* Exceptions keep tables right at calls. Nothing tests them anywhere else, so there the code is asked too. */
+static enum status propose_correction(struct unspool_walker *walker, const struct site *site, enum rung rung,
+                                      struct row *row)
 {
     (void)rung;
-    if (!site->location.exact || !(walker->rungs & UNSPOOL_RUNG_TABLES))
+    struct row *table = &walker->table;
+    struct table_extent extent;
+    if (!site->location.exact || !(walker->rungs & UNSPOOL_RUNG_TABLES) ||
+        read_table(walker, site, cfi_find_row, table, &extent) != STATUS_OK || (table->flags & ROW_SIGNAL_FRAME) ||
+        table->return_address.kind == RULE_UNDEFINED || table->expression_size)
         return STATUS_ABSENT;
-    const struct row *table = ladder_row(walker, (struct site *)site, RUNG_CFI);
-    if (!table || table->flags & ROW_SIGNAL_FRAME || table->return_address.kind == RULE_UNDEFINED ||
-        table->cfa.kind != RULE_VALUE ||
-        emulate_forward(&walker->emulator, site->location, FORWARD_CERTAIN, row) != STATUS_OK ||
-        row->cfa.kind != RULE_VALUE || row->cfa.base != walker->arch->sp)
-        return STATUS_ABSENT;
-    /* A frame pointer that is still to be restored is still good. */
-    if (table->cfa.base != walker->arch->sp)
-        return (walker->arch->preserved & ~row->described & BIT(table->cfa.base)) ? STATUS_OK : STATUS_ABSENT;
-    return table->cfa.offset != row->cfa.offset && stack_depth(walker->arch, 0, (uint64_t)(int64_t)row->cfa.offset) >= 0
-               ? STATUS_OK
-               : STATUS_ABSENT;
+    if (omits_epilogue(walker, site->location, table, row))
+        return STATUS_OK;
+    return emulate_against_table(&walker->emulator, site->location, extent.function, table, row);
 }
 
 static enum status propose_frame_pointer(struct unspool_walker *walker, const struct site *site, enum rung rung,
@@ -133,8 +151,8 @@ static const struct rung_info rungs[] = {
                                 .propose = propose_table},
     [RUNG_TRAP_HANDLER] = {"trap handler", 0, UNSPOOL_METHOD_EXCEPTION, .is_firm = true,
                            .propose = propose_trap_handler},
-    [RUNG_EPILOGUE] = {"emulation of an epilogue that the table leaves out", UNSPOOL_RUNG_EMULATION,
-                       UNSPOOL_METHOD_EMULATION, .is_guess = true, .propose = propose_epilogue},
+    [RUNG_CORRECTION] = {"emulation, which proves the table wrong here", UNSPOOL_RUNG_EMULATION,
+                         UNSPOOL_METHOD_EMULATION, .is_guess = true, .propose = propose_correction},
     [RUNG_FROM_START] = {"emulation from the function's start", UNSPOOL_RUNG_EMULATION, UNSPOOL_METHOD_EMULATION,
                          .is_guess = true, .is_firm = true, .if_absent = "no known start leads here",
                          .propose = propose_emulated},

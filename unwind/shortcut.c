@@ -39,7 +39,7 @@ void shortcut_learn(const struct unspool_walker *walker, struct site *site, cons
                                        .extent = (uint32_t)(highest - lowest + arch->address_size),
                                        .cfa_base = row->cfa.base,
                                        .method = (uint8_t)rung->method,
-                                       .is_guess = rung->is_guess};
+                                       .checks_reach = judge_checks_reach(arch, outcome->rung, row)};
 }
 
 /* The site that a new return address leads to, if the judge has already found its code fit. */
@@ -48,7 +48,7 @@ static bool meet_caller(const struct unspool_walker *walker, struct site *site, 
     struct location location = {arch_code_pointer(walker->arch, return_address, site->location.at.mode), false};
     struct site *caller = site_cache_find(&walker->cache, location);
     if (!caller || caller->arrival < ARRIVAL_DIRECT_CALL ||
-        (site->shortcut.is_guess && !judge_remembers(walker, site, caller)))
+        (site->shortcut.checks_reach && !judge_remembers(walker, site, caller)))
         return false;
     site->shortcut.last_return = return_address;
     site->shortcut.last_caller = caller;
@@ -93,7 +93,8 @@ shortcut_follow(const struct unspool_walker *walker, struct frame *frame, uint64
         const uint8_t *slots = copy;
         if (__builtin_expect(first_slot <= view.size && shortcut->extent <= view.size - first_slot, 1))
             slots = (const uint8_t *)view.bytes + first_slot;
-        else if (shortcut->extent > sizeof copy || cfa != arch_wrap(arch, cfa) || !memory_read(&walker->memory, first_slot + view.address, copy, shortcut->extent))
+        else if (shortcut->extent > sizeof copy || cfa != arch_wrap(arch, cfa) ||
+                 !memory_read(&walker->memory, first_slot + view.address, copy, shortcut->extent))
             break;
         const struct row *row = shortcut->row;
         uint64_t return_address = LOAD_WORD(slots + (row->return_address.offset - shortcut->lowest));

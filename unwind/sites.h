@@ -10,7 +10,7 @@ enum rung {
     RUNG_SIGNAL,
     RUNG_TRAP_HANDLER,
     RUNG_BAD_CALL,
-    RUNG_EPILOGUE,
+    RUNG_CORRECTION,
     RUNG_CFI,
     RUNG_EXIDX,
     RUNG_FROM_START,
@@ -40,7 +40,7 @@ struct shortcut {
     uint32_t extent; /* from the lowest of them to the end of the highest */
     uint8_t cfa_base;
     uint8_t method;
-    bool is_guess;
+    bool checks_reach;
 };
 
 struct site {

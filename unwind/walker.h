@@ -43,6 +43,7 @@ struct unspool_walker {
     struct code_reader code;
     struct emulator emulator;
     struct row proposed;            /* here rather than on a signal handler's stack */
+    struct row table;               /* likewise */
     struct instruction instruction; /* likewise */
 };
 
@@ -70,6 +71,9 @@ void judge_find_caller(struct unspool_walker *walker, const struct frame *callee
 
 /* The same for the current frame, after making room in the cache. */
 void walk_judge_current(struct unspool_walker *walker, struct frame *caller, struct outcome *outcome);
+
+/* Whether a direct call has to be able to lead to a frame that this row unwinds. */
+bool judge_checks_reach(const struct unspool_arch *arch, enum rung rung, const struct row *row);
 
 /* Whether the code alone is already known to allow `caller` after a guess at `callee`. */
 bool judge_remembers(const struct unspool_walker *walker, const struct site *callee, const struct site *caller);

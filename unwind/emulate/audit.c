@@ -26,8 +26,6 @@ struct audit {
     struct engine informed; /* knows the functions' bounds, and so can also tell when two rules are the same thing */
     struct engine blind;
     struct location location;
-    struct run *reference; /* holds the state at `location`, once that was needed */
-    bool has_looked;
 };
 
 static uint32_t mode_at(const struct audit *audit, uint64_t address)
@@ -77,46 +75,6 @@ static void engine_begin(struct audit *audit, struct engine *engine, uint8_t *me
     engine->emulator.function_context = audit;
 }
 
-static const struct run *reference_run(struct audit *audit)
-{
-    if (!audit->has_looked)
-        audit->reference = emulate_state_at(&audit->informed.emulator, audit->location);
-    audit->has_looked = true;
-    return audit->reference;
-}
-
-/* What a rule yields in the reference state. */
-static struct value value_of(const struct run *run, struct rule rule)
-{
-    struct value base = {0};
-    if (rule.base == BASE_CFA)
-        base = value_symbolic(run->arch->sp, run_pushed(run));
-    else if (rule.base < run->arch->register_count)
-        base = run->state.registers[rule.base];
-    base = run_plus(run, base, (uint64_t)(int64_t)rule.offset);
-    if (rule.kind == RULE_VALUE)
-        return base;
-    const struct slot *slot = rule.kind == RULE_SAVED && base.kind == VALUE_SYMBOLIC
-                                  ? state_find_slot(&run->state, base.symbol, (int64_t)base.offset)
-                                  : NULL;
-    return slot ? run_plus(run, slot->value, (uint64_t)(int64_t)rule.addend) : (struct value){0};
-}
-
-static bool is_same_rule(struct rule a, struct rule b)
-{
-    return a.kind == b.kind && a.base == b.base && a.offset == b.offset && a.addend == b.addend;
-}
-
-/* Two rules can differ and both be right: SP or the frame pointer, a register or the slot that it was just saved in. */
-static bool rules_agree(struct audit *audit, struct rule table, struct rule emulated)
-{
-    if (is_same_rule(table, emulated))
-        return true;
-    const struct run *run = reference_run(audit);
-    return run && value_of(run, table).kind == VALUE_SYMBOLIC &&
-           value_equal(value_of(run, table), value_of(run, emulated));
-}
-
 /* An expression in SP and the pc alone, as a PLT has, is a constant at any one instruction. */
 static struct rule plain_cfa(struct audit *audit, const struct row *row)
 {
@@ -133,42 +91,6 @@ static struct rule plain_cfa(struct audit *audit, const struct row *row)
     return rule_value(audit->arch->sp, (int32_t)(cfa - sp));
 }
 
-static struct rule rule_of(const struct row *row, unsigned reg)
-{
-    return row->described & BIT(reg) ? row->rules[reg] : rule_value(reg, 0);
-}
-
-/* Tables go on naming a slot after the register is popped from it. */
-static bool is_popped(const struct audit *audit, struct rule rule, struct rule cfa)
-{
-    int64_t from_sp = (int64_t)cfa.offset + rule.offset;
-    return rule.kind == RULE_SAVED && rule.base == BASE_CFA && cfa.kind == RULE_VALUE && cfa.base == audit->arch->sp &&
-           (audit->arch->stack_grows_up ? from_sp >= 0 : from_sp < 0);
-}
-
-static enum finding compare(struct audit *audit, const struct row *table, const struct row *emulated)
-{
-    bool is_root = table->return_address.kind == RULE_UNDEFINED;
-    if (is_root || emulated->return_address.kind == RULE_UNDEFINED)
-        return is_root == (emulated->return_address.kind == RULE_UNDEFINED) ? FINDING_AGREE : FINDING_DISAGREE;
-    if (!rules_agree(audit, plain_cfa(audit, table), emulated->cfa) ||
-        !rules_agree(audit, table->return_address, emulated->return_address))
-        return FINDING_DISAGREE;
-    enum finding finding = FINDING_AGREE;
-    FOR_EACH_BIT (reg, audit->arch->preserved & ~audit->arch->ambient & (table->described | emulated->described)) {
-        struct rule expected = rule_of(table, (unsigned)reg);
-        struct rule found = rule_of(emulated, (unsigned)reg);
-        if (expected.kind == RULE_UNDEFINED ||
-            (!(emulated->described & BIT(reg)) && is_popped(audit, expected, emulated->cfa)))
-            continue;
-        if (found.kind == RULE_UNDEFINED)
-            finding = FINDING_DECLINED;
-        else if (!rules_agree(audit, expected, found))
-            return FINDING_DISAGREE;
-    }
-    return finding;
-}
-
 /* The ladder's order. */
 static bool emulate(struct emulator *emulator, struct location location, struct row *row)
 {
@@ -178,36 +100,36 @@ static bool emulate(struct emulator *emulator, struct location location, struct 
            emulate_forward(emulator, location, FORWARD_ANY, row) == STATUS_OK;
 }
 
-static bool two_methods_agree_with(struct audit *audit, const struct row *table, const struct row *emulated)
+static enum finding examine(struct audit *audit, struct row table, const struct row *emulated)
 {
-    struct row rows[2];
-    struct emulator *emulator = &audit->informed.emulator;
-    audit->has_looked = false;
-    if (emulate_from_start(emulator, audit->location, &rows[0]) != STATUS_OK ||
-        emulate_forward(emulator, audit->location, FORWARD_SURE, &rows[1]) != STATUS_OK)
-        return false;
-    for (size_t i = 0; i < COUNT_OF(rows); i++)
-        if (compare(audit, &rows[i], emulated) != FINDING_AGREE || compare(audit, table, &rows[i]) != FINDING_DISAGREE)
-            return false;
-    return true;
+    struct emulator *informed = &audit->informed.emulator;
+    table.cfa = plain_cfa(audit, &table);
+    enum agreement agreement = rows_compare(audit->arch, NULL, &table, emulated);
+    if (agreement == ROWS_DISAGREE)
+        agreement = rows_compare(audit->arch, emulate_state_at(informed, audit->location), &table, emulated);
+    if (agreement != ROWS_DISAGREE)
+        return agreement == ROWS_AGREE ? FINDING_AGREE : FINDING_DECLINED;
+    struct function function;
+    struct row proven;
+    bool is_refuted =
+        function_by_table(informed, audit->location.at, &function) &&
+        emulate_against_table(informed, audit->location, (struct range){function.start.address, function.end}, &table,
+                              &proven) == STATUS_OK;
+    return is_refuted && rows_compare(audit->arch, emulate_state_at(informed, audit->location), &proven, emulated) ==
+                             ROWS_AGREE
+               ? FINDING_TABLE_WRONG
+               : FINDING_DISAGREE;
 }
 
-static void audit_instruction(struct audit *audit, struct audited_instruction *result, const struct row *table)
+static void audit_instruction(struct audit *audit, struct audited_instruction result)
 {
     struct engine *engine = audit->options->starts_known ? &audit->informed : &audit->blind;
     struct row emulated;
     site_cache_make_room(&audit->informed.cache);
     site_cache_make_room(&audit->blind.cache);
-    audit->has_looked = false;
-    result->finding = FINDING_DECLINED;
-    if (emulate(&engine->emulator, audit->location, &emulated)) {
-        result->emulated = &emulated;
-        result->finding = compare(audit, table, &emulated);
-    }
-    if (result->finding == FINDING_DISAGREE && two_methods_agree_with(audit, table, &emulated))
-        result->finding = FINDING_TABLE_WRONG;
-    audit->options->report(audit->options->context, result);
-    result->emulated = NULL;
+    result.emulated = emulate(&engine->emulator, audit->location, &emulated) ? &emulated : NULL;
+    result.finding = result.emulated ? examine(audit, *result.table, &emulated) : FINDING_DECLINED;
+    audit->options->report(audit->options->context, &result);
 }
 
 static enum status find_table_row(struct audit *audit, uint64_t address, struct row *row, struct table_extent *extent)
@@ -248,7 +170,7 @@ static void audit_function(struct audit *audit, struct range function)
         if (is_filler || (table.flags & ROW_SIGNAL_FRAME))
             audit->options->report(audit->options->context, &result);
         else
-            audit_instruction(audit, &result, &table);
+            audit_instruction(audit, result);
         if (!is_filler && !is_in_slot)
             is_after_exit = instruction.flow != FLOW_NEXT && instruction.flow != FLOW_SYSTEM_CALL &&
                             instruction.condition == CONDITION_ALWAYS;

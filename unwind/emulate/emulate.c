@@ -172,6 +172,17 @@ enum status emulate_forward(struct emulator *emulator, struct location location,
     return forward_row(emulator, location, standard, row);
 }
 
+enum status emulate_against_table(struct emulator *emulator, struct location location, struct range function,
+                                  const struct row *table, struct row *row)
+{
+    const struct unspool_arch *arch = emulator->code->arch;
+    struct function bounds = {.start = {function.start, location.at.mode & MODE_DECODER_MASK & ~arch->transient_mode},
+                              .end = function.end,
+                              .link = arch->link};
+    begin_question(emulator);
+    return compare_refutes_table(emulator, location, &bounds, table, row) ? STATUS_OK : STATUS_ABSENT;
+}
+
 enum status emulate_from_found_start(struct emulator *emulator, struct location location, struct row *row)
 {
     begin_question(emulator);

@@ -61,6 +61,10 @@ enum forward_standard {
 MUST_CHECK enum status emulate_forward(struct emulator *emulator, struct location location,
                                        enum forward_standard standard, struct row *row);
 
+/* Gives a row only if it proves a table's row wrong. `function` is what the table's entry covers. */
+MUST_CHECK enum status emulate_against_table(struct emulator *emulator, struct location location, struct range function,
+                                             const struct row *table, struct row *row);
+
 /* Looks for the function's start, and runs from there. */
 MUST_CHECK enum status emulate_from_found_start(struct emulator *emulator, struct location location, struct row *row);
 

@@ -356,6 +356,22 @@ bool forward_never_returns(struct emulator *emulator, struct location location);
 struct run *emulate_state_at(struct emulator *emulator, struct location location);
 struct run *emulate_function(struct emulator *emulator, const struct function *function);
 
+/* compare.c */
+
+enum agreement {
+    ROWS_AGREE,
+    ROWS_INCOMPLETE, /* the emulated row lost a register */
+    ROWS_DISAGREE,
+};
+
+/* `reference`, which may be NULL, has its state at the rows' location, and shows when two rules come to the same. */
+enum agreement rows_compare(const struct unspool_arch *arch, const struct run *reference, const struct row *table,
+                            const struct row *emulated);
+
+/* Whether running from the start and running on to a return agree with each other, on `row`, and not with the table. */
+bool compare_refutes_table(struct emulator *emulator, struct location location, const struct function *function,
+                           const struct row *table, struct row *row);
+
 /* search.c */
 
 /* A run that reaches the location from a start that had to be found, or NULL. */

@@ -1,0 +1,90 @@
+/* Whether two rows say the same thing, and whether the code refutes a table. */
+#include "unwind/emulate/run.h"
+
+/* What a rule yields in the reference state. */
+static struct value value_of(const struct run *run, struct rule rule)
+{
+    struct value base = {0};
+    if (rule.base == BASE_CFA)
+        base = value_symbolic(run->arch->sp, run_pushed(run));
+    else if (rule.base < run->arch->register_count)
+        base = run->state.registers[rule.base];
+    base = run_plus(run, base, (uint64_t)(int64_t)rule.offset);
+    if (rule.kind == RULE_VALUE)
+        return base;
+    const struct slot *slot = rule.kind == RULE_SAVED && base.kind == VALUE_SYMBOLIC
+                                  ? state_find_slot(&run->state, base.symbol, (int64_t)base.offset)
+                                  : NULL;
+    return slot ? run_plus(run, slot->value, (uint64_t)(int64_t)rule.addend) : (struct value){0};
+}
+
+static bool is_same_rule(struct rule a, struct rule b)
+{
+    return a.kind == b.kind && a.base == b.base && a.offset == b.offset && a.addend == b.addend;
+}
+
+/* Two rules can differ and both be right: SP or the frame pointer, a register or the slot that it was just saved in. */
+static bool rules_agree(const struct run *run, struct rule table, struct rule emulated)
+{
+    if (is_same_rule(table, emulated))
+        return true;
+    return run && value_of(run, table).kind == VALUE_SYMBOLIC &&
+           value_equal(value_of(run, table), value_of(run, emulated));
+}
+
+static struct rule rule_of(const struct row *row, unsigned reg)
+{
+    return row->described & BIT(reg) ? row->rules[reg] : rule_value(reg, 0);
+}
+
+/* Tables go on naming a slot after the register is popped from it. */
+static bool is_popped(const struct unspool_arch *arch, struct rule rule, struct rule cfa)
+{
+    int64_t from_sp = (int64_t)cfa.offset + rule.offset;
+    return rule.kind == RULE_SAVED && rule.base == BASE_CFA && cfa.kind == RULE_VALUE && cfa.base == arch->sp &&
+           (arch->stack_grows_up ? from_sp >= 0 : from_sp < 0);
+}
+
+enum agreement rows_compare(const struct unspool_arch *arch, const struct run *reference, const struct row *table,
+                            const struct row *emulated)
+{
+    bool is_root = table->return_address.kind == RULE_UNDEFINED;
+    if (is_root || emulated->return_address.kind == RULE_UNDEFINED)
+        return is_root == (emulated->return_address.kind == RULE_UNDEFINED) ? ROWS_AGREE : ROWS_DISAGREE;
+    if (!rules_agree(reference, table->cfa, emulated->cfa) ||
+        !rules_agree(reference, table->return_address, emulated->return_address))
+        return ROWS_DISAGREE;
+    enum agreement agreement = ROWS_AGREE;
+    FOR_EACH_BIT (reg, arch->preserved & ~arch->ambient & (table->described | emulated->described)) {
+        struct rule expected = rule_of(table, (unsigned)reg);
+        struct rule found = rule_of(emulated, (unsigned)reg);
+        if (expected.kind == RULE_UNDEFINED ||
+            (!(emulated->described & BIT(reg)) && is_popped(arch, expected, emulated->cfa)))
+            continue;
+        if (found.kind == RULE_UNDEFINED)
+            agreement = ROWS_INCOMPLETE;
+        else if (!rules_agree(reference, expected, found))
+            return ROWS_DISAGREE;
+    }
+    return agreement;
+}
+
+bool compare_refutes_table(struct emulator *emulator, struct location location, const struct function *function,
+                           const struct row *table, struct row *row)
+{
+    const struct unspool_arch *arch = emulator->code->arch;
+    if (forward_row(emulator, location, FORWARD_SURE, row) != STATUS_OK ||
+        rows_compare(arch, NULL, table, row) != ROWS_DISAGREE)
+        return false;
+    struct run *run = entry_run(emulator, function);
+    if (!run || run->is_root || run->first_impression.contradicted || !entry_reaches(run, location, EFFORT_INTERIOR) ||
+        !entry_replay(run, location))
+        return false;
+    size_t mark = emulator->scratch->used;
+    struct row *from_start = ARENA_NEW(emulator->scratch, struct row, 1);
+    bool is_refuted = from_start && run_invert(run, from_start) == STATUS_OK &&
+                      rows_compare(arch, run, from_start, row) == ROWS_AGREE &&
+                      rows_compare(arch, run, table, from_start) == ROWS_DISAGREE;
+    emulator->scratch->used = mark;
+    return is_refuted;
+}
