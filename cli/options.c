@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
 
 enum {
     DEFAULT_MAX_FRAMES = 1000000,
@@ -321,8 +322,19 @@ static bool take_rest(struct options *options, char **words)
     return *words ? set_target(options, TARGET_PROGRAM) : complain("-- needs a program to run");
 }
 
+static bool is_same_file(const char *one, const char *other)
+{
+    struct stat a, b;
+    return one && other && stat(one, &a) == 0 && stat(other, &b) == 0 && S_ISREG(a.st_mode) && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
 static bool check_combination(struct options *options)
 {
+    const char *inputs[] = {options->input, options->core, options->exe};
+    for (size_t i = 0; i < COUNT_OF(inputs); i++)
+        if (is_same_file(inputs[i], options->output))
+            return complain("%s would be overwritten while it is read; give -o another file", options->output);
     if (options->command == COMMAND_SYMBOLIZE)
         return true;
     if (options->registers.count && options->target != TARGET_DUMP && options->target != TARGET_REMOTE &&

@@ -1,5 +1,6 @@
 #include "cli/output/printer.h"
 
+#include "base/cleanup.h"
 #include "base/text.h"
 #include "cli/diagnostic.h"
 #include "cli/interrupt.h"
@@ -15,7 +16,8 @@ enum {
 
 bool printer_open(struct printer *printer, const char *path)
 {
-    *printer = (struct printer){.file = path && strcmp(path, "-") != 0 ? fopen(path, "we") : stdout};
+    bool is_named = path && strcmp(path, "-") != 0;
+    *printer = (struct printer){.file = is_named ? fopen(path, "ae") : stdout, .holds_old_text = is_named};
     if (!printer->file)
         return complain("cannot write %s: %s", path, strerror(errno));
     const char *no_colour = getenv("NO_COLOR");
@@ -30,6 +32,10 @@ void printer_flush(struct printer *printer)
     struct buffer *text = &printer->text;
     if (text->failed)
         printer->error = ENOMEM;
+    /* A pipe or a device has nothing to truncate. */
+    if (text->size && TAKE(printer->holds_old_text, false) && ftruncate(fileno(printer->file), 0) != 0 &&
+        errno != EINVAL)
+        printer->error = errno;
     if (!printer->error && text->size &&
         (fwrite(text->data, 1, text->size, printer->file) != text->size || fflush(printer->file) != 0) &&
         errno != EINTR)

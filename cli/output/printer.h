@@ -19,11 +19,13 @@ enum style {
 struct printer {
     struct buffer text;
     FILE *file;
+    bool holds_old_text;
     bool colour;
     int error; /* the errno of the first failure */
 };
 
-/* Writes to `path`, or to standard output if that is NULL or "-". False after a complaint. */
+/* Writes to `path`, or to standard output if that is NULL or "-". A file keeps its contents until there is something to
+ * replace them. False after a complaint. */
 MUST_CHECK bool printer_open(struct printer *printer, const char *path);
 
 /* Writes what is buffered once there is plenty. False when nothing more should be printed: the output failed, or the

@@ -25,7 +25,8 @@ static bool take_thread(struct source *source, const struct halted_thread *halte
     thread->registers = halted->registers;
     snprintf(thread->name, sizeof thread->name, "%s", halted->name);
     if (halted->state == HALT_STUCK)
-        snprintf(thread->note, sizeof thread->note, "in uninterruptible sleep, so few of its registers are known");
+        snprintf(thread->note, sizeof thread->note,
+                 "it did not stop, as in uninterruptible sleep, so few of its registers are known");
     return true;
 }
 

@@ -16,9 +16,6 @@ enum {
     EVENTS_PER_TURN = 256,
 };
 
-static const int relayed_signals[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM,
-                                      SIGABRT, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT, SIGWINCH};
-
 static bool is_among(int signal_number, const int *signals, size_t count)
 {
     while (count && signals[count - 1] != signal_number)
@@ -81,6 +78,13 @@ static bool stop_process(struct follow *follow, pid_t pid, const struct trace_ev
     return (!first || halt_add_stopped(&follow->halt, first)) && halt_gather(&follow->halt);
 }
 
+/* A thread that cannot be resumed would stay stopped for as long as we traced it. */
+static void resume_thread(struct follow *follow, pid_t tid, enum trace_resume how, int signal_number)
+{
+    if (!trace_resume(tid, how, signal_number) && errno != ESRCH)
+        follow->error = errno;
+}
+
 static void pass_on(struct follow *follow, const struct trace_event *event)
 {
     if (event->kind == TRACE_EXITED || event->kind == TRACE_KILLED) {
@@ -89,12 +93,12 @@ static void pass_on(struct follow *follow, const struct trace_event *event)
         follow->exit_status = event->value + (event->kind == TRACE_KILLED ? EXIT_SIGNAL_BASE : 0);
         follow->state = FOLLOW_ENDED;
     } else if (event->kind == TRACE_GROUP_STOP) {
-        trace_resume(event->tid, TRACE_LISTEN, 0);
+        resume_thread(follow, event->tid, TRACE_LISTEN, 0);
         /* The shell is waiting for us, not for the program. */
         if (event->tid == follow->root && TAKE(follow->was_asked_to_stop, false))
             kill(getpid(), SIGSTOP);
     } else {
-        trace_resume(event->tid, TRACE_CONTINUE, event->kind == TRACE_SIGNAL ? event->value : 0);
+        resume_thread(follow, event->tid, TRACE_CONTINUE, event->kind == TRACE_SIGNAL ? event->value : 0);
     }
 }
 
@@ -153,7 +157,7 @@ static bool take_signal(struct follow *follow, const struct trace_event *event)
     }
     if (arrival.kind != ARRIVAL_CAUGHT)
         hide_wakeup(event->tid);
-    trace_resume(event->tid, TRACE_CONTINUE, arrival.kind == ARRIVAL_CTRL_C ? 0 : event->value);
+    resume_thread(follow, event->tid, TRACE_CONTINUE, arrival.kind == ARRIVAL_CTRL_C ? 0 : event->value);
     return true;
 }
 
@@ -163,8 +167,10 @@ static void relay(struct follow *follow, const siginfo_t *info)
     if (stops_by_default(info->si_signo) || info->si_signo == SIGCONT)
         follow->was_asked_to_stop = info->si_signo != SIGCONT;
     struct proc_status sender;
-    bool is_hangup_of_leader = info->si_signo == SIGHUP && getsid(0) == getpid();
-    if (info->si_code > 0 ? is_hangup_of_leader : !proc_read_status(info->si_pid, &sender) || sender.tracer != getpid())
+    bool is_from_outside = info->si_code <= 0 && info->si_pid != getpid() &&
+                           !(proc_read_status(info->si_pid, &sender) && sender.tracer == getpid());
+    bool is_hangup_of_leader = info->si_code > 0 && info->si_signo == SIGHUP && getsid(0) == getpid();
+    if (is_from_outside || is_hangup_of_leader)
         kill(follow->root, info->si_signo);
 }
 
@@ -173,6 +179,8 @@ static bool take_events(struct follow *follow, bool *is_idle)
 {
     struct trace_event event;
     for (int i = 0; i < EVENTS_PER_TURN && follow->state == FOLLOW_RUNNING; i++) {
+        if ((errno = follow->error))
+            return false;
         *is_idle = !trace_wait(-1, false, &event);
         if (*is_idle)
             return errno == 0;
@@ -210,6 +218,8 @@ static bool await_exec(struct follow *follow, int channel, bool *cannot_execute)
 {
     struct trace_event event;
     while (follow->state == FOLLOW_RUNNING) {
+        if ((errno = follow->error))
+            return false;
         if (!trace_wait(follow->root, true, &event)) {
             if (errno != EINTR)
                 return false;
@@ -231,8 +241,8 @@ bool follow_launch(struct follow *follow, const struct follow_options *options, 
     *cannot_execute = false;
     sigemptyset(&follow->awaited);
     sigaddset(&follow->awaited, SIGCHLD);
-    for (size_t i = 0; options->is_transparent && i < COUNT_OF(relayed_signals); i++)
-        sigaddset(&follow->awaited, relayed_signals[i]);
+    if (options->is_transparent)
+        sigfillset(&follow->awaited);
     sigprocmask(SIG_BLOCK, &follow->awaited, &follow->usual_mask);
     struct sigaction child_action;
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &child_action);
@@ -321,7 +331,7 @@ void follow_finish(struct follow *follow, bool kill_it)
 {
     if (follow->state != FOLLOW_ENDED && kill_it)
         kill(follow->root, SIGKILL);
-    else if (follow->state == FOLLOW_RUNNING)
+    else if (follow->state == FOLLOW_RUNNING && !follow->error)
         stop_process(follow, follow->root, NULL);
     halt_detach(&follow->halt);
     halt_free(&follow->halt);

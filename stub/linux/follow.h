@@ -29,6 +29,7 @@ struct follow {
     siginfo_t fatal;
 
     bool is_transparent;
+    int error;
     bool was_asked_to_stop;
     sigset_t awaited;
     sigset_t usual_mask;

@@ -111,19 +111,24 @@ bool halt_add_stopped(struct halt *halt, const struct trace_event *event)
     return thread;
 }
 
+static void give_up_on(struct halt *halt, struct halted_thread *thread)
+{
+    thread->state = HALT_STUCK;
+    if (!halt->arch)
+        halt->arch = process_arch(thread->tid);
+    if (!halt->arch || !halt_peek_registers(thread->tid, halt->arch, &thread->registers))
+        thread->registers.known = 0;
+}
+
 /* Decides about a thread that is slow to stop. */
 static void examine(struct halt *halt, struct halted_thread *thread, int64_t waited_ms)
 {
     struct proc_status status;
-    if (!proc_read_status(thread->tid, &status) || status.state == 'Z' || status.state == 'X') {
+    bool is_known = proc_read_status(thread->tid, &status);
+    if (is_known ? status.state == 'Z' || status.state == 'X' : errno == ENOENT || errno == ESRCH)
         thread->state = HALT_ABSENT; /* a leader reports its exit only after every other thread */
-    } else if (status.state == 'D' || waited_ms > RUNNING_PATIENCE_MS) {
-        thread->state = HALT_STUCK;
-        if (!halt->arch)
-            halt->arch = process_arch(thread->tid);
-        if (!halt->arch || !halt_peek_registers(thread->tid, halt->arch, &thread->registers))
-            thread->registers.known = 0;
-    }
+    else if ((is_known && status.state == 'D') || waited_ms > RUNNING_PATIENCE_MS)
+        give_up_on(halt, thread);
 }
 
 static void await_stop(struct halt *halt, struct halted_thread *thread, int64_t start_ms)
@@ -169,9 +174,11 @@ static int add_new_threads(struct halt *halt, const pid_array *tids)
 
 static void stop_threads_from(struct halt *halt, size_t first)
 {
-    for (size_t i = first; i < halt->threads.count; i++)
-        if (halt->threads.items[i].state == HALT_RUNNING)
-            trace_interrupt(halt->threads.items[i].tid);
+    for (size_t i = first; i < halt->threads.count; i++) {
+        struct halted_thread *thread = &halt->threads.items[i];
+        if (thread->state == HALT_RUNNING && !trace_interrupt(thread->tid) && errno != ESRCH)
+            give_up_on(halt, thread);
+    }
     int64_t start_ms = now_ms();
     for (size_t i = first; i < halt->threads.count; i++)
         await_stop(halt, &halt->threads.items[i], start_ms);

@@ -116,6 +116,16 @@ def test_the_wrong_file_gets_one_line(core, tmp_path):
     assert_refused("bt", "--core", core, "--exe", tmp_path / "absent", saying="No such file")
 
 
+def test_a_failure_costs_no_file(core, tmp_path):
+    size = core.stat().st_size
+    assert_refused("bt", "--core", core, "-o", core, saying="would be overwritten", status=2)
+    (tmp_path / "earlier").write_text("x" * 10000)
+    assert_refused("bt", "--core", __file__, "-o", tmp_path / "earlier", saying="not a core")
+    assert (core.stat().st_size, (tmp_path / "earlier").read_text()) == (size, "x" * 10000)
+    run(UNSPOOL, "bt", "--no-source", "--core", core, "-o", tmp_path / "earlier")
+    assert (tmp_path / "earlier").read_text() == run(UNSPOOL, "bt", "--no-source", "--core", core).stdout
+
+
 @pytest.mark.cross
 @pytest.mark.parametrize("linking", ["-static", "-pie"])
 @pytest.mark.parametrize("qemu, triple", [

@@ -13,6 +13,7 @@
 enum {
     CPU_SECONDS_BASE = 5,
     BYTES_PER_CPU_SECOND = 4 << 20,
+    ADDRESSES_PER_CPU_SECOND = 100,
     MEMORY_BASE = 512 << 20,
     MEMORY_PER_BYTE = 4,
     ANSWER_SIZE_LIMIT = 1 << 30,
@@ -62,7 +63,7 @@ static void lower_limit(int resource, uint64_t value)
 static void confine(const struct source_request *request)
 {
     uint64_t size = debug_bytes(request->image) + debug_bytes(request->supplement);
-    lower_limit(RLIMIT_CPU, CPU_SECONDS_BASE + size / BYTES_PER_CPU_SECOND);
+    lower_limit(RLIMIT_CPU, CPU_SECONDS_BASE + size / BYTES_PER_CPU_SECOND + request->count / ADDRESSES_PER_CPU_SECOND);
 #ifndef __SANITIZE_ADDRESS__ /* whose shadow memory counts as data */
     struct rusage usage = {0};
     getrusage(RUSAGE_SELF, &usage);

@@ -1,0 +1,92 @@
+/* Preloaded: fails the allocation or ptrace call whose number is in FAIL_ALLOCATION or FAIL_PTRACE. At exit it writes
+ * to FAIL_REPORT how many of each there were, and how many blocks are still allocated. */
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+void *__libc_malloc(size_t size);
+void *__libc_calloc(size_t count, size_t size);
+void *__libc_realloc(void *block, size_t size);
+void __libc_free(void *block);
+
+static _Atomic long allocations, ptrace_calls, live_blocks;
+static long failing_allocation, failing_ptrace;
+static long (*real_syscall)(long sysno, ...);
+
+static long setting(const char *name)
+{
+    return getenv(name) ? strtol(getenv(name), NULL, 10) : 0;
+}
+
+__attribute__((constructor)) static void begin(void)
+{
+    real_syscall = dlsym(RTLD_NEXT, "syscall");
+    failing_allocation = setting("FAIL_ALLOCATION");
+    failing_ptrace = setting("FAIL_PTRACE");
+    unsetenv("LD_PRELOAD");
+}
+
+__attribute__((destructor)) static void report(void)
+{
+    long live = live_blocks;
+    failing_allocation = 0;
+    dprintf(open(getenv("FAIL_REPORT"), O_WRONLY | O_CREAT | O_TRUNC, 0600), "%ld %ld %ld\n", allocations, ptrace_calls,
+            live);
+}
+
+static bool allocation_fails(void)
+{
+    if (++allocations != failing_allocation)
+        return false;
+    errno = ENOMEM;
+    return true;
+}
+
+static void *counted(void *block)
+{
+    live_blocks += block != NULL;
+    return block;
+}
+
+void *malloc(size_t size)
+{
+    return allocation_fails() ? NULL : counted(__libc_malloc(size));
+}
+
+void *calloc(size_t nmemb, size_t size)
+{
+    return allocation_fails() ? NULL : counted(__libc_calloc(nmemb, size));
+}
+
+void *realloc(void *ptr, size_t size)
+{
+    if (!ptr)
+        return malloc(size);
+    return allocation_fails() ? NULL : __libc_realloc(ptr, size);
+}
+
+void free(void *ptr)
+{
+    live_blocks -= ptr != NULL;
+    __libc_free(ptr);
+}
+
+long syscall(long sysno, ...)
+{
+    long words[6];
+    va_list arguments;
+    va_start(arguments, sysno);
+    for (int i = 0; i < 6; i++)
+        words[i] = va_arg(arguments, long);
+    va_end(arguments);
+    if (sysno != SYS_ptrace || ++ptrace_calls != failing_ptrace)
+        return real_syscall(sysno, words[0], words[1], words[2], words[3], words[4], words[5]);
+    errno = EIO;
+    return -1;
+}

@@ -1,0 +1,60 @@
+"""Failing any one allocation or ptrace call must not crash `unspool`, leak, or leave the target stopped."""
+import json
+import os
+
+import pytest
+
+from support.scenes import crash, forbid_cores, scenes, states, status_field, until, waiting
+from support.tools import UNSPOOL, backtrace, compile_program, run
+
+pytestmark = pytest.mark.plain_build
+
+
+def program():
+    return scenes("-g", "-static")
+
+
+def fail_each(tmp_path, kind, *arguments, statuses=(0, 1), after=lambda: None, **options):
+    shim = compile_program("programs/fail_one_call.c", flags=("-O2", "-D_GNU_SOURCE", "-shared", "-fPIC"))
+
+    def attempt(number):
+        environment = {**os.environ, "LD_PRELOAD": shim, "FAIL_REPORT": tmp_path / "report", kind: str(number)}
+        result = run(UNSPOOL, *arguments, env=environment, check=False, preexec_fn=forbid_cores, timeout=60, **options)
+        assert result.returncode in statuses, f"{kind}={number}: {result.stderr}"
+        assert result.returncode != 1 or result.stderr.startswith("unspool: "), f"{kind}={number} gave no cause"
+        if result.returncode == 0 and "--json" in arguments:
+            json.loads(result.stdout)
+        after()
+        return [int(field) for field in (tmp_path / "report").read_text().split()]
+
+    allocations, ptrace_calls, kept_by_libraries = attempt(0)
+    count = allocations if kind == "FAIL_ALLOCATION" else ptrace_calls
+    assert count > 5
+    for number in range(1, count + 1):
+        assert attempt(number)[2] <= kept_by_libraries, f"{kind}={number} leaks"
+
+
+@pytest.mark.parametrize("kind", ["FAIL_ALLOCATION", "FAIL_PTRACE"])
+def test_a_live_process(spawn, tmp_path, kind):
+    process = waiting(spawn, program(), "workers", 1)
+
+    def assert_runs():
+        until(lambda: states(process.pid) == {"S"}, "the target run on")
+        assert status_field(process.pid, "TracerPid") == "0"
+
+    fail_each(tmp_path, kind, "bt", "--group", process.pid, after=assert_runs)
+
+
+@pytest.mark.parametrize("kind", ["FAIL_ALLOCATION", "FAIL_PTRACE"])
+def test_a_launched_program(tmp_path, kind):
+    fail_each(tmp_path, kind, "bt", "--no-source", "--", program(), "thread-fault", 0, statuses=(139, 1))
+
+
+def test_a_core(spawn, tmp_path):
+    fail_each(tmp_path, "FAIL_ALLOCATION", "bt", "--json", "--no-source", "--explain", "--core",
+              crash(spawn, tmp_path, program(), "fault"))
+
+
+def test_symbolize(spawn, tmp_path):
+    trace = backtrace("--no-source", "--max-frames", 2, waiting(spawn, program(), "read").pid)
+    fail_each(tmp_path, "FAIL_ALLOCATION", "symbolize", "--json", "--exe", program(), input=json.dumps(trace))
