@@ -378,10 +378,12 @@ static void move_and_branch(const struct fetched *in, unsigned form)
     branch_if(in, test_result(in, R2, shift_conditions[condition_field(in)]));
 }
 
-/* Ends any unconditional branch. A link holds the privilege level too. */
+/* Ends any unconditional branch. What follows a nullifying jump is not its slot, and may be the next function. A link
+ * holds the privilege level too. */
 static void leave(const struct fetched *in, enum flow flow, unsigned link)
 {
-    in->out->delay = nullifies(in) ? DELAY_SKIPPED : DELAY_ALWAYS;
+    bool comes_back = link != REGISTER_NONE || flow == FLOW_SYSTEM_CALL;
+    in->out->delay = !nullifies(in) ? DELAY_ALWAYS : comes_back ? DELAY_SKIPPED : DELAY_NONE;
     in->out->flow = (uint8_t)flow;
     if (link == REGISTER_NONE)
         return;

@@ -35,7 +35,7 @@ def expect_conditional_branch(line, name, completers, operands):
 
 def expect_branch(name, completers, operands):
     writes = general(operands[-1]) if "l" in completers or "gate" in completers or name == "blr" else set()
-    check = delayed(DELAY_SKIPPED if "n" in completers else DELAY_ALWAYS)
+    check = delayed(DELAY_ALWAYS if "n" not in completers else DELAY_SKIPPED if writes else DELAY_NONE)
     if name == "b":
         return Expected((Flow.CALL if writes else Flow.JUMP,), int(operands[0], 16), False, writes, (), check)
     if name == "be" and writes and operands[1] == "r0)":
