@@ -58,7 +58,8 @@ struct unspool_arch {
         stub_got_registers; /* any that holds the GOT's address when a PLT stub is entered, but is otherwise free */
 
     bool stack_grows_up;
-    bool callee_pops;          /* a callee may return with SP moved past its arguments */
+    bool callee_pops;              /* a callee may return with SP moved past its arguments */
+    bool noreturn_saves_only_link; /* compilers let a function that never returns lose the preserved registers */
     bool function_descriptors; /* a function's symbol and pointer name a descriptor whose first word is its address */
     uint16_t red_zone;         /* bytes beyond SP that a signal leaves alone */
     uint8_t call_alignment;    /* of SP at a call, where a call pushes the return address; 0 elsewhere */

@@ -75,6 +75,20 @@ struct unspool_memory code_as_memory(struct code_reader *reader)
     return (struct unspool_memory){read_constant, reader};
 }
 
+/* A CPU with no indirect call copies the pc to the link register, and then jumps. */
+static bool follows_link(struct code_reader *reader, struct code_point start, uint64_t after, struct instruction *jump)
+{
+    unsigned link = reader->arch->link;
+    if (code_decode(reader, (struct code_point){start.address - jump->length, start.mode}, jump) != STATUS_OK ||
+        jump->flow != FLOW_NEXT || jump->operation_count == 0 || jump->operations[0].kind != OPERATION_SET ||
+        (uint64_t)jump->operations[0].immediate != after || jump->operations[jump->operation_count - 1].reg != link ||
+        code_decode(reader, start, jump) != STATUS_OK)
+        return false;
+    jump->flow = FLOW_CALL_INDIRECT;
+    jump->link = (uint8_t)link;
+    return true;
+}
+
 enum status code_call_before(struct code_reader *reader, struct code_point after, struct code_point *start,
                              struct instruction *call)
 {
@@ -85,8 +99,10 @@ enum status code_call_before(struct code_reader *reader, struct code_point after
         enum status decoded = code_decode(reader, *start, call);
         if (decoded != STATUS_UNREADABLE)
             status = STATUS_ABSENT;
-        if (decoded != STATUS_OK || !instruction_is_call(call) ||
-            instruction_end(start->address, call) != after.address)
+        if (decoded != STATUS_OK || instruction_end(start->address, call) != after.address)
+            continue;
+        if (!instruction_is_call(call) && !(call->flow == FLOW_JUMP_INDIRECT && reader->arch->link != REGISTER_NONE &&
+                                            follows_link(reader, *start, after.address, call)))
             continue;
         /* With instructions of many lengths, the tail of one call can read as another that leads nowhere. */
         if (call->flow == FLOW_CALL && call->target && space_code_at(reader->space, call->target, NULL) == CODE_ABSENT)

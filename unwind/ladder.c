@@ -44,13 +44,29 @@ static enum status read_table(struct unspool_walker *walker, const struct site *
     return status;
 }
 
+/* A table cannot say that a function used a register without saving it. Frame pointers are always saved. */
+static void forget_unsaved(struct unspool_walker *walker, const struct site *site, struct row *row)
+{
+    const struct unspool_arch *arch = walker->arch;
+    uint64_t optional = arch->preserved;
+    for (unsigned i = 0; i < arch->frame_layout_count; i++)
+        optional &= ~BIT(arch->frame_layouts[i].frame_pointer);
+    if (!(row->described & optional) && row->return_address.kind == RULE_SAVED &&
+        emulate_never_returns(&walker->emulator, site->location))
+        FOR_EACH_BIT (reg, optional)
+            row_set(row, (unsigned)reg, (struct rule){RULE_UNDEFINED});
+}
+
 static enum status propose_table(struct unspool_walker *walker, const struct site *site, enum rung rung,
                                  struct row *row)
 {
     struct table_extent extent;
     if (rung != RUNG_CFI && site->location.exact != (rung == RUNG_EXIDX_INTERRUPTED))
         return STATUS_ABSENT;
-    return read_table(walker, site, rung == RUNG_CFI ? cfi_find_row : exidx_find_row, row, &extent);
+    TRY(read_table(walker, site, rung == RUNG_CFI ? cfi_find_row : exidx_find_row, row, &extent));
+    if (walker->arch->noreturn_saves_only_link)
+        forget_unsaved(walker, site, row);
+    return STATUS_OK;
 }
 
 static enum status propose_emulated(struct unspool_walker *walker, const struct site *site, enum rung rung,

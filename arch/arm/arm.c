@@ -122,7 +122,8 @@ static const struct frame_layout frame_layouts[] = {
     .global_pointer = REGISTER_NONE, .entry_address = REGISTER_NONE, .trap_return_address = REGISTER_NONE,   \
     .preserved = BIT(12) - BIT(4), .instruction_alignment = 2, .call_lengths = {4, 2}, .decode = arm_decode, \
     .code_pointer = code_pointer, .condition_holds = arm_condition_holds, .frame_layouts = frame_layouts,    \
-    .frame_layout_count = COUNT_OF(frame_layouts), .transient_mode = 0xff << ARM_MODE_IT_SHIFT
+    .frame_layout_count = COUNT_OF(frame_layouts), .noreturn_saves_only_link = true,                         \
+    .transient_mode = 0xff << ARM_MODE_IT_SHIFT
 
 const struct unspool_arch arch_arm = {
     COMMON_TO_BOTH,

@@ -89,6 +89,15 @@ static void fall_through(struct run *run, struct code_point at)
     run->state.history.bound = bound;
 }
 
+/* A jump with the link register pointing just past it is a call. */
+static bool is_linked_by_hand(const struct run *run, struct code_point after)
+{
+    unsigned link = run->arch->link;
+    return run->instruction.flow == FLOW_JUMP_INDIRECT && link != REGISTER_NONE &&
+           run->state.registers[link].kind == VALUE_CONSTANT &&
+           arch_wrap(run->arch, run->state.registers[link].offset) == after.address;
+}
+
 static void transfer(struct run *run, struct code_point at, bool conditional)
 {
     const struct instruction *instruction = &run->instruction;
@@ -102,6 +111,10 @@ static void transfer(struct run *run, struct code_point at, bool conditional)
     }
     if (!pass_delay_slot(run, at, true))
         return;
+    if (is_linked_by_hand(run, point_after(at, instruction))) {
+        run->instruction.flow = FLOW_CALL_INDIRECT;
+        run->instruction.link = run->arch->link;
+    }
     if (instruction_is_call(instruction)) {
         struct code_point callee = {instruction->target, instruction->target_mode};
         if (!is_direct && target.kind == VALUE_CONSTANT)

@@ -2,7 +2,7 @@
 #include "unwind/emulate/run.h"
 
 enum {
-    PC_READING_LENGTH = 5,
+    PC_READING_LENGTH = 6,
 };
 
 static void move_sp(struct run *run, int64_t outward)
@@ -84,27 +84,38 @@ static void remember_call(struct run *run)
     history->last_call_offset = (int32_t)sp.offset;
 }
 
-bool run_only_reads_pc(struct run *run, struct code_point after)
+static bool reads_link(const struct unspool_arch *arch, const struct operation *operation)
+{
+    if (arch->link != REGISTER_NONE)
+        return operation->base == arch->link || operation->index == arch->link;
+    return operation->kind >= OPERATION_LOAD && operation->base == arch->sp && operation->immediate == 0;
+}
+
+bool run_only_reads_pc(struct run *run, struct code_point after, unsigned link)
 {
     const struct unspool_arch *arch = run->arch;
     const struct instruction *next = &run->other_instruction;
+    bool is_read = link != arch->link;
     for (unsigned count = 0;
          count < PC_READING_LENGTH && code_decode(run->emulator->code, after, &run->other_instruction) == STATUS_OK &&
          next->flow == FLOW_NEXT;
          count++) {
         for (const struct operation *operation = next->operations; operation < next->operations + next->operation_count;
-             operation++)
+             operation++) {
+            /* A function reads its link too, but only to save it in a new frame. */
             if (operation->kind == OPERATION_ADD && operation->reg == arch->sp)
                 return stack_depth(arch, 0, (uint64_t)operation->immediate) >= 0;
+            is_read |= reads_link(arch, operation);
+        }
         after = (struct code_point){after.address + next->length, next->next_mode};
     }
-    return true;
+    return is_read;
 }
 
 void run_call(struct run *run, struct value target, uint32_t target_mode, unsigned link, struct code_point after)
 {
     if (target.kind == VALUE_CONSTANT && arch_wrap(run->arch, target.offset) == after.address &&
-        run_only_reads_pc(run, after)) {
+        run_only_reads_pc(run, after, link)) {
         run_flow(run, (struct place){after, CONDITION_ALWAYS}, EDGE_PLAIN);
         return;
     }

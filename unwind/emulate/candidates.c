@@ -60,7 +60,8 @@ static bool may_not_go_on(struct run *run, const struct instruction *instruction
         return instruction->flow != FLOW_SYSTEM_CALL || run->arch->link != REGISTER_NONE;
     /* These are the calls that a prologue makes. */
     struct code_point target = {instruction->target, instruction->target_mode};
-    if (instruction->link != run->arch->link || (target.address == instruction_end(run->address, instruction) && run_only_reads_pc(run, target)))
+    if (instruction->link != run->arch->link || (target.address == instruction_end(run->address, instruction) &&
+                                                 run_only_reads_pc(run, target, instruction->link)))
         return false;
     return run_callee(run, value_constant(instruction->target), instruction->target_mode, instruction->link).kind !=
            CALLEE_HELPER;

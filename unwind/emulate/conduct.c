@@ -142,7 +142,9 @@ void conduct_check_call(struct run *run, struct callee callee)
         return;
     uint64_t saved;
     uint64_t owed = owed_to_caller(run->arch) | BIT(run_return_symbol(run));
-    bool keeps_all = (survivors(run, &saved) & owed) == owed;
+    uint64_t held = survivors(run, &saved);
+    /* A function that never returns may save only its link register. One that does return is checked there. */
+    bool keeps_all = (held & owed) == owed || (run->arch->noreturn_saves_only_link && (saved & BIT(run->arch->link)));
     bool has_frame = !value_is_initial(run->state.registers[run->arch->sp], run->arch->sp);
     if (!keeps_all)
         run->evidence.suspect |= !run->state.history.outer_call;

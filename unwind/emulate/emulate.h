@@ -65,6 +65,9 @@ MUST_CHECK enum status emulate_forward(struct emulator *emulator, struct locatio
 MUST_CHECK enum status emulate_against_table(struct emulator *emulator, struct location location, struct range function,
                                              const struct row *table, struct row *row);
 
+/* Whether no path from the location leads to a return. */
+bool emulate_never_returns(struct emulator *emulator, struct location location);
+
 /* Looks for the function's start, and runs from there. */
 MUST_CHECK enum status emulate_from_found_start(struct emulator *emulator, struct location location, struct row *row);
 

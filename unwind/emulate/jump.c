@@ -94,6 +94,7 @@ static void lose_track(struct run *run)
         return;
     run->evidence.open = true;
     conduct_check_registers(run);
+    run->lost_frameless_jump |= run->round == 0 && run_is_as_on_entry(run);
     if (run->round == 0 && !run->stop_key && !run_is_as_on_entry(run)) {
         struct kept_state *state = state_keep(&run->state, run->arch, run->lost_jump, run->emulator->scratch);
         run->lost_jump = state ? state : run->lost_jump;
@@ -110,6 +111,7 @@ static void jump_through_global(struct run *run, struct value target, uint32_t m
     if (run->kind == RUN_FROM_ENTRY) {
         run->evidence.open = true;
         run->evidence.returns |= run_is_as_on_entry(run) && !run->is_root;
+        run->lost_frameless_jump |= run->round == 0;
         if (run->node_count == 1)
             run->stub_slot = target;
     } else if (run->kind == RUN_FORWARD || bound.kind != VALUE_CONSTANT) {

@@ -39,7 +39,7 @@ static bool enter(struct run *run, struct code_point at, bool is_trailing)
         if (run_try_round(run, at))
             return true;
     }
-    if (is_trailing || !run->evidence.open || run->exhausted)
+    if (is_trailing || !run->lost_frameless_jump || run->exhausted)
         return false;
     run_enter_function(run);
     run_clobber(run, (BIT(run->arch->register_count) - 1) & ~run->arch->preserved & ~BIT(run->arch->sp) &

@@ -139,6 +139,7 @@ struct run {
     unsigned other_link;              /* the register that it returned through, if not `function.link` */
     bool returns_from_exception;
     bool has_clone;
+    bool lost_frameless_jump;
     struct value stub_slot;       /* the GOT slot that it jumps through, if that is all that it does */
     struct kept_state *body;      /* the state between calls, with the whole frame built */
     struct kept_state *lost_jump; /* the state at a jump, from inside the frame, that could not be followed */
@@ -258,7 +259,7 @@ bool run_decode(struct run *run, struct code_point at, struct instruction *out);
 void run_call(struct run *run, struct value target, uint32_t target_mode, unsigned link, struct code_point after);
 
 /* Whether a call to the very next instruction is there to read the pc, and not to a function that happens to follow. */
-bool run_only_reads_pc(struct run *run, struct code_point after);
+bool run_only_reads_pc(struct run *run, struct code_point after, unsigned link);
 
 /* Whether there is filler at an address that follows a call. */
 bool run_is_padded(struct run *run, struct code_point at);
