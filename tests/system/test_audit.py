@@ -1,0 +1,59 @@
+"""`unspool audit`: the floors on the system's own code, and wrong CFI in a user's."""
+import json
+
+import pytest
+
+from support.ladder import copy_without_tables, ladder
+from support.scenes import assert_refused
+from support.tools import SEED, UNSPOOL, require, run
+
+NATIVE = {"libc": "/lib/x86_64-linux-gnu/libc.so.6", "libstdc++": "/usr/lib/x86_64-linux-gnu/libstdc++.so.6",
+          "python3": "/usr/bin/python3"}
+
+
+def audit(*arguments):
+    return json.loads(run(UNSPOOL, "audit", "--json", *arguments, timeout=1800).stdout)
+
+
+def assert_floors(report, known=0.995, unknown=0.98, disagree=0.001):
+    for name, floor in (("starts_known", known), ("starts_unknown", unknown)):
+        counts = report[name]
+        judged = counts["agree"] + counts["declined"] + counts["disagree"]
+        print(f"{name}: {judged} instructions, agree {counts['agree'] / judged:.3%}, "
+              f"declined {counts['declined'] / judged:.3%}, disagree {counts['disagree'] / judged:.3%}, "
+              f"{counts['cfi_wrong']} with wrong CFI")
+        assert judged > 1000
+        assert counts["agree"] >= floor * judged and counts["disagree"] < disagree * judged, counts["findings"][:10]
+
+
+@pytest.mark.plain_build
+@pytest.mark.parametrize("name", NATIVE)
+def test_a_sample_of_the_systems_code(name):
+    assert_floors(audit("--one-in", 6, "--seed", SEED, require(NATIVE[name])))
+
+
+@pytest.mark.full
+@pytest.mark.timeout(1800)
+@pytest.mark.parametrize("name", NATIVE)
+def test_all_of_the_systems_code(name):
+    assert_floors(audit(require(NATIVE[name])))
+
+
+def test_wrong_cfi_is_found_and_named():
+    report = audit(ladder())
+    for counts in report["starts_known"], report["starts_unknown"]:
+        wrong = [finding for finding in counts["findings"] if finding["finding"] == "cfi_wrong"]
+        assert [(finding["function"], finding["instructions"]) for finding in wrong] == [("with_wrong_table", 5)]
+        assert wrong[0]["cfi"] == "cfa=rsp+8 ra=[cfa-8]"
+        assert wrong[0]["emulated"] == "cfa=rsp+16 ra=[cfa-8] rbx=[cfa-16]"
+    assert "cfi_wrong" in run(UNSPOOL, "audit", "--starts", "KNOWN", ladder()).stdout
+
+
+def test_what_cannot_be_audited_gets_one_line(tmp_path):
+    (tmp_path / "text").write_text("not a program\n" * 10)
+    copy_without_tables(ladder(), tmp_path / "bare", strip=False)
+    assert_refused("audit", tmp_path / "absent", saying="No such file")
+    assert_refused("audit", tmp_path / "text", saying="not an ELF file")
+    assert_refused("audit", tmp_path / "bare", saying="no CFI")
+    assert_refused("audit", saying="one ELF file", status=2)
+    assert_refused("audit", "--one-in", "0", ladder(), saying="from 1 up", status=2)
