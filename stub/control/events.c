@@ -111,7 +111,11 @@ static void on_interrupted(struct thread *thread, struct trace_event event)
     const struct process *process = thread->process;
     bool may_have_trapped =
         process->space->traps.count > 0 || process->point_generation > 0 || motion->resumed == TRACE_STEP;
-    if (may_have_trapped && trace_has_queued_trap(thread->tid)) {
+    /* An attach shows the signal that a thread was about to take, as it would if it had sent SIGSTOP. */
+    bool shows_signal = process->phase == PROCESS_STARTING && process->attached && event.kind == TRACE_INTERRUPTED &&
+                        process->target->policy.report_signal_at_attach;
+    if ((may_have_trapped && trace_has_queued_trap(thread->tid)) ||
+        (shows_signal && trace_has_queued_signal(thread->tid))) {
         finish_stopping(thread);
         return;
     }

@@ -119,6 +119,7 @@ void thread_go(struct thread *thread, enum trace_resume how, int signal);
 void signal_arrive(struct thread *thread, const siginfo_t *info);
 void signal_hold(struct thread *thread, const siginfo_t *info);
 void signal_judge_held(struct thread *thread);
+void signal_report_held(struct thread *thread);
 void signal_mark_reported(struct thread *thread, int signal);
 void signal_pass_pending(struct thread *thread, int signal);
 void signal_answer(struct thread *thread, int signal);

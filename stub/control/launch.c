@@ -295,7 +295,9 @@ void process_advance_start(struct process *process)
     process->phase = PROCESS_DEBUGGED;
     for (struct thread *thread = process->threads; thread; thread = thread->next)
         thread_set_intent(thread, INTENT_STAY);
-    process_next_thread(process, NULL)->stop.kind = process->attached ? STOP_ATTACHED : STOP_STARTED;
+    struct thread *first = process_next_thread(process, NULL);
+    first->stop.kind = process->attached ? STOP_ATTACHED : STOP_STARTED;
+    signal_report_held(first);
 }
 
 void process_fail_start(struct process *process, struct trace_event end)

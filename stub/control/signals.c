@@ -45,12 +45,14 @@ static void judge(struct thread *thread, struct owed_signal *owed)
         thread_queue_stop(thread, STOP_SIGNAL, signal, 0);
 }
 
+/* What comes during an attach is judged when the client first resumes the thread. */
 void signal_arrive(struct thread *thread, const siginfo_t *info)
 {
+    const struct process *process = thread->process;
     struct owed_signal *owed = info->si_code == SI_TKILL ? find(thread, SIGNAL_SENT, info->si_signo) : NULL;
     if (owed)
         owed->state = SIGNAL_DUE;
-    else if ((owed = add(thread, SIGNAL_HELD, info)))
+    else if ((owed = add(thread, SIGNAL_HELD, info)) && !(process->phase == PROCESS_STARTING && process->attached))
         judge(thread, owed);
 }
 
@@ -67,6 +69,17 @@ void signal_judge_held(struct thread *thread)
 {
     for (struct owed_signal *owed; (owed = find(thread, SIGNAL_HELD, 0));)
         judge(thread, owed);
+}
+
+void signal_report_held(struct thread *thread)
+{
+    const struct target_policy *policy = &thread->process->target->policy;
+    struct owed_signal *owed = find(thread, SIGNAL_HELD, 0);
+    if (!owed || !policy->report_signal_at_attach || policy->non_stop || policy->pass_signal[owed->info.si_signo])
+        return;
+    owed->state = SIGNAL_REPORTED;
+    thread->stop.kind = STOP_SIGNAL;
+    thread->stop.value = owed->info.si_signo;
 }
 
 void signal_mark_reported(struct thread *thread, int signal)

@@ -3,6 +3,10 @@
 
 #include <string.h>
 
+enum {
+    URGENCY_HIGHEST = 3,
+};
+
 static struct thread *thread_of(const struct target *target, const struct stop *stop)
 {
     return stop->kind < STOP_THREAD_EXITED ? map_get(&target->tracer->threads, (uint64_t)stop->tid) : NULL;
@@ -130,24 +134,30 @@ void target_drop_stale_stops(struct target *target)
     }
 }
 
-/* A finished step goes first: the client has lifted a breakpoint for it. After that, the oldest. */
+/* A finished step goes first, since the client has lifted a breakpoint for it. Then comes a watchpoint, whose change
+ * the client would miss if another stop made it read the value again. */
+static unsigned urgency(const struct target *target, const struct stop *stop)
+{
+    const struct thread *thread = thread_of(target, stop);
+    if (!is_reportable(target, stop))
+        return 0;
+    if (target->policy.non_stop || (thread && thread->intent.kind == INTENT_STEP))
+        return URGENCY_HIGHEST;
+    return stop->kind == STOP_WATCHPOINT ? URGENCY_HIGHEST - 1 : 1;
+}
+
+/* The oldest of the most urgent. */
 static bool choose(const struct target *target, size_t *chosen)
 {
-    const struct schedule *schedule = target->schedule;
-    bool found = false;
-    for (size_t i = 0; i < schedule->stops.count && !(found && target->policy.non_stop); i++) {
-        const struct stop *stop = &schedule->stops.items[i];
-        if (!is_reportable(target, stop))
-            continue;
-        const struct thread *thread = thread_of(target, stop);
-        bool stepping = thread && thread->intent.kind == INTENT_STEP;
-        if (!found || stepping)
+    unsigned best = 0;
+    for (size_t i = 0; i < target->schedule->stops.count && best < URGENCY_HIGHEST; i++) {
+        unsigned level = urgency(target, &target->schedule->stops.items[i]);
+        if (level > best) {
+            best = level;
             *chosen = i;
-        found = true;
-        if (stepping)
-            break;
+        }
     }
-    return found;
+    return best > 0;
 }
 
 bool target_has_stop(const struct target *target)

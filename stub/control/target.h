@@ -130,6 +130,7 @@ struct target_policy {
     bool report_execs;
     bool report_threads;
     bool report_none_resumed;
+    bool report_signal_at_attach;
     bool children_inherit_points;
     bool report_together;              /* threads that stop at once all get their `stop` from one report */
     bool pass_signal[SIGNAL_LIMIT];    /* delivered without a stop */

@@ -165,7 +165,21 @@ bool trace_block_signals(pid_t tid, struct trace_signal_mask *previous)
     return trace_set_signal_mask(tid, &mask);
 }
 
-bool trace_has_queued_trap(pid_t tid)
+static bool is_trap(pid_t tid, const siginfo_t *info)
+{
+    (void)tid;
+    return (info->si_signo == SIGTRAP || info->si_signo == SIGILL) && info->si_code > 0;
+}
+
+static bool is_unblocked(pid_t tid, const siginfo_t *info)
+{
+    struct trace_signal_mask mask;
+    unsigned bit = (unsigned)info->si_signo - 1;
+    unsigned width = 8 * sizeof mask.words[0];
+    return trace_get_signal_mask(tid, &mask) && !(mask.words[bit / width] >> bit % width & 1);
+}
+
+static bool has_queued(pid_t tid, bool (*matches)(pid_t tid, const siginfo_t *info))
 {
     struct {
         uint64_t offset;
@@ -176,12 +190,22 @@ bool trace_has_queued_trap(pid_t tid)
     for (; window.offset < PEEK_LIMIT; window.offset += PEEK_BATCH) {
         long count = request(PTRACE_PEEKSIGINFO, tid, (uintptr_t)&window, queued);
         for (long i = 0; i < count; i++)
-            if ((queued[i].si_signo == SIGTRAP || queued[i].si_signo == SIGILL) && queued[i].si_code > 0)
+            if (matches(tid, &queued[i]))
                 return true;
         if (count < PEEK_BATCH)
             break;
     }
     return false;
+}
+
+bool trace_has_queued_trap(pid_t tid)
+{
+    return has_queued(tid, is_trap);
+}
+
+bool trace_has_queued_signal(pid_t tid)
+{
+    return has_queued(tid, is_unblocked);
 }
 
 bool trace_get_regset(pid_t tid, uint32_t note, void *bytes, size_t *size)

@@ -76,6 +76,9 @@ MUST_CHECK bool trace_block_signals(pid_t tid, struct trace_signal_mask *previou
 /* Whether the thread has run into a trap that it has yet to report: an interrupt can overtake one. */
 bool trace_has_queued_trap(pid_t tid);
 
+/* Whether it would take a signal of its own before running any code. */
+bool trace_has_queued_signal(pid_t tid);
+
 /* The kernel's register sets, as they are; `host_regset_read` knows each CPU's quirks. `size` is updated. */
 MUST_CHECK bool trace_get_regset(pid_t tid, uint32_t note, void *bytes, size_t *size);
 MUST_CHECK bool trace_set_regset(pid_t tid, uint32_t note, const void *bytes, size_t size);

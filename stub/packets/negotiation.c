@@ -67,7 +67,9 @@ static void supported(struct request *request)
     features->hardware_break = agree(request, "hwbreak+");
     features->error_text = agree(request, "error-message+");
     features->single_argument = agree(request, "single-inf-arg+");
-    features->one_initial_stop = offers(request, "qRelocInsn+") && !offers(request, "QThreadOptions+");
+    bool is_real_gdb = offers(request, "qRelocInsn+"); /* and not some other client that speaks its dialect */
+    policy->report_signal_at_attach = is_real_gdb;
+    features->one_initial_stop = is_real_gdb && !offers(request, "QThreadOptions+");
     policy->report_none_resumed = agree(request, "no-resumed+");
 }
 
