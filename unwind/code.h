@@ -23,7 +23,9 @@ struct location {
 /* An address inside the instruction that a frame is running. A return address may lie past the end of its function. */
 static inline uint64_t location_lookup_address(struct location location)
 {
-    return location.at.address - !location.exact;
+    /* What a taken branch skips is no part of it, and may be the next function. */
+    const uint32_t skipped = MODE_IN_DELAY_SLOT | MODE_NULLIFIED;
+    return location.at.address - (!location.exact || (location.at.mode & skipped) == skipped);
 }
 
 void code_reader_begin(struct code_reader *reader, struct unspool_space *space, const struct unspool_memory *memory);

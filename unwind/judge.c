@@ -235,6 +235,22 @@ static enum verdict try_row(const struct trial *trial, const struct row *row)
     return object(trial, VERDICT_REJECT, "the row leads to memory that cannot be read");
 }
 
+/* Helpers that build their caller's frame share their tails, so only the call says how much stack one has taken. */
+static void follow_helper_call(const struct trial *trial, const struct row *row)
+{
+    struct unspool_walker *walker = trial->walker;
+    const struct site *call = trial->caller->site;
+    if (ladder_rung(trial->rung)->method != UNSPOOL_METHOD_EMULATION || row->return_address.kind != RULE_VALUE ||
+        call->arrival != ARRIVAL_DIRECT_CALL || call->call_link == walker->arch->link)
+        return;
+    if (emulate_from_call(&walker->emulator, call->call_target, call->call_link, trial->callee->location,
+                          &walker->proposed) == STATUS_OK &&
+        try_row(trial, &walker->proposed) != VERDICT_ACCEPT) {
+        *trial->outcome = (struct outcome){0};
+        try_row(trial, row);
+    }
+}
+
 static void give_up(struct outcome *outcome)
 {
     outcome->end = UNSPOOL_END_NO_METHOD;
@@ -256,6 +272,8 @@ void judge_find_caller(struct unspool_walker *walker, const struct frame *callee
     for (; trial.rung < RUNG_COUNT; trial.rung++) {
         const struct row *row = ladder_row(walker, callee->site, trial.rung);
         enum verdict verdict = row ? try_row(&trial, row) : VERDICT_REJECT;
+        if (verdict == VERDICT_ACCEPT)
+            follow_helper_call(&trial, row);
         if (verdict == VERDICT_ACCEPT || (verdict == VERDICT_END && doubted == RUNG_COUNT))
             return;
         if (verdict == VERDICT_DOUBT)

@@ -29,7 +29,10 @@ static void call_helper(struct run *run, struct code_point helper, struct code_p
     if (!run_mark(run, after.address, TAG_RETURN_ADDRESS))
         return;
     move_sp(run, -run_pushed(run));
+    uint64_t stored = run->state.history.stored;
     struct value back = run_helper(run, helper);
+    if (run->state.history.stored & ~stored & run->arch->preserved)
+        run->state.history.marks |= MARK_HELPER_SAVED;
     if (back.kind == VALUE_CONSTANT && arch_code_pointer(run->arch, back.offset, after.mode).address == after.address)
         run_flow(run, (struct place){after, CONDITION_ALWAYS}, EDGE_PLAIN);
     else

@@ -96,7 +96,12 @@ static void sweep_range(struct run *run, const struct sweep *sweep, uint32_t mod
         if (arch->link != REGISTER_NONE)
             mark_literals(sweep, at.address, instruction);
         is_boundary = (is_boundary && is_padding) || may_not_go_on(run, instruction);
+        struct code_point slot = {at.address + instruction->length, instruction->next_mode};
         at = (struct code_point){instruction_end(at.address, instruction), instruction->next_mode};
+        /* A call that is only there to be read, as before PA-RISC's lazy resolver, has no slot of its own. */
+        if (slot.address != at.address && instruction_is_call(instruction) && !has_frame &&
+            code_decode(run->emulator->code, slot, &run->instruction) == STATUS_OK && begins_frame(arch, instruction))
+            mark(sweep, slot.address, 1, MARK_CANDIDATE);
     }
 }
 

@@ -71,7 +71,11 @@ static struct node *find_node(struct run *run, struct location location, uint64_
     unsigned tags[3] = {location.exact ? CONDITION_ALWAYS : TAG_RETURN_ADDRESS};
     unsigned count = 1;
     if (location.exact && (at.mode & MODE_IN_DELAY_SLOT)) {
-        tags[0] = TAG_DELAY_SLOT;
+        /* A branch that always skips its slot is described as having none, and stands in for it. */
+        if (run_node_at(run, at.address, TAG_DELAY_SLOT) || !(at.mode & MODE_NULLIFIED))
+            tags[0] = TAG_DELAY_SLOT;
+        else
+            at.address -= run->arch->instruction_alignment;
     } else if (location.exact) {
         at.address += at.mode & MODE_NULLIFIED ? run->arch->instruction_alignment : 0;
         tags[count++] = TAG_DELAY_SLOT;

@@ -41,7 +41,8 @@ static void summarize_exit(struct run *run, struct value target, bool is_return)
 static bool may_alias(const struct run *run, const struct row *row)
 {
     return (run->state.history.stored & row->described) &&
-           (row->cfa.kind != RULE_VALUE || row->cfa.base != run->arch->sp);
+           (row->cfa.kind != RULE_VALUE || row->cfa.base != run->arch->sp ||
+            (run->state.history.marks & MARK_HELPER_SAVED));
 }
 
 /* A function leaves with every preserved register as it came, or reloaded from its own frame. */

@@ -156,18 +156,35 @@ static struct value load_stack(struct run *run, struct value address)
                            (struct symbol){.kind = SYMBOL_LOADED, .base = address.symbol, .address = address.offset});
 }
 
+/* A table of bytes may pick the entry of a second table, which is then as long as the largest byte says. */
+static uint16_t count_picked_by(struct run *run, const struct symbol *picker)
+{
+    uint64_t largest = 0, byte;
+    for (unsigned i = 0; i < picker->count; i++) {
+        if (!run_read_fixed(run, picker->address + i, 1, false, &byte))
+            return 0;
+        largest = MAX(largest, byte);
+    }
+    return picker->count ? (uint16_t)(largest + 1) : 0;
+}
+
 struct value run_load(struct run *run, struct value address, unsigned size, bool is_signed)
 {
     if (address.kind == VALUE_CONSTANT)
         return load_fixed_address(run, arch_wrap(run->arch, address.offset), size, is_signed);
     if (address.kind == VALUE_SYMBOLIC && size == run->arch->address_size)
         return load_stack(run, address);
-    if (address.kind != VALUE_INDEX || size > 8)
+    const struct symbol *picker = address.kind == VALUE_ENTRY && address.symbol ? run_item(run, address.symbol) : NULL;
+    if (picker && (picker->size != 1 || BIT(address.shift) != size || size < 4))
+        picker = NULL;
+    if ((address.kind != VALUE_INDEX && !picker) || size > 8)
         return (struct value){0};
     if (!run_is_near_code(run, address.offset) || (address.shift && BIT(address.shift) != size))
         return (struct value){.kind = VALUE_ENTRY};
     uint16_t bound = run->state.history.bound;
     uint16_t count = address.count && (!bound || address.count < bound) ? address.count : bound;
+    if (picker)
+        count = count_picked_by(run, picker);
     return value_of_symbol(run, VALUE_ENTRY,
                            (struct symbol){.kind = SYMBOL_TABLE,
                                            .address = arch_wrap(run->arch, address.offset),

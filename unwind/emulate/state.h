@@ -39,10 +39,11 @@ struct comparison {
 };
 
 enum state_mark {
-    MARK_UNSURE = 1 << 0,      /* the path crossed something that may not really lead here */
-    MARK_AFTER_CLONE = 1 << 1, /* this may be a new thread, on a stack of its own */
-    MARK_HAS_CALLED = 1 << 2,  /* the `last_call` fields are set */
-    MARK_LOST = 1 << 3, /* it has run off the end of the function */
+    MARK_UNSURE = 1 << 0,       /* the path crossed something that may not really lead here */
+    MARK_AFTER_CLONE = 1 << 1,  /* this may be a new thread, on a stack of its own */
+    MARK_HAS_CALLED = 1 << 2,   /* the `last_call` fields are set */
+    MARK_LOST = 1 << 3,         /* it has run off the end of the function */
+    MARK_HELPER_SAVED = 1 << 7, /* a helper saved registers, perhaps through a base of its own */
 };
 
 enum {
@@ -52,7 +53,7 @@ enum {
 /* What a path has passed through. */
 struct history {
     struct comparison comparison;
-    uint64_t last_call;      /* the address of the latest call whose effect on SP was assumed */
+    uint64_t last_call;  /* the address of the latest call whose effect on SP was assumed */
     uint64_t outer_call; /* the latest sound call that was made with SP furthest out, or 0 */
     int64_t outer_call_offset;
     uint64_t stored;         /* registers whose first value was stored on the stack before any call */
