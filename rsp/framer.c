@@ -107,12 +107,30 @@ static uint8_t *encode_carefully(uint8_t *out, const uint8_t *in, size_t size, u
     return out;
 }
 
+/* False only if there is certainly no run. */
+static bool may_have_runs(const uint8_t *in, size_t size)
+{
+    block found = {0}, shifted[RUN_SHORTEST + 1];
+    if (size < sizeof shifted)
+        return true;
+    for (size_t i = 0, last = size - sizeof found - RUN_SHORTEST; i < last + sizeof found; i += sizeof found) {
+        for (size_t shift = 0; shift <= RUN_SHORTEST; shift++)
+            memcpy(&shifted[shift], in + MIN(i, last) + shift, sizeof found);
+        found |= (block)((shifted[0] == shifted[1]) & (shifted[0] == shifted[2]) & (shifted[0] == shifted[3]));
+    }
+    uint64_t halves[2];
+    memcpy(halves, &found, sizeof halves);
+    return (halves[0] | halves[1]) != 0;
+}
+
 void rsp_frame(struct buffer *out, const void *payload, size_t size, unsigned flags)
 {
     uint8_t *start = (uint8_t *)buffer_extend(out, 1 + 2 * size);
     if (!start)
         return;
     *start++ = flags & RSP_FRAME_NOTIFICATION ? '%' : '$';
+    if ((flags & RSP_FRAME_RUNS) && !may_have_runs(payload, size))
+        flags &= ~(unsigned)RSP_FRAME_RUNS;
     uint8_t *end = flags & (RSP_FRAME_RUNS | RSP_FRAME_ESCAPE_NUL) ? encode_carefully(start, payload, size, flags)
                                                                    : encode_plain(start, payload, size);
     uint8_t sum = checksum(start, (size_t)(end - start));

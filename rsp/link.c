@@ -80,30 +80,31 @@ enum rsp_event rsp_link_receive(struct rsp_link *link, struct span *input)
     }
 }
 
-static unsigned frame_flags(const struct rsp_link *link, size_t size)
+/* Long replies are bulk data, except for lldb's JSON lists of registers and stacks, which are full of zeros. */
+static unsigned frame_flags(const struct rsp_link *link, const char *payload, size_t size)
 {
     if (link->lossy)
         return RSP_FRAME_RUNS | RSP_FRAME_ESCAPE_NUL;
-    return size <= RUNS_SIZE_LIMIT ? RSP_FRAME_RUNS : 0;
+    return size <= RUNS_SIZE_LIMIT || payload[0] == '[' ? RSP_FRAME_RUNS : 0;
 }
 
 void rsp_link_send(struct rsp_link *link, const void *payload, size_t size)
 {
     if (link->no_acks) {
-        rsp_frame(&link->output, payload, size, frame_flags(link, size));
+        rsp_frame(&link->output, payload, size, frame_flags(link, payload, size));
         return;
     }
     if (!link->lossy)
         buffer_truncate(&link->unacknowledged, 0);
     bool idle = link->unacknowledged.size == 0;
-    rsp_frame(&link->unacknowledged, payload, size, frame_flags(link, size));
+    rsp_frame(&link->unacknowledged, payload, size, frame_flags(link, payload, size));
     if (idle)
         transmit_first(link);
 }
 
 void rsp_link_notify(struct rsp_link *link, const void *payload, size_t size)
 {
-    rsp_frame(&link->output, payload, size, frame_flags(link, size) | RSP_FRAME_NOTIFICATION);
+    rsp_frame(&link->output, payload, size, frame_flags(link, payload, size) | RSP_FRAME_NOTIFICATION);
 }
 
 void rsp_link_stop_acks(struct rsp_link *link)

@@ -208,6 +208,7 @@ static const struct flag flags[] = {
     {"--disable-packet", VALUE_REQUIRED, disable_packets, 0, "=LIST", "answer these packets as unknown"},
     {"--debug", VALUE_OPTIONAL, set_switch, AT(debug), "", "log every packet"},
     {"--debug-file", VALUE_REQUIRED, set_text, AT(debug_file), "=FILE", "log there instead of to standard error"},
+    {"--debug-format", VALUE_REQUIRED, set_text, AT(debug_format), "=timestamp", "put the time on each logged line"},
     {"--help", VALUE_NONE, show_help, 0, "", "print this"},
     {"--version", VALUE_NONE, show_version, 0, "", "print the version"},
 
@@ -218,7 +219,6 @@ static const struct flag flags[] = {
     {.name = "--event-loop-debug", .apply = ignore},
     {.name = "--native-regs", .apply = ignore},
     {.name = "--server", .apply = set_keep_serving},
-    {.name = "--debug-format", .value = VALUE_REQUIRED, .apply = ignore},
     {.name = "--listen", .value = VALUE_REQUIRED, .apply = set_listen},
     {.name = "--log-channels", .value = VALUE_REQUIRED, .apply = set_switch, .member = AT(debug)},
     {.name = "--log-file", .value = VALUE_REQUIRED, .apply = set_text, .member = AT(debug_file)},

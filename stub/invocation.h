@@ -24,6 +24,7 @@ struct invocation {
     bool new_session;
     bool debug;
     const char *debug_file;
+    const char *debug_format;
 };
 
 enum invocation_outcome {

@@ -4,12 +4,14 @@
 #include "base/text.h"
 
 #include <fcntl.h>
+#include <strings.h>
+#include <time.h>
 
 enum {
     PACKET_LOG_LIMIT = 4096,
 };
 
-static bool debugging;
+static bool debugging, timestamps;
 static int debug_fd = STDERR_FILENO;
 
 /* One write, so that a line is not mixed with the program's own output. */
@@ -51,13 +53,22 @@ void log_error(const char *format, ...)
     va_end(arguments);
 }
 
+static void put_time(struct buffer *line)
+{
+    struct timespec now;
+    if (timestamps && clock_gettime(CLOCK_MONOTONIC, &now) == 0)
+        buffer_printf(line, "%lld.%06ld ", (long long)now.tv_sec, (long)now.tv_nsec / 1000);
+}
+
 void log_debug(const char *format, ...)
 {
     if (!debugging)
         return;
     va_list arguments;
+    AUTO_BUFFER struct buffer time = {0};
+    put_time(&time);
     va_start(arguments, format);
-    write_message(debug_fd, "", format, arguments);
+    write_message(debug_fd, buffer_string(&time), format, arguments);
     va_end(arguments);
 }
 
@@ -67,6 +78,7 @@ void log_packet(const char *direction, const void *payload, size_t size)
         return;
     const uint8_t *bytes = payload;
     AUTO_BUFFER struct buffer line = {0};
+    put_time(&line);
     buffer_printf(&line, "%s ", direction);
     for (size_t i = 0; i < MIN(size, (size_t)PACKET_LOG_LIMIT); i++)
         if (bytes[i] >= ' ' && bytes[i] <= '~')
@@ -81,6 +93,15 @@ void log_packet(const char *direction, const void *payload, size_t size)
 void log_set_debug(bool on)
 {
     debugging = on;
+}
+
+bool log_set_format(const char *format)
+{
+    bool on = strcasecmp(format, "timestamp") == 0 || strcasecmp(format, "all") == 0;
+    if (!on && strcasecmp(format, "none") != 0)
+        return false;
+    timestamps = on;
+    return true;
 }
 
 /* The log holds the program's memory, so it is private. */

@@ -15,5 +15,8 @@ void log_packet(const char *direction, const void *payload, size_t size);
 
 void log_set_debug(bool on);
 
+/* "timestamp" or "all" puts the time before debugging output, and "none" does not. False for anything else. */
+MUST_CHECK bool log_set_format(const char *format);
+
 /* Sends debugging output to a file, or for NULL back to standard error. False with errno set. */
 MUST_CHECK bool log_set_file(const char *path);

@@ -127,6 +127,10 @@ static bool prepare(struct invocation *line)
         log_error("cannot write %s: %s", line->debug_file, strerror(errno));
         return false;
     }
+    if (line->debug_format && !log_set_format(line->debug_format)) {
+        log_error("--debug-format takes timestamp, all or none, not %s", line->debug_format);
+        return false;
+    }
     if (line->new_session)
         setsid();
     line->server.stdio_is_link = line->fd < 0 && line->address.transport == RSP_STDIO;

@@ -1,4 +1,4 @@
-/* The server's own backtraces for programs to read. docs/protocol.md gives the format. */
+/* The server's own backtraces for programs to read. docs/packets.md gives the format. */
 #include "stub/packets/backtrace.h"
 
 #include "rsp/signals.h"

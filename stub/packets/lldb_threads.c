@@ -48,7 +48,7 @@ static bool walk_pieces(struct unwinder *unwinder, struct thread *thread, size_t
 {
     if (!unwinder_begin(unwinder, thread, &(struct unspool_walk_options){.max_frames = frames}))
         return true;
-    /* Some ABIs save the return address in the caller's frame, and a leaf may use the space below its own. */
+    /* A leaf with no frame to speak of keeps its arguments below the stack pointer. */
     const struct unspool_arch *arch = thread->process->cpu.arch;
     uint64_t below = MIN(arch->red_zone, (unsigned)FRAME_BOTTOM * 2);
     bool known = true;
@@ -60,7 +60,8 @@ static bool walk_pieces(struct unwinder *unwinder, struct thread *thread, size_t
         if (frame.is_trampoline) {
             add_piece(pieces, frame.sp, frame.sp + SIGNAL_CONTEXT);
         } else if (frame.cfa >= frame.sp) {
-            add_piece(pieces, frame.sp - below, frame.sp + MIN(size, (uint64_t)FRAME_BOTTOM));
+            add_piece(pieces, frame.sp - (size <= 2U * arch->address_size ? below : 0),
+                      frame.sp + MIN(size, (uint64_t)FRAME_BOTTOM));
             add_piece(pieces, frame.cfa - MIN(size, (uint64_t)FRAME_TOP), frame.cfa);
         }
     }

@@ -122,14 +122,41 @@ static bool exit_server(struct console *console)
 }
 
 /* gdbserver 14 and later put a component before the value. There is only one log here. */
-static bool set_debug(struct console *console)
+static bool switch_log(struct console *console, const char *name)
 {
     const char *space = strrchr(console->argument, ' '), *value = space ? space + 1 : console->argument;
     bool on = strcmp(value, "1") == 0 || strcasecmp(value, "on") == 0;
     if (!on && strcmp(value, "0") != 0 && strcasecmp(value, "off") != 0)
         return refuse(console, "Expected 0, 1, on or off.");
     log_set_debug(on);
-    buffer_printf(&console->text, "Debug output %s.\n", on ? "enabled" : "disabled");
+    buffer_printf(&console->text, "%s output %s.\n", name, on ? "enabled" : "disabled");
+    return true;
+}
+
+static bool set_debug(struct console *console)
+{
+    return switch_log(console, "Debug");
+}
+
+static bool set_protocol_debug(struct console *console)
+{
+    return switch_log(console, "Protocol debug");
+}
+
+static bool set_debug_format(struct console *console)
+{
+    if (!log_set_format(console->argument))
+        return refuse(console, "Expected all, none or timestamp.");
+    bool none = strcasecmp(console->argument, "none") == 0;
+    buffer_printf(&console->text, "All extra debug format options %s.\n", none ? "disabled" : "enabled");
+    return true;
+}
+
+static bool set_thread_library_path(struct console *console)
+{
+    buffer_add_string(&console->text, "libthread-db-search-path set to `");
+    text_escape_terminal(&console->text, console->argument);
+    buffer_add_string(&console->text, "'\nThis server needs no libthread_db, and will not look there.\n");
     return true;
 }
 
@@ -155,15 +182,15 @@ static const struct command {
     {"bt", print_backtraces, false,
      " [all|TID]\n    Print the server's own backtrace of this thread, of all, or of one"},
     {"set debug", set_debug, false, " 0|1\n    Log every packet"},
+    {"set debug-format", set_debug_format, false, " timestamp|none\n    Put the time on each logged line"},
     {"set debug-file", set_debug_file, true, " [FILE]\n    Log to FILE, or to standard error"},
     {"help", print_help, false, "\n    Print this"},
     {"exit", exit_server, true, "\n    End the server: kill what it launched, and detach from the rest"},
     {"backtrace", print_backtraces, false, NULL},
-    {"set remote-debug", set_debug, false, NULL},
+    {"set remote-debug", set_protocol_debug, false, NULL},
     {"set debug-hw-points", ignore_setting, false, NULL},
-    {"set debug-format", ignore_setting, false, NULL},
     {"set event-loop-debug", ignore_setting, false, NULL},
-    {"set libthread-db-search-path", ignore_setting, false, NULL},
+    {"set libthread-db-search-path", set_thread_library_path, false, NULL},
 };
 
 static bool print_help(struct console *console)

@@ -22,12 +22,8 @@ def launch_and_interrupt(debugger, program, address):
     await_state(listener, lldb.eStateConnected)
     assert process.RemoteLaunch(["spin"], None, None, None, None, None, 0, False, error), error
     process.Continue()
-    output = ""
-    for _ in events(listener):
-        output += process.GetSTDOUT(1000)
-        if "\n" in output:
-            break
-    print("output:", output)
+    next(event for event in events(listener) if event.GetType() == lldb.SBProcess.eBroadcastBitSTDOUT)
+    print(process.GetSTDOUT(1000))  # unless lldb's own listener has printed it first
     process.SendAsyncInterrupt()
     await_state(listener, lldb.eStateStopped)
     thread = process.GetThreadAtIndex(0)
