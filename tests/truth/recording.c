@@ -148,8 +148,11 @@ bool recording_load_bias(struct recording *recording, size_t index, uint64_t *bi
         if (strcmp(regions[i].path, regions[index].path) == 0)
             return false;
     const uint8_t *header = image_bytes(&recording->image, regions[index].range.start);
-    if (!region_is_file(&regions[index]) || memcmp(header, ELFMAG, SELFMAG) != 0)
+    *bias = 0;
+    if (!region_is_file(&regions[index]))
         return false;
+    if (memcmp(header, ELFMAG, SELFMAG) != 0) /* firmware's first segment leaves the header out */
+        return !recording->header.native;
     /* Every position-independent file of the corpus is linked at zero. */
     bool moves = bytes_load(header + offsetof(Elf32_Ehdr, e_type), 2, recording->cpu->big_endian) == ET_DYN;
     *bias = moves ? regions[index].range.start : 0;

@@ -1,5 +1,5 @@
 # The accuracy harness. `make truth` is the full run, and TRUTH narrows it (see tests/truth/run.py --help).
-.PHONY: truth truth-tools
+.PHONY: truth truth-table truth-tools
 
 TRUTH_PROGRAMS := $(addprefix $(BUILD)/tests/truth/,record list replay serve)
 TRUTH_SUPPORT := $(filter-out $(TRUTH_PROGRAMS:$(BUILD)/%=$(BUILD)/obj/%.o),$(call objects_in,tests/truth))
@@ -10,5 +10,10 @@ $(TRUTH_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/%.o $(TRUTH_SUPPORT) $(LIBRARY_OBJEC
 truth-tools: $(TRUTH_PROGRAMS)
 test-tools: truth-tools
 
+RUN_TRUTH = @UNSPOOL_BUILD="$$PWD/$(BUILD)" PYTHONPATH=$(SOURCE)/tests $(PYTHON) -B -m
+
+truth-table: truth-tools
+	$(RUN_TRUTH) truth.peers $(TRUTH)
+
 truth: truth-tools
-	@UNSPOOL_BUILD="$$PWD/$(BUILD)" PYTHONPATH=$(SOURCE)/tests $(PYTHON) -B -m truth.run $(TRUTH)
+	$(RUN_TRUTH) truth.run $(TRUTH)

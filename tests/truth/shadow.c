@@ -5,7 +5,7 @@
 enum {
     MIPS_T7 = 15,
     MIPS_T9 = 25,
-    OTHER_STACK_DISTANCE = 1 << 20, /* no workload uses this much of one stack */
+    OTHER_STACK_DISTANCE = 96 << 10, /* no workload uses this much of one stack */
 };
 
 static const struct true_frame *top(const struct shadow *shadow)
