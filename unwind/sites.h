@@ -30,17 +30,29 @@ enum arrival {
     ARRIVAL_INDIRECT_CALL,
 };
 
-/* A row of the common shape, laid out for the loop that takes most warm steps. */
+enum {
+    SHORTCUT_SAVES = 20,
+    SHORTCUT_EXTENT = 256,
+};
+
+/* A row of the common shape, laid out for the loop that takes most warm steps. Its slots lie close together. */
 struct shortcut {
-    const struct row *row; /* NULL if the site has no shortcut */
     struct site *last_caller;
     uint64_t last_return; /* a raw return address that leads to `last_caller`, and whose code passed the judge */
+    uint64_t restored;    /* the registers in `saves` */
     int32_t cfa_offset;
-    int32_t lowest;  /* the slots that the row reads, from the CFA */
-    uint32_t extent; /* from the lowest of them to the end of the highest */
+    int32_t first_slot;   /* from the CFA */
+    uint16_t extent;      /* from there to the end of the last slot; 0 if the site has no shortcut */
+    uint8_t return_slot;  /* this and each `slot` count bytes from the first */
+    uint8_t pointer_slot; /* of the frame pointer; the same as `return_slot` if that is not saved */
     uint8_t cfa_base;
     uint8_t method;
     bool checks_reach;
+    uint8_t save_count;
+    struct {
+        uint8_t reg;
+        uint8_t slot;
+    } saves[SHORTCUT_SAVES];
 };
 
 struct site {
@@ -49,6 +61,7 @@ struct site {
     struct code_point call_target; /* with ARRIVAL_DIRECT_CALL */
     uint8_t call_link;
     bool is_predicated;
+    bool is_root;               /* the first row that is proposed for it has no return address */
     uint8_t arrival;            /* enum arrival: what comes before a return address */
     uint8_t code;               /* enum code_presence */
     uint8_t status[RUNG_COUNT]; /* enum status, for each rung in `asked` */

@@ -93,21 +93,21 @@ static void look_ahead(struct unspool_walker *walker, struct outcome *outcome)
         finish(walker, outcome->end, outcome->detail);
     else if (closes_cycle(walker, outcome->row))
         finish(walker, UNSPOOL_END_LOOP, "the same frame came round again");
-    else
+    if (outcome->row)
         shortcut_learn(walker, walker->current->site, outcome);
 }
 
 static bool look_ahead_by_shortcut(struct unspool_walker *walker, struct outcome *outcome)
 {
     uint64_t pc;
-    outcome->row = walker->current->site->shortcut.row;
-    if (!outcome->row)
+    if (!walker->current->site->shortcut.extent)
         return false;
     *walker->next = *walker->current;
     if (!shortcut_follow(walker, walker->next, &pc, 1))
         return false;
     outcome->cfa = walker->next->registers.value[walker->arch->sp];
     outcome->has_cfa = true;
+    outcome->row = NULL;
     walker->cycle.steps_without_memory = 0;
     return true;
 }
@@ -207,13 +207,21 @@ size_t unspool_backtrace(struct unspool_walker *walker, struct unspool_space *sp
     size_t count = 0;
     while (advance(walker)) {
         pcs[count++] = walker->current->location.at.address;
+        size_t skimmed = shortcut_skim(walker, walker->current, pcs + count, walker->frames_left);
+        if (skimmed) {
+            finish(walker, UNSPOOL_END_OUTERMOST, NULL);
+            return count + skimmed;
+        }
         size_t taken = shortcut_follow(walker, walker->current, pcs + count, walker->frames_left);
         count += taken;
         walker->frames_left -= taken;
         if (taken)
             walker->cycle.steps_without_memory = 0;
         struct outcome outcome;
-        look_ahead(walker, &outcome);
+        if (walker->current->site->is_root)
+            finish(walker, UNSPOOL_END_OUTERMOST, NULL);
+        else
+            look_ahead(walker, &outcome);
     }
     return count;
 }

@@ -84,3 +84,6 @@ void shortcut_learn(const struct unspool_walker *walker, struct site *site, cons
 /* Turns `frame` into its caller for as long as shortcuts serve, at most `capacity` times, and stores each new pc. The
  * result is the judge's. Returns the number of steps. */
 size_t shortcut_follow(const struct unspool_walker *walker, struct frame *frame, uint64_t *pcs, size_t capacity);
+
+/* The same without recovering registers, so it counts only if it reaches a root: otherwise it returns 0. */
+size_t shortcut_skim(const struct unspool_walker *walker, const struct frame *frame, uint64_t *pcs, size_t capacity);

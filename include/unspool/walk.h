@@ -95,7 +95,8 @@ UNSPOOL_API enum unspool_end unspool_walk_end(const struct unspool_walker *walke
  * the length of the whole text, as snprintf does. It is not async-signal-safe. */
 UNSPOOL_API size_t unspool_walk_explain(struct unspool_walker *walker, char *text, size_t size);
 
-/* A whole walk in one call, and the fastest: stores up to `capacity` pcs and returns how many. */
+/* A whole walk in one call, and the fastest: stores up to `capacity` pcs and returns how many. Afterwards only
+ * `unspool_walk_end` says anything of it. */
 UNSPOOL_API size_t unspool_backtrace(struct unspool_walker *walker, struct unspool_space *space,
                                      const struct unspool_registers *registers,
                                      const struct unspool_walk_options *options, uint64_t *pcs, size_t capacity);
