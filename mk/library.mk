@@ -4,9 +4,12 @@ STATIC_LIBRARY := $(BUILD)/lib/libunspool.a
 SHARED_LIBRARY := $(if $(filter no,$(STATIC)),$(BUILD)/lib/libunspool.so)
 PRIVATE_LIBS := $(strip $(filter-out -I%,$(LIBRARY_LIBS)) -pthread)
 
-# Hidden symbols are still global in an archive, so the objects are first joined into one, where they can be local.
+# Hidden symbols are still global in an archive, where they could clash with a program's own. So the objects are joined
+# into one, in which they are renamed. Making them local instead would change what MIPS's relocations mean.
 $(BUILD)/obj/libunspool.o: $(LIBRARY_OBJECTS)
-	$(call show,JOIN) $(CC) $(CFLAGS) -r -nostdlib -Wl,--force-group-allocation $^ -o $@ && $(OBJCOPY) --localize-hidden $@
+	$(call show,JOIN) $(CC) $(CFLAGS) -r -nostdlib -Wl,--force-group-allocation $^ -o $@
+	@readelf -sW $@ | awk '$$5 != "LOCAL" && $$6 == "HIDDEN" && !/ UND / { print $$NF, "unspool__" $$NF }' >$@.names
+	@$(OBJCOPY) --redefine-syms=$@.names $@
 
 $(STATIC_LIBRARY): $(BUILD)/obj/libunspool.o
 	$(call show,AR) rm -f $@; $(AR) qcs $@ $^

@@ -74,6 +74,15 @@ static int chain_position(const uint64_t *pcs, size_t count)
     return -1;
 }
 
+static void print_frame(struct unspool_space *space, uint64_t pc, enum unspool_method method)
+{
+    struct unspool_module_info info = {.path = "?"};
+    struct unspool_module *module = unspool_space_module_at(space, pc);
+    if (module)
+        unspool_module_describe(module, &info);
+    fprintf(stderr, "%s+%#llx %s\n", info.path, (unsigned long long)(pc - info.load_bias), unspool_method_name(method));
+}
+
 static size_t step_to_the_root(struct unspool_self_walk *walk, uint64_t *pcs, enum unspool_method *methods)
 {
     size_t count = 0;
@@ -82,8 +91,13 @@ static size_t step_to_the_root(struct unspool_self_walk *walk, uint64_t *pcs, en
         methods[count] = frame.method;
     }
     const char *detail;
-    if (unspool_walk_end(walk->walker, &detail) != UNSPOOL_END_OUTERMOST)
-        fprintf(stderr, "after %zu frames: %s\n", count, detail);
+    if (unspool_walk_end(walk->walker, &detail) != UNSPOOL_END_OUTERMOST) {
+        for (size_t i = 0; i < count; i++)
+            print_frame(walk->space, pcs[i], methods[i]);
+        static char explanation[2048];
+        unspool_walk_explain(walk->walker, explanation, sizeof explanation);
+        fprintf(stderr, "%s\n%s", detail, explanation);
+    }
     CHECK(unspool_walk_end(walk->walker, NULL) == UNSPOOL_END_OUTERMOST);
     return count;
 }

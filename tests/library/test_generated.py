@@ -1,11 +1,12 @@
 """Backtraces through generated code: each kind of registration, and real runtimes."""
 import contextlib
 import os
+import re
 from pathlib import Path
 
 import pytest
 
-from support.tools import ROOT, SERVER, backtrace, compile_program, require, run
+from support.tools import BUILD, ROOT, SERVER, backtrace, compile_program, functions, require, run
 
 HERE = ROOT / "tests" / "library"
 
@@ -67,7 +68,7 @@ def test_in_a_core(start, tmp_path, kind, name, method):
     check(backtrace("--core", tmp_path / "core"), name, method)
 
 
-@pytest.mark.parametrize("kind, name, method", [KINDS[0], KINDS[2]])
+@pytest.mark.parametrize("kind, name, method", [KINDS[0], KINDS[2], KINDS[4]])
 def test_remotely(start, spawn, tmp_path, kind, name, method):
     command = jit_host(kind)
     server = spawn(SERVER, "--attach", f"unix:{tmp_path}/socket", start(*command), stderr=-1)
@@ -99,3 +100,42 @@ def test_a_perf_map_inside_a_container(start):
         'exec /tmp/host perf-map'
     outer = start("unshare", "--mount", "--pid", "--fork", "--kill-child", "sh", "-c", script, host)
     check(backtrace(Path(f"/proc/{outer}/task/{outer}/children").read_text().strip()), "hot", "emulation")
+
+
+def thread_in(pid, name):
+    """The main work's thread, from the first backtrace that catches it in generated code of that name."""
+    for _ in range(100):
+        for thread in backtrace("--no-source", pid)["threads"]:
+            top = thread["frames"][0]
+            if top["module"] is None and name in (top["function"] or ""):
+                return thread
+    pytest.fail(f"no backtrace found a thread in generated code named {name!r}")
+
+
+@pytest.mark.plain_build
+def test_node(start):
+    thread = thread_in(start(require("node"), "--perf-basic-prof", HERE / "hot.js"), "hot.js")
+    names = functions(thread)
+    assert thread["end"] == "outermost" and "__libc_start_main" in names
+    assert any(name and re.search(r"[*^~]outer ", name) for name in names)
+
+
+@pytest.mark.plain_build
+@pytest.mark.parametrize("frame_pointers", "+-")
+def test_jvm(start, frame_pointers):
+    classes = BUILD / "tests" / "java" / frame_pointers
+    run(require("javac"), "-J-XX:TieredStopAtLevel=1", "-d", classes, HERE / "Hot.java")
+    pid = start(require("java"), f"-XX:{frame_pointers}PreserveFramePointer", "-XX:+UseSerialGC", "-Xbatch",
+                "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Hot::*", "-cp", classes, "Hot")
+    run(require("jcmd"), pid, "Compiler.perfmap")
+    names = functions(thread_in(pid, "Hot.inner"))
+    assert names[:2] == ["int Hot.inner(int)", "int Hot.middle(int)"] and "Interpreter" in names
+    assert {thread["end"] for thread in backtrace("--no-source", pid)["threads"] if thread["name"] != "java"
+            and "Compiler" not in thread["name"]} == {"outermost"}
+    assert thread_in(pid, "Hot.inner")["end"] == "outermost"
+
+
+@pytest.mark.plain_build
+def test_a_luajit_trace_ends_without_inventing_a_frame(start):
+    thread = thread_in(start(require("luajit"), HERE / "hot.lua"), "")
+    assert (len(thread["frames"]), thread["end"]) == (1, "no-method")

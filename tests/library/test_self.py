@@ -11,6 +11,7 @@ from truth.corpus import PORTS
 pytestmark = pytest.mark.plain_build
 
 ARCHIVE = "build/lib/libunspool.a"
+CROSS_OPTIONS = ["--server-only", "--without-libelf", "CFLAGS=-O1"]
 WRAP_ALLOCATORS = "-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc"
 NO_TABLES = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables", "-fomit-frame-pointer"]
 
@@ -36,7 +37,8 @@ def test_exports_are_exactly_what_the_headers_declare():
     headers = "".join(path.read_text() for path in (ROOT / "include").rglob("*.h"))
     declared = set(re.findall(r"^UNSPOOL_API[^;(]*\b(unspool_\w+)\(", headers, re.M))
     assert defined_names("-D", BUILD / "lib" / "libunspool.so") == declared
-    assert defined_names("-g", BUILD / "lib" / "libunspool.a") == declared
+    in_archive = defined_names("-g", BUILD / "lib" / "libunspool.a")
+    assert {name for name in in_archive if not name.startswith("unspool__")} == declared
     assert "[libunspool.so.0]" in run("readelf", "-d", BUILD / "lib" / "libunspool.so").stdout
 
 
@@ -90,7 +92,7 @@ def test_a_reader_may_stop_anywhere_in_a_registration(tmp_path):
 @pytest.mark.parametrize("triple, emulator", [*PORTS.values(), ("i686-linux-gnu", "qemu-i386")])
 def test_every_port(triple, emulator, tmp_path):
     cc = require(f"{triple}-gcc")
-    library = build(f"library-{triple}", [f"--host={triple}", "--server-only", "CFLAGS=-O1"], ARCHIVE)
+    library = build(f"library-{triple}", [f"--host={triple}", *CROSS_OPTIONS], ARCHIVE)
     for flags in [], NO_TABLES:
         program = link("self_walk.c", tmp_path / "self_walk", WRAP_ALLOCATORS, *flags, library=library, cc=cc)
         output = run(require(emulator), "-L", f"/usr/{triple}", program, plugin(*flags, cc=cc)).stdout
