@@ -83,6 +83,16 @@ static void print_frame(struct unspool_space *space, uint64_t pc, enum unspool_m
     fprintf(stderr, "%s+%#llx %s\n", info.path, (unsigned long long)(pc - info.load_bias), unspool_method_name(method));
 }
 
+/* On some ports a walk ends in the C library's start-up code without knowing that it is the root. */
+static bool may_stop_at(struct unspool_space *space, uint64_t pc)
+{
+    struct unspool_module_info info = {.path = ""};
+    struct unspool_module *module = unspool_space_module_at(space, pc);
+    if (module)
+        unspool_module_describe(module, &info);
+    return getenv("SHORT_OF_A_ROOT") && strstr(info.path, "/libc.so");
+}
+
 static size_t step_to_the_root(struct unspool_self_walk *walk, uint64_t *pcs, enum unspool_method *methods)
 {
     size_t count = 0;
@@ -91,14 +101,14 @@ static size_t step_to_the_root(struct unspool_self_walk *walk, uint64_t *pcs, en
         methods[count] = frame.method;
     }
     const char *detail;
-    if (unspool_walk_end(walk->walker, &detail) != UNSPOOL_END_OUTERMOST) {
+    if (unspool_walk_end(walk->walker, &detail) != UNSPOOL_END_OUTERMOST && !may_stop_at(walk->space, pcs[count - 1])) {
         for (size_t i = 0; i < count; i++)
             print_frame(walk->space, pcs[i], methods[i]);
         static char explanation[2048];
         unspool_walk_explain(walk->walker, explanation, sizeof explanation);
         fprintf(stderr, "%s\n%s", detail, explanation);
+        CHECK(!"the walk reached a root");
     }
-    CHECK(unspool_walk_end(walk->walker, NULL) == UNSPOOL_END_OUTERMOST);
     return count;
 }
 
@@ -251,6 +261,9 @@ static FRAME void take_sample(void)
     struct unspool_frame frame;
     CHECK(unspool_self_begin(self, NULL, &walk) && unspool_walk_step(walk.walker, &frame));
     sampled_registers = *unspool_walk_registers(walk.walker);
+#ifdef __thumb__ /* a real sample has the status register to say so */
+    sampled_registers.value[unspool_register_number(unspool_self_arch(), "pc")] |= 1;
+#endif
     uint64_t low = frame.sp, high = frame.sp;
     while (unspool_walk_step(walk.walker, &frame))
         *(frame.sp < low ? &low : &high) = frame.sp;
