@@ -115,6 +115,9 @@ static enum verdict check_call(const struct trial *trial, const struct row *row)
     bool is_guess = ladder_rung(trial->rung)->is_guess;
     if (site->code == CODE_ABSENT)
         return object(trial, VERDICT_REJECT, "the return address is not in code");
+    if (trial->rung == RUNG_LIKELY_BAD_CALL &&
+        (site->code != CODE_PRESENT || arrival_at(walker, site) != ARRIVAL_INDIRECT_CALL))
+        return object(trial, VERDICT_REJECT, "nothing shows a call through a pointer");
     if (ladder_row(walker, site, RUNG_SIGNAL))
         return VERDICT_ACCEPT;
     switch (arrival_at(walker, site)) {
@@ -257,8 +260,8 @@ static void give_up(struct outcome *outcome)
     outcome->detail = "no table, emulation or frame pointer describes this frame";
     outcome->row = NULL;
     outcome->has_cfa = false;
-    /* A frame pointer is tried on every frame, so that it failed says little. */
-    for (enum rung rung = RUNG_FRAME_POINTER; rung-- > 0;)
+    /* The last rungs are tried on any frame, so that they failed says little. */
+    for (enum rung rung = RUNG_LIKELY_BAD_CALL; rung-- > 0;)
         if (outcome->objections[rung])
             outcome->detail = outcome->objections[rung];
 }

@@ -17,11 +17,13 @@ static enum status propose_signal(struct unspool_walker *walker, const struct si
 static enum status propose_bad_call(struct unspool_walker *walker, const struct site *site, enum rung rung,
                                     struct row *row)
 {
-    (void)rung;
     const struct unspool_arch *arch = walker->arch;
     if (!site->location.exact || site->code == CODE_PRESENT)
         return STATUS_ABSENT;
-    if (site->code == CODE_POSSIBLE && code_decode(&walker->code, site->location.at, &walker->instruction) == STATUS_OK)
+    /* With no memory map, data that happens to decode is known as such only once emulation has made nothing of it. */
+    bool may_be_code =
+        site->code == CODE_POSSIBLE && code_decode(&walker->code, site->location.at, &walker->instruction) == STATUS_OK;
+    if (may_be_code != (rung == RUNG_LIKELY_BAD_CALL))
         return STATUS_ABSENT;
     if (arch->link == REGISTER_NONE)
         row_begin(row, rule_value(arch->sp, arch->address_size), rule_saved(BASE_CFA, -arch->address_size), 0);
@@ -179,6 +181,8 @@ static const struct rung_info rungs[] = {
                           .if_absent = "no start was found", .propose = propose_emulated},
     [RUNG_FORWARD_UNSURE] = {"emulation on to a likely return", UNSPOOL_RUNG_EMULATION, UNSPOOL_METHOD_EMULATION,
                              .is_guess = true, .propose = propose_emulated},
+    [RUNG_LIKELY_BAD_CALL] = {"likely bad call", 0, UNSPOOL_METHOD_BAD_CALL, .is_guess = true,
+                              .propose = propose_bad_call},
     [RUNG_FRAME_POINTER] = {"frame pointer", UNSPOOL_RUNG_FRAME_POINTER, UNSPOOL_METHOD_FRAME_POINTER, .is_guess = true,
                             .propose = propose_frame_pointer},
 };

@@ -18,9 +18,12 @@ enum rung {
     RUNG_FOUND_START,
     RUNG_FORWARD_UNSURE,
     RUNG_EXIDX_INTERRUPTED,
+    RUNG_LIKELY_BAD_CALL,
     RUNG_FRAME_POINTER,
     RUNG_COUNT = RUNG_FRAME_POINTER + 4, /* one for each layout */
 };
+
+_Static_assert(RUNG_COUNT <= 16, "a site has one bit for each rung");
 
 enum arrival {
     ARRIVAL_UNCHECKED,

@@ -11,12 +11,29 @@ static void move_sp(struct run *run, int64_t outward)
     *sp = run_plus(run, *sp, (uint64_t)outward);
 }
 
+/* Code that parks its caller's only copy of a register in a scratch one knows that this callee leaves that alone. */
+static uint64_t parked_registers(const struct run *run)
+{
+    const struct unspool_arch *arch = run->arch;
+    uint64_t parked = 0;
+    uint64_t at_risk = run->kind == RUN_FROM_ENTRY && run->function.end
+                           ? (arch->preserved | BIT(arch->link)) & ~conduct_saved_registers(run)
+                           : 0;
+    for (unsigned reg = 0; at_risk && reg < arch->register_count; reg++) {
+        struct value value = run->state.registers[reg];
+        if (value.symbol < REGISTER_LIMIT && (at_risk & BIT(value.symbol)) && value_is_initial(value, value.symbol) &&
+            !value_is_initial(run->state.registers[value.symbol], value.symbol))
+            parked |= BIT(reg);
+    }
+    return parked;
+}
+
 /* A call through some other register is to millicode, which leaves the usual link register alone. */
 static void lose_scratch_registers(struct run *run, unsigned link)
 {
     const struct unspool_arch *arch = run->arch;
     uint64_t kept = arch->preserved | arch->ambient | BIT(arch->sp) | (link == arch->link ? 0 : BIT(arch->link));
-    run_clobber(run, (BIT(arch->register_count) - 1) & ~kept);
+    run_clobber(run, (BIT(arch->register_count) - 1) & ~kept & ~parked_registers(run));
     run->state.history.comparison = (struct comparison){0};
     run->state.history.bound = 0;
     run_drop_slots_beyond(run, 0);
