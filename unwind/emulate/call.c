@@ -132,6 +132,19 @@ bool run_only_reads_pc(struct run *run, struct code_point after, unsigned link)
     return is_read;
 }
 
+/* MIPS keeps the lazy resolver in the GOT's first word. A stub calls it with the true return address in a scratch
+ * register, and it goes on to the function, never back to the stub. */
+static bool leaves_for_resolver(struct run *run, struct value target)
+{
+    if (target.kind != VALUE_GLOBAL || !run->module || run->arch->entry_address == REGISTER_NONE ||
+        ((const struct symbol *)run_item(run, target.symbol))->address != module_layout(run->module)->got)
+        return false;
+    run->evidence.open = true;
+    for (unsigned reg = 0; reg < run->arch->register_count; reg++)
+        run->evidence.returns |= value_is_initial(run->state.registers[reg], run->arch->link);
+    return true;
+}
+
 void run_call(struct run *run, struct value target, uint32_t target_mode, unsigned link, struct code_point after)
 {
     if (target.kind == VALUE_CONSTANT && arch_wrap(run->arch, target.offset) == after.address &&
@@ -145,6 +158,8 @@ void run_call(struct run *run, struct value target, uint32_t target_mode, unsign
         run_indirect_jump(run, target, target_mode, false, 0);
         return;
     }
+    if (leaves_for_resolver(run, target))
+        return;
     struct callee callee = run_callee(run, target, target_mode, link);
     if (callee.kind == CALLEE_HELPER) {
         call_helper(run, (struct code_point){arch_wrap(run->arch, target.offset), target_mode}, after);
