@@ -53,6 +53,9 @@ static void acknowledge(struct rsp_link *link)
 {
     buffer_truncate(&link->unacknowledged, 0);
     link->retransmissions = 0;
+    const char *request = buffer_string(&link->framer.packet);
+    if (strcmp(request, "vStopped") == 0 || strcmp(request, "?") == 0 || strcmp(request, "QNonStop:0") == 0)
+        buffer_truncate(&link->notification, 0);
     if (!link->no_acks)
         buffer_add_string(&link->output, link->lossy ? "+++" : "+");
 }
@@ -104,7 +107,13 @@ void rsp_link_send(struct rsp_link *link, const void *payload, size_t size)
 
 void rsp_link_notify(struct rsp_link *link, const void *payload, size_t size)
 {
+    size_t start = link->output.size;
     rsp_frame(&link->output, payload, size, frame_flags(link, payload, size) | RSP_FRAME_NOTIFICATION);
+    buffer_truncate(&link->notification, 0);
+    if (link->lossy && !link->output.failed) {
+        buffer_add(&link->notification, link->output.data + start, link->output.size - start);
+        link->notified_ms = rsp_clock_ms();
+    }
 }
 
 void rsp_link_stop_acks(struct rsp_link *link)
@@ -112,7 +121,21 @@ void rsp_link_stop_acks(struct rsp_link *link)
     link->no_acks = link->framer.ignore_checksums = true;
 }
 
-int rsp_link_tick(struct rsp_link *link)
+/* Nothing acknowledges a notification but the request that it calls for. Until then, a client ignores repeats. */
+static int repeat_notification(struct rsp_link *link)
+{
+    if (link->notification.size == 0)
+        return -1;
+    uint64_t waited = rsp_clock_ms() - link->notified_ms;
+    if (waited < ACK_WAIT_MS)
+        return (int)(ACK_WAIT_MS - waited);
+    if (link->output.size == 0)
+        buffer_add(&link->output, link->notification.data, link->notification.size);
+    link->notified_ms += waited;
+    return ACK_WAIT_MS;
+}
+
+static int repeat_reply(struct rsp_link *link)
 {
     size_t size = link->lossy ? first_frame_size(link) : 0;
     if (size == 0)
@@ -127,6 +150,12 @@ int rsp_link_tick(struct rsp_link *link)
     return (int)wait;
 }
 
+int rsp_link_tick(struct rsp_link *link)
+{
+    int reply = repeat_reply(link);
+    return reply >= 0 ? reply : repeat_notification(link);
+}
+
 size_t rsp_link_packet_size(const struct rsp_link *link)
 {
     return link->lossy ? LOSSY_PACKET_SIZE : SOUND_PACKET_SIZE;
@@ -137,4 +166,5 @@ void rsp_link_free(struct rsp_link *link)
     rsp_framer_free(&link->framer);
     buffer_free(&link->output);
     buffer_free(&link->unacknowledged);
+    buffer_free(&link->notification);
 }

@@ -13,6 +13,8 @@ struct rsp_link {
     bool no_acks;
     struct buffer unacknowledged; /* whole frames, of which the first is on the wire; on a sound line, only the last */
     unsigned retransmissions;
+    struct buffer notification; /* on a lossy line, the frame of one that the client has yet to take up */
+    uint64_t notified_ms;
     uint64_t sent_ms;
     uint64_t heard_ms;
 };

@@ -48,19 +48,22 @@ static void drop(struct stranger *stranger, const char *why)
     close(release(stranger));
 }
 
-static size_t count_clients(const struct server *server)
+/* Under --once only lldb may be joined by others, because its platform mode comes back for each process. */
+static const char *why_full(const struct server *server)
 {
     size_t count = 0;
-    for (const struct connection *each = server->connections; each; each = each->next)
-        count++;
-    return count;
+    for (const struct connection *each = server->connections; each; each = each->next, count++)
+        if (server->options.once && each->dialect != DIALECT_LLDB)
+            return "--once has been used";
+    return count < CLIENT_LIMIT ? NULL : "there are too many clients";
 }
 
 static void admit(struct stranger *stranger)
 {
     struct server *server = ((struct listener *)stranger->watch.context)->server;
-    if (count_clients(server) >= CLIENT_LIMIT) {
-        drop(stranger, "there are too many clients");
+    const char *refusal = why_full(server);
+    if (refusal) {
+        drop(stranger, refusal);
         return;
     }
     log_notice("Remote debugging from %s", buffer_string(&stranger->name));

@@ -68,7 +68,7 @@ static bool siginfo_source(struct request *request, __attribute__((unused)) stru
 
 static void read_siginfo(struct request *request)
 {
-    transfer_reply(request, siginfo_source);
+    transfer_reply_afresh(request, siginfo_source);
 }
 
 static void write_siginfo(struct request *request)

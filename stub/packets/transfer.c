@@ -45,3 +45,11 @@ void transfer_reply(struct request *request, transfer_source *source)
     if (size == left)
         release_snapshot(snapshot);
 }
+
+void transfer_reply_afresh(struct request *request, transfer_source *source)
+{
+    struct snapshot *snapshot = connection_state(request->connection, sizeof *snapshot, release_snapshot);
+    if (snapshot)
+        release_snapshot(snapshot);
+    transfer_reply(request, source);
+}

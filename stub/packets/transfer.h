@@ -9,3 +9,6 @@ typedef bool transfer_source(struct request *request, struct rsp_scan annex, str
 
 /* Makes the object at offset 0, and serves later pages from that copy, so that they fit together. */
 void transfer_reply(struct request *request, transfer_source *source);
+
+/* Makes the object afresh for every request, for one that clients read in no order. */
+void transfer_reply_afresh(struct request *request, transfer_source *source);

@@ -7,7 +7,7 @@ import pytest
 
 from support.debugging import Client, Server, hex_text, lldb
 from support.relay import Relay
-from support.tools import ROOT, compile_program
+from support.tools import ROOT, SERVER, compile_program
 
 
 @pytest.fixture
@@ -169,3 +169,10 @@ def test_waiting_for_a_program_by_name(spawn, tmp_path, workshop):
         newcomer = spawn(program, "spin")
         assert f"thread:{newcomer.pid:x};" in client.receive()
         assert other.ask(f"vAttachName;{name}").startswith("E")
+
+
+def test_lldb_starts_the_server_as_it_would_its_own(monkeypatch, workshop):
+    monkeypatch.setenv("LLDB_DEBUGSERVER_PATH", str(SERVER))
+    output = lldb(f"target create {workshop}", "breakpoint set -n inner", "run", "process plugin packet monitor bt",
+                  "continue")
+    assert "end: outermost frame" in output and "inner got 21" in output and "exited with status = 1" in output

@@ -39,6 +39,16 @@ def test_thread_locals_in_a_static_program(cc, linking):
     assert printed(output) == ["{21, 22}", '"abcd"'], output
 
 
+def test_a_32_bit_programs_variables_and_signals():
+    cc = "i686-linux-gnu-gcc"
+    program = compile_program("programs/workshop.c", cc=cc, flags=("-O2", "-g", "-pthread", "-static"))
+    with Server("127.0.0.1:0", program, "signal") as server:
+        output = gdb(f"target remote {server.address}", "continue", "print own_number",
+                     "print $_siginfo._sifields._kill.si_pid", "set var $_siginfo._sifields._kill.si_uid = 77",
+                     "print $_siginfo._sifields._kill.si_uid", program=program)
+        assert printed(output) == ["100", server.expect(r"pid = (\d+)")[1], "77"]
+
+
 @pytest.fixture
 def workshop():
     return compile_program("programs/workshop.c", flags=("-O2", "-g", "-pthread"))

@@ -145,6 +145,25 @@ def test_strangers_neither_use_up_once_nor_block_the_client(tmp_path, workshop):
     assert victim.exists()
 
 
+def test_once_admits_no_second_client():
+    with Server("--once", "--multi", "127.0.0.1:0") as server, Client(server.port) as first:
+        assert first.ask("qSupported").startswith("PacketSize")
+        with Client(server.port) as second:
+            assert second.ask("qSupported") is None
+        assert first.ask("!") == "OK"
+
+
+@needs_root
+@pytest.mark.parametrize("address, served", [("[::1]:0", ["::1"]), ("localhost:0", ["127.0.0.1", "::1"]),
+                                             ("tcp4:localhost:0", ["127.0.0.1"])])
+def test_address_families(address, served):
+    isolated = (require("unshare"), "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh")
+    with Server("--multi", address, prefix=isolated) as server:
+        inside = (require("nsenter"), f"--net=/proc/{server.process.pid}/ns/net")
+        assert len(run(*inside, "ss", "-Hltn").stdout.splitlines()) == len(served)
+        assert all(probe(host, server.port, *inside) == "served" for host in served)
+
+
 def test_read_only_allows_looking_and_nothing_else(spawn, tmp_path, workshop):
     program = spawn(workshop, "spin")
     program.stdout.readline()

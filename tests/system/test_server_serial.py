@@ -2,7 +2,7 @@
 import re
 import termios
 
-from support.debugging import Server, gdb
+from support.debugging import Server, gdb, lldb
 from support.relay import NoisyLine
 from support.tools import compile_program
 
@@ -44,3 +44,21 @@ def test_gdb_survives_corrupted_and_dropped_bytes():
     assert not to_server.faults and not to_gdb.faults and to_server.flips > 5 and to_gdb.flips > 5
     assert "$1 = 21" in output and "exited with code 03" in output, output
     assert re.findall(r"0x\w+  (\w+)\+", output)[:3] == ["inner", "outer", "main"]
+
+
+def test_non_stop_mode_survives_a_lost_notification():
+    program = compile_program("programs/workshop.c", flags=("-O0", "-g", "-pthread"))
+    to_gdb = Damage((rb"%Stop:T05", b"%Stop:T07"))
+    with NoisyLine(Damage(), to_gdb) as line, Server(line.ends[0], program, "quit"):
+        output = gdb("set non-stop on", f"target remote {line.ends[1]}", "break triple", "continue", "continue",
+                     program=program)
+    assert not to_gdb.faults and "triple (value=2)" in output and "exited with code 06" in output
+
+
+def test_lldb_over_a_serial_line():
+    program = compile_program("programs/workshop.c", flags=("-O0", "-g", "-pthread"))
+    with NoisyLine(bytes, bytes) as line, Server(line.ends[0], program) as server:
+        output = lldb(f"target create {program}", f"process connect -p gdb-remote serial://{line.ends[1]}",
+                      "breakpoint set -n inner", "continue", "bt all", "continue")
+        assert server.replies("W01")
+    assert output.count("`worker") == 2 and "exited with status = 1" in output

@@ -93,6 +93,13 @@ TEST(a_lossy_link_refuses_damage_and_repeats_itself)
     assert_true(rsp_link_tick(&link) > 0);
     exchange(&link, "+\003", RSP_INTERRUPT, "$OK#9a");
     assert_int_equal(rsp_link_tick(&link), -1);
+
+    rsp_link_notify(&link, "Stop:N", 6);
+    exchange(&link, "", RSP_NOTHING, "%Stop:N#2e");
+    link.notified_ms -= 60000;
+    assert_true(rsp_link_tick(&link) > 0);
+    exchange(&link, "$vStopped#55", RSP_PACKET, "%Stop:N#2e+++");
+    assert_int_equal(rsp_link_tick(&link), -1);
     rsp_link_free(&link);
 }
 
