@@ -66,12 +66,12 @@ static __attribute__((noinline)) size_t read_all(struct read_ahead *cache, uint6
 
 size_t read_ahead_read(void *cache, uint64_t address, void *bytes, size_t size)
 {
-    /* Nearly every read is of the word next to the last. */
+    /* Nearly every read is next to the last one. */
     const struct read_window *latest = ((struct read_ahead *)cache)->windows;
     uint64_t offset = address - latest->start;
-    if (size != sizeof(uint64_t) || offset >= latest->size || latest->size - offset < size)
+    if (offset >= latest->size || latest->size - offset < size)
         return read_all(cache, address, bytes, size);
-    memcpy(bytes, latest->bytes + offset, sizeof(uint64_t));
+    memcpy(bytes, latest->bytes + offset, size);
     return size;
 }
 

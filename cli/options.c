@@ -329,8 +329,18 @@ static bool is_same_file(const char *one, const char *other)
            a.st_ino == b.st_ino;
 }
 
+/* Not an error, since a script may name directories that only some machines have. */
+static void check_directory(const char *option, const char *path)
+{
+    if (path && access(path, F_OK) != 0)
+        complain("warning: %s %s: %s", option, path, strerror(errno));
+}
+
 static bool check_combination(struct options *options)
 {
+    check_directory("--sysroot", options->sysroot);
+    for (size_t i = 0; i < options->debug_dirs.count; i++)
+        check_directory("--debug-dir", options->debug_dirs.items[i]);
     const char *inputs[] = {options->input, options->core, options->exe};
     for (size_t i = 0; i < COUNT_OF(inputs); i++)
         if (is_same_file(inputs[i], options->output))

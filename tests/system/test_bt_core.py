@@ -116,6 +116,11 @@ def test_the_wrong_file_gets_one_line(core, tmp_path):
     assert_refused("bt", "--core", core, "--exe", tmp_path / "absent", saying="No such file")
 
 
+def test_a_directory_that_does_not_exist_is_named(core):
+    assert run(UNSPOOL, "bt", "--no-source", "--core", core, "--sysroot", "/no/such").stderr == \
+        "unspool: warning: --sysroot /no/such: No such file or directory\n"
+
+
 def test_a_failure_costs_no_file(core, tmp_path):
     size = core.stat().st_size
     assert_refused("bt", "--core", core, "-o", core, saying="would be overwritten", status=2)

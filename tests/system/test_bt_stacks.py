@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from support.scenes import CALLERS, assert_whole, crash, dump_core, scenes, waiting
+from support.scenes import CALLERS, assert_whole, crash, dump_core, holds_run, scenes, waiting
 from support.tools import backtrace, functions, run
 
 NO_TABLES = ("-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
@@ -29,6 +29,16 @@ def look_at_crash(request, spawn, tmp_path):
 
 def methods(thread):
     return {frame["function"]: frame["method"] for frame in thread["frames"]}
+
+
+@pytest.mark.parametrize("linking", ["-static", "-pie"])
+@pytest.mark.parametrize("scene, innermost", [("read", "await_input"), ("condition", "await_condition"),
+                                              ("handler", "raise_signal")])
+def test_musl(look, linking, scene, innermost):
+    thread = look(scenes("-g", linking, cc="musl-gcc"), scene)
+    assert_whole(thread, innermost)
+    assert "memset" not in functions(thread), "an address past a symbol's end took its name"
+    assert scene != "handler" or holds_run(functions(thread), ["await_input", "handler"])
 
 
 @pytest.mark.parametrize("pointer", ["-fomit-frame-pointer", "-fno-omit-frame-pointer"])
