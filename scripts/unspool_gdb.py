@@ -141,6 +141,14 @@ class Unwinder:
         return describe_caller(pending, frame, self.trace.frames[index + 1])
 
 
+def arm_caller_status(status: int, frame: Record, caller: Record) -> int:
+    """The return address, in whichever frame's link register it survives, says whether the caller is Thumb code."""
+    for link in (int(record["r.lr"], 16) for record in (caller, frame) if "r.lr" in record):
+        if link & ~1 == int(caller["pc"], 16):
+            return status & ~ARM_THUMB_BIT | (ARM_THUMB_BIT if link & 1 else 0)
+    return status
+
+
 def describe_caller(pending: Any, frame: Record, caller: Record) -> Any:
     arch = pending.architecture()
     pointer = gdb.lookup_type("void").pointer()
@@ -156,7 +164,7 @@ def describe_caller(pending: Any, frame: Record, caller: Record) -> Any:
             continue
         number = values[register.name] if register.name in values else int(current)
         if register.name == "cpsr" and register.name not in values and pointer.sizeof == 4:
-            number = number & ~ARM_THUMB_BIT | (ARM_THUMB_BIT if values.get("pc", 0) & 1 else 0)
+            number = arm_caller_status(number, frame, caller)
         info.add_saved_register(register, gdb.Value(number).cast(arch.integer_type(8 * current.type.sizeof, False)))
     return info
 

@@ -68,6 +68,17 @@ def test_gdb_finds_everything_with_no_local_file(workshop):
     assert re.search(rf"^\d+ +workshop +\d+ +{workshop}", output, re.M)
 
 
+def test_a_smashed_library_list_ends(workshop):
+    first = "((long *)*(long *)((char *)&_r_debug + 8))"
+    read = "maintenance packet qXfer:libraries-svr4:read::0,10000"
+    with Server("127.0.0.1:0", workshop) as server:
+        output = gdb(f"target remote {server.address}", "break main", "continue", f"set $vdso = (long *){first}[3]",
+                     "set $libc = (long *)$vdso[3]", read, "set $libc[3] = (long)$vdso", read, "set $vdso[1] = 16",
+                     read, "set $vdso[3] = 16", read, program=workshop)
+    lists = re.findall(r'received: "l(.*)"', output)
+    assert [len(ElementTree.fromstring(text)) for text in lists] == [3, 2, 1, 0]
+
+
 def test_every_table_of_the_machine_is_well_formed():
     with Server("--multi", "127.0.0.1:0") as server, Client(server.port) as client:
         def rows(kind):
