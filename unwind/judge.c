@@ -183,7 +183,10 @@ static enum verdict enter_caller(const struct trial *trial, const struct row *ro
     uint64_t *pc = &caller->registers.value[arch->pc];
     caller->location = (struct location){arch_code_pointer(arch, *pc, trial->callee->location.at.mode), false};
     *pc = caller->location.at.address;
-    if (*pc == 0 && is_under_entry_point(walker, trial->callee->location))
+    /* A runtime that starts a coroutine plants a return address that follows no call, with nothing beneath it. */
+    bool is_planted = trial->rung == RUNG_CFI && !trial->callee->location.exact &&
+                      arrival_at(walker, trial->callee->site) == ARRIVAL_NO_CALL;
+    if (*pc == 0 && (is_planted || is_under_entry_point(walker, trial->callee->location)))
         return end(trial, UNSPOOL_END_OUTERMOST, NULL);
     if (*pc == 0)
         return object(trial, VERDICT_REJECT, "the return address is zero");

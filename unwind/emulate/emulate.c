@@ -17,8 +17,10 @@ void emulator_begin(struct emulator *emulator, struct code_reader *code, struct 
     *emulator = (struct emulator){.code = code, .cache = cache, .scratch = scratch, .function_at = function_by_symbol};
     scratch->size = MIN(scratch->size, (size_t)UINT32_MAX);
     emulator->references.capacity =
-        (uint32_t)MIN((size_t)REFERENCE_CAPACITY, scratch->size / 16 / sizeof(struct reference));
+        (uint32_t)MIN((size_t)REFERENCE_CAPACITY, scratch->size / 32 / sizeof(struct reference));
     emulator->references.items = ARENA_NEW(scratch, struct reference, emulator->references.capacity);
+    emulator->older_references = emulator->references;
+    emulator->older_references.items = ARENA_NEW(scratch, struct reference, emulator->references.capacity);
     emulator->candidates = ARENA_NEW(scratch, uint64_t, CANDIDATE_LIMIT);
     emulator->scratch_floor = scratch->used;
 }

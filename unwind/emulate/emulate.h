@@ -33,8 +33,9 @@ struct emulator {
     uint64_t kept_key;
     size_t scratch_floor;
     struct reference_list references;
-    uint64_t *candidates; /* room for one sweep's starts */
-    int64_t fuel;         /* instructions left for the current question */
+    struct reference_list older_references; /* a cold part and its parent are asked about in turn */
+    uint64_t *candidates;                   /* room for one sweep's starts */
+    int64_t fuel;                           /* instructions left for the current question */
 };
 
 enum reach {

@@ -245,7 +245,7 @@ static void defer(struct run *run, struct code_point target, enum edge edge)
         return;
     }
     memo_put(&run->memo, key, 1);
-    *deferred = (struct deferred_edge){NULL, target, state, edge};
+    *deferred = (struct deferred_edge){NULL, run->address, target, state, edge};
     *(run->deferred ? &run->last_deferred->next : &run->deferred) = deferred;
     run->last_deferred = deferred;
 }
@@ -288,6 +288,23 @@ void run_flow(struct run *run, struct place target, enum edge edge)
             cover(run, first, 0, owner);
 }
 
+/* Whether a round on trial has done something that the rest of the function does not. */
+static bool has_failed_trial(const struct run *run)
+{
+    const struct evidence *found = &run->evidence;
+    return found->contradicted || found->unbalanced || (found->suspect && !run->before_trial->suspect) ||
+           (found->misaligned && !run->before_trial->misaligned);
+}
+
+/* Nothing will be asked of a start, or a round, that is plainly wrong. */
+static bool is_refuted(const struct run *run)
+{
+    if (run->before_trial)
+        return has_failed_trial(run);
+    bool is_odd = (run->evidence.suspect || run->evidence.misaligned) && run->function.is_guess && !run->round;
+    return (run->evidence.contradicted || is_odd) && !run->function.end && !run->is_root;
+}
+
 void run_drain(struct run *run)
 {
     while (run->queue && !run->exhausted && !run->restart && !run->finished) {
@@ -296,10 +313,7 @@ void run_drain(struct run *run)
         node->queued = false;
         run_block(run, node);
         node->executed = true;
-        /* Nothing will be asked of a start that is plainly wrong. */
-        if ((run->evidence.contradicted ||
-             ((run->evidence.suspect || run->evidence.misaligned) && run->function.is_guess && !run->round)) &&
-            !run->function.end && !run->is_root)
+        if (is_refuted(run))
             break;
     }
     run->queue = NULL;
@@ -311,12 +325,13 @@ bool run_try_round(struct run *run, struct code_point target)
     struct evidence before = run->evidence;
     struct deferred_edge *last = run->deferred ? run->last_deferred : NULL;
 
+    run->before_trial = &before;
     run->evidence = (struct evidence){0};
     run->round++;
     run_flow(run, (struct place){target, CONDITION_ALWAYS}, EDGE_PLAIN);
     run_drain(run);
-    bool makes_sense = !run->evidence.contradicted && (before.suspect || !run->evidence.suspect) &&
-                       (before.misaligned || !run->evidence.misaligned) && !run->evidence.unbalanced && !run->exhausted;
+    bool makes_sense = !has_failed_trial(run) && !run->exhausted;
+    run->before_trial = NULL;
     before.open |= makes_sense && run->evidence.open;
     run->evidence = before;
     if (makes_sense)
@@ -336,7 +351,10 @@ bool run_follow_deferred(struct run *run)
     run->deferred = deferred->next;
     state_restore(&run->state, run->arch, deferred->state);
     if (deferred->edge == EDGE_GUESSED) {
-        run_try_round(run, deferred->target);
+        /* The first entry that makes no sense is past the table's end. */
+        bool is_past_end = !run_try_round(run, deferred->target);
+        while (is_past_end && run->deferred && run->deferred->source == deferred->source)
+            run->deferred = run->deferred->next;
         return true;
     }
     if (run->distant_work > DISTANT_FUEL) {

@@ -2,7 +2,7 @@
 #include "unwind/emulate/run.h"
 
 enum {
-    TRAILING_REACH = 16 << 10,
+    TRAILING_REACH = 64 << 10,
     COLD_REACH = 4096,
 };
 

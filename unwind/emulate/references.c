@@ -13,7 +13,8 @@ enum {
 struct scan {
     struct emulator *emulator;
     struct instruction *instruction;
-    uint64_t first; /* of the targets that are wanted */
+    uint8_t *called; /* a bit for each target */
+    uint64_t first;  /* of the targets that are wanted */
     uint32_t mode;
 };
 
@@ -44,13 +45,13 @@ static unsigned consider(const struct scan *scan, uint64_t address)
     if ((is_call || is_jump) && instruction->target - scan->first < 2U * STRETCH) {
         /* One call says all that any number could. */
         uint16_t target = (uint16_t)(instruction->target - scan->first);
-        for (uint32_t i = list->count; is_call && i-- > 0;)
-            if (list->items[i].target == target && list->items[i].is_call)
-                return length;
+        uint8_t bit = (uint8_t)(is_call << target % 8);
         struct reference reference = {address, target, instruction->link, is_call, instruction->target_mode};
-        if (list->count < list->capacity &&
-            (!is_call || !scan->emulator->code->arch->long_branch_bytes[0] || starts_instruction(scan, address)))
+        if (list->count < list->capacity && !(scan->called[target / 8] & bit) &&
+            (!is_call || !scan->emulator->code->arch->long_branch_bytes[0] || starts_instruction(scan, address))) {
             list->items[list->count++] = reference;
+            scan->called[target / 8] |= bit;
+        }
     }
     return length;
 }
@@ -100,12 +101,21 @@ static bool fill_list(struct emulator *emulator, struct code_point at, uint64_t 
     if (!module || !range_holds(module_layout(module)->text, at.address))
         return false;
     key = memo_mix(key, module_layout(module)->text.start);
+    if (list->key != key) {
+        struct reference_list newer = *list;
+        *list = emulator->older_references;
+        emulator->older_references = newer;
+    }
     if (list->key == key)
         return true;
     size_t mark = emulator->scratch->used;
-    struct scan scan = {emulator, ARENA_NEW(emulator->scratch, struct instruction, 1), first, at.mode};
-    if (!scan.instruction)
+    struct scan scan = {emulator, ARENA_NEW(emulator->scratch, struct instruction, 1),
+                        ARENA_NEW(emulator->scratch, uint8_t, 2 * STRETCH / 8), first, at.mode};
+    if (!scan.instruction || !scan.called) {
+        emulator->scratch->used = mark;
         return false;
+    }
+    memset(scan.called, 0, 2 * STRETCH / 8);
     list->key = key;
     list->count = 0;
     scan_module(&scan, module, MAX(first + STRETCH, module_layout(module)->text.start));

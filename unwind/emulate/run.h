@@ -45,6 +45,7 @@ struct node {
 
 struct deferred_edge {
     struct deferred_edge *next;
+    uint64_t source;
     struct code_point target;
     struct kept_state *state;
     enum edge edge;
@@ -135,8 +136,9 @@ struct run {
     bool finished;
     bool settled; /* the first round reached its fixed point */
     struct evidence evidence;
-    struct evidence first_impression; /* the evidence when it first sufficed */
-    unsigned other_link;              /* the register that it returned through, if not `function.link` */
+    struct evidence first_impression;    /* the evidence when it first sufficed */
+    const struct evidence *before_trial; /* set while a round is on trial */
+    unsigned other_link;                 /* the register that it returned through, if not `function.link` */
     bool returns_from_exception;
     bool has_clone;
     bool lost_frameless_jump;

@@ -188,14 +188,18 @@ static struct run *by_unproven_start(const struct inquiry *inquiry, const struct
     return run && entry_reaches(run, inquiry->location, EFFORT_JUMPS) ? run : NULL;
 }
 
-static bool jumps_to_before(struct emulator *emulator, struct code_point jump, uint64_t start)
+/* Landing pads follow their function, and nothing leads into them but jumps from one another. */
+static struct run *by_own_landing_pads(const struct inquiry *inquiry, struct leads leads)
 {
-    struct instruction *instruction = ARENA_NEW(emulator->scratch, struct instruction, 1);
-    if (!instruction)
-        return false;
-    bool does = code_decode(emulator->code, jump, instruction) == STATUS_OK && instruction->target < start;
-    emulator->scratch->used = (size_t)((uint8_t *)instruction - emulator->scratch->memory);
-    return does;
+    leads.miss_count = leads.unproven ? 0 : MIN(leads.miss_count, 3U);
+    struct run *run = among_misses(inquiry->emulator, inquiry->location, &leads, EFFORT_TRAILING);
+    struct found_reference found[REFERENCE_LIMIT];
+    size_t count = run ? references_near(inquiry->emulator, inquiry->at, (struct range){0}, found, COUNT_OF(found)) : 0;
+    for (const struct found_reference *reference = found; reference < found + count; reference++)
+        if (reference->target.address >= run->highest && reference->target.address <= inquiry->at.address &&
+            (reference->is_call || !entry_reaches(run, (struct location){reference->source, true}, EFFORT_TRAILING)))
+            return NULL;
+    return run;
 }
 
 /* From the strongest evidence to the weakest. */
@@ -204,9 +208,7 @@ static struct run *search(struct emulator *emulator, struct location location, u
     struct inquiry inquiry = inquiry_at(emulator, location, NULL, depth);
     struct leads leads = {.mode = inquiry.at.mode};
     struct run *run = look_backwards(emulator, location, &leads);
-    /* A jump to a cold part is most often a landing pad, at the end of its function. */
-    if (!run && depth > 0 && jumps_to_before(emulator, location.at, leads.misses[0]))
-        run = among_misses(emulator, location, &leads, EFFORT_TRAILING);
+    run = run ? run : by_own_landing_pads(&inquiry, leads);
     run = run ? run : by_references(&inquiry, close_or_earlier(&inquiry), false);
     run = run ? run : by_references(&inquiry, (struct range){0}, false);
     run = run ? run : among_misses(emulator, location, &leads, EFFORT_INTERIOR);
