@@ -56,7 +56,7 @@ uninstall:
 
 DIST_NAME := unspool-$(VERSION)
 DIST_CONTENTS = $(patsubst $(SOURCE)/%,%,$(call from_source,.ci .clang-* .gitignore LICENSE Makefile *.md configure \
-	pytest.ini setup.cfg arch base cli docs examples include man mk packages rsp scripts stub tests unwind))
+	pytest.ini setup.cfg arch base cli demo docs examples include man mk packages rsp scripts stub tests unwind))
 
 dist:
 	tar -C $(SOURCE) --sort=name --owner=0 --group=0 --numeric-owner --exclude=__pycache__ \

@@ -15,13 +15,19 @@
 enum {
     THREAD_COUNT = 8,
     CAPACITY = 128,
+    SIGNAL_PATIENCE = 2000000000, /* nanoseconds before a signal that was not handled is sent again */
 };
 
+struct worker {
+    pthread_t thread;
+    const char *plugin;
+    atomic_llong next_signal; /* it gets as long to work as it spent in its handler, or it might never leave there */
+};
+
+static _Thread_local struct worker *own;
 static struct unspool_self *self, *nesting_self;
 static atomic_uint samples, complete, nested, loads, running;
 static atomic_bool stop;
-static char **plugins;
-static int plugin_count;
 static _Thread_local uint64_t root; /* a return address near the bottom of this thread's stack */
 static _Thread_local volatile sig_atomic_t walks_under_way;
 
@@ -38,14 +44,27 @@ static void take_sample(struct unspool_self *from, void *context)
         complete += pcs[i] == root;
 }
 
+static long long nanoseconds(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
 static void handle(int number, siginfo_t *info, void *context)
 {
     (void)info;
+    long long start = nanoseconds(CLOCK_THREAD_CPUTIME_ID);
+    sigset_t nesting; /* ThreadSanitizer runs a handler with every signal blocked */
+    sigemptyset(&nesting);
+    sigaddset(&nesting, SIGUSR1);
+    pthread_sigmask(SIG_UNBLOCK, &nesting, NULL);
     take_sample(self, context);
     if (number == SIGPROF) {
         take_sample(self, NULL);
         take_sample(nesting_self, context);
     }
+    own->next_signal = nanoseconds(CLOCK_MONOTONIC) + nanoseconds(CLOCK_THREAD_CPUTIME_ID) - start;
 }
 
 /* Chance seldom lands a signal inside a walk, so this reader sends one from there. */
@@ -88,9 +107,10 @@ static FRAME void work(const char *plugin)
     }
 }
 
-static void *run_thread(void *plugin)
+static void *run_thread(void *worker)
 {
-    work(plugin);
+    own = worker;
+    work(own->plugin);
     KEEP_FRAME();
     return NULL;
 }
@@ -113,20 +133,24 @@ int main(int argc, char **argv)
 {
     CHECK(argc > 2);
     unsigned wanted = (unsigned)strtoul(argv[1], NULL, 10);
-    plugins = argv + 2;
-    plugin_count = argc - 2;
     set_up();
-    pthread_t threads[THREAD_COUNT];
-    for (int i = 0; i < THREAD_COUNT; i++)
-        CHECK(pthread_create(&threads[i], NULL, run_thread, plugins[i % plugin_count]) == 0);
+    static struct worker workers[THREAD_COUNT];
+    for (int i = 0; i < THREAD_COUNT; i++) {
+        workers[i].plugin = argv[2 + i % (argc - 2)];
+        CHECK(pthread_create(&workers[i].thread, NULL, run_thread, &workers[i]) == 0);
+    }
     for (unsigned round = 0; samples < wanted || nested < wanted / 100 || loads < wanted / 100; round++) {
-        for (int i = 0; running == THREAD_COUNT && i < THREAD_COUNT; i++)
-            pthread_kill(threads[i], round % 2 ? SIGPROF : SIGALRM);
+        for (int i = 0; running == THREAD_COUNT && i < THREAD_COUNT; i++) {
+            if (workers[i].next_signal <= nanoseconds(CLOCK_MONOTONIC)) {
+                workers[i].next_signal = nanoseconds(CLOCK_MONOTONIC) + SIGNAL_PATIENCE;
+                pthread_kill(workers[i].thread, round % 2 ? SIGPROF : SIGALRM);
+            }
+        }
         nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL);
     }
     stop = true;
     for (int i = 0; i < THREAD_COUNT; i++)
-        pthread_join(threads[i], NULL);
+        pthread_join(workers[i].thread, NULL);
     unspool_self_destroy(nesting_self);
     unspool_self_destroy(self);
     printf("%u samples, %u complete, %u nested, %u loads\n", samples, complete, nested, loads);

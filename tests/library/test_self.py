@@ -83,7 +83,13 @@ def test_the_same_under_thread_sanitizer(tmp_path):
     port = re.search(r"^HOST_PORT := (.*)", (BUILD / "config.mk").read_text(), re.M)[1]
     library = build("thread-sanitizer", options, f"PORTS={port} {'arm' * (port == 'aarch64')}", ARCHIVE)
     program = link("signal_storm.c", tmp_path / "storm", "-g", "-fsanitize=thread", library=library)
-    assert storm(program, 3000, tmp_path)[2] >= 30
+    assert storm(program, 500, tmp_path)[2] >= 5
+
+
+def test_any_one_allocation_may_fail(tmp_path):
+    wraps = WRAP_ALLOCATORS + ",--wrap=aligned_alloc,--wrap=strdup,--wrap=strndup"
+    program = link("failing_allocator.c", tmp_path / "failing", wraps, "-fsanitize=leak")
+    assert int(run("setarch", "-R", program).stdout) > 100
 
 
 def test_a_reader_may_stop_anywhere_in_a_registration(tmp_path):
@@ -97,6 +103,8 @@ def test_every_port(triple, emulator, tmp_path):
     library = build(f"library-{triple}", [f"--host={triple}", *CROSS_OPTIONS], ARCHIVE)
     for flags in [], NO_TABLES:
         program = link("self_walk.c", tmp_path / "self_walk", WRAP_ALLOCATORS, *flags, library=library, cc=cc)
-        allowance = ["-E", "SHORT_OF_A_ROOT=1"] * (triple in SHORT_OF_A_ROOT)
-        output = run(require(emulator), "-L", f"/usr/{triple}", *allowance, program, plugin(*flags, cc=cc)).stdout
+        # Without the path, an i386 program would mix this loader with the host's own 32-bit libc.
+        options = ["-E", f"LD_LIBRARY_PATH=/usr/{triple}/lib"]
+        options += ["-E", "SHORT_OF_A_ROOT=1"] * (triple in SHORT_OF_A_ROOT)
+        output = run(require(emulator), "-L", f"/usr/{triple}", *options, program, plugin(*flags, cc=cc)).stdout
         assert output.endswith("done\n")

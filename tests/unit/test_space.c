@@ -8,6 +8,7 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <link.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <unspool.h>
@@ -173,6 +174,25 @@ TEST(the_code_mapping_alone_is_enough)
     assert_string_equal(name_at((uintptr_t)set_up), "set_up");
 }
 
+TEST(an_excerpt_of_the_code_has_names_and_claims_nothing_around_it)
+{
+    add_program(true);
+    struct range text;
+    assert_int_equal(space_code_at(space, (uintptr_t)unspool_space_create, &text), CODE_PRESENT);
+    uintptr_t page = (uintptr_t)unspool_space_create & ~(uintptr_t)4095;
+    assert_true(page > text.start);
+    uint64_t offset = page - (getauxval(AT_PHDR) & ~UINT64_C(4095));
+    uint8_t *zeros = calloc(2, (size_t)offset + 4096);
+    assert_true(memory_read(space_memory(space), page, zeros + offset, 4096));
+    uintptr_t copy = (uintptr_t)(zeros + offset);
+    add(copy, copy + 4096, offset, CODE, "/bin/again");
+    add(copy + 4096, copy + 8192, 0, CODE, NULL);
+    assert_string_equal(name_at(copy + ((uintptr_t)unspool_space_create - page)), "unspool_space_create");
+    assert_null(unspool_space_module_at(space, copy + 4096));
+    assert_string_equal(buffer_string(&warnings), "");
+    free(zeros);
+}
+
 TEST(another_file_is_named_in_a_warning_and_never_used)
 {
     file_to_give = "/bin/sh";
@@ -242,6 +262,7 @@ int main(void)
 #ifdef HAVE_LIBELF
         WITH_SPACE(a_file_mapped_as_data_is_no_module),
         WITH_SPACE(the_code_mapping_alone_is_enough),
+        WITH_SPACE(an_excerpt_of_the_code_has_names_and_claims_nothing_around_it),
         WITH_SPACE(another_file_is_named_in_a_warning_and_never_used),
         WITH_SPACE(imports_are_known_by_their_slots),
         WITH_SPACE(symbols_are_chosen_sensibly),

@@ -113,6 +113,7 @@ static enum status identify_by_file(struct unspool_module *module, const struct 
     if (!image)
         return STATUS_ABSENT;
     const struct image_segment *segment = segment_mapped_by(image, mapping);
+    module->is_excerpt = segment && mapping->offset > segment->offset;
     if (segment)
         return module_adopt_file(module, image, implied_bias(mapping, segment));
     module_reject_file(module, image);

@@ -109,11 +109,24 @@ static bool resembles(const struct unspool_module *module, const struct image *i
     return true;
 }
 
+/* Nothing but the excerpt itself is there to compare. */
+static bool excerpt_matches(const struct unspool_module *module, const struct image *image)
+{
+    uint8_t bytes[FINGERPRINT_LIMIT];
+    struct span file = image_file_bytes(image);
+    uint64_t offset = MIN(module->first.offset, file.size);
+    size_t size = (size_t)MIN(sizeof bytes, MIN(file.size - offset, module->first.end - module->first.start));
+    return !memory_read(module_memory(module), module->first.start, bytes, size) ||
+           memcmp(bytes, file.data + offset, size) == 0;
+}
+
 static bool matches(const struct unspool_module *module, const struct image *image)
 {
     struct span id = image_build_id(image);
     if (!is_for_arch(image_header(image), module->target->arch))
         return false;
+    if (module->is_excerpt)
+        return excerpt_matches(module, image);
     if (module->build_id_size == 0)
         return resembles(module, image);
     return id.size == module->build_id_size && memcmp(id.data, module->build_id, id.size) == 0;
@@ -158,7 +171,7 @@ void module_reject_file(struct unspool_module *module, struct image *image)
 static void keep_if_matching(struct unspool_module *module, struct image *image)
 {
     module->opened = true;
-    if (module->build_id_size == 0)
+    if (module->build_id_size == 0 && !module->is_excerpt)
         read_build_id_in_place(module, image);
     if (!matches(module, image)) {
         module_reject_file(module, image);
@@ -177,8 +190,11 @@ enum status module_adopt_file(struct unspool_module *module, struct image *image
     enum status status = STATUS_ABSENT;
     if (header_is_loaded)
         status = module_identify_in_memory(module, arch_wrap(module->target->arch, first->address + load_bias));
+    module->is_excerpt &= status != STATUS_OK;
     if (status != STATUS_OK)
         status = first ? set_headers(module, &headers, HEADERS_FROM_FILE, load_bias) : STATUS_CORRUPT;
+    if (module->is_excerpt)
+        module->range = (struct range){module->first.start, module->first.end};
     if (status == STATUS_OK)
         keep_if_matching(module, image);
     else

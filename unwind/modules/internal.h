@@ -33,7 +33,6 @@ struct unspool_space {
     uint64_t version; /* of the mappings; never 0 */
     uint64_t listed_version;
     uint64_t generation;
-    bool prepared;
     char *perf_map_path;
     struct generated *generated; /* NULL until it is needed */
 };
@@ -58,6 +57,7 @@ struct unspool_module {
     struct range range;
     uint64_t load_bias;
     enum header_origin origin;
+    bool is_excerpt; /* a piece of a file's code, mapped on its own, as V8 maps its builtins a second time */
     struct elf_headers *headers; /* NULL with HEADERS_NONE */
     uint8_t build_id[IMAGE_BUILD_ID_LIMIT];
     size_t build_id_size;
@@ -123,7 +123,7 @@ bool module_is_vdso(const struct unspool_module *module);
 /* layout.c */
 bool module_is_code(const struct unspool_module *module, uint64_t address); /* by its headers alone */
 
-/* False if it has no headers, or only those of a file that turned out not to match. */
+/* False if it has no headers, or only those of a file that does not match or is not loaded whole. */
 bool module_has_true_headers(const struct unspool_module *module);
 
 /* From the file, before relocation, or else from the target. Returns how many bytes it read. */

@@ -130,7 +130,8 @@ bool module_is_code(const struct unspool_module *module, uint64_t address)
 
 bool module_has_true_headers(const struct unspool_module *module)
 {
-    return module->origin == HEADERS_FROM_MEMORY || (module->origin == HEADERS_FROM_FILE && module->image);
+    return module->origin == HEADERS_FROM_MEMORY ||
+           (module->origin == HEADERS_FROM_FILE && module->image && !module->is_excerpt);
 }
 
 void module_lay_out(struct unspool_module *module)
@@ -143,7 +144,7 @@ void module_lay_out(struct unspool_module *module)
     layout->load_bias = module->load_bias;
     if (!module_has_true_headers(module)) {
         layout->text = module->range;
-        if (module->image)
+        if (module->image && !module->is_excerpt)
             lay_out_sections(module);
         return;
     }

@@ -134,7 +134,6 @@ static enum status remove_range(struct unspool_space *space, uint64_t start, uin
 {
     if (start >= end)
         return STATUS_CORRUPT;
-    space->prepared = false;
     space->version++;
     TRY(split(space, start));
     TRY(split(space, end));
@@ -239,7 +238,6 @@ enum unspool_status unspool_space_add_perf_map(struct unspool_space *space, cons
 void unspool_space_refresh_generated(struct unspool_space *space)
 {
     generated_free(TAKE(space->generated, NULL));
-    space->prepared = false;
     space->generation++;
 }
 
@@ -277,9 +275,7 @@ static enum status prepare(struct unspool_space *space)
     TRY(list_modules(space));
     for (size_t i = 0; i < space->listing.count; i++)
         TRY(module_prepare(space->listing.items[i]));
-    TRY(generated_prepare(space));
-    space->prepared = true;
-    return STATUS_OK;
+    return generated_prepare(space);
 }
 
 enum unspool_status unspool_space_prepare(struct unspool_space *space)
