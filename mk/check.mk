@@ -1,5 +1,5 @@
 # The test suites. TESTS narrows a run (a path, or pytest's options), and JOBS sets how many run at once.
-.PHONY: check check-cross check-boards check-sanitized test-tools
+.PHONY: check check-cross check-boards check-sanitized audit test-tools
 
 # Debian's interpreter, because that is the one which its pytest package serves.
 PYTHON ?= /usr/bin/python3
@@ -27,3 +27,6 @@ check-boards: test-tools
 check-sanitized:
 	$(MAKE) BUILD=$(BUILD)/sanitized SANITIZE=address,undefined test-tools
 	$(subst $(BUILD)",$(BUILD)/sanitized",$(PYTEST)) -m 'not cross and not boards and not full and not plain_build' $(TESTS)
+
+audit: all
+	$(PYTEST) -m full -rP tests/system/test_audit.py
