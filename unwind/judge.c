@@ -175,6 +175,18 @@ static enum verdict enter_interrupted(const struct trial *trial, enum unspool_me
     return VERDICT_ACCEPT;
 }
 
+/* Where the ABI keeps a back chain, the first frame's link in it is null. */
+static bool ends_back_chain(const struct trial *trial)
+{
+    const struct unspool_arch *arch = trial->walker->arch;
+    const struct unspool_memory *memory = &trial->walker->memory;
+    uint64_t first, beyond;
+    return arch->frame_layout_count && arch->frame_layouts->back_chain &&
+           memory_read_integer(memory, arch, trial->callee->registers.value[arch->sp], arch->address_size, &first) &&
+           first == trial->caller->registers.value[arch->sp] &&
+           memory_read_integer(memory, arch, first, arch->address_size, &beyond) && beyond == 0;
+}
+
 static enum verdict enter_caller(const struct trial *trial, const struct row *row)
 {
     struct unspool_walker *walker = trial->walker;
@@ -183,10 +195,14 @@ static enum verdict enter_caller(const struct trial *trial, const struct row *ro
     uint64_t *pc = &caller->registers.value[arch->pc];
     caller->location = (struct location){arch_code_pointer(arch, *pc, trial->callee->location.at.mode), false};
     *pc = caller->location.at.address;
+<<<<<<< ours
     /* A runtime that starts a coroutine plants a return address that follows no call, with nothing beneath it. */
     bool is_planted = trial->rung == RUNG_CFI && !trial->callee->location.exact &&
                       arrival_at(walker, trial->callee->site) == ARRIVAL_NO_CALL;
     if (*pc == 0 && (is_planted || is_under_entry_point(walker, trial->callee->location)))
+=======
+    if (*pc == 0 && (ends_back_chain(trial) || is_under_entry_point(walker, trial->callee->location)))
+>>>>>>> theirs
         return end(trial, UNSPOOL_END_OUTERMOST, NULL);
     if (*pc == 0)
         return object(trial, VERDICT_REJECT, "the return address is zero");
@@ -236,7 +252,10 @@ static enum verdict try_row(const struct trial *trial, const struct row *row)
         return object(trial, VERDICT_REJECT, "the row needs a register that is not known");
     if (status != STATUS_UNREADABLE)
         return object(trial, VERDICT_REJECT, "the row's expression cannot be evaluated");
-    if (ladder_rung(trial->rung)->is_firm)
+    /* One table entry may cover both sides of a clone, and so lead off the start of a new thread's stack. */
+    const struct row *emulated =
+        trial->rung == RUNG_CFI ? ladder_row(walker, trial->callee->site, RUNG_FROM_START) : NULL;
+    if (ladder_rung(trial->rung)->is_firm && !(emulated && emulated->return_address.kind == RULE_UNDEFINED))
         return end(trial, UNSPOOL_END_UNREADABLE, "the stack that holds the return address cannot be read");
     return object(trial, VERDICT_REJECT, "the row leads to memory that cannot be read");
 }

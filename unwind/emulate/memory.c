@@ -251,7 +251,12 @@ void run_drop_exposed_slots(struct run *run)
     for (unsigned i = run->state.slot_count; i-- > 0;) {
         struct value value = run->state.slots[i].value;
         bool is_address = value.kind == VALUE_CONSTANT && run_is_near_code(run, value.offset);
-        if (value.kind != VALUE_SYMBOLIC && !is_address)
+        if (value.kind == VALUE_SYMBOLIC || is_address)
+            continue;
+        /* Going forward, a word with no slot would pass for what was there at the start. */
+        if (run->kind == RUN_FORWARD)
+            run->state.slots[i].value = (struct value){0};
+        else
             state_remove_slot(&run->state, i);
     }
 }
