@@ -187,6 +187,16 @@ static bool ends_back_chain(const struct trial *trial)
            memory_read_integer(memory, arch, first, arch->address_size, &beyond) && beyond == 0;
 }
 
+static bool may_return_to_zero(const struct trial *trial)
+{
+    const struct frame *callee = trial->callee;
+    /* A runtime that starts a coroutine plants a return address that follows no call, with nothing beneath it. */
+    if (trial->rung == RUNG_CFI && !callee->location.exact &&
+        arrival_at(trial->walker, callee->site) == ARRIVAL_NO_CALL)
+        return true;
+    return ends_back_chain(trial) || is_under_entry_point(trial->walker, callee->location);
+}
+
 static enum verdict enter_caller(const struct trial *trial, const struct row *row)
 {
     struct unspool_walker *walker = trial->walker;
@@ -195,14 +205,7 @@ static enum verdict enter_caller(const struct trial *trial, const struct row *ro
     uint64_t *pc = &caller->registers.value[arch->pc];
     caller->location = (struct location){arch_code_pointer(arch, *pc, trial->callee->location.at.mode), false};
     *pc = caller->location.at.address;
-<<<<<<< ours
-    /* A runtime that starts a coroutine plants a return address that follows no call, with nothing beneath it. */
-    bool is_planted = trial->rung == RUNG_CFI && !trial->callee->location.exact &&
-                      arrival_at(walker, trial->callee->site) == ARRIVAL_NO_CALL;
-    if (*pc == 0 && (is_planted || is_under_entry_point(walker, trial->callee->location)))
-=======
-    if (*pc == 0 && (ends_back_chain(trial) || is_under_entry_point(walker, trial->callee->location)))
->>>>>>> theirs
+    if (*pc == 0 && may_return_to_zero(trial))
         return end(trial, UNSPOOL_END_OUTERMOST, NULL);
     if (*pc == 0)
         return object(trial, VERDICT_REJECT, "the return address is zero");
