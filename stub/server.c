@@ -84,7 +84,12 @@ bool server_init(struct server *server, const struct server_options *options)
         .signals = {.fd = open_signals(), .events = POLLIN, .ready = take_signals, .context = server},
     };
     server->target = server->tracer ? target_new(server->tracer) : NULL;
-    return server->signals.fd >= 0 && server->target && server_watch(server, &server->signals);
+    if (server->signals.fd >= 0 && server->target && server_watch(server, &server->signals))
+        return true;
+    int error = errno;
+    server_finish(server);
+    errno = error;
+    return false;
 }
 
 static int sooner(int timeout, int64_t other)
@@ -288,4 +293,5 @@ void server_finish(struct server *server)
     free(server->directory);
     free(server->watches.items);
     free(server->polled.items);
+    *server = (struct server){.signals = {.fd = -1}};
 }

@@ -45,10 +45,12 @@ static struct thread *adopt_process(struct process *parent, struct trace_event f
     struct process *process = space ? process_create(parent->target, first.tid, space) : NULL;
     struct thread *thread = process ? thread_create(process, first.tid, THREAD_STOPPING) : NULL;
     if (!thread) {
-        parent->target->tracer->out_of_memory |= !proc_is_dead(first.tid);
+        /* The server now winds up, and the kernel releases the child when it exits. */
+        parent->target->tracer->out_of_memory = true;
         if (process)
             process_destroy(process);
-        trace_detach(first.tid, 0);
+        if (!shares_memory)
+            space_clean_child(parent->space, first.tid);
         return NULL;
     }
     process->phase = PROCESS_STOWAWAY;
@@ -156,7 +158,7 @@ void thread_handle_exec(struct thread *leader)
         process->target->tracer->out_of_memory = true;
     }
     process->ending = false;
-    regcache_free(&leader->registers);
+    regcache_invalidate(&leader->registers);
     struct host_cpu cpu;
     if (host_describe(leader->tid, &cpu))
         process->cpu = cpu;

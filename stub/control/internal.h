@@ -14,7 +14,7 @@ struct owed_signal {
         SIGNAL_PENDING,  /* its stop is queued */
         SIGNAL_REPORTED, /* the client will say what becomes of it */
         SIGNAL_DUE,
-        SIGNAL_SENT, /* sent again with tgkill, since only a signal stop can deliver one */
+        SIGNAL_SENT, /* sent again, since only a signal stop can deliver one */
     } state;
     siginfo_t info;
 };

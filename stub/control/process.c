@@ -82,7 +82,10 @@ struct thread *thread_create(struct process *process, pid_t tid, enum thread_sta
         struct thread thread;
         struct motion motion;
     } *block = calloc(1, sizeof *block);
-    if (!block || !map_put(&process->target->tracer->threads, (uint64_t)tid, &block->thread)) {
+    struct regcache registers = {.tid = tid, .cpu = &process->cpu};
+    if (!block || !regcache_reserve(&registers) ||
+        !map_put(&process->target->tracer->threads, (uint64_t)tid, &block->thread)) {
+        regcache_free(&registers);
         free(block);
         return NULL;
     }
@@ -92,7 +95,7 @@ struct thread *thread_create(struct process *process, pid_t tid, enum thread_sta
                               .previous = process->last_thread,
                               .state = state,
                               .stop = {.pid = process->pid, .tid = tid},
-                              .registers = {.tid = tid, .cpu = &process->cpu},
+                              .registers = registers,
                               .motion = &block->motion};
     *(process->last_thread ? &process->last_thread->next : &process->threads) = thread;
     process->last_thread = thread;

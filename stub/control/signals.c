@@ -15,13 +15,22 @@ static struct owed_signal *find(const struct thread *thread, unsigned state, int
     return NULL;
 }
 
+static struct owed_signal *find_sent(const struct thread *thread, const siginfo_t *arrived)
+{
+    struct owed_signal *owed = find(thread, SIGNAL_SENT, arrived->si_signo);
+    bool is_ours = owed && (arrived->si_code == SI_TKILL ||
+                            (arrived->si_code < 0 && arrived->si_code == owed->info.si_code &&
+                             arrived->si_pid == owed->info.si_pid && arrived->si_ptr == owed->info.si_ptr));
+    return is_ours ? owed : NULL;
+}
+
 static struct owed_signal *add(struct thread *thread, unsigned state, const siginfo_t *info)
 {
     struct owed_signal *owed = ARRAY_PUSH(&thread->motion->signals);
     if (owed)
         *owed = (struct owed_signal){state, *info};
     else
-        trace_signal_thread(thread->process->pid, thread->tid, info->si_signo);
+        trace_resend_signal(thread->process->pid, thread->tid, info);
     return owed;
 }
 
@@ -49,7 +58,7 @@ static void judge(struct thread *thread, struct owed_signal *owed)
 void signal_arrive(struct thread *thread, const siginfo_t *info)
 {
     const struct process *process = thread->process;
-    struct owed_signal *owed = info->si_code == SI_TKILL ? find(thread, SIGNAL_SENT, info->si_signo) : NULL;
+    struct owed_signal *owed = find_sent(thread, info);
     if (owed)
         owed->state = SIGNAL_DUE;
     else if ((owed = add(thread, SIGNAL_HELD, info)) && !(process->phase == PROCESS_STARTING && process->attached))
@@ -58,7 +67,7 @@ void signal_arrive(struct thread *thread, const siginfo_t *info)
 
 void signal_hold(struct thread *thread, const siginfo_t *info)
 {
-    struct owed_signal *owed = info->si_code == SI_TKILL ? find(thread, SIGNAL_SENT, info->si_signo) : NULL;
+    struct owed_signal *owed = find_sent(thread, info);
     if (owed)
         owed->state = SIGNAL_DUE;
     else
@@ -116,13 +125,21 @@ void signal_answer(struct thread *thread, int signal)
         add(thread, SIGNAL_DUE, &info);
 }
 
-/* No client will decide. Only a signal that it saw, and had said not to pass, is dropped. */
+/* A fault that the client has dealt with must not be delivered (gdb ends a function call with one), and any other
+ * happens again when its instruction does. */
+static bool is_dropped(const struct thread *thread, const siginfo_t *info)
+{
+    return thread->process->target->policy.discard_signal[info->si_signo] ||
+           (signal_is_fault(info) && info->si_signo != SIGSYS && info->si_signo != SIGTRAP);
+}
+
+/* No client will decide, so only a signal that it has seen can be dropped. */
 void signal_release_all(struct thread *thread)
 {
     struct motion *motion = thread->motion;
     for (size_t i = motion->signals.count; i-- > 0;) {
         struct owed_signal *owed = &motion->signals.items[i];
-        if (owed->state == SIGNAL_REPORTED && thread->process->target->policy.discard_signal[owed->info.si_signo])
+        if (owed->state == SIGNAL_REPORTED && is_dropped(thread, &owed->info))
             forget(thread, owed);
         else if (owed->state != SIGNAL_SENT)
             owed->state = SIGNAL_DUE;
@@ -168,7 +185,7 @@ int signal_take_due(struct thread *thread)
     }
     while ((owed = find(thread, SIGNAL_DUE, 0))) {
         owed->state = SIGNAL_SENT;
-        trace_signal_thread(process->pid, thread->tid, owed->info.si_signo);
+        trace_resend_signal(process->pid, thread->tid, &owed->info);
     }
     if (is_stop_signal(signal) && process->job == JOB_OVERRIDDEN)
         process->job = JOB_RUNNING;

@@ -154,6 +154,18 @@ struct address_space *space_fork(const struct address_space *parent, pid_t child
     return space;
 }
 
+void space_clean_child(const struct address_space *parent, pid_t child)
+{
+    struct address_space space = {0};
+    size_t position = 0;
+    if (!tracee_memory_open(&space.memory, child))
+        return;
+    for (const struct trap *trap; (trap = map_next(&parent->traps, &position));)
+        if (trap_is_in_memory(&space, trap))
+            (void)!tracee_memory_write(&space.memory, trap->address, trap->saved, trap->code.size);
+    tracee_memory_close(&space.memory);
+}
+
 /* The part of a transfer that one trap covers. */
 struct overlap {
     struct trap *trap;

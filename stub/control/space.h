@@ -49,6 +49,9 @@ struct address_space *space_open(pid_t tid);
 
 /* The space of a forked child, which keeps the client's traps and loses the others. */
 struct address_space *space_fork(const struct address_space *parent, pid_t child);
+
+/* Takes every trap out of a forked child, and needs no memory of ours to do it. */
+void space_clean_child(const struct address_space *parent, pid_t child);
 void space_release(struct address_space *space);
 
 static inline struct trap *space_trap(const struct address_space *space, uint64_t address)

@@ -12,6 +12,7 @@ struct host_cpu {
     bool hardware_step;       /* else the server steps with temporary traps */
     bool watch_before_access; /* a watchpoint stops the thread before the instruction, not after */
     uint8_t watch_slots;
+    const char *lldb_aliases; /* a <feature> of registers that lldb derives from others, or NULL */
 };
 
 MUST_CHECK bool host_describe(pid_t tid, struct host_cpu *cpu);

@@ -8,6 +8,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    GENERAL_SET_ROOM = 80 * sizeof(long), /* PA-RISC's is the largest */
+};
+
 static struct regset *slot_for(struct regcache *cache, uint32_t note)
 {
     for (size_t i = 0; note != NOTE_NONE && i < REGCACHE_SET_LIMIT; i++) {
@@ -21,15 +25,27 @@ static struct regset *slot_for(struct regcache *cache, uint32_t note)
     return NULL;
 }
 
+static bool make_room(struct regset *set, size_t size)
+{
+    uint8_t *room = size > set->capacity ? realloc(set->bytes, size) : set->bytes;
+    if (!room)
+        return false;
+    set->bytes = room;
+    set->capacity = MAX(set->capacity, (uint32_t)size);
+    return true;
+}
+
+bool regcache_reserve(struct regcache *cache)
+{
+    struct regset *set = slot_for(cache, NT_PRSTATUS);
+    return set && make_room(set, GENERAL_SET_ROOM);
+}
+
 static bool fill(struct regset *set, const void *bytes, size_t size)
 {
-    if (size != set->size || !set->bytes) {
-        uint8_t *room = realloc(set->bytes, MAX(size, 1));
-        if (!room)
-            return false;
-        set->bytes = room;
-        set->size = (uint32_t)size;
-    }
+    if (!make_room(set, size))
+        return false;
+    set->size = (uint32_t)size;
     memcpy(set->bytes, bytes, size);
     set->valid = true;
     return true;

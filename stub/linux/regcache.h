@@ -14,6 +14,7 @@ enum {
 struct regset {
     uint32_t note;
     uint32_t size;
+    uint32_t capacity;
     bool valid;
     bool dirty;
     uint8_t *bytes;
@@ -25,6 +26,9 @@ struct regcache {
     const struct host_cpu *cpu;
     struct regset sets[REGCACHE_SET_LIMIT];
 };
+
+/* Makes room for the general registers now, so that getting past a trap cannot fail for want of memory. */
+MUST_CHECK bool regcache_reserve(struct regcache *cache);
 
 /* The set, fetched if need be, or NULL. Whoever changes its bytes sets `dirty`. */
 struct regset *regcache_fetch(struct regcache *cache, uint32_t note);

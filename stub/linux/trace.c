@@ -21,9 +21,14 @@ enum {
     PEEK_LIMIT = 1 << 16,
 };
 
+/* A request that fails has no effect, and giving up halfway (a pc not moved back over a trap, a thread not resumed)
+ * harms the program. So a failure that says nothing lasting about the thread gets a second try. */
 static long request(int what, pid_t tid, uintptr_t address, const void *data)
 {
-    return syscall(SYS_ptrace, (long)what, (long)tid, address, data);
+    long result = syscall(SYS_ptrace, (long)what, (long)tid, address, data);
+    if (result < 0 && errno != ESRCH && errno != EPERM && errno != EINVAL && errno != ENODEV)
+        result = syscall(SYS_ptrace, (long)what, (long)tid, address, data);
+    return result;
 }
 
 static bool request_with_number(int what, pid_t tid, uintptr_t number)
@@ -223,9 +228,25 @@ bool trace_set_regset(pid_t tid, uint32_t note, const void *bytes, size_t size)
     return request(PTRACE_SETREGSET, tid, note, &vector) == 0;
 }
 
+bool trace_get_user_word(pid_t tid, size_t offset, unsigned long *value)
+{
+    return request(PTRACE_PEEKUSER, tid, offset, value) == 0;
+}
+
+bool trace_set_user_word(pid_t tid, size_t offset, unsigned long value)
+{
+    return request(PTRACE_POKEUSER, tid, offset, (void *)value) == 0;
+}
+
 bool trace_signal_thread(pid_t pid, pid_t tid, int signal)
 {
     return syscall(SYS_tgkill, pid, tid, signal) == 0;
+}
+
+void trace_resend_signal(pid_t pid, pid_t tid, const siginfo_t *info)
+{
+    if (syscall(SYS_rt_tgsigqueueinfo, pid, tid, info->si_signo, info) != 0)
+        trace_signal_thread(pid, tid, info->si_signo);
 }
 
 bool trace_shares_memory(pid_t one, pid_t other, bool otherwise)

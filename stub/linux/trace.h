@@ -83,8 +83,15 @@ bool trace_has_queued_signal(pid_t tid);
 MUST_CHECK bool trace_get_regset(pid_t tid, uint32_t note, void *bytes, size_t *size);
 MUST_CHECK bool trace_set_regset(pid_t tid, uint32_t note, const void *bytes, size_t size);
 
+/* A word of the kernel's `struct user`. */
+MUST_CHECK bool trace_get_user_word(pid_t tid, size_t offset, unsigned long *value);
+bool trace_set_user_word(pid_t tid, size_t offset, unsigned long value);
+
 /* Sends a signal to one thread. Signal 0 tests whether `tid` belongs to `pid`. */
 bool trace_signal_thread(pid_t pid, pid_t tid, int signal);
+
+/* Sends a signal with its own siginfo where the kernel allows that (as from sigqueue or a timer), and else bare. */
+void trace_resend_signal(pid_t pid, pid_t tid, const siginfo_t *info);
 
 /* Whether two processes have one address space; `otherwise` where the kernel will not say. */
 bool trace_shares_memory(pid_t one, pid_t other, bool otherwise);

@@ -67,6 +67,8 @@ static void write_description(struct buffer *out, const struct host_cpu *cpu, en
                        strncmp(cpu->arch->features[0].name, gdb_feature_prefix, strlen(gdb_feature_prefix)) == 0;
     for (uint32_t left = describable ? cpu->features : 0; left;)
         left &= ~write_feature(out, cpu, (size_t)__builtin_ctz(left), dialect);
+    if (dialect == DIALECT_LLDB && cpu->lldb_aliases)
+        buffer_add_string(out, cpu->lldb_aliases);
     buffer_add_string(out, "</target>");
 }
 

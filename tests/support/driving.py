@@ -1,9 +1,7 @@
 """Driving a program through the server one packet at a time, as gdb would."""
 import re
-import time
-from pathlib import Path
 
-from support.debugging import TIMEOUT, Client, hex_text
+from support.debugging import Client, hex_text
 from support.tools import compile_program
 
 GDB_FEATURES = "multiprocess+;swbreak+;hwbreak+;vContSupported+;no-resumed+;error-message+"
@@ -37,15 +35,3 @@ def print_command(text):
     """The option of a Z0 packet that prints `text` and a newline."""
     form = hex_text(text + "\\n") + "00"
     return "cmds:0," + bytecode(f"220022003400{len(form) // 2:04x}{form}27")
-
-
-def status_field(pid, name):
-    return re.search(rf"^{name}:\s*(\S+)", Path(f"/proc/{pid}/status").read_text(), re.M)[1]
-
-
-def wait_until(condition):
-    """For states that the kernel announces to nobody."""
-    deadline = time.monotonic() + TIMEOUT
-    while not condition():
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.005)

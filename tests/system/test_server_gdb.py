@@ -7,7 +7,8 @@ import subprocess
 import pytest
 
 from support.debugging import Server, gdb, gdb_command
-from support.driving import fixed_program, status_field
+from support.driving import fixed_program
+from support.scenes import status_field
 from support.tools import ROOT, SERVER, compile_program
 
 
@@ -142,7 +143,7 @@ def test_attach_and_detach_leave_a_wait_undisturbed(spawn):
     target = spawn(program, "echo")
     assert target.stdout.readline() == "ready\n"
     with Server("127.0.0.1:0", target.pid, mode=["--attach"]) as server:
-        output = gdb(f"target remote {server.address}", "break mark", "bt", "detach")
+        output = gdb(f"target remote {server.address}", "break mark", "bt", "print (int)getpid()", "detach")
         assert server.process.wait() == 0
-    assert "echo" in output and status_field(target.pid, "TracerPid") == "0"
+    assert f"$1 = {target.pid}" in output and status_field(target.pid, "TracerPid") == "0"
     assert target.communicate("hello\n")[0] == "1 hello\n"

@@ -5,7 +5,8 @@ import signal
 import pytest
 
 from support.debugging import Server, hex_text, symbol_address
-from support.driving import NEVER, connect, fixed_program, status_field, stopped_thread, wait_until
+from support.driving import NEVER, connect, fixed_program, stopped_thread
+from support.scenes import status_field, until
 from support.tools import SERVER, run
 
 
@@ -59,7 +60,7 @@ def test_a_stopped_process_stays_stopped(echo):
     with attached(echo) as server, connect(server.port) as client:
         assert client.ask("?").startswith("T00")
         assert client.ask("D") == "OK"
-    wait_until(lambda: status_field(echo.pid, "State") == "T")
+    until(lambda: status_field(echo.pid, "State") == "T", "state T")
     echo.send_signal(signal.SIGCONT)
     assert echo.communicate("hello\n")[0].endswith("1 hello\n")
 
@@ -122,7 +123,7 @@ def test_attaching_after_the_leader_has_exited(spawn):
     program = fixed_program("scenes")
     target = spawn(program, "leader-exits")
     assert target.stdout.readline() == "alone\n"
-    wait_until(lambda: status_field(target.pid, "State") == "Z")
+    until(lambda: status_field(target.pid, "State") == "Z", "state Z")
     with attached(target) as server, connect(server.port) as client:
         thread = stopped_thread(client.ask("?"))
         assert client.ask("qfThreadInfo") == f"m{thread}" != f"mp{target.pid:x}.{target.pid:x}"

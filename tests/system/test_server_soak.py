@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from support.debugging import Server, symbol_address
-from support.driving import EVERY_SIGNAL, NEVER, connect, fixed_program, status_field, stopped_thread
+from support.driving import EVERY_SIGNAL, NEVER, connect, fixed_program, stopped_thread
+from support.scenes import status_field
 from support.tools import SEED
 
 

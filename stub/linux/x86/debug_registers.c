@@ -1,10 +1,8 @@
 /* DR0 to DR3 each watch 1, 2, 4 or 8 aligned bytes; DR7 enables them, and DR6 says which fired. */
 #include "stub/linux/host.h"
+#include "stub/linux/trace.h"
 
-#include <sys/ptrace.h>
-#include <sys/syscall.h>
 #include <sys/user.h>
-#include <unistd.h>
 
 enum {
     SLOT_COUNT = 4,
@@ -63,10 +61,9 @@ static enum status layout_make(const struct hardware_point *points, size_t count
     return STATUS_OK;
 }
 
-static bool access_register(long request, pid_t tid, size_t number, unsigned long data)
+static size_t offset_of(size_t number)
 {
-    return syscall(SYS_ptrace, request, (long)tid, offsetof(struct user, u_debugreg) + number * sizeof(long), data) ==
-           0;
+    return offsetof(struct user, u_debugreg) + number * sizeof(long);
 }
 
 enum status host_points_check(const struct host_cpu *cpu, const struct hardware_point *points, size_t count)
@@ -81,15 +78,15 @@ bool host_points_apply(const struct host_cpu *cpu, pid_t tid, const struct hardw
     (void)cpu;
     struct layout layout;
     /* Disabled first, because the kernel checks each address against the length that its slot has at the time. */
-    if (layout_make(points, count, &layout) != STATUS_OK || !access_register(PTRACE_POKEUSER, tid, CONTROL_REGISTER, 0))
+    if (layout_make(points, count, &layout) != STATUS_OK || !trace_set_user_word(tid, offset_of(CONTROL_REGISTER), 0))
         return false;
     unsigned long control = 0;
     for (size_t i = 0; i < layout.count; i++) {
-        if (!access_register(PTRACE_POKEUSER, tid, i, (unsigned long)layout.slots[i].address))
+        if (!trace_set_user_word(tid, offset_of(i), (unsigned long)layout.slots[i].address))
             return false;
         control |= 1UL << 2 * i | layout.slots[i].condition << (16 + 4 * i);
     }
-    return control == 0 || access_register(PTRACE_POKEUSER, tid, CONTROL_REGISTER, control);
+    return control == 0 || trace_set_user_word(tid, offset_of(CONTROL_REGISTER), control);
 }
 
 const struct hardware_point *host_points_hit(const struct host_cpu *cpu, pid_t tid, const siginfo_t *info,
@@ -101,7 +98,7 @@ const struct hardware_point *host_points_hit(const struct host_cpu *cpu, pid_t t
     /* Only a debug exception refreshes DR6, and the end of a step over a system call is not one. */
     if ((info->si_code != TRAP_TRACE && info->si_code != TRAP_HARDWARE_POINT) ||
         layout_make(points, count, &layout) != STATUS_OK ||
-        !access_register(PTRACE_PEEKUSER, tid, STATUS_REGISTER, (unsigned long)&fired))
+        !trace_get_user_word(tid, offset_of(STATUS_REGISTER), &fired))
         return NULL;
     const struct slot *hit = NULL;
     for (size_t i = 0; i < layout.count; i++)
@@ -109,7 +106,7 @@ const struct hardware_point *host_points_hit(const struct host_cpu *cpu, pid_t t
             hit = &layout.slots[i];
     if (!hit)
         return NULL;
-    access_register(PTRACE_POKEUSER, tid, STATUS_REGISTER, 0);
+    trace_set_user_word(tid, offset_of(STATUS_REGISTER), 0);
     *address = hit->address;
     return hit->point;
 }
