@@ -55,8 +55,9 @@ uninstall:
 		[ ! -d "$$folder" ] || rmdir --ignore-fail-on-non-empty "$$folder"; done
 
 DIST_NAME := unspool-$(VERSION)
-DIST_CONTENTS = $(patsubst $(SOURCE)/%,%,$(call from_source,.ci .clang-* .gitignore LICENSE Makefile *.md configure \
-	pytest.ini setup.cfg arch base cli demo docs examples include man mk packages rsp scripts stub tests unwind))
+# Everything at the top of the source but what is built there, in place or in a folder of its own.
+BUILD_FOLDERS = build $(patsubst $(SOURCE)/%/build/config.mk,%,$(call from_source,*/build/config.mk))
+DIST_CONTENTS = $(filter-out $(BUILD_FOLDERS),$(patsubst $(SOURCE)/%,%,$(call from_source,* .ci .clang-* .gitignore)))
 
 dist:
 	tar -C $(SOURCE) --sort=name --owner=0 --group=0 --numeric-owner --exclude=__pycache__ \
