@@ -137,6 +137,15 @@ static inline uint64_t arch_wrap(const struct unspool_arch *arch, uint64_t addre
     return zero_extend(address, arch->address_size * 8U);
 }
 
+/* What `noreturn_saves_only_link` puts at risk: frame pointers are saved all the same. */
+static inline uint64_t arch_optional_saves(const struct unspool_arch *arch)
+{
+    uint64_t optional = arch->preserved;
+    for (unsigned i = 0; i < arch->frame_layout_count; i++)
+        optional &= ~BIT(arch->frame_layouts[i].frame_pointer);
+    return optional;
+}
+
 static inline bool registers_has(const struct unspool_registers *registers, unsigned number)
 {
     return (registers->known >> number) & 1;

@@ -46,13 +46,10 @@ static enum status read_table(struct unspool_walker *walker, const struct site *
     return status;
 }
 
-/* A table cannot say that a function used a register without saving it. Frame pointers are always saved. */
+/* A table cannot say that a function used a register without saving it. */
 static void forget_unsaved(struct unspool_walker *walker, const struct site *site, struct row *row)
 {
-    const struct unspool_arch *arch = walker->arch;
-    uint64_t optional = arch->preserved;
-    for (unsigned i = 0; i < arch->frame_layout_count; i++)
-        optional &= ~BIT(arch->frame_layouts[i].frame_pointer);
+    uint64_t optional = arch_optional_saves(walker->arch);
     if (!(row->described & optional) && row->return_address.kind == RULE_SAVED &&
         emulate_never_returns(&walker->emulator, site->location))
         FOR_EACH_BIT (reg, optional)

@@ -159,6 +159,9 @@ static bool step(struct run *run, struct place *place)
     const struct instruction *instruction = &run->instruction;
     struct code_point at = place->at;
     run->address = at.address;
+    /* Only a call that does not return leads into a literal pool. */
+    if (!run_pushed(run) && !run->stop_key && run_node_at(run, at.address, TAG_DATA))
+        return false;
     if (!run_decode(run, at, &run->instruction)) {
         run->evidence.suspect |= !run->exhausted;
         run->evidence.open = true;

@@ -165,6 +165,10 @@ void run_call(struct run *run, struct value target, uint32_t target_mode, unsign
         call_helper(run, (struct code_point){arch_wrap(run->arch, target.offset), target_mode}, after);
         return;
     }
+    if (callee.kind == CALLEE_FAR_JUMP && target.kind == VALUE_CONSTANT) {
+        run_flow(run, (struct place){{arch_wrap(run->arch, target.offset), target_mode}, CONDITION_ALWAYS}, EDGE_PLAIN);
+        return;
+    }
     /* A new thread's first act is to call the function that it was given. */
     if ((target.kind == VALUE_CONSTANT || target.kind == VALUE_GLOBAL) && link == run->arch->link)
         run->state.history.marks &= (uint8_t)~MARK_AFTER_CLONE;

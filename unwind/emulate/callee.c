@@ -133,7 +133,8 @@ static struct callee summarize(struct run *caller, struct code_point start, unsi
         run_flow(run, (struct place){start, CONDITION_ALWAYS}, EDGE_PLAIN);
         run_drain(run);
     }
-    bool is_complete = run->finished || (!run->exhausted && !run->evidence.open);
+    bool is_complete =
+        run->finished || run->summary.kind == CALLEE_FAR_JUMP || (!run->exhausted && !run->evidence.open);
     struct callee summary = run->summary.kind && is_complete ? run->summary : unknown;
     run_destroy(run);
     return summary;

@@ -13,7 +13,7 @@ enum exit {
 
 static void raise_summary(struct run *run, enum callee_kind kind)
 {
-    if (run->summary.kind != CALLEE_UNKNOWN)
+    if (kind == CALLEE_FAR_JUMP || (run->summary.kind != CALLEE_UNKNOWN && run->summary.kind != CALLEE_FAR_JUMP))
         run->summary.kind = kind;
 }
 
@@ -30,6 +30,8 @@ static void summarize_exit(struct run *run, struct value target, bool is_return)
         run->finished = true;
     } else if (!value_based_on(sp, arch->sp)) {
         raise_summary(run, CALLEE_MAY_NOT_RETURN);
+    } else if (beyond > 0 && !run_pushed(run) && target.kind == VALUE_UNKNOWN && run->function.link == arch->link) {
+        raise_summary(run, CALLEE_FAR_JUMP);
     } else if (beyond >= 0 || may_be_pops || !(run->state.history.marks & MARK_HAS_CALLED) ||
                (!is_return && target.kind != VALUE_GLOBAL)) {
         raise_summary(run, CALLEE_UNKNOWN);

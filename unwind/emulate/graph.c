@@ -132,7 +132,7 @@ bool run_mark(struct run *run, uint64_t address, unsigned tag)
         return !run->finished;
     }
     const struct node *owner = run_node_at(run, address, tag);
-    if (run->kind == RUN_FROM_ENTRY && (!owner || owner->round == run->round))
+    if ((run->kind == RUN_FROM_ENTRY || (tag == TAG_DATA && run->node)) && (!owner || owner->round == run->round))
         cover(run, address, tag, run->node);
     return true;
 }

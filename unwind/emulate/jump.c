@@ -57,7 +57,8 @@ static bool follow_table(struct run *run, struct value entry, uint32_t mode)
         uint64_t word;
         if (--run->fuel < 0 || !run_read_fixed(run, address, table.size, table.is_signed, &word))
             break;
-        struct code_point target = arch_code_pointer(run->arch, (word << entry.shift) + entry.offset, mode);
+        struct code_point target =
+            arch_code_pointer(run->arch, ((word | table.made_odd) << entry.shift) + entry.offset, mode);
         bool near = is_near(run, target.address);
         if (!is_code(run, target.address) || (!table.count && !near))
             break;

@@ -11,7 +11,7 @@ enum {
 uint32_t run_intern(struct run *run, struct symbol symbol)
 {
     uint64_t shape = (uint64_t)symbol.base << 32 | (uint64_t)symbol.count << 16 | (uint64_t)symbol.size << 8 |
-                     (uint64_t)symbol.is_signed << 7 | (symbol.kind + 8U);
+                     (uint64_t)symbol.is_signed << 7 | (uint64_t)symbol.made_odd << 6 | (symbol.kind + 8U);
     uint64_t key = memo_mix(memo_mix(0, shape), symbol.address);
     uint32_t place = memo_get(&run->memo, key);
     struct symbol *kept = place ? NULL : ARENA_NEW(run->emulator->scratch, struct symbol, 1);

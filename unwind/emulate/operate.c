@@ -91,6 +91,15 @@ static struct value extend_entry(struct run *run, struct value entry, unsigned s
     return entry;
 }
 
+static struct value make_entry_odd(struct run *run, struct value entry)
+{
+    struct symbol table = *(const struct symbol *)run_item(run, entry.symbol);
+    table.made_odd = true;
+    entry.symbol = run_intern(run, table);
+    entry.offset &= ~UINT64_C(1);
+    return entry;
+}
+
 static struct value narrow(struct run *run, struct value value, unsigned size, bool is_signed)
 {
     if (value.kind == VALUE_ENTRY && value.symbol && is_signed)
@@ -133,6 +142,8 @@ static struct value compute(struct run *run, const struct operation *operation, 
         /* Setting a mode bit in a table's even entry is an addition. */
         if (left.kind == VALUE_ENTRY && left.shift && right.offset == 1)
             return run_plus(run, left, ~left.offset & 1);
+        if (left.kind == VALUE_ENTRY && left.symbol && right.offset == 1)
+            return make_entry_odd(run, left);
         return both ? value_constant(left.offset | right.offset) : right.offset ? (struct value){0} : left;
     case ALU_XOR:
         return both ? value_constant(left.offset ^ right.offset) : (struct value){0};

@@ -118,6 +118,11 @@ enum status run_invert(const struct run *run, struct row *row)
     row_begin(row, cfa, return_address, is_exception ? ROW_EXCEPTION_FRAME : 0);
     FOR_EACH_BIT (reg, recoverable(run->arch, is_exception))
         set_rule(row, (unsigned)reg, find_initial(run, (unsigned)reg), is_exception);
+    /* Such a function may overwrite a register before the start that was found for it. */
+    if (run->arch->noreturn_saves_only_link && !run->function.end && !run->first_impression.returns &&
+        run->first_impression.calls_soundly)
+        FOR_EACH_BIT (reg, arch_optional_saves(run->arch))
+            row_set(row, (unsigned)reg, undefined);
     return STATUS_OK;
 }
 
@@ -146,7 +151,8 @@ enum status run_conclude(const struct run *run, struct value cfa, struct value r
     if (row->cfa.kind == RULE_UNDEFINED || row->return_address.kind == RULE_UNDEFINED)
         return STATUS_ABSENT;
     /* A return address that is fetched from anywhere but the frame is a switch of context, and leads to no caller. */
-    if (row->return_address.kind == RULE_SAVED && row->return_address.base < REGISTER_LIMIT && !((run->arch->preserved | BIT(run->arch->sp)) & BIT(row->return_address.base)))
+    if (row->return_address.kind == RULE_SAVED && row->return_address.base < REGISTER_LIMIT &&
+        !((run->arch->preserved | BIT(run->arch->sp)) & BIT(row->return_address.base)))
         return STATUS_ABSENT;
     FOR_EACH_BIT (reg, recoverable(run->arch, is_exception))
         set_rule(row, (unsigned)reg, rule_for_value(run, run->state.registers[reg], &cfa), is_exception);

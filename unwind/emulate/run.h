@@ -64,7 +64,8 @@ struct symbol {
     uint16_t count; /* this and the next two describe a table's entries */
     uint8_t size;
     bool is_signed;
-    uint8_t kind; /* enum symbol_kind */
+    bool made_odd; /* the code sets a mode bit in each entry */
+    uint8_t kind;  /* enum symbol_kind */
 };
 
 /* What a run from an entry has seen for and against its start being a function's. */
@@ -83,6 +84,7 @@ enum callee_kind {
     CALLEE_RETURNS,
     CALLEE_NEVER_RETURNS,
     CALLEE_MAY_NOT_RETURN, /* it moves to another stack, as longjmp does */
+    CALLEE_FAR_JUMP,       /* it takes down its caller's frame: the call only serves to reach further than a jump */
     CALLEE_HELPER,         /* short and straight, so it is run in place: it need not keep to the ABI */
 };
 
