@@ -63,10 +63,17 @@ static bool summarise(pid_t pid, struct summary *summary)
     return system_program_path(pid, &summary->path);
 }
 
+/* The C library's regular expressions would be a tenth of a board's whole server. */
+#ifdef UNSPOOL_SMALL
+static const bool has_patterns = false;
+#else
+static const bool has_patterns = true;
+#endif
+
 static bool matches_pattern(const char *pattern, const char *name)
 {
     regex_t compiled;
-    if (regcomp(&compiled, pattern, REG_EXTENDED | REG_NOSUB) != 0)
+    if (!has_patterns || regcomp(&compiled, pattern, REG_EXTENDED | REG_NOSUB) != 0)
         return false;
     bool matches = regexec(&compiled, name, 0, NULL, 0) == 0;
     regfree(&compiled);
