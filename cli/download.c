@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cli/diagnostic.h"
 #include "cli/interrupt.h"
+#include "cli/path.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -18,7 +19,7 @@ static bool show_progress(void *context, const char *name, uint64_t done, uint64
     if (isatty(STDERR_FILENO)) {
         AUTO_BUFFER struct buffer line = {0};
         buffer_printf(&line, "%sdownloading debug information for ", clear_line);
-        text_escape_terminal(&line, basename(name));
+        text_escape_terminal(&line, path_base_name(name));
         if (total)
             buffer_printf(&line, ": %" PRIu64 " of %" PRIu64 " KiB", done >> 10, total >> 10);
         fputs(buffer_string(&line), stderr);

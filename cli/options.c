@@ -359,6 +359,8 @@ static bool check_combination(struct options *options)
                             : "give a target: a PID, --core FILE, --remote ADDRESS or -- PROGRAM; see unspool --help");
     if (options->target == TARGET_DUMP && !options->exe)
         return complain("--memory and --set-register need the firmware's ELF file, with --exe");
+    if (options->target == TARGET_CORE && (options->arch || options->has_load_address))
+        return complain("--arch and --load-address do not apply to a core");
     bool is_local = options->target == TARGET_PROCESS || options->target == TARGET_PROGRAM;
     if (is_local && (options->exe || options->arch || options->has_load_address))
         return complain("--exe, --arch and --load-address do not apply to a process on this machine");

@@ -1,6 +1,7 @@
 #include "cli/output/output.h"
 
 #include "base/text.h"
+#include "cli/path.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -50,8 +51,7 @@ struct text_writer {
 
 static const char *shown_path(const struct text_writer *writer, const char *path)
 {
-    const char *slash = strrchr(path, '/');
-    return slash && !writer->trace->options->verbose ? slash + 1 : path;
+    return writer->trace->options->verbose ? path : path_base_name(path);
 }
 
 /* The characters that a terminal shows, given that the only escapes are our own colours. */
@@ -82,7 +82,7 @@ static void format_function(const struct text_writer *writer, const struct trace
     } else if (site->is_trampoline) {
         buffer_add_string(out, "<signal trampoline>");
     } else if (site->module && is_physical) {
-        text_escape_terminal(out, basename(site->module->path));
+        text_escape_terminal(out, path_base_name(site->module->path));
         buffer_add_char(out, '+');
         print_hex(out, zero_extend(site->pc - site->module->load_bias, writer->address_digits * 4), 1);
     } else {

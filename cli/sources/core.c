@@ -2,6 +2,7 @@
 #include "base/cleanup.h"
 #include "base/read_ahead.h"
 #include "cli/diagnostic.h"
+#include "cli/path.h"
 #include "cli/sources/core_notes.h"
 #include "cli/sources/file_finder.h"
 #include "cli/sources/link_map.h"
@@ -236,7 +237,7 @@ static bool check_given_executable(struct core *core, uint64_t header_address)
     bool matches = id.size ? file_has_build_id(fd, id) : fits_startup(core, image);
     image_close(image);
     const char *own = core->executable ? core->executable : "another program";
-    if (!matches && strcmp(basename(path), basename(own)) != 0)
+    if (!matches && strcmp(path_base_name(path), path_base_name(own)) != 0)
         return complain("%s does not match %s, which is a core of %s", path, core->name, own);
     if (!matches)
         source_warn(core->source, "%s does not match the build that made %s, so it is not used", path, core->name);

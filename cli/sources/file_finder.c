@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "cli/download.h"
+#include "cli/path.h"
 #include "unwind/symbols/build_id.h"
 #include "unwind/symbols/debuginfod.h"
 
@@ -68,7 +69,7 @@ static void try_by_build_id(struct finder *finder, struct source *source, const 
 static int find(struct source *source, const struct wanted_file *wanted, bool names_suffice)
 {
     const struct options *options = source->options;
-    const char *name = basename(wanted->path);
+    const char *name = path_base_name(wanted->path);
     struct finder finder = {
         .build_id = wanted->build_id, .names_suffice = names_suffice, .found = -1, .fallback = -1, .error = ENOENT};
     if (wanted->preferred)
@@ -77,7 +78,7 @@ static int find(struct source *source, const struct wanted_file *wanted, bool na
         try_path(&finder, "%s/%s", options->sysroot, wanted->path);
     try_path(&finder, "%s", wanted->path);
     if (wanted->beside)
-        try_path(&finder, "%.*s%s", (int)(basename(wanted->beside) - wanted->beside), wanted->beside, name);
+        try_path(&finder, "%.*s%s", (int)(path_base_name(wanted->beside) - wanted->beside), wanted->beside, name);
     if (options->sysroot)
         try_path(&finder, "%s/%s", options->sysroot, name);
     for (size_t i = 0; i < options->debug_dirs.count; i++)

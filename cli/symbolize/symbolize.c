@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/backtrace.h"
 #include "cli/diagnostic.h"
+#include "cli/path.h"
 #include "cli/sources/file_finder.h"
 #include "cli/symbolize/catalogue.h"
 #include "cli/symbolize/saved_trace.h"
@@ -54,7 +55,7 @@ static struct span parse_build_id(const char *hex, uint8_t bytes[IMAGE_BUILD_ID_
 static int open_unchecked(struct source *source, const struct trace_module *module)
 {
     const char *exe = source->options->exe;
-    if (exe && strcmp(basename(exe), basename(module->path)) == 0)
+    if (exe && strcmp(path_base_name(exe), path_base_name(module->path)) == 0)
         return open_regular_file(exe);
     source_warn(source, "%s has no build id, so it gets names only from an --exe of the same name", module->path);
     return -1;
@@ -66,7 +67,9 @@ static void add_module(struct session *session, struct source *source, const str
     struct wanted_file wanted = {.path = module->path, .build_id = parse_build_id(module->build_id, bytes)};
     const char *exe = session->options->exe;
     const char *listed = wanted.build_id.size ? catalogue_find(&session->catalogue, wanted.build_id) : NULL;
-    wanted.preferred = listed ? listed : exe && strcmp(basename(exe), basename(module->path)) == 0 ? exe : NULL;
+    wanted.preferred = listed                                                                  ? listed
+                       : exe && strcmp(path_base_name(exe), path_base_name(module->path)) == 0 ? exe
+                                                                                               : NULL;
     AUTO_CLOSE int fd =
         wanted.build_id.size ? file_finder_open_for_names(source, &wanted) : open_unchecked(source, module);
     if (wanted.build_id.size && (fd < 0 || !file_has_build_id(fd, wanted.build_id))) {

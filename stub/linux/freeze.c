@@ -1,11 +1,46 @@
 #include "stub/linux/freeze.h"
 
 #include <errno.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <time.h>
+
+enum {
+    WATCH_PERIOD_NS = 100000000,
+    ATTEMPT_LIMIT = 20,
+    NS_PER_SECOND = 1000000000,
+};
 
 static void await(sem_t *semaphore)
 {
     while (sem_wait(semaphore) != 0 && errno == EINTR)
         continue;
+}
+
+/* During an exec the leader is either the thread that waits, or dead. */
+static void reap_for_exec(pid_t pid)
+{
+    struct proc_status leader;
+    pid_array tids = {0};
+    if (proc_read_status(pid, &leader) && (leader.state == 'D' || leader.state == 'Z') && proc_list_threads(pid, &tids))
+        for (size_t i = 1; i < tids.count; i++)
+            if (proc_is_dead(tids.items[i]))
+                waitpid(tids.items[i], NULL, __WALL | WNOHANG);
+    free(tids.items);
+}
+
+/* An exec waits for the threads that it killed to be reaped, and a seize waits for the exec. So while the tracer is
+ * held up, we reap for it. */
+static void await_gathering(struct freeze *freeze, pid_t pid)
+{
+    for (;; reap_for_exec(pid)) {
+        struct timespec deadline;
+        clock_gettime(CLOCK_REALTIME, &deadline);
+        deadline.tv_sec += (deadline.tv_nsec + WATCH_PERIOD_NS) / NS_PER_SECOND;
+        deadline.tv_nsec = (deadline.tv_nsec + WATCH_PERIOD_NS) % NS_PER_SECOND;
+        if (sem_timedwait(&freeze->gathered, &deadline) == 0)
+            return;
+    }
 }
 
 static void *run_tracer(void *context)
@@ -29,7 +64,7 @@ static void let_go(struct freeze *freeze)
     freeze->is_active = false;
 }
 
-bool freeze_begin(struct freeze *freeze, pid_t pid, pid_t only_tid)
+static bool try_to_begin(struct freeze *freeze, pid_t pid, pid_t only_tid)
 {
     *freeze = (struct freeze){.halt = {.pid = pid, .only_tid = only_tid, .seize = true}};
     sem_init(&freeze->gathered, 0, 0);
@@ -45,7 +80,7 @@ bool freeze_begin(struct freeze *freeze, pid_t pid, pid_t only_tid)
     pthread_sigmask(SIG_SETMASK, &waiting, NULL);
     freeze->is_active = error == 0;
     if (freeze->is_active) {
-        await(&freeze->gathered);
+        await_gathering(freeze, pid);
         error = freeze->error;
     }
     pthread_sigmask(SIG_SETMASK, &usual, NULL);
@@ -54,6 +89,31 @@ bool freeze_begin(struct freeze *freeze, pid_t pid, pid_t only_tid)
         let_go(freeze);
     errno = error;
     return !error;
+}
+
+/* Whether threads that we stopped, or all that we found, were then lost to an exec. */
+static bool was_overtaken(const struct halt *halt)
+{
+    size_t stopped = 0;
+    for (size_t i = 0; i < halt->threads.count; i++)
+        stopped += halt->threads.items[i].state == HALT_STOPPED;
+    for (size_t i = 0; stopped < halt->threads.count && i < halt->threads.count; i++) {
+        const struct halted_thread *thread = &halt->threads.items[i];
+        if (halted_thread_is_live(thread))
+            return proc_is_dead(thread->tid);
+    }
+    return stopped == 0 && !halt->only_tid && halt_live_thread(halt->pid);
+}
+
+/* An exec also kills a thread and gives its id to another, which looks like a refusal. */
+bool freeze_begin(struct freeze *freeze, pid_t pid, pid_t only_tid)
+{
+    for (int attempt = 1;; attempt++) {
+        bool is_held = try_to_begin(freeze, pid, only_tid);
+        if (attempt == ATTEMPT_LIMIT || !(is_held ? was_overtaken(&freeze->halt) : errno == EPERM))
+            return is_held;
+        freeze_end(freeze);
+    }
 }
 
 void freeze_end(struct freeze *freeze)

@@ -57,7 +57,7 @@ def waiting(spawn, *command, **options):
     """A process that has said "ready", with every thread blocked."""
     process = spawn(*command, preexec_fn=allow_cores, **options)
     assert process.stdout.readline() == "ready\n"
-    until(lambda: states(process.pid) <= set("SDZ"), "the program block")
+    until(lambda: states(process.pid) <= set("SZ"), "the program block")
     return process
 
 

@@ -95,7 +95,8 @@ def test_a_stopped_process_stays_stopped(spawn):
 
 
 def test_a_vfork_parent_neither_hangs_us_nor_stops_later(spawn):
-    process = waiting(spawn, scenes(), "vfork")
+    process = spawn(scenes(), "vfork")
+    assert process.stdout.readline() == "ready\n"
     until(lambda: states(process.pid) == {"D"}, "the uninterruptible sleep")
     thread, = backtrace("--no-source", process.pid)["threads"]
     assert_whole(thread, "hold_in_vfork")
@@ -124,6 +125,16 @@ def test_threads_that_come_and_go(spawn):
     for _ in range(20):
         assert "churn" in functions(backtrace("--no-source", process.pid)["threads"][0])
     assert status_field(process.pid, "State") in "RSD" and status_field(process.pid, "TracerPid") == "0"
+
+
+def test_a_process_that_keeps_calling_exec_from_a_thread(spawn, tmp_path):
+    log = tmp_path / "log"
+    process = spawn(scenes(), "exec", 30, stdout=open(log, "w"))
+    for _ in range(25):
+        result = run(UNSPOOL, "bt", "--no-source", process.pid, check=False, timeout=60)
+        assert result.returncode == 0, result.stderr
+    size = log.stat().st_size
+    until(lambda: log.stat().st_size > size, "the program go on")
 
 
 def test_methods_explain_strict_and_the_frame_limit(spawn):

@@ -64,12 +64,11 @@ def test_the_program_inherits_nothing_of_ours(tmp_path):
 
 
 def test_signals_sent_to_us_reach_the_program(spawn):
-    process = spawn(UNSPOOL, "bt", "--no-source", "--", "sh", "-c",
-                    "trap 'echo caught' USR1; echo ready; while :; do read line; done")
+    process = spawn(UNSPOOL, "bt", "--no-source", "--", "/usr/bin/python3", "-uc",
+                    "import signal; signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1]); print('ready');"
+                    "signal.sigwait([signal.SIGUSR1]); print('caught'); input()")
     assert process.stdout.readline() == "ready\n"
     process.send_signal(signal.SIGUSR1)
-    process.stdin.write("\n")
-    process.stdin.flush()
     assert process.stdout.readline() == "caught\n"
     process.terminate()
     assert "(SIGTERM)" in process.stdout.read() and process.wait() == 128 + signal.SIGTERM

@@ -188,6 +188,22 @@ KEEP static void churn(void)
         pthread_join(thread, NULL);
 }
 
+static void *run_again(void *unused)
+{
+    execl("/proc/self/exe", "scenes", "exec", "30", NULL);
+    return unused;
+}
+
+/* Starts threads and has one of them replace the program, for ever. It prints a line each time. */
+KEEP static void keep_executing(void)
+{
+    pthread_t thread;
+    start_workers();
+    say("again\n");
+    pthread_create(&thread, NULL, run_again, NULL);
+    pthread_join(thread, NULL);
+}
+
 /* The child holds its parent in uninterruptible sleep until a byte comes. */
 KEEP static void hold_in_vfork(void)
 {
@@ -232,6 +248,7 @@ static const struct scene {
     {"vfork", hold_in_vfork}, {"child-fault", fault_in_child},
     {"vdso", fault_in_vdso},  {"lose-leader", lose_leader},
     {"name", take_odd_name},  {"abort", give_up},
+    {"exec", keep_executing},
 };
 static const struct scene *volatile chosen;
 
