@@ -53,7 +53,8 @@ static uint64_t debug_bytes(const struct image *image)
     return total;
 }
 
-static void lower_limit(int resource, uint64_t value)
+/* C libraries differ in whether a resource is signed. */
+static void lower_limit(uint8_t resource, uint64_t value)
 {
     struct rlimit limit;
     if (getrlimit(resource, &limit) == 0 && value < limit.rlim_cur)
