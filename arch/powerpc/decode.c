@@ -23,6 +23,7 @@ enum {
     RECORDS = 0x200,
 
     PREFIX_OPCODE = 1,
+    TRACEBACK_SIZE = 12, /* of the part that every such table has */
 };
 
 #define ALL_FLAGS (UINT64_C(0xff) << REGISTER_FLAGS)
@@ -548,12 +549,21 @@ static enum status describe_prefixed(const struct fetched *in, uint32_t prefix)
     return STATUS_OK;
 }
 
+/* A traceback table follows a function. After its zero word comes version 0, and flags that no instruction has. */
+static bool is_traceback_table(const struct unspool_arch *arch, struct span code)
+{
+    uint64_t flags = code.size >= TRACEBACK_SIZE ? bytes_load(code.data + 4, 4, arch->big_endian) : 0;
+    return flags && flags >> 26 == 0 && code.data[4] == 0;
+}
+
 enum status powerpc_decode(const struct unspool_arch *arch, struct span code, struct code_point at,
                            struct instruction *out)
 {
     struct fetched in;
     TRY(opcode_fetch_word(arch, code, at, out, &in));
     uint32_t first = in.word;
+    if (first == 0 && is_traceback_table(arch, code))
+        out->length = TRACEBACK_SIZE;
     if (first >> 26 == 31)
         return opcode_describe(opcode_31, COUNT_OF(opcode_31), &in);
     if (first >> 26 != PREFIX_OPCODE)

@@ -165,6 +165,17 @@ TEST(powerpc_prefix_makes_a_load_relative)
     assert_int_equal(instruction.operations[0].immediate, CODE + 0x10008);
 }
 
+TEST(powerpc_traceback_table_is_passed_over_whole)
+{
+    load("ppc64", WORDS(0, 0x00000001, 0x80020000));
+    assert_int_equal(decode(16), STATUS_OK);
+    assert_int_equal(instruction.length, 12);
+    assert_true(instruction.traits & TRAIT_PADDING);
+    load("ppc64le", WORDS(0, 0x60000000, 0x60000000));
+    assert_int_equal(decode(16), STATUS_OK);
+    assert_int_equal(instruction.length, 4);
+}
+
 TEST(breakpoints_trap_and_are_never_read_past_their_end)
 {
     for (size_t i = 0; i < COUNT_OF(names); i++) {
@@ -227,6 +238,7 @@ int main(void)
         cmocka_unit_test(parisc_queue_and_status_give_the_mode),
         cmocka_unit_test(riscv_trap_return_goes_through_mepc),
         cmocka_unit_test(powerpc_prefix_makes_a_load_relative),
+        cmocka_unit_test(powerpc_traceback_table_is_passed_over_whole),
         cmocka_unit_test(breakpoints_trap_and_are_never_read_past_their_end),
         cmocka_unit_test(tables_follow_gdbs_default_layout),
         cmocka_unit_test(mips_float_pairs_share_a_slot_in_o32),
