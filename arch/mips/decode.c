@@ -404,6 +404,9 @@ static const struct opcode others[] = {
 enum status mips_decode(const struct unspool_arch *arch, struct span code, struct code_point at,
                         struct instruction *out)
 {
+    /* An odd pc is in MIPS16 or microMIPS code, which must not be read as this. */
+    if (at.address % 4)
+        return STATUS_CORRUPT;
     struct fetched in;
     TRY(opcode_fetch_word(arch, code, at, out, &in));
     if (fetched_bits(&in, 31, 26) == 0)

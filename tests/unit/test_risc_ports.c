@@ -219,6 +219,14 @@ TEST(tables_follow_gdbs_default_layout)
     }
 }
 
+TEST(mips_compressed_code_is_refused)
+{
+    load("mips", WORDS(0x27bdffe0));
+    assert_int_equal(decode(4), STATUS_OK);
+    assert_int_equal(arch->decode(arch, (struct span){code, 4}, (struct code_point){CODE + 1, 0}, &instruction),
+                     STATUS_CORRUPT);
+}
+
 TEST(mips_float_pairs_share_a_slot_in_o32)
 {
     assert_int_equal(arch_register_by_name(arch_by_name("mipsel"), "f3")->offset, 20);
@@ -241,6 +249,7 @@ int main(void)
         cmocka_unit_test(powerpc_traceback_table_is_passed_over_whole),
         cmocka_unit_test(breakpoints_trap_and_are_never_read_past_their_end),
         cmocka_unit_test(tables_follow_gdbs_default_layout),
+        cmocka_unit_test(mips_compressed_code_is_refused),
         cmocka_unit_test(mips_float_pairs_share_a_slot_in_o32),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
