@@ -9,8 +9,8 @@
 enum {
     WIDTH = 1200,
     ROW = 17,
-    HEADING = 34,
-    FOOT = 26,
+    MARGIN = 8,
+    FOOT = 48,
     NARROWEST = 10000,   /* frames with less than one sample in this many are left out */
     SHORTEST_LABEL = 24, /* pixels */
 };
@@ -49,6 +49,7 @@ static const char script[] =
     "  finder.textContent = text ? `${text}: ${(100 * found / frames[0].total).toFixed(1)}%` : 'Search';\n"
     "}\n"
     "finder.onclick = () => search(prompt('Find functions whose names contain'));\n"
+    "onload = () => scrollTo(0, document.documentElement.getBoundingClientRect().height);\n"
     "]]></script>\n";
 
 /* Warm colours that depend only on the name; grey for threads and marks. */
@@ -70,7 +71,7 @@ static void print_flame(struct buffer *out, const struct flame *flame, uint64_t 
     buffer_printf(
         out,
         "<svg x=\"%.4f%%\" y=\"%u\" width=\"%.4f%%\" height=\"%d\" data-start=\"%llu\" data-total=\"%llu\"><title>",
-        100 * (double)flame->start / (double)all, HEADING + (rows - 1 - flame->depth) * ROW, 100 * share, ROW,
+        100 * (double)flame->start / (double)all, MARGIN + (rows - 1 - flame->depth) * ROW, 100 * share, ROW,
         (unsigned long long)flame->start, (unsigned long long)flame->total);
     text_escape_xml(out, flame->name);
     buffer_printf(out, " (%llu samples, %.2f%%)</title><rect width=\"100%%\" height=\"%d\" fill=\"",
@@ -82,17 +83,18 @@ static void print_flame(struct buffer *out, const struct flame *flame, uint64_t 
     buffer_add_string(out, "</text></svg>\n");
 }
 
-static void print_heading(struct buffer *out, const struct tally *tally, unsigned height)
+static void print_surround(struct buffer *out, const struct tally *tally, unsigned height)
 {
     buffer_printf(out,
                   "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
                   "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%%\" height=\"%u\">\n%s"
                   "<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n"
-                  "<text x=\"6\" y=\"20\">%s: %llu samples at %u Hz over %.1f s. Click a frame to zoom.</text>\n"
-                  "<text id=\"search\" x=\"99.5%%\" y=\"20\" text-anchor=\"end\">Search</text>\n"
+                  "<text x=\"6\" y=\"%u\">%s: %llu samples at %u Hz over %.1f s. Click a frame to zoom.</text>\n"
+                  "<text id=\"search\" x=\"99.5%%\" y=\"%u\" text-anchor=\"end\">Search</text>\n"
                   "<text id=\"note\" x=\"6\" y=\"%u\"/>\n<g id=\"frames\">\n",
-                  height, style, tally->is_wall ? "Wall-clock time" : "CPU time", (unsigned long long)tally->samples,
-                  tally->rate, (double)tally->duration_ns / 1e9, height - 8);
+                  height, style, height - 10, tally->is_wall ? "Wall-clock time" : "CPU time",
+                  (unsigned long long)tally->samples, tally->rate, (double)tally->duration_ns / 1e9, height - 10,
+                  height - 30);
 }
 
 bool output_flame_graph(struct printer *printer, const struct tally *tally)
@@ -108,7 +110,7 @@ bool output_flame_graph(struct printer *printer, const struct tally *tally)
             flames.items[kept++] = flames.items[i];
         }
     }
-    print_heading(&printer->text, tally, HEADING + rows * ROW + FOOT);
+    print_surround(&printer->text, tally, MARGIN + rows * ROW + FOOT);
     if (tally->samples > 0)
         print_flame(&printer->text, &(struct flame){.name = "all", .total = tally->samples}, tally->samples, rows);
     for (size_t i = 0; i < kept && printer_drain(printer); i++)

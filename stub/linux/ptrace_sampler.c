@@ -16,6 +16,7 @@ enum {
     EVENTS_PER_TURN = 1024,
     EXIT_SIGNAL_BASE = 128,
     SCHEDULE_TEXT_SIZE = 64,
+    STOP_COST_NS = 50000, /* the CPU time that being stopped and resumed can charge to a thread */
     NAME_LIFETIME_NS = 100000000,
 };
 
@@ -38,6 +39,8 @@ struct task {
     bool is_job_stopped;
     enum parking parking;
     uint64_t owed; /* samples that are waiting for the thread to stop */
+    struct unspool_registers last_registers;
+    uint64_t last_cpu_ns;
 
     bool is_blocked; /* with the stack `held`, for as long as its schedstat still reads `schedule` */
     struct walked_stack held;
@@ -86,6 +89,18 @@ static void count(struct ptrace_sampler *tracer, struct walked_stack stack, uint
     tracer->base.sink.count(tracer->base.sink.context, stack, samples);
 }
 
+/* On a crowded machine a thread can be stopped again before it has had a CPU, which would count one place twice. */
+static bool has_moved(struct task *task, const struct unspool_registers *registers)
+{
+    char schedule[SCHEDULE_TEXT_SIZE] = "";
+    uint64_t cpu_ns = pread(task->schedule_fd, schedule, sizeof schedule - 1, 0) > 0 ? strtoull(schedule, NULL, 10) : 0;
+    bool moved = !cpu_ns || cpu_ns - task->last_cpu_ns > STOP_COST_NS ||
+                 memcmp(registers, &task->last_registers, sizeof *registers) != 0;
+    task->last_registers = *registers;
+    task->last_cpu_ns = cpu_ns;
+    return moved;
+}
+
 /* Does all that needs the registers of a stopped thread. */
 static void examine(struct ptrace_sampler *tracer, struct task *task, const struct trace_event *event)
 {
@@ -95,8 +110,9 @@ static void examine(struct ptrace_sampler *tracer, struct task *task, const stru
         return;
     task->arch = task->cpu.arch;
     struct regcache cache = {.tid = task->tid, .cpu = &task->cpu};
-    struct unspool_registers registers;
-    if ((task->owed || is_parking) && regcache_get_all(&cache, &registers)) {
+    struct unspool_registers registers = {0};
+    if ((task->owed || is_parking) && regcache_get_all(&cache, &registers) &&
+        (tracer->base.options.wall || has_moved(task, &registers))) {
         task->held = walk(tracer, task, &registers);
         count(tracer, task->held, task->owed);
     }

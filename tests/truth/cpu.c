@@ -173,6 +173,7 @@ static const struct pattern arm_patterns[] = {
 
 static const struct pattern thumb_narrow_patterns[] = {
     {0xff00, 0xdf00, STEP_SYSTEM_CALL},
+    {0xff80, 0x4780, STEP_LINKING_CALL},
     {0xff00, 0x4700, STEP_INDIRECT}, /* bx */
     {0xff87, 0x4687, STEP_INDIRECT}, /* mov pc */
     {0xff00, 0xbd00, STEP_INDIRECT}, /* pop with pc */

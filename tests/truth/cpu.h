@@ -11,7 +11,7 @@ enum {
 enum step_kind {
     STEP_PLAIN,
     STEP_PUSHING_CALL,
-    STEP_LINKING_CALL, /* a direct one, in a form that is never used just to read the pc */
+    STEP_LINKING_CALL, /* one in a form that is never used just to read the pc */
     STEP_INDIRECT,     /* a return, or a jump to a computed address */
     STEP_SYSTEM_CALL,
     STEP_LOAD_LINKED,

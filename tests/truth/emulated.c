@@ -13,6 +13,7 @@
 #include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <unspool/names.h>
 
 #define GUEST_BASE 0x100000000000
 #define GUEST_SIZE 0x100000000000
@@ -144,6 +145,32 @@ static int advance(struct emulator *emulator, struct step step)
     return resume(emulator, "s");
 }
 
+static size_t read_nothing(void *context, uint64_t address, void *buffer, size_t size)
+{
+    (void)context, (void)address, (void)buffer, (void)size;
+    return 0;
+}
+
+/* Thumb-1 reaches the far parts of a function with bl. Only the symbol table tells that from a call. */
+static bool is_far_jump(const struct recorder *recorder, const struct machine_state *before, uint64_t target)
+{
+    enum {
+        CPSR = 16,
+        THUMB = 0x20,
+        THUMB_AND_IT_STATE = 0x0600fc20
+    };
+    static struct unspool_space *program;
+    if (recorder->cpu->model->family != FAMILY_ARM || (before->value[CPSR] & THUMB_AND_IT_STATE) != THUMB)
+        return false;
+    struct unspool_accessors accessors = {.memory = {read_nothing, NULL}};
+    if (!program && (unspool_space_create(unspool_arch_by_name("arm"), &accessors, NULL, &program) != UNSPOOL_OK ||
+                     unspool_space_add_file(program, recorder->recording->header.program, 0) != UNSPOOL_OK))
+        errx(1, "cannot read the program's symbols");
+    struct unspool_symbol from, to;
+    return unspool_space_symbol(program, cpu_pc(recorder->cpu, before), &from) == UNSPOOL_OK &&
+           unspool_space_symbol(program, target, &to) == UNSPOOL_OK && from.start == to.start && to.start != target;
+}
+
 static int take_step(struct emulator *emulator)
 {
     struct recorder *recorder = emulator->recorder;
@@ -152,6 +179,8 @@ static int take_step(struct emulator *emulator)
     if (range_holds(recorder->cpu->model->gateway, cpu_pc(recorder->cpu, &before)))
         step.kind = STEP_SYSTEM_CALL;
     int signal = advance(emulator, step);
+    if (step.kind == STEP_LINKING_CALL && is_far_jump(recorder, &before, cpu_pc(recorder->cpu, &emulator->state)))
+        return signal;
     if (signal != ENDED && cpu_pc(recorder->cpu, &before) != cpu_pc(recorder->cpu, &emulator->state))
         shadow_step(&emulator->shadow, recorder->cpu, step, &before, &emulator->state, 0);
     return signal;

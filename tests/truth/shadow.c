@@ -105,6 +105,9 @@ static bool follow_call(struct shadow *shadow, const struct cpu *cpu, struct ste
         return false;
     if (range_holds(cpu->model->gateway, pc) || enters_lazy_resolver(shadow, cpu, after))
         return false;
+    /* Thumb-1's switch helpers leave lr pointing at a case, which may follow any jump. */
+    if (cpu->model->family == FAMILY_ARM && step.length == 2 && step.kind != STEP_LINKING_CALL)
+        return false;
     if (step.kind == STEP_PUSHING_CALL) {
         push_caller(shadow, cpu, end, 0, *after);
         return true;
