@@ -262,8 +262,12 @@ static bool use_link_map(struct core *core)
 {
     struct source *source = core->source;
     const struct core_startup *startup = &core->notes.startup;
+    const char *command = core->notes.command;
     core->executable = source_read_path(source, startup->executable_name);
-    if (!core->executable && !(core->executable = strndup(core->notes.command, strcspn(core->notes.command, " "))))
+    if (!core->executable)
+        core->executable =
+            source->options->exe ? strdup(source->options->exe) : strndup(command, strcspn(command, " "));
+    if (!core->executable)
         return complain("out of memory");
     if (!check_given_executable(core, startup->program_headers - startup->program_headers % SMALLEST_PAGE))
         return false;
@@ -271,7 +275,7 @@ static bool use_link_map(struct core *core)
     struct image *image;
     AUTO_CLOSE int fd = open_file(core, &(struct unspool_mapping){.path = core->executable});
     if (fd < 0 || image_open(fd, &image) != STATUS_OK) {
-        source_warn(source, "cannot find the executable %s; name it with --exe", core->executable);
+        source_warn(source, "cannot find the executable '%s'; name it with --exe", core->executable);
         return true;
     }
     uint64_t bias = startup->entry ? startup->entry - image_header(image)->entry : 0;

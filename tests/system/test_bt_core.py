@@ -1,14 +1,15 @@
 """`unspool bt --core`: each writer's dialect, compression, damage and the wrong file."""
 import json
 import random
+import re
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from support.scenes import (allow_cores, assert_lines, assert_refused, assert_whole, crash, gcore, line_of, places,
-                            require_core_files, scenes, waiting)
+from support.scenes import (CALLERS, allow_cores, assert_lines, assert_refused, assert_whole, crash, gcore, line_of,
+                            places, require_core_files, scenes, until, waiting)
 from support.tools import SEED, UNSPOOL, backtrace, functions, require, run
 
 
@@ -148,3 +149,16 @@ def test_cores_from_qemu_user(tmp_path, qemu, triple, linking):
     assert (trace["threads"][0]["signal"], trace["warnings"]) == ("SIGABRT", [])
     assert_whole(trace["threads"][0], "abort", "give_up")
     assert ("perform_inner", *line_of("perform_inner")) in places(trace["threads"][0])
+
+
+@pytest.mark.cross
+def test_a_riscv_core_that_gdb_wrote_through_a_stub(spawn, tmp_path):
+    """It has no list of files, and holds the stack only as far as main."""
+    program, stub = scenes("-g", "-static", cc="riscv64-linux-gnu-gcc"), tmp_path / "stub"
+    spawn(require("qemu-riscv64"), "-g", stub, program, "fault")
+    until(lambda: re.search(rf" 00010000 .* {re.escape(str(stub))}$", Path("/proc/net/unix").read_text(), re.M),
+          "qemu listen")
+    run(require("gdb-multiarch"), "-nx", "-batch", program, "-ex", f"target remote {stub}", "-ex", "continue",
+        "-ex", f"gcore {tmp_path}/core", "-ex", "kill", check=False)
+    thread, = backtrace("--core", tmp_path / "core", "--exe", program)["threads"]
+    assert functions(thread)[:5] == ["fault", *CALLERS] and thread["frames"][0]["module"] == str(program)

@@ -91,6 +91,21 @@ def test_go(spawn, tmp_path):
     assert any(holds_run(places(thread), expected) for thread in backtrace(process.pid)["threads"])
 
 
+def test_python_with_dwarf_and_stripped(spawn, tmp_path):
+    python = os.path.realpath("/usr/bin/python3")
+    require(by_build_id(Path("/usr/lib/debug"), python))
+    run("objcopy", "-R", ".gnu_debuglink", "-R", ".note.gnu.build-id", python, tmp_path / "python3")
+    script = "sorted([0], key=lambda _: [print('ready', flush=True), input()])"
+    full, bare = (backtrace(waiting(spawn, program, "-c", script).pid)["threads"][0]
+                  for program in (python, tmp_path / "python3"))
+    assert (full["end"], bare["end"]) == ("outermost", "outermost")
+    assert {("list_sort_impl", "listobject.c"), ("builtin_sorted", "bltinmodule.c"), ("pymain_run_command", "main.c")} \
+        <= {place[:2] for place in places(full)}
+    assert [frame["offset"] for frame in full["frames"] if not frame["inlined"]] == \
+        [frame["offset"] for frame in bare["frames"] if not frame["inlined"]]
+    assert None in functions(bare) and "Py_BytesMain" in functions(bare)
+
+
 def test_an_address_past_a_symbols_end_has_no_name(look, tmp_path):
     run("strip", scenes("-rdynamic"), "-o", tmp_path / "exports")
     assert holds_run(functions(look(tmp_path / "exports")["threads"][0]), [None, None, None, "library_entry", "main"])
