@@ -131,6 +131,17 @@ static enum status propose_correction(struct unspool_walker *walker, const struc
     return emulate_against_table(&walker->emulator, site->location, extent.function, table, row);
 }
 
+/* Just after clone the two sides run the same code. The one whose stack leads nowhere is the child. */
+static enum status propose_new_thread(struct unspool_walker *walker, const struct site *site, enum rung rung,
+                                      struct row *row)
+{
+    (void)rung;
+    if (!site->location.exact || site->code == CODE_ABSENT || !emulate_follows_clone(&walker->emulator, site->location))
+        return STATUS_ABSENT;
+    row_begin(row, (struct rule){RULE_UNDEFINED}, (struct rule){RULE_UNDEFINED}, 0);
+    return STATUS_OK;
+}
+
 static enum status propose_frame_pointer(struct unspool_walker *walker, const struct site *site, enum rung rung,
                                          struct row *row)
 {
@@ -178,6 +189,7 @@ static const struct rung_info rungs[] = {
                           .if_absent = "no start was found", .propose = propose_emulated},
     [RUNG_FORWARD_UNSURE] = {"emulation on to a likely return", UNSPOOL_RUNG_EMULATION, UNSPOOL_METHOD_EMULATION,
                              .is_guess = true, .propose = propose_emulated},
+    [RUNG_NEW_THREAD] = {"new thread", UNSPOOL_RUNG_EMULATION, UNSPOOL_METHOD_EMULATION, .propose = propose_new_thread},
     [RUNG_LIKELY_BAD_CALL] = {"likely bad call", 0, UNSPOOL_METHOD_BAD_CALL, .is_guess = true,
                               .propose = propose_bad_call},
     [RUNG_FRAME_POINTER] = {"frame pointer", UNSPOOL_RUNG_FRAME_POINTER, UNSPOOL_METHOD_FRAME_POINTER, .is_guess = true,
@@ -222,7 +234,7 @@ const struct row *ladder_row(struct unspool_walker *walker, struct site *site, e
         enum status status = wanted ? info->propose(walker, site, rung, &walker->proposed) : STATUS_ABSENT;
         site->status[rung] = (uint8_t)status;
         site->rows[rung] = status == STATUS_OK ? site_cache_keep_row(&walker->cache, &walker->proposed) : 0;
-        site->asked |= (uint16_t)BIT(rung);
+        site->asked |= (uint32_t)BIT(rung);
     }
     return site->rows[rung] ? site_cache_row(&walker->cache, site->rows[rung]) : NULL;
 }

@@ -18,12 +18,13 @@ enum rung {
     RUNG_FOUND_START,
     RUNG_FORWARD_UNSURE,
     RUNG_EXIDX_INTERRUPTED,
+    RUNG_NEW_THREAD,
     RUNG_LIKELY_BAD_CALL,
     RUNG_FRAME_POINTER,
     RUNG_COUNT = RUNG_FRAME_POINTER + 4, /* one for each layout */
 };
 
-_Static_assert(RUNG_COUNT <= 16, "a site has one bit for each rung");
+_Static_assert(RUNG_COUNT <= 32, "a site has one bit for each rung");
 
 enum arrival {
     ARRIVAL_UNCHECKED,
@@ -68,7 +69,7 @@ struct site {
     uint8_t arrival;            /* enum arrival: what comes before a return address */
     uint8_t code;               /* enum code_presence */
     uint8_t status[RUNG_COUNT]; /* enum status, for each rung in `asked` */
-    uint16_t asked;
+    uint32_t asked;
     uint32_t rows[RUNG_COUNT]; /* places in the store */
 };
 

@@ -161,6 +161,12 @@ struct run *emulate_state_at(struct emulator *emulator, struct location location
     return run && entry_replay(run, location) ? run : NULL;
 }
 
+bool emulate_follows_clone(struct emulator *emulator, struct location location)
+{
+    const struct run *run = emulate_state_at(emulator, location);
+    return run && (run->state.history.marks & MARK_AFTER_CLONE);
+}
+
 struct run *emulate_function(struct emulator *emulator, const struct function *function)
 {
     begin_question(emulator);

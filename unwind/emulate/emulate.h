@@ -79,5 +79,8 @@ MUST_CHECK enum status emulate_from_call(struct emulator *emulator, struct code_
 /* Whether a call to `target` can be running at the location, tail calls and stubs allowed. */
 enum reach emulate_reach(struct emulator *emulator, struct code_point target, unsigned link, struct location location);
 
+/* Whether the location comes after a system call that makes a thread, with no call between. */
+bool emulate_follows_clone(struct emulator *emulator, struct location location);
+
 /* Whether some module's entry point leads to the location by jumps alone. */
 bool emulate_is_under_entry_point(struct emulator *emulator, struct location location);

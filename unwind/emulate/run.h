@@ -355,7 +355,7 @@ MUST_CHECK enum status forward_row(struct emulator *emulator, struct location lo
 /* Whether the code from a location on can be seen never to return. */
 bool forward_never_returns(struct emulator *emulator, struct location location);
 
-/* emulate.c, for audits */
+/* emulate.c */
 
 /* A run from the start, known or found, with its state at the location; or NULL. */
 struct run *emulate_state_at(struct emulator *emulator, struct location location);
