@@ -56,6 +56,19 @@ static void forget_unsaved(struct unspool_walker *walker, const struct site *sit
             row_set(row, (unsigned)reg, (struct rule){RULE_UNDEFINED});
 }
 
+/* Tables go on naming a slot after it is popped. With no red zone it holds nothing, and the register is restored. */
+static void forget_popped(const struct unspool_arch *arch, struct row *row)
+{
+    if (arch->red_zone || row->cfa.kind != RULE_VALUE || row->cfa.base != arch->sp || (row->flags & ROW_SIGNAL_FRAME))
+        return;
+    FOR_EACH_BIT (reg, row->described & arch->preserved) {
+        struct rule rule = row->rules[reg];
+        if (rule.kind == RULE_SAVED && rule.base == BASE_CFA &&
+            stack_depth(arch, 0, (uint64_t)((int64_t)row->cfa.offset + rule.offset)) < 0)
+            row->described &= ~BIT(reg);
+    }
+}
+
 static enum status propose_table(struct unspool_walker *walker, const struct site *site, enum rung rung,
                                  struct row *row)
 {
@@ -63,6 +76,8 @@ static enum status propose_table(struct unspool_walker *walker, const struct sit
     if (rung != RUNG_CFI && site->location.exact != (rung == RUNG_EXIDX_INTERRUPTED))
         return STATUS_ABSENT;
     TRY(read_table(walker, site, rung == RUNG_CFI ? cfi_find_row : exidx_find_row, row, &extent));
+    if (site->location.exact)
+        forget_popped(walker->arch, row);
     if (walker->arch->noreturn_saves_only_link)
         forget_unsaved(walker, site, row);
     return STATUS_OK;

@@ -8,6 +8,7 @@ enum {
     QUESTION_FUEL = 2000000, /* instructions, over every run that one question starts */
     ENTRY_POINT_REACH = 1024,
     REFERENCE_CAPACITY = 8192,
+    LANDING_REACH = 256,
     SAME_NAME_LIMIT = 16,
 };
 
@@ -239,6 +240,26 @@ static bool follow_stub(struct run *run, uint64_t address, struct code_point *ta
     return space_module_at(space, target->address) != run->module;
 }
 
+/* Whether the location lies straight after a call that the run took never to return, where a longjmp or an exception
+ * can land. Such code is entered only in the run's own function, and this may be one that it jumped to. */
+static bool follows_last_call(struct run *run, struct location location)
+{
+    uint64_t goal = location.at.address;
+    struct code_point at = location.at;
+    while (!run_node_at(run, at.address, TAG_RETURN_ADDRESS)) {
+        at.address -= run->arch->instruction_alignment;
+        if (goal - at.address > LANDING_REACH)
+            return false;
+    }
+    if (run_node_at(run, at.address, TAG_RETURN_ADDRESS)->round == 0)
+        return false;
+    const struct instruction *next = &run->instruction;
+    for (; at.address < goal; at = (struct code_point){instruction_end(at.address, next), next->next_mode})
+        if (!run_decode(run, at, &run->instruction) || next->flow == FLOW_RETURN || (next->traits & TRAIT_PADDING))
+            return false;
+    return true;
+}
+
 static enum reach reach_from(struct emulator *emulator, struct code_point target, unsigned link,
                              struct location location, bool through_stub)
 {
@@ -260,7 +281,7 @@ static enum reach reach_from(struct emulator *emulator, struct code_point target
         return REACH_PERHAPS;
     if (entry_reaches(run, location, EFFORT_TRAILING))
         return REACH_PERHAPS;
-    if (run->evidence.open || run->exhausted || run->evidence.contradicted)
+    if (run->evidence.open || run->exhausted || run->evidence.contradicted || follows_last_call(run, location))
         return REACH_PERHAPS;
     orphans_enter_near(run, location, NULL);
     return entry_reaches(run, location, EFFORT_TRAILING) ? REACH_PERHAPS : REACH_NO;
