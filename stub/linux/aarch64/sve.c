@@ -3,6 +3,7 @@
 #include "stub/linux/aarch64/sve.h"
 
 #include "arch/aarch64/aarch64.h"
+#include "base/buffer.h"
 #include "base/cursor.h"
 #include "stub/linux/trace.h"
 
@@ -154,4 +155,39 @@ const struct unspool_arch *sve_describe(pid_t tid)
     if (!*description)
         *description = description_make(state.header.length / 8U);
     return *description ? &(*description)->arch : NULL;
+}
+
+/* lldb needs v0 to return a floating-point value, and derives no view by itself unless it can derive them all. */
+const char *sve_lldb_aliases(void)
+{
+    static const struct view {
+        char letter;
+        unsigned bits;
+        const char *presentation;
+    } views[] = {
+        {'w', 32, "encoding=\"uint\" format=\"hex\" group=\"general\""},
+        {'v', 128, "encoding=\"vector\" format=\"vector-uint8\" group=\"float\""},
+        {'d', 64, "encoding=\"ieee754\" format=\"float\" group=\"float\""},
+        {'s', 32, "encoding=\"ieee754\" format=\"float\" group=\"float\""},
+    };
+    enum {
+        DWARF_V0 = 64
+    };
+    static struct buffer xml;
+    if (xml.size > 0 && !xml.failed)
+        return xml.data;
+    buffer_truncate(&xml, 0);
+    buffer_add_string(&xml, "<feature name=\"org.unspool.aarch64.views\">");
+    for (const struct view *view = views; view < views + COUNT_OF(views); view++) {
+        unsigned first = view->letter == 'w' ? 0 : aarch64_features[AARCH64_FEATURE_CORE].count;
+        for (unsigned i = 0; i < (view->letter == 'w' ? (unsigned)AARCH64_SP : VECTOR_COUNT); i++) {
+            buffer_printf(&xml, "<reg name=\"%c%u\" bitsize=\"%u\" value_regnums=\"%u\" %s", view->letter, i,
+                          view->bits, first + i, view->presentation);
+            if (view->letter == 'v')
+                buffer_printf(&xml, " dwarf_regnum=\"%u\" ehframe_regnum=\"%u\"", DWARF_V0 + i, DWARF_V0 + i);
+            buffer_add_string(&xml, "/>");
+        }
+    }
+    buffer_add_string(&xml, "</feature>");
+    return xml.failed ? NULL : xml.data;
 }

@@ -1,0 +1,73 @@
+"""The emulated boards, and the servers that are built for them."""
+import dataclasses
+from typing import Callable
+
+from boards.kernels import built_kernel, debian_kernel, debian_libraries
+from support.builds import build
+from support.tools import require
+
+TRIPLES = ["aarch64-linux-gnu", "arm-linux-gnueabihf", "arm-linux-gnueabi", "riscv64-linux-gnu",
+           "powerpc64le-linux-gnu", "powerpc64-linux-gnu", "mips64el-linux-gnuabi64", "mipsel-linux-gnu",
+           "mips-linux-gnu", "hppa-linux-gnu", "i686-linux-gnu"]
+
+# These servers link Debian's libelf for their CPU. The others are built with nothing but a C library.
+LIBELF_FROM = {"aarch64-linux-gnu": "arm64"}
+
+VIRTIO = "virtio-net-device,netdev=net"
+VIRTIO_PCI = "virtio-net-pci,netdev=net,romfile="
+
+
+@dataclasses.dataclass
+class Machine:
+    triple: str
+    qemu: str
+    kernel: Callable
+    console: str = "ttyS0"
+    network: str = VIRTIO_PCI
+    serial: tuple = ()  # QEMU's option for a second port, and its name on the board
+    programs: str = ""  # the triple of the programs to debug, where it is not the server's
+    flags: tuple = ()
+    watchpoints_fire: bool = False
+
+
+def arm64():
+    return debian_kernel("arm64", "linux-image-arm64")
+
+
+def armmp():
+    return debian_kernel("armhf", "linux-image-armmp")
+
+
+ARM = dict(console="ttyAMA0", network=VIRTIO, serial=("-device pci-serial,chardev=line", "/dev/ttyS0"),
+           watchpoints_fire=True)
+MALTA_SERIAL = ("-serial chardev:line", "/dev/ttyS1")
+MACHINES = {
+    "aarch64": Machine("aarch64-linux-gnu", "aarch64 -M virt -cpu cortex-a57", arm64, **ARM),
+    "aarch64-sve": Machine("aarch64-linux-gnu", "aarch64 -M virt -cpu max,pauth-impdef=on,sve256=on",
+                           arm64, flags=("-mbranch-protection=standard",), **ARM),
+    "aarch64-arm": Machine("aarch64-linux-gnu", "aarch64 -M virt -cpu cortex-a57", arm64,
+                           programs="arm-linux-gnueabihf", **ARM),
+    "armhf": Machine("arm-linux-gnueabihf", "arm -M virt,highmem=off -cpu cortex-a15", armmp, **ARM),
+    "armel": Machine("arm-linux-gnueabi", "arm -M virt,highmem=off -cpu cortex-a15", armmp, **ARM),
+    "riscv64": Machine("riscv64-linux-gnu", "riscv64 -M virt",
+                       lambda: debian_kernel("riscv64", "linux-image-riscv64", "trixie")),
+    "ppc64le": Machine("powerpc64le-linux-gnu", "ppc64 -M pseries,x-vof=on -cpu power9",
+                       lambda: debian_kernel("ppc64el", "linux-image-powerpc64le"), console="hvc0"),
+    "mips64el": Machine("mips64el-linux-gnuabi64", "mips64el -M malta -cpu 5KEc",
+                        lambda: debian_kernel("mips64el", "linux-image-5kc-malta"), serial=MALTA_SERIAL),
+    # A CPU with no FPU, as in most routers.
+    "mipsel": Machine("mipsel-linux-gnu", "mipsel -M malta -cpu 24Kc",
+                      lambda: debian_kernel("mipsel", "linux-image-4kc-malta"), serial=MALTA_SERIAL),
+    "hppa": Machine("hppa-linux-gnu", "hppa", lambda: built_kernel("hppa", "parisc", "hppa-linux-gnu"),
+                    network="tulip,netdev=net"),
+}
+
+
+def cross_build(triple, *targets):
+    """A static server for a triple, and its build folder."""
+    require(f"{triple}-gcc")
+    options = ["--without-libelf"]
+    if triple in LIBELF_FROM:
+        root = debian_libraries(LIBELF_FROM[triple], "libelf-dev", "zlib1g-dev")
+        options = [f"CPPFLAGS=-isystem {root}/usr/include", f"LDFLAGS=-L{root}/usr/lib/{triple}"]
+    return build(triple, [f"--host={triple}", "--enable-static", "--server-only", *options], *targets)

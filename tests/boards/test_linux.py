@@ -1,0 +1,203 @@
+"""The static server on booted kernels, with the debuggers on the host. BOARDS names the machines, or is "all"."""
+import json
+import os
+import re
+import shutil
+
+import pytest
+
+from boards.board import GUEST_PORT, Board
+from boards.machines import MACHINES, cross_build
+from support.debugging import Client, gdb, lldb, symbol_address
+from support.tools import ROOT, UNSPOOL, compile_program, functions, run
+
+CHOSEN = os.environ.get("BOARDS", "aarch64 aarch64-sve aarch64-arm armhf").replace(",", " ").split()
+LISTEN = f"10.0.2.15:{GUEST_PORT}"
+SOURCE = (ROOT / "tests" / "boards" / "programs" / "subject.c").read_text()
+FIRST_LINE = f"subject.c:{SOURCE[:SOURCE.index('int sum = add')].count(chr(10)) + 1}"
+THROUGH_HANDLER = ["in_handler", "handler", "interrupted", "tour", "main"]
+
+# The first test on a board may have to build its kernel.
+pytestmark = [pytest.mark.boards, pytest.mark.timeout(3600)]
+
+
+@pytest.fixture(scope="module", params=list(MACHINES) if CHOSEN == ["all"] else CHOSEN)
+def board(request, tmp_path_factory):
+    machine = MACHINES[request.param]
+    triple = machine.programs or machine.triple
+    build = cross_build(machine.triple, "all", "build/tests/decoders/lockstep")
+    options = dict(cc=f"{triple}-gcc")
+    flags = ("-O1", "-g", "-D_GNU_SOURCE", *machine.flags)
+    files = {
+        "init": compile_program("boards/programs/init.c", flags=("-O1", "-static"), cc=f"{machine.triple}-gcc"),
+        "server": build / "bin" / "unspool-server",
+        "lockstep": build / "tests" / "decoders" / "lockstep",
+        "subject": compile_program("boards/programs/subject.c", flags=(*flags, "-static"), **options),
+        "dynamic": compile_program("boards/programs/subject.c", flags=flags, name="dynamic", **options),
+    }
+    # The loader and C library serve only the dynamic subject.
+    loader = re.search(r"interpreter: /(.*)\]", run("readelf", "-l", files["dynamic"]).stdout)[1]
+    files.update({loader: f"/usr/{triple}/{loader}", "lib/libc.so.6": f"/usr/{triple}/lib/libc.so.6"})
+    booted = Board(machine, files, tmp_path_factory.mktemp("board"))
+    booted.name, booted.files = request.param, files
+    yield booted
+    booted.close()
+
+
+def only_on(condition):
+    """Keeps a test to the boards that it applies to."""
+    chosen = [name for name in (MACHINES if CHOSEN == ["all"] else CHOSEN) if condition(name)]
+    return pytest.mark.parametrize("board", chosen, indirect=True)
+
+
+def serve(board, *arguments):
+    server = board.start("/server", "--once", *arguments)
+    board.expect("Listening on|Remote debugging using")
+    return server
+
+
+def debug(board, *commands, program="subject", mode="tour", attach=None, over_serial=False):
+    """A whole run of gdb, after which the server must have ended cleanly."""
+    place = board.machine.serial[1] if over_serial else LISTEN
+    server = serve(board, *(("--attach", place, attach) if attach else (place, f"/{program}", mode)))
+    # gdb 13 takes Debian's o32 floating-point ABI for soft float.
+    settings = ["set remotetimeout 120", *["set mipsfpu double"] * board.name.startswith("mips")]
+    output = gdb(*settings, f"target remote {board.line if over_serial else board.address}", *commands,
+                 program=board.files[program], sysroot=board.folder / "root", gdb="gdb-multiarch")
+    status, console = board.wait(server)
+    assert status == 0, console + output
+    return output
+
+
+def assert_in_order(output, *patterns):
+    position = 0
+    for pattern in patterns:
+        match = re.compile(pattern, re.MULTILINE).search(output, position)
+        assert match, f"no {pattern!r} after offset {position} of:\n{output}"
+        position = match.end()
+
+
+def names_of(board, trace):
+    """The subject's functions in `monitor bt`, by address: a server with no libelf prints no names."""
+    addresses = [int(address, 16) - (number != "0") for number, address in re.findall(r"#(\d+) +(0x\w+)", trace)]
+    triple = board.machine.programs or board.machine.triple
+    return run(f"{triple}-addr2line", "-f", "-e", board.files["subject"], *map(hex, addresses)).stdout.splitlines()[::2]
+
+
+@only_on(lambda name: "-" not in name)
+def test_software_step_and_emulation_match_the_cpu(board):
+    status, console = board.wait(board.start("/lockstep"))
+    assert status == 0 and "2 signal returns" in console, console
+
+
+@pytest.mark.parametrize("program", ["subject", "dynamic"])
+def test_break_step_call_and_follow_threads(board, program):
+    output = debug(board, f"break {FIRST_LINE}", "continue", "next", "print sum", "step", "finish", "stepi",
+                   "print add(40, 2)", "print scale(0.25, 10)", "handle SIGUSR1 nostop noprint",
+                   "break in_thread if index == 2", "continue", "info threads", "print own", "delete", "continue",
+                   program=program)
+    assert_in_order(output, r"Breakpoint 1, tour", r"= 5$", r"scale \(value=.*1\.5", r"Value returned is .* = 7\.5$",
+                    r"= 42$", r"= 2\.5$", r"hit Breakpoint 2, in_thread \(index=.*2\)", r"^ +1 +Thread", r"= 102$",
+                    "exited normally")
+    assert len(re.findall(r"^[ *] +\d +Thread", output, re.MULTILINE)) == 5
+
+
+def test_monitor_bt_through_a_signal_handler(board):
+    output = debug(board, "handle SIGUSR1 nostop noprint", "break in_handler", "continue", "echo TRACE\\n",
+                   "monitor bt", "echo TRACE\\n", "delete", "continue")
+    trace = output.split("TRACE")[1]
+    assert [name for name in names_of(board, trace) if name in THROUGH_HANDLER] == THROUGH_HANDLER, output
+    assert "signal" in trace and "exited normally" in output, output
+
+
+@only_on(lambda name: MACHINES[name].watchpoints_fire)
+def test_hardware_points(board):
+    output = debug(board, "handle SIGUSR1 nostop noprint", "hbreak scale", "continue", "watch watched",
+                   "watch packed.odd", "continue", "continue", "delete", "rwatch watched", "continue", "delete",
+                   "continue")
+    assert_in_order(output, "Hardware assisted breakpoint 1", "Breakpoint 1, scale", "Hardware watchpoint 3",
+                    r"Old value = 0\nNew value = 5$", r"New value = 9 ", r"Value = 5\n.*handler", "exited normally")
+
+
+def test_no_hit_is_missed_while_passing_a_breakpoint(board):
+    """The server prints a line for each hit and passes the trap by itself, in four threads and under a timer."""
+    before = len(board.transcript)
+    output = debug(board, "set dprintf-style agent", 'dprintf counted,"one hit\\n"', "break finished", "continue",
+                   "print hits", "delete", "continue", mode="count")
+    assert_in_order(output, "Breakpoint 2, finished", "= 160$", "exited normally")
+    assert board.transcript[before:].count("one hit") == 160
+
+
+def test_the_server_steps_by_itself(board):
+    """gdb does its own stepping on some CPUs, so ask for steps as lldb would."""
+    server = serve(board, LISTEN, "/subject", "tour")
+    entry = symbol_address(board.files["subject"], "main")
+    with Client(int(board.address.split(":")[1])) as client:
+        client.ask("qSupported:swbreak+")
+        kind = 2 if entry & 1 or board.name in ("armhf", "aarch64-arm", "riscv64") else 4
+        entry += 8 * (board.name == "ppc64le")
+        assert client.ask(f"Z0,{entry & ~1:x},{kind}") == "OK"
+        assert "swbreak" in client.ask("vCont;c")
+        assert client.ask(f"z0,{entry & ~1:x},{kind}") == "OK"
+        stops = [client.ask("vCont;s") for _ in range(60)]
+        assert all(stop.startswith("T05") for stop in stops) and len(set(stops)) > 20, stops
+        assert client.ask("QPassSignals:1e") == "OK"
+        assert client.ask("vCont;c").startswith("W00")
+    assert board.wait(server)[0] == 0
+
+
+def test_blocked_calls_survive_attach_and_a_function_call(board):
+    subject = board.start("/subject", "block")
+    board.expect("subject: blocked")
+    output = debug(board, "print add(1, 2)", "print release()", "detach", attach=subject)
+    assert_in_order(output, "= 3$", "= 2$", "detached")
+    assert board.wait(subject)[0] == 0
+
+
+@pytest.mark.parametrize("with_sysroot", [True, False])
+def test_remote_backtrace_has_names_and_lines(board, with_sysroot, tmp_path):
+    subject = board.start("/dynamic", "block")
+    board.expect("subject: blocked")
+    server = serve(board, "--attach", LISTEN, subject)
+    shutil.copytree(board.folder / "root", tmp_path / "root", ignore=shutil.ignore_patterns("*.ko", "server"))
+    options = ("--sysroot", tmp_path / "root") if with_sysroot else ()
+    trace = json.loads(run(UNSPOOL, "bt", "--json", "--remote", board.address, *options,
+                           env={**os.environ, "HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}).stdout)
+    main = trace["threads"][0]
+    assert {"block", "main"} <= set(functions(main)) and "wait_for_event" in functions(trace["threads"][1]), trace
+    assert any(frame["function"] == "block" and frame["line"] for frame in main["frames"]), trace
+    assert board.wait(server)[0] == 0
+    debug(board, "print release()", "detach", program="dynamic", attach=subject)
+    assert board.wait(subject)[0] == 0
+
+
+VECTOR_REGISTERS = {"aarch64": "$v9.d.u[1]", "aarch64-sve": "$z9.d.u[3]", "aarch64-arm": "$s19",
+                    "armhf": "$s19", "ppc64le": "$vs9.v4_int32[0]"}
+
+
+@only_on(VECTOR_REGISTERS.__contains__)
+def test_vector_registers(board):
+    register = VECTOR_REGISTERS[board.name]
+    output = debug(board, "break add", "continue", f"set var {register} = 1234567", "stepi", f"print {register}",
+                   "print $vg", "print/x $pauth_cmask", "kill")
+    assert_in_order(output, "= 1234567$", *(("= 4$", r"= 0x\w+000000000000$") if board.name == "aarch64-sve" else ()))
+
+
+@only_on(lambda name: name in ("armhf", "mips64el"))
+def test_over_a_serial_port(board):
+    output = debug(board, "handle SIGUSR1 nostop noprint", "break add", "continue", "print other", "monitor bt",
+                   "delete", "break finished", "continue", "print hits", "monitor exit", "disconnect", over_serial=True)
+    assert_in_order(output, "Breakpoint 1, add", "= 3$", "#2", "Breakpoint 2, finished", "= 6$")
+
+
+@only_on(lambda name: name.startswith("aarch64") or name == "armhf")
+def test_lldb(board):
+    server = serve(board, LISTEN, "/subject")
+    output = lldb(f"target create {board.files['subject']}", f"gdb-remote {board.address}",
+                  "process handle -s false -n false SIGUSR1", f"b {FIRST_LINE}",
+                  "continue", "next", "frame variable sum",
+                  "step", "finish", "thread step-inst", "expression add(40, 2)", "watchpoint set variable watched",
+                  "continue", "watchpoint delete 1", "b in_thread", "continue", "bt", "breakpoint delete", "continue")
+    assert_in_order(output, r"stop reason = breakpoint 1", r"sum = 5$", r"scale\(value=1\.5", r"= 42$",
+                    r"new value: 5$", r"stop reason = breakpoint 2", r"frame #1.*worker", "exited with status = 0")
+    assert board.wait(server)[0] == 0
