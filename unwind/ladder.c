@@ -53,7 +53,7 @@ static void forget_unsaved(struct unspool_walker *walker, const struct site *sit
     if (!(row->described & optional) && row->return_address.kind == RULE_SAVED &&
         emulate_never_returns(&walker->emulator, site->location))
         FOR_EACH_BIT (reg, optional)
-            row_set(row, (unsigned)reg, (struct rule){RULE_UNDEFINED});
+            row_set(row, (unsigned)reg, (struct rule){.kind = RULE_UNDEFINED});
 }
 
 /* Tables go on naming a slot after it is popped. With no red zone it holds nothing, and the register is restored. */
@@ -153,7 +153,7 @@ static enum status propose_new_thread(struct unspool_walker *walker, const struc
     (void)rung;
     if (!site->location.exact || site->code == CODE_ABSENT || !emulate_follows_clone(&walker->emulator, site->location))
         return STATUS_ABSENT;
-    row_begin(row, (struct rule){RULE_UNDEFINED}, (struct rule){RULE_UNDEFINED}, 0);
+    row_begin(row, (struct rule){.kind = RULE_UNDEFINED}, (struct rule){.kind = RULE_UNDEFINED}, 0);
     return STATUS_OK;
 }
 
@@ -175,7 +175,7 @@ static enum status propose_frame_pointer(struct unspool_walker *walker, const st
                   layout->inexact_cfa ? ROW_INEXACT_CFA : 0);
     /* The chain does not say what became of the other registers. */
     FOR_EACH_BIT (reg, arch->preserved & ~arch->ambient)
-        row_set(row, (unsigned)reg, (struct rule){RULE_UNDEFINED});
+        row_set(row, (unsigned)reg, (struct rule){.kind = RULE_UNDEFINED});
     if (!layout->back_chain)
         row_set(row, pointer, rule_saved(BASE_CFA, layout->saved_pointer_offset - layout->cfa_offset));
     return STATUS_OK;

@@ -153,7 +153,7 @@ enum status entry_row(struct run *run, struct location location, struct row *row
                          run->function.end - run->function.start.address &&
                      run->function.end;
     if (is_new_thread || (run->is_root && (node->round == 0 || is_inside))) {
-        row_begin(row, (struct rule){RULE_UNDEFINED}, (struct rule){RULE_UNDEFINED}, 0);
+        row_begin(row, (struct rule){.kind = RULE_UNDEFINED}, (struct rule){.kind = RULE_UNDEFINED}, 0);
         return STATUS_OK;
     }
     return run->is_root ? STATUS_ABSENT : run_invert(run, row);

@@ -1,7 +1,7 @@
 /* Turns states into rows. */
 #include "unwind/emulate/run.h"
 
-static const struct rule undefined = {RULE_UNDEFINED};
+static const struct rule undefined = {.kind = RULE_UNDEFINED};
 
 static struct rule make_rule(enum rule_kind kind, unsigned base, int64_t offset, int64_t addend)
 {
