@@ -193,7 +193,8 @@ static void search_handler(struct search *search, const struct source *source, u
         return;
     search->entry_sp = (uint32_t)search->frames[outermost].cfa;
     search->pending_count = 0;
-    go(search, (struct path){.frame = outermost, .registers = {[ARM_SP] = {ORIGIN_SP}, [CORTEX_M_PSP] = {ORIGIN_PSP}}},
+    go(search,
+       (struct path){.frame = outermost, .registers = {[ARM_SP] = {ORIGIN_SP, 0}, [CORTEX_M_PSP] = {ORIGIN_PSP, 0}}},
        handler - 1, ARM_MODE_THUMB);
     for (unsigned steps = 0; steps < STEP_LIMIT && search->pending_count > 0; steps++)
         step(search, search->pending[--search->pending_count]);
