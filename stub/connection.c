@@ -320,6 +320,15 @@ bool connection_advance(struct connection *connection)
     return take_input(connection) || report_stop(connection);
 }
 
+/* A serial line never closes, so the end of its last program must end it. */
+static bool is_finished_line(const struct connection *connection)
+{
+    const struct rsp_link *protocol = &connection->link->protocol;
+    return protocol->lossy && !connection->server->options.multi && !connection->target->processes &&
+           !connection->awaits_stop && !connection->is_notified && !connection->request.continuation &&
+           !target_expects_stop(connection->target) && protocol->unacknowledged.size == 0;
+}
+
 bool connection_flush(struct connection *connection)
 {
     struct link *link = connection->link;
@@ -339,5 +348,6 @@ bool connection_flush(struct connection *connection)
     link->output.events = output->size > 0 || was_backed_up ? POLLOUT : 0;
     link->terminal.fd = connection->target->terminal;
     link->terminal.events = connection->awaits_stop && output->size == 0 ? POLLIN : 0;
+    connection->closing |= is_finished_line(connection);
     return !link->broken && (link->output.events || !(connection->closing || link->at_end));
 }

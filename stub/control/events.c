@@ -46,8 +46,9 @@ static void on_exited(struct thread *thread, struct trace_event event)
         end_process(process, event);
         return;
     }
-    /* Only a fatal signal skips the stop before exiting, and it takes every thread. */
-    process->ending |= thread->state != THREAD_EXITING;
+    /* Only a fatal signal skips the stop before exiting, and it takes every thread. An attach can come too late for it.
+     */
+    process->ending |= thread->state != THREAD_EXITING && process->phase != PROCESS_STARTING;
     bool is_last = process->thread_counts[THREAD_EXITING] > 0 && !process_next_thread(process, NULL);
     if (!process->ending && !is_last)
         announce_exit(thread, event.value);
@@ -67,7 +68,7 @@ static void on_exiting(struct thread *thread, struct trace_event event)
 {
     struct process *process = thread->process;
     bool alone = is_exiting_alone(thread);
-    process->ending |= !alone;
+    process->ending |= !alone && process->phase != PROCESS_STARTING;
     passage_cancel(thread);
     step_end(thread);
     thread_drop_stops(thread);

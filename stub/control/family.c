@@ -9,7 +9,16 @@
 /* The child's first stop, which comes before it runs any code. False if it was killed instead. */
 static bool first_stop(struct tracer *tracer, pid_t child, struct trace_event *event)
 {
-    return tracer_take_early(tracer, child, event) || tracer_await(tracer, child, event);
+    if (tracer_take_early(tracer, child, event))
+        return true;
+    /* Its stop may have been collected, and lost for want of memory to keep it. */
+    siginfo_t info;
+    if (tracer->out_of_memory && trace_get_siginfo(child, &info)) {
+        if (!trace_wait_for_stop(child, event))
+            *event = (struct trace_event){child, TRACE_INTERRUPTED, SIGTRAP};
+        return true;
+    }
+    return tracer_await(tracer, child, event);
 }
 
 static void adopt_thread(struct thread *parent, pid_t tid)

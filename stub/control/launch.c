@@ -267,7 +267,7 @@ static bool advance_launch(struct process *process)
 /* A thread that was in the middle of a clone when it was seized leaves a child that only another look finds. */
 static bool advance_attach(struct process *process)
 {
-    if (!process_is_still(process) || process->ending || !seize_new_threads(process) || !process_is_still(process))
+    if (!process_is_still(process) || !seize_new_threads(process) || !process_is_still(process))
         return false;
     struct address_space *space = process->space;
     tracee_memory_close(&space->memory);

@@ -75,7 +75,8 @@ void target_interrupt(struct target *target)
 static bool must_hold(const struct target *target)
 {
     const struct schedule *schedule = target->schedule;
-    return schedule->paused || (!target->policy.non_stop && (schedule->interrupt_wanted || target_has_stop(target)));
+    return schedule->paused || target->tracer->out_of_memory ||
+           (!target->policy.non_stop && (schedule->interrupt_wanted || target_has_stop(target)));
 }
 
 static bool wants_to_move(const struct thread *thread)

@@ -24,7 +24,7 @@ static int scan_signal(const struct connection *connection, struct rsp_scan *sca
 
 static void scan_action(const struct connection *connection, struct rsp_scan *scan, struct action *action)
 {
-    *action = (struct action){.threads = {-1, -1}, .intent = {INTENT_STEP}};
+    *action = (struct action){.threads = {-1, -1}, .intent = {.kind = INTENT_STEP}};
     if (rsp_scan_accept(scan, "c")) {
         action->intent.kind = INTENT_CONTINUE;
     } else if (rsp_scan_accept(scan, "C")) {
@@ -115,8 +115,8 @@ static void resume_plainly(struct request *request)
     char letter = request->packet->name[0];
     struct thread_id chosen = request->connection->resume_thread;
     struct thread *thread = chosen.tid > 0 ? thread_id_find(request->target, chosen) : request->thread;
-    struct action actions[2] = {{.intent = {letter == 's' || letter == 'S' ? INTENT_STEP : INTENT_CONTINUE}},
-                                {.threads = {-1, -1}, .intent = {INTENT_CONTINUE}}};
+    struct action actions[2] = {{.intent = {.kind = letter == 's' || letter == 'S' ? INTENT_STEP : INTENT_CONTINUE}},
+                                {.threads = {-1, -1}, .intent = {.kind = INTENT_CONTINUE}}};
     struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
     if (letter == 'C' || letter == 'S') {
         actions[0].signal = scan_signal(request->connection, &scan);
