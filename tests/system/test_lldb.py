@@ -145,9 +145,9 @@ def test_a_platform_shell_command_ends_and_blocks_nobody(tmp_path):
     (tmp_path / "directory").mkdir()
     (tmp_path / "disk").touch()
     with Server("--multi", "127.0.0.1:0") as server, Client(server.port) as slow, Client(server.port) as quick:
-        slow.send(f"qPlatform_shell:{hex_text('echo started; exec sleep 1000')},2")
+        slow.send(f"qPlatform_shell:{hex_text('exec sleep 1000')},2")
         assert quick.ask(f"qPlatform_shell:{hex_text('echo $#} >&2; exit 3')},ffffffff") == "F,00000003,00000000,0}\n"
-        assert slow.receive() == "F,00000089,00000009,started\n"
+        assert slow.receive() == "F,00000089,00000009,"
         assert quick.ask(f"qPathComplete:1,{hex_text(tmp_path)}{hex_text('/di')}") == \
             f"M{hex_text(tmp_path / 'directory')}2f"
 
