@@ -80,6 +80,12 @@ static enum status propose_table(struct unspool_walker *walker, const struct sit
         forget_popped(walker->arch, row);
     if (walker->arch->noreturn_saves_only_link)
         forget_unsaved(walker, site, row);
+    /* glibc's lazy resolver for AArch64 counts from below the words that the PLT pushed, the link among them. */
+    int32_t pushed = walker->arch->resolver_words * walker->arch->address_size;
+    if (walker->arch->link != REGISTER_NONE && row->return_address.kind == RULE_SAVED &&
+        row->return_address.base == BASE_CFA && row->return_address.offset > 0 && row->return_address.offset < pushed &&
+        !(row->described & BIT(walker->arch->sp)))
+        row_set(row, walker->arch->sp, rule_value(BASE_CFA, pushed));
     return STATUS_OK;
 }
 

@@ -90,12 +90,12 @@ static void fall_through(struct run *run, struct code_point at)
 }
 
 /* A jump with the link register pointing just past it is a call. */
-static bool is_linked_by_hand(const struct run *run, struct code_point after)
+static bool is_linked_by_hand(struct run *run, struct code_point after)
 {
-    unsigned link = run->arch->link;
-    return run->instruction.flow == FLOW_JUMP_INDIRECT && link != REGISTER_NONE &&
-           run->state.registers[link].kind == VALUE_CONSTANT &&
-           arch_wrap(run->arch, run->state.registers[link].offset) == after.address;
+    struct code_point start;
+    return run->instruction.flow == FLOW_JUMP_INDIRECT && run->arch->link != REGISTER_NONE &&
+           code_call_before(run->emulator->code, after, &start, &run->other_instruction) == STATUS_OK &&
+           start.address == run->address;
 }
 
 static void transfer(struct run *run, struct code_point at, bool conditional)
