@@ -59,6 +59,10 @@ struct rung_info {
 
 const struct rung_info *ladder_rung(enum rung rung);
 
+/* The `propose` of the rungs that read a table, and of the one that overrules it. */
+enum status table_rung_propose(struct unspool_walker *walker, const struct site *site, enum rung rung, struct row *row);
+enum status table_rung_correct(struct unspool_walker *walker, const struct site *site, enum rung rung, struct row *row);
+
 /* The site for a location, made if need be. */
 struct site *ladder_site(struct unspool_walker *walker, struct location location);
 

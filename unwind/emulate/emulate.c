@@ -8,7 +8,6 @@ enum {
     QUESTION_FUEL = 2000000, /* instructions, over every run that one question starts */
     ENTRY_POINT_REACH = 1024,
     REFERENCE_CAPACITY = 8192,
-    LANDING_REACH = 256,
     SAME_NAME_LIMIT = 16,
 };
 
@@ -58,7 +57,7 @@ bool function_by_symbol(struct emulator *emulator, struct code_point at, struct 
     return has_descriptor || (has_symbol && !function->end);
 }
 
-static void begin_question(struct emulator *emulator)
+void emulate_begin_question(struct emulator *emulator)
 {
     emulator->fuel = QUESTION_FUEL;
     /* A search for a return needs room of its own. */
@@ -73,7 +72,7 @@ static enum status answer(struct emulator *emulator, struct run *run, struct loc
     return emulator->fuel < 0 || (emulator->kept && !emulator->kept->settled) ? STATUS_OVER_BUDGET : STATUS_ABSENT;
 }
 
-static struct run *entry_point_run(struct emulator *emulator, const struct unspool_module *module, uint32_t mode)
+struct run *emulate_entry_point(struct emulator *emulator, const struct unspool_module *module, uint32_t mode)
 {
     const struct unspool_arch *arch = emulator->code->arch;
     uint64_t entry = module ? module_layout(module)->entry : 0;
@@ -90,7 +89,7 @@ static struct run *run_if_start_up_code(struct emulator *emulator, struct locati
     const struct unspool_module *module = space_module_at(emulator->code->space, address);
     if (!module || address + 4 - module_layout(module)->entry > ENTRY_POINT_REACH)
         return NULL;
-    struct run *run = entry_point_run(emulator, module, location.at.mode);
+    struct run *run = emulate_entry_point(emulator, module, location.at.mode);
     return run && entry_reaches(run, location, EFFORT_NEAR) ? run : NULL;
 }
 
@@ -142,7 +141,7 @@ static struct run *run_of_known_function(struct emulator *emulator, struct locat
 
 enum status emulate_from_start(struct emulator *emulator, struct location location, struct row *row)
 {
-    begin_question(emulator);
+    emulate_begin_question(emulator);
     struct function function;
     struct run *run = run_if_start_up_code(emulator, location);
     if (!run && !emulator->function_at(
@@ -153,7 +152,7 @@ enum status emulate_from_start(struct emulator *emulator, struct location locati
 
 struct run *emulate_state_at(struct emulator *emulator, struct location location)
 {
-    begin_question(emulator);
+    emulate_begin_question(emulator);
     struct function function;
     struct run *run = emulator->function_at(emulator, location.at, &function)
                           ? run_of_known_function(emulator, location, &function)
@@ -170,14 +169,14 @@ bool emulate_follows_clone(struct emulator *emulator, struct location location)
 
 struct run *emulate_function(struct emulator *emulator, const struct function *function)
 {
-    begin_question(emulator);
+    emulate_begin_question(emulator);
     return entry_run(emulator, function);
 }
 
 enum status emulate_forward(struct emulator *emulator, struct location location, enum forward_standard standard,
                             struct row *row)
 {
-    begin_question(emulator);
+    emulate_begin_question(emulator);
     return forward_row(emulator, location, standard, row);
 }
 
@@ -188,26 +187,26 @@ enum status emulate_against_table(struct emulator *emulator, struct location loc
     struct function bounds = {.start = {function.start, location.at.mode & MODE_DECODER_MASK & ~arch->transient_mode},
                               .end = function.end,
                               .link = arch->link};
-    begin_question(emulator);
+    emulate_begin_question(emulator);
     return compare_refutes_table(emulator, location, &bounds, table, row) ? STATUS_OK : STATUS_ABSENT;
 }
 
 bool emulate_never_returns(struct emulator *emulator, struct location location)
 {
-    begin_question(emulator);
+    emulate_begin_question(emulator);
     return forward_never_returns(emulator, location);
 }
 
 enum status emulate_from_found_start(struct emulator *emulator, struct location location, struct row *row)
 {
-    begin_question(emulator);
+    emulate_begin_question(emulator);
     return answer(emulator, search_run(emulator, location), location, row);
 }
 
-static struct run *run_of_call(struct emulator *emulator, struct code_point target, unsigned link)
+struct run *emulate_call(struct emulator *emulator, struct code_point target, unsigned link)
 {
     struct function function;
-    begin_question(emulator);
+    emulate_begin_question(emulator);
     if (!emulator->function_at(emulator, target, &function) || function.start.address != target.address)
         function = (struct function){.start = target};
     function.link = link;
@@ -217,92 +216,6 @@ static struct run *run_of_call(struct emulator *emulator, struct code_point targ
 enum status emulate_from_call(struct emulator *emulator, struct code_point target, unsigned link,
                               struct location location, struct row *row)
 {
-    struct run *run = run_of_call(emulator, target, link);
+    struct run *run = emulate_call(emulator, target, link);
     return answer(emulator, run && entry_reaches(run, location, EFFORT_JUMPS) ? run : NULL, location, row);
-}
-
-/* Where a PLT stub leads, if it is bound to another module and the location cannot be a part of binding it. */
-static bool follow_stub(struct run *run, uint64_t address, struct code_point *target)
-{
-    struct unspool_space *space = run->emulator->code->space;
-    const struct unspool_module *module = space_module_at(space, address);
-    struct value bound = run_resolve(run, run->stub_slot);
-    uint64_t resolver;
-    if (run->node_count != 1 || bound.kind != VALUE_CONSTANT || !module || module == run->module ||
-        run->arch->function_descriptors)
-        return false;
-    if (!run->arch->resolver_words ||
-        !run_read_fixed(run, module_layout(run->module)->got + 2U * run->arch->address_size, run->arch->address_size,
-                        false, &resolver) ||
-        space_module_at(space, arch_wrap(run->arch, resolver)) == module)
-        return false;
-    *target = arch_code_pointer(run->arch, bound.offset, target->mode);
-    return space_module_at(space, target->address) != run->module;
-}
-
-/* Whether the location lies straight after a call that the run took never to return, where a longjmp or an exception
- * can land. Such code is entered only in the run's own function, and this may be one that it jumped to. */
-static bool follows_last_call(struct run *run, struct location location)
-{
-    uint64_t goal = location.at.address;
-    struct code_point at = location.at;
-    while (!run_node_at(run, at.address, TAG_RETURN_ADDRESS)) {
-        at.address -= run->arch->instruction_alignment;
-        if (goal - at.address > LANDING_REACH)
-            return false;
-    }
-    if (run_node_at(run, at.address, TAG_RETURN_ADDRESS)->round == 0)
-        return false;
-    const struct instruction *next = &run->instruction;
-    for (; at.address < goal; at = (struct code_point){instruction_end(at.address, next), next->next_mode})
-        if (!run_decode(run, at, &run->instruction) || next->flow == FLOW_RETURN || (next->traits & TRAIT_PADDING))
-            return false;
-    return true;
-}
-
-static enum reach reach_from(struct emulator *emulator, struct code_point target, unsigned link,
-                             struct location location, bool through_stub)
-{
-    struct function function;
-    uint64_t address = location_lookup_address(location);
-    if (target.address == location.at.address ||
-        (emulator->function_at(emulator, target, &function) && function.start.address == target.address &&
-         range_holds((struct range){target.address, function.end}, address)))
-        return REACH_YES;
-    struct run *run = run_of_call(emulator, target, link);
-    if (!run || !run->settled)
-        return REACH_PERHAPS;
-    /* Checking in this order keeps the answer the same however far the run had already gone. */
-    if (entry_reaches(run, location, EFFORT_NEAR))
-        return REACH_YES;
-    if (through_stub && run->module && follow_stub(run, address, &target))
-        return reach_from(emulator, target, link, location, false);
-    if (run->first_impression.open || run->first_impression.contradicted)
-        return REACH_PERHAPS;
-    if (entry_reaches(run, location, EFFORT_TRAILING))
-        return REACH_PERHAPS;
-    if (run->evidence.open || run->exhausted || run->evidence.contradicted || follows_last_call(run, location))
-        return REACH_PERHAPS;
-    orphans_enter_near(run, location, NULL);
-    return entry_reaches(run, location, EFFORT_TRAILING) ? REACH_PERHAPS : REACH_NO;
-}
-
-enum reach emulate_reach(struct emulator *emulator, struct code_point target, unsigned link, struct location location)
-{
-    return reach_from(emulator, target, link, location, true);
-}
-
-bool emulate_is_under_entry_point(struct emulator *emulator, struct location location)
-{
-    struct unspool_space *space = emulator->code->space;
-    struct unspool_module_info info;
-    struct unspool_module *module;
-    begin_question(emulator);
-    for (size_t i = 0; (module = unspool_space_module(space, i)) && emulator->fuel >= 0; i++) {
-        unspool_module_describe(module, &info);
-        struct run *run = entry_point_run(emulator, space_module_at(space, info.start), location.at.mode);
-        if (run && entry_reaches(run, location, EFFORT_JUMPS))
-            return true;
-    }
-    return false;
 }

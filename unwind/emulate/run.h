@@ -357,6 +357,13 @@ bool forward_never_returns(struct emulator *emulator, struct location location);
 
 /* emulate.c */
 
+/* Refills the fuel. Each function of emulate.h does this first. */
+void emulate_begin_question(struct emulator *emulator);
+
+/* The run from a module's entry point, if that is a root; and the run from a call's target. Either may be NULL. */
+struct run *emulate_entry_point(struct emulator *emulator, const struct unspool_module *module, uint32_t mode);
+struct run *emulate_call(struct emulator *emulator, struct code_point target, unsigned link);
+
 /* A run from the start, known or found, with its state at the location; or NULL. */
 struct run *emulate_state_at(struct emulator *emulator, struct location location);
 struct run *emulate_function(struct emulator *emulator, const struct function *function);
