@@ -10,6 +10,10 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
+#ifndef __has_feature
+#define __has_feature(name) 0
+#endif
+
 enum {
     CPU_SECONDS_BASE = 5,
     BYTES_PER_CPU_SECOND = 4 << 20,
@@ -65,7 +69,7 @@ static void confine(const struct source_request *request)
 {
     uint64_t size = debug_bytes(request->image) + debug_bytes(request->supplement);
     lower_limit(RLIMIT_CPU, CPU_SECONDS_BASE + size / BYTES_PER_CPU_SECOND + request->count / ADDRESSES_PER_CPU_SECOND);
-#ifndef __SANITIZE_ADDRESS__ /* whose shadow memory counts as data */
+#if !defined(__SANITIZE_ADDRESS__) && !__has_feature(address_sanitizer) /* whose shadow memory counts as data */
     struct rusage usage = {0};
     getrusage(RUSAGE_SELF, &usage);
     lower_limit(RLIMIT_DATA, MEMORY_BASE + MEMORY_PER_BYTE * (size + (uint64_t)usage.ru_maxrss * 1024));
