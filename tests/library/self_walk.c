@@ -83,16 +83,6 @@ static void print_frame(struct unspool_space *space, uint64_t pc, enum unspool_m
     fprintf(stderr, "%s+%#llx %s\n", info.path, (unsigned long long)(pc - info.load_bias), unspool_method_name(method));
 }
 
-/* On some ports a walk ends in the C library's start-up code without knowing that it is the root. */
-static bool may_stop_at(struct unspool_space *space, uint64_t pc)
-{
-    struct unspool_module_info info = {.path = ""};
-    struct unspool_module *module = unspool_space_module_at(space, pc);
-    if (module)
-        unspool_module_describe(module, &info);
-    return getenv("SHORT_OF_A_ROOT") && strstr(info.path, "/libc.so");
-}
-
 static size_t step_to_the_root(struct unspool_self_walk *walk, uint64_t *pcs, enum unspool_method *methods)
 {
     size_t count = 0;
@@ -101,7 +91,7 @@ static size_t step_to_the_root(struct unspool_self_walk *walk, uint64_t *pcs, en
         methods[count] = frame.method;
     }
     const char *detail;
-    if (unspool_walk_end(walk->walker, &detail) != UNSPOOL_END_OUTERMOST && !may_stop_at(walk->space, pcs[count - 1])) {
+    if (unspool_walk_end(walk->walker, &detail) != UNSPOOL_END_OUTERMOST) {
         for (size_t i = 0; i < count; i++)
             print_frame(walk->space, pcs[i], methods[i]);
         static char explanation[2048];

@@ -12,8 +12,6 @@ pytestmark = pytest.mark.plain_build
 
 ARCHIVE = "build/lib/libunspool.a"
 CROSS_OPTIONS = ["--server-only", "--without-libelf", "CFLAGS=-O1"]
-# Where a thread's last frame in glibc is reached, but is not recognised as its root.
-SHORT_OF_A_ROOT = {"arm-linux-gnueabihf", "hppa-linux-gnu", "powerpc64le-linux-gnu", "powerpc64-linux-gnu"}
 WRAP_ALLOCATORS = "-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc"
 NO_TABLES = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables", "-fomit-frame-pointer"]
 
@@ -105,6 +103,5 @@ def test_every_port(triple, emulator, tmp_path):
         program = link("self_walk.c", tmp_path / "self_walk", WRAP_ALLOCATORS, *flags, library=library, cc=cc)
         # Without the path, an i386 program would mix this loader with the host's own 32-bit libc.
         options = ["-E", f"LD_LIBRARY_PATH=/usr/{triple}/lib"]
-        options += ["-E", "SHORT_OF_A_ROOT=1"] * (triple in SHORT_OF_A_ROOT)
         output = run(require(emulator), "-L", f"/usr/{triple}", *options, program, plugin(*flags, cc=cc)).stdout
         assert output.endswith("done\n")
