@@ -154,9 +154,10 @@ static bool set_debug_format(struct console *console)
 
 static bool set_thread_library_path(struct console *console)
 {
+    buffer_add_string(&console->text, "This server needs no libthread_db, and will not look there.\n");
     buffer_add_string(&console->text, "libthread-db-search-path set to `");
     text_escape_terminal(&console->text, console->argument);
-    buffer_add_string(&console->text, "'\nThis server needs no libthread_db, and will not look there.\n");
+    buffer_add_string(&console->text, "'\n");
     return true;
 }
 
