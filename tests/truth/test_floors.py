@@ -1,0 +1,37 @@
+"""The accuracy floors, on the quick part of the corpus. `make truth` measures all of it."""
+import shlex
+
+import pytest
+
+from support.tools import backtrace
+from truth.corpus import PROGRAMS
+from truth.harness import VARIANTS, Recording
+
+pytestmark = pytest.mark.plain_build
+QUICK = [pytest.param(program, id=program.name, marks=[pytest.mark.cross] if program.emulator else [])
+         for program in PROGRAMS if program.quick]
+
+
+@pytest.mark.parametrize("program", QUICK)
+def test_floors(program):
+    recording = Recording(program)
+    for variant in VARIANTS:
+        score = recording.replay(variant, one_in=2)
+        assert len(score.stops) > 700
+        assert score.holds_floors(variant), "\n".join([f"{variant}: {score}", *score.misses(15)])
+
+    # The command, given only ?, g and m, must find what the library did.
+    exact = {stop.number for stop in score.stops if stop.verdict == "exact"}
+    truths = [truth for truth in recording.truths(one_in=400) if truth.number in exact]
+    for truth in truths[:3] if len(recording.files()) == 1 else []:
+        stub = "| " + shlex.join(recording.stub_command("stripped", [truth]))
+        thread, = backtrace("--remote", stub, "--exe", recording.file("stripped"), "--arch", program.cpu)["threads"]
+        assert truth.verdict([int(frame["pc"], 16) for frame in thread["frames"]]) == "exact", truth
+
+
+def test_the_harness_sees_misses():
+    """Frame pointers alone cannot unwind optimised code, and tables that were removed cannot be found."""
+    recording = Recording(next(program for program in PROGRAMS if program.name == "x86_64-static"))
+    assert recording.replay("built", one_in=10, rungs=4).share("exact") < 50
+    assert recording.replay("built", one_in=10, rungs=1).share("exact") > 95
+    assert recording.replay("tableless", one_in=10, rungs=1).share("exact") < 1
