@@ -7,7 +7,7 @@
 
 enum {
     FEW_THREADS = 32,
-    SWEEP_INTERVAL_MS = 2,
+    SWEEP_INTERVAL_LIMIT_MS = 32,
     AWAIT_SLICE_NS = 10 * 1000 * 1000,
 };
 
@@ -69,11 +69,11 @@ static void poll_stopping(struct process *process)
     free(stopping.items);
 }
 
-static struct process *process_with_many_stopping(const struct tracer *tracer)
+static struct process *stopping_process(const struct tracer *tracer)
 {
     for (const struct target *target = tracer->targets; target; target = target->next)
         for (struct process *process = target->processes; process; process = process->next)
-            if (process->thread_counts[THREAD_STOPPING] > 1)
+            if (process->thread_counts[THREAD_STOPPING] > 0)
                 return process;
     return NULL;
 }
@@ -85,22 +85,22 @@ void tracer_notice(struct tracer *tracer, pid_t tid)
     tracer->sweep_owed = true;
 }
 
+/* Each sweep that finds nothing doubles the wait for the next, and one that finds something ends the waiting. */
 int tracer_sweep(struct tracer *tracer, int64_t now)
 {
     if (!tracer->sweep_owed)
         return -1;
-    struct process *stopping = process_with_many_stopping(tracer);
-    if (tracer->threads.count > FEW_THREADS && !tracer->sweep_paid && !stopping &&
-        now < tracer->swept_at + SWEEP_INTERVAL_MS)
-        return (int)(tracer->swept_at + SWEEP_INTERVAL_MS - now);
-    tracer->sweep_owed = tracer->sweep_paid = false;
+    struct process *stopping = stopping_process(tracer);
+    bool is_crowded = tracer->threads.count > FEW_THREADS;
+    if (is_crowded && !stopping && now < tracer->swept_at + tracer->sweep_interval)
+        return (int)(tracer->swept_at + tracer->sweep_interval - now);
+    tracer->sweep_owed = false;
     tracer->swept_at = now;
-    if (stopping && tracer->threads.count > FEW_THREADS) {
+    tracer->sweep_interval = stopping ? 0 : MIN(2 * tracer->sweep_interval + 1, SWEEP_INTERVAL_LIMIT_MS);
+    if (is_crowded && stopping)
         poll_stopping(stopping);
-        tracer->sweep_paid = true;
-    }
     while (collect(tracer, -1))
-        tracer->sweep_paid = true;
+        tracer->sweep_interval = 0;
     return -1;
 }
 
@@ -121,7 +121,8 @@ bool tracer_await(struct tracer *tracer, pid_t tid, struct trace_event *event)
     sigset_t child_signal;
     sigemptyset(&child_signal);
     sigaddset(&child_signal, SIGCHLD);
-    tracer->sweep_owed = tracer->sweep_paid = true;
+    tracer->sweep_owed = true;
+    tracer->sweep_interval = 0;
     while (!trace_wait_for_stop(tid, event)) {
         if (errno != 0)
             return false;

@@ -8,7 +8,7 @@ struct tracer {
     struct map threads; /* by id */
     struct map early;   /* the first stop of each child whose parent has yet to report it */
     bool sweep_owed;    /* SIGCHLD coalesces, so there may be events that nothing will announce */
-    bool sweep_paid;    /* the last sweep found one */
+    int sweep_interval; /* in milliseconds */
     int64_t swept_at;
     bool out_of_memory; /* we can no longer keep track, and must let everything go */
 };

@@ -52,8 +52,8 @@ def report_conditions(report):
 
 def requests_to_first_breakpoint(command):
     with serving(command, "ADDRESS", PROGRAM, "hits", 0, 0) as server, Relay(server.port) as relay:
-        output = gdb(f"target remote {relay.address}", "break main", "continue", "maintenance packet qMark", "disconnect",
-                     program=PROGRAM)
+        output = gdb(f"target remote {relay.address}", "break main", "continue", "maintenance packet qMark",
+                     "disconnect", program=PROGRAM)
     assert "Breakpoint 1, main" in output, output
     return bytes(relay.requests).split(b"$qMark")[0].count(b"$")
 

@@ -104,7 +104,7 @@ static int echo(void)
         if (!fgets(line, sizeof line, stdin))
             return 0;
         sigpending(&signals);
-        printf("%d %s%s", mark(watched ^ 1) > 0, sigismember(&signals, SIGINT) ? "signalled " : "", line);
+        printf("%d %s%s", mark(watched == 0) > 0, sigismember(&signals, SIGINT) ? "signalled " : "", line);
         fflush(stdout);
     }
 }

@@ -161,8 +161,8 @@ def test_thread_events_and_options():
 
 def test_malformed_packets_change_nothing(echo):
     packets = ["m", "mzz,1", "m1,", "M1000,2:00", "X1000,4:ab", "p", "pzz", "P0", "P0=00", "G00", "Z0", "Z0,1",
-               f"Z0,{echo.mark},1;X9,00", f"Z2,{echo.watched},ffffffffffffffff", "vCont;", "vCont;q", "vCont;c:p", "Cxx",
-               "Hgp", "Tp.", "D;zz", "vAttach;", "vRun;6", "QNonStop:2", "QPassSignals:x", "QCatchSyscalls:1;z"]
+               f"Z0,{echo.mark},1;X9,00", f"Z2,{echo.watched},ffffffffffffffff", "vCont;", "vCont;q", "vCont;c:p",
+               "Cxx", "Hgp", "Tp.", "D;zz", "vAttach;", "vRun;6", "QNonStop:2", "QPassSignals:x", "QCatchSyscalls:1;z"]
     with attached(echo) as server, connect(server.port) as client:
         for packet in packets:
             assert client.ask(packet).startswith("E.malformed"), packet
