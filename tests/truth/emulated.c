@@ -179,6 +179,10 @@ static int take_step(struct emulator *emulator)
     if (range_holds(recorder->cpu->model->gateway, cpu_pc(recorder->cpu, &before)))
         step.kind = STEP_SYSTEM_CALL;
     int signal = advance(emulator, step);
+    /* ARM's kernel helpers return through lr, often on behalf of a function that jumped to them. */
+    if (recorder->cpu->model->family == FAMILY_ARM &&
+        range_holds(recorder->cpu->model->gateway, cpu_pc(recorder->cpu, &before)))
+        step.kind = STEP_INDIRECT;
     if (step.kind == STEP_LINKING_CALL && is_far_jump(recorder, &before, cpu_pc(recorder->cpu, &emulator->state)))
         return signal;
     if (signal != ENDED && cpu_pc(recorder->cpu, &before) != cpu_pc(recorder->cpu, &emulator->state))

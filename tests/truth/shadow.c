@@ -49,8 +49,11 @@ static void leave_signal_handlers(struct shadow *shadow, const struct cpu *cpu, 
             continue;
         uint64_t handler = cpu_sp(cpu, &shadow->stack.frames[i].state);
         uint64_t interrupted = cpu_sp(cpu, &shadow->stack.frames[i - 1].state);
+        /* An alternate stack may lie just beyond the base of the one that was interrupted. */
+        bool is_beyond = cpu_is_inner(cpu, interrupted, handler);
         if (!on_other_stack(sp, handler) &&
-            (on_other_stack(handler, interrupted) || cpu_is_inner(cpu, sp, interrupted)))
+            (on_other_stack(handler, interrupted) ||
+             cpu_is_inner(cpu, sp, is_beyond ? interrupted / 2 + handler / 2 : interrupted) != is_beyond))
             return;
         shadow->stack.depth = i - 1;
     }
