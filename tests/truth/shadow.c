@@ -77,8 +77,10 @@ static void leave_dead_frames(struct shadow *shadow, const struct cpu *cpu, cons
 /* Recursion can jump to its own return address, so SP must agree as well as the pc. */
 static bool is_return(const struct true_frame *frame, const struct cpu *cpu, const struct machine_state *state)
 {
+    /* An outlined fragment may take stack for its caller, but like any callee it returns through the link. */
+    bool is_linked = cpu->model->family == FAMILY_AARCH64 && state->value[cpu->model->links[0]] == cpu_pc(cpu, state);
     return frame && frame->pc == cpu_pc(cpu, state) &&
-           ((frame->flags & (FRAME_MILLICODE | FRAME_PC_ONLY)) ||
+           (is_linked || (frame->flags & (FRAME_MILLICODE | FRAME_PC_ONLY)) ||
             !cpu_is_inner(cpu, cpu_sp(cpu, state), cpu_sp(cpu, &frame->state)));
 }
 
