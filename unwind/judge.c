@@ -61,11 +61,14 @@ bool judge_remembers(const struct unspool_walker *walker, const struct site *cal
            memo_get(&walker->cache.memo, reach_key(walker, callee, caller)) > REACH_NO;
 }
 
-/* A table that saves scratch registers belongs to a function that throws an exception by overwriting its own frame. */
+/* A table that saves scratch registers belongs to a function that throws an exception by overwriting its own frame. One
+ * that reads the frame through a scratch register describes where longjmp is going, not what called it. */
 bool judge_checks_reach(const struct unspool_arch *arch, enum rung rung, const struct row *row)
 {
     uint64_t scratch = ~(arch->preserved | arch->ambient | BIT(arch->link) | BIT(arch->sp) | BIT(arch->pc));
-    return ladder_rung(rung)->is_guess || __builtin_popcountll(row->described & scratch) >= 2;
+    bool switches_stacks =
+        (row->described & BIT(arch->sp)) || (row->cfa.kind == RULE_VALUE && (scratch & BIT(row->cfa.base)));
+    return ladder_rung(rung)->is_guess || switches_stacks || __builtin_popcountll(row->described & scratch) >= 2;
 }
 
 /* This catches a stale return address, and a frame pointer that skips a frameless function. */

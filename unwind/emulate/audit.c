@@ -73,6 +73,7 @@ static void engine_begin(struct audit *audit, struct engine *engine, uint8_t *me
     emulator_begin(&engine->emulator, &audit->code, &engine->cache, &engine->scratch);
     engine->emulator.function_at = engine == &audit->blind ? no_function : function_by_table;
     engine->emulator.function_context = audit;
+    engine->emulator.needs_two_methods = true;
 }
 
 /* An expression in SP and the pc alone, as a PLT has, is a constant at any one instruction. */

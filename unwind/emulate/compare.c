@@ -1,6 +1,10 @@
 /* Whether two rows say the same thing, and whether the code refutes a table. */
 #include "unwind/emulate/run.h"
 
+enum {
+    PROLOGUE_REACH = 512,
+};
+
 /* What a rule yields in the reference state. */
 static struct value value_of(const struct run *run, struct rule rule)
 {
@@ -37,12 +41,14 @@ static struct rule rule_of(const struct row *row, unsigned reg)
     return row->described & BIT(reg) ? row->rules[reg] : rule_value(reg, 0);
 }
 
-/* Tables go on naming a slot after the register is popped from it. */
+/* Tables go on naming a slot after the register is popped from it. Where prologues store into the red zone, a slot
+ * there may instead be one that the table names too early. */
 static bool is_popped(const struct unspool_arch *arch, struct rule rule, struct rule cfa)
 {
     int64_t from_sp = (int64_t)cfa.offset + rule.offset;
     return rule.kind == RULE_SAVED && rule.base == BASE_CFA && cfa.kind == RULE_VALUE && cfa.base == arch->sp &&
-           (arch->stack_grows_up ? from_sp >= 0 : from_sp < 0);
+           (arch->stack_grows_up ? from_sp >= 0
+                                 : from_sp < (arch->link == REGISTER_NONE ? 0 : -(int64_t)arch->red_zone));
 }
 
 enum agreement rows_compare(const struct unspool_arch *arch, const struct run *reference, const struct row *table,
@@ -69,16 +75,36 @@ enum agreement rows_compare(const struct unspool_arch *arch, const struct run *r
     return agreement;
 }
 
+static struct run *replay_from_start(struct emulator *emulator, struct location location,
+                                     const struct function *function)
+{
+    struct run *run = entry_run(emulator, function);
+    if (!run || run->is_root || run->first_impression.contradicted || !entry_reaches(run, location, EFFORT_INTERIOR))
+        return NULL;
+    return entry_replay(run, location) ? run : NULL;
+}
+
+/* Some compilers describe a whole prologue at one of its instructions. Before the first call of a function that is
+ * plainly one, the run from its start needs no second opinion. */
+static bool refutes_in_prologue(struct emulator *emulator, struct location location, const struct function *function,
+                                const struct row *table, struct row *row)
+{
+    const struct run *run = location.at.address - function->start.address < PROLOGUE_REACH
+                                ? replay_from_start(emulator, location, function)
+                                : NULL;
+    return run && evidence_is_sound(run->first_impression) && !run->state.history.outer_call &&
+           run_invert(run, row) == STATUS_OK && rows_compare(run->arch, run, table, row) == ROWS_DISAGREE;
+}
+
 bool compare_refutes_table(struct emulator *emulator, struct location location, const struct function *function,
                            const struct row *table, struct row *row)
 {
     const struct unspool_arch *arch = emulator->code->arch;
-    if (forward_row(emulator, location, FORWARD_SURE, row) != STATUS_OK ||
-        rows_compare(arch, NULL, table, row) != ROWS_DISAGREE)
-        return false;
-    struct run *run = entry_run(emulator, function);
-    if (!run || run->is_root || run->first_impression.contradicted || !entry_reaches(run, location, EFFORT_INTERIOR) ||
-        !entry_replay(run, location))
+    if (forward_row(emulator, location, FORWARD_SURE, row) != STATUS_OK)
+        return !emulator->needs_two_methods && refutes_in_prologue(emulator, location, function, table, row);
+    const struct run *run =
+        rows_compare(arch, NULL, table, row) == ROWS_DISAGREE ? replay_from_start(emulator, location, function) : NULL;
+    if (!run)
         return false;
     size_t mark = emulator->scratch->used;
     struct row *from_start = ARENA_NEW(emulator->scratch, struct row, 1);

@@ -27,6 +27,7 @@ struct emulator {
     /* The function that `at` is said to lie in. It is `function_by_symbol` unless an audit knows better, or less. */
     bool (*function_at)(struct emulator *emulator, struct code_point at, struct function *function);
     const void *function_context;
+    bool needs_two_methods; /* to refute a table, even in a prologue: an audit must not take its own word */
 
     /* The latest run from an entry lies at the bottom of the scratch arena, since the next question is often near. */
     struct run *kept;
