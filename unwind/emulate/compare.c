@@ -75,6 +75,11 @@ enum agreement rows_compare(const struct unspool_arch *arch, const struct run *r
     return agreement;
 }
 
+static bool is_early(struct location location, const struct function *function)
+{
+    return location.at.address - function->start.address < PROLOGUE_REACH;
+}
+
 static struct run *replay_from_start(struct emulator *emulator, struct location location,
                                      const struct function *function)
 {
@@ -89,28 +94,34 @@ static struct run *replay_from_start(struct emulator *emulator, struct location 
 static bool refutes_in_prologue(struct emulator *emulator, struct location location, const struct function *function,
                                 const struct row *table, struct row *row)
 {
-    const struct run *run = location.at.address - function->start.address < PROLOGUE_REACH
-                                ? replay_from_start(emulator, location, function)
-                                : NULL;
+    const struct run *run = replay_from_start(emulator, location, function);
     return run && evidence_is_sound(run->first_impression) && !run->state.history.outer_call &&
            run_invert(run, row) == STATUS_OK && rows_compare(run->arch, run, table, row) == ROWS_DISAGREE;
+}
+
+static bool start_confirms(struct emulator *emulator, struct location location, const struct function *function,
+                           const struct row *table, const struct row *forward)
+{
+    const struct run *run = replay_from_start(emulator, location, function);
+    size_t mark = emulator->scratch->used;
+    struct row *from_start = run ? ARENA_NEW(emulator->scratch, struct row, 1) : NULL;
+    bool confirms = from_start && run_invert(run, from_start) == STATUS_OK &&
+                    rows_compare(run->arch, run, from_start, forward) == ROWS_AGREE &&
+                    rows_compare(run->arch, run, table, from_start) == ROWS_DISAGREE;
+    emulator->scratch->used = mark;
+    return confirms;
 }
 
 bool compare_refutes_table(struct emulator *emulator, struct location location, const struct function *function,
                            const struct row *table, struct row *row)
 {
-    const struct unspool_arch *arch = emulator->code->arch;
-    if (forward_row(emulator, location, FORWARD_SURE, row) != STATUS_OK)
-        return !emulator->needs_two_methods && refutes_in_prologue(emulator, location, function, table, row);
-    const struct run *run =
-        rows_compare(arch, NULL, table, row) == ROWS_DISAGREE ? replay_from_start(emulator, location, function) : NULL;
-    if (!run)
+    /* Nearly always the table is right, and one short run shows that. */
+    bool is_sure = forward_row(emulator, location, FORWARD_SURE, row) == STATUS_OK;
+    if (is_sure && rows_compare(emulator->code->arch, NULL, table, row) != ROWS_DISAGREE)
         return false;
-    size_t mark = emulator->scratch->used;
-    struct row *from_start = ARENA_NEW(emulator->scratch, struct row, 1);
-    bool is_refuted = from_start && run_invert(run, from_start) == STATUS_OK &&
-                      rows_compare(arch, run, from_start, row) == ROWS_AGREE &&
-                      rows_compare(arch, run, table, from_start) == ROWS_DISAGREE;
-    emulator->scratch->used = mark;
-    return is_refuted;
+    if ((is_sure || forward_row(emulator, location, FORWARD_ANY, row) == STATUS_OK) &&
+        start_confirms(emulator, location, function, table, row))
+        return true;
+    return !emulator->needs_two_methods && is_early(location, function) &&
+           refutes_in_prologue(emulator, location, function, table, row);
 }
