@@ -1,5 +1,6 @@
 /* target.xml, from the register table. */
 #include "stub/packets/dispatch.h"
+#include "stub/packets/transfer.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -72,24 +73,21 @@ static void write_description(struct buffer *out, const struct host_cpu *cpu, en
     buffer_add_string(out, "</target>");
 }
 
+static bool make_description(struct request *request, struct rsp_scan annex, struct buffer *xml)
+{
+    rsp_scan_expect(&annex, "target.xml");
+    if (!rsp_scan_done(&annex)) {
+        reply_malformed(request);
+        return false;
+    }
+    write_description(xml, &request->process->cpu, request->connection->dialect);
+    request->connection->features.read_description = true;
+    return true;
+}
+
 static void read_description(struct request *request)
 {
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
-    rsp_scan_expect(&scan, "target.xml:");
-    uint64_t offset = rsp_scan_hex(&scan);
-    rsp_scan_expect(&scan, ",");
-    uint64_t length = rsp_scan_hex(&scan);
-    if (!rsp_scan_done(&scan)) {
-        reply_malformed(request);
-        return;
-    }
-    AUTO_BUFFER struct buffer xml = {0};
-    write_description(&xml, &request->process->cpu, request->connection->dialect);
-    request->connection->features.read_description = true;
-    offset = MIN(offset, xml.size);
-    buffer_add_char(request->reply, length < xml.size - offset ? 'm' : 'l');
-    buffer_add(request->reply, buffer_string(&xml) + offset, (size_t)MIN(length, xml.size - offset));
-    request->reply->failed |= xml.failed;
+    transfer_reply_afresh(request, make_description);
 }
 
 const struct packet description_packets[] = {
