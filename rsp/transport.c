@@ -126,6 +126,9 @@ static const char *resolve(const struct rsp_address *address, bool listening, st
     char port[8];
     snprintf(port, sizeof port, "%u", address->port);
     int status = getaddrinfo(address->host[0] && !loopback ? address->host : NULL, port, &hints, &found);
+    /* Scripts written for gdbserver look for these first words. */
+    if (status == EAI_NONAME || status == EAI_AGAIN)
+        return status == EAI_NONAME ? "cannot resolve name: no such host" : "cannot resolve name: no answer from DNS";
     if (status != 0)
         return status == EAI_SYSTEM ? strerror(errno) : gai_strerror(status);
     for (const struct addrinfo *each = found; each; each = each->ai_next)
