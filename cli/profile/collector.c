@@ -6,8 +6,11 @@
 
 enum {
     MAP_LIFETIME_NS = 250000000, /* a library may have been swapped for another at the same address */
-    MAP_RETRY_NS = 20000000,     /* after a walk that failed inside known code */
-    CUT_FLAG = 1,                /* in a handle, below the node */
+    MAP_RETRY_NS = 20000000,     /* after a walk that failed inside known code, once reading it again stops helping */
+    FIRST_MAP_RETRY_NS = 100000,
+    STACK_COPY_REACH = 64 << 10,
+    SMALLEST_PAGE = 4096,
+    CUT_FLAG = 1, /* in a handle, below the node */
 };
 
 struct walk_result {
@@ -40,6 +43,11 @@ static bool is_in_code(struct profiled_process *process, const struct sampled_th
            CODE_ABSENT;
 }
 
+static bool is_whole(struct walk_result result)
+{
+    return result.end == UNSPOOL_END_OUTERMOST || result.end == UNSPOOL_END_FRAME_LIMIT;
+}
+
 /* Nothing tells a tracer of new code, so a walk that fails is a reason to read the map again. */
 static struct walk_result walk_stopped_thread(struct collector *collector, struct profiled_process *process,
                                               const struct sampled_thread *thread)
@@ -47,11 +55,37 @@ static struct walk_result walk_stopped_thread(struct collector *collector, struc
     uint64_t age = sampler_clock_ns() - process->updated_ns;
     if (age < MAP_LIFETIME_NS && is_in_code(process, thread)) {
         struct walk_result result = walk_once(collector, process, thread);
-        if (result.end == UNSPOOL_END_OUTERMOST || result.end == UNSPOOL_END_FRAME_LIMIT || age < MAP_RETRY_NS)
+        if (is_whole(result) || age < process->retry_ns)
             return result;
     }
     profiled_process_update(process);
-    return walk_once(collector, process, thread);
+    struct walk_result result = walk_once(collector, process, thread);
+    process->retry_ns = is_whole(result) ? 0 : MIN(2 * process->retry_ns + FIRST_MAP_RETRY_NS, (uint64_t)MAP_RETRY_NS);
+    return result;
+}
+
+/* The kernel's copy of a stack ends at the first page that was never touched, as inside a large buffer. Reading such a
+ * page from outside maps the shared page of zeros there, so that later copies go on past it. */
+static void map_untouched_stack(const struct sampled_thread *thread)
+{
+    const struct tracee_memory memory = {thread->tid, -1};
+    uint64_t sp = thread->registers.value[thread->arch->sp];
+    uint8_t byte;
+    for (uint64_t offset = 0; offset < STACK_COPY_REACH; offset += SMALLEST_PAGE)
+        if (!tracee_memory_load(&memory, sp + offset, &byte, 1))
+            break;
+    for (uint64_t offset = SMALLEST_PAGE; offset < STACK_COPY_REACH / 2; offset += SMALLEST_PAGE)
+        if (!tracee_memory_load(&memory, sp - offset, &byte, 1))
+            break;
+}
+
+static struct walk_result walk_copied_stack(struct collector *collector, struct profiled_process *process,
+                                            const struct sampled_thread *thread)
+{
+    struct walk_result result = walk_once(collector, process, thread);
+    if (result.end == UNSPOOL_END_UNREADABLE && !thread->is_cut)
+        map_untouched_stack(thread);
+    return result;
 }
 
 static uint32_t descend(struct tally *tally, uint32_t node, uint32_t site)
@@ -68,12 +102,15 @@ static struct walked_stack walk(void *context, const struct sampled_thread *thre
     if (!process || (thread->is_copied && !process->has_run &&
                      !profiled_process_has_code_at(process, thread->registers.value[thread->arch->pc])))
         return (struct walked_stack){0};
+    if (thread->is_copied && !process->has_run)
+        map_untouched_stack(thread);
     process->has_run = true;
     if (!profiled_process_open(process, thread->tid, thread->arch)) {
         tally->lost++;
         return (struct walked_stack){0};
     }
-    struct walk_result result = (thread->is_copied ? walk_once : walk_stopped_thread)(collector, process, thread);
+    struct walk_result result =
+        (thread->is_copied ? walk_copied_stack : walk_stopped_thread)(collector, process, thread);
     bool is_complete = result.end == UNSPOOL_END_OUTERMOST;
     bool is_cut = result.end == UNSPOOL_END_FRAME_LIMIT || (thread->is_cut && result.end == UNSPOOL_END_UNREADABLE);
 

@@ -12,6 +12,7 @@ struct profiled_process {
     struct process_view view;
     struct unspool_space *space; /* NULL until the first sample */
     struct map sites;            /* by address, for code that is in a file */
+    uint64_t retry_ns;           /* how long after an update a failed walk is no reason for another */
     uint64_t updated_ns;         /* when its map was last read */
     uint64_t refreshed_ns;       /* and its generated code */
     bool has_run;                /* since its exec: a sample has found it in its own code */

@@ -115,7 +115,9 @@ static void take_samples(struct session *session, struct sampler *sampler)
     bool shows_progress = isatty(STDERR_FILENO);
     for (uint64_t start = sampler_clock_ns(), shown = 0;
          !sampler->has_ended && !ending_signal && tally->duration_ns < limit;) {
-        sampler->operations->serve(sampler, (int)MIN(TURN_MS, (limit - tally->duration_ns) / 1000000 + 1));
+        /* The first samples show what is missing from the later ones, so they are fetched soon. */
+        uint64_t turn_ms = MIN((uint64_t)TURN_MS, tally->duration_ns / 10000000 + 1);
+        sampler->operations->serve(sampler, (int)MIN(turn_ms, (limit - tally->duration_ns) / 1000000 + 1));
         tally->duration_ns = sampler_clock_ns() - start;
         if (shows_progress && tally->duration_ns - shown >= PROGRESS_NS) {
             shown = tally->duration_ns;

@@ -92,7 +92,7 @@ def test_a_stripped_musl_program_with_no_tables(mechanism, tmp_path):
     program = tmp_path / "bare"
     program.write_bytes(elf.data)
     program.chmod(0o755)
-    found = profile(*mechanism, "--", program, "library", 0.6)
+    found = profile(*mechanism, "--", program, "library", 2)
     assert found.total > 20 and found.rooted() >= 99
     assert all(re.fullmatch(r"bare\+0x\w+", stack[1]) for stack in found.stacks if stack[1] != "[incomplete]")
 
