@@ -34,7 +34,8 @@ IMPLIED = [(re.compile(f"(?:{pattern})$"), names.split()) for pattern, names in 
     r"rdtscp": "ax cx dx", r"movs|cmps": "si di", r"stos|scas|ins": "di", r"lods|outs": "si",
     r"loop\w*|v?pcmp[ei]striq?": "cx", r"syscall": "ax cx"}.items()]
 # System instructions whose register effects are not worth listing here.
-LOOSE = re.compile(r"int|sys|encl|getsec|vmm?call|vmgexit|rdpru|rmp|llwpcb|xstore|xcrypt|xsha|montmul|.*msrlist|wrmsrns")
+LOOSE = re.compile(r"int|sys|encl|getsec|vmm?call|vmgexit|rdpru|rmp|llwpcb|"
+                   r"xstore|xcrypt|xsha|montmul|.*msrlist|wrmsrns")
 # Stores whose size or place objdump does not state, or that the decoder leaves out on purpose.
 UNDESCRIBED_STORE = re.compile(r"v?p?maskmov|vp?(compress|scatter)|kmov|bnd|wru?ss|vm|ins|sttilecfg|tilestored|pop")
 

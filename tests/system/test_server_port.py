@@ -186,7 +186,8 @@ def test_read_only_allows_looking_and_nothing_else(spawn, tmp_path, workshop):
 
 
 def test_the_program_inherits_nothing_of_the_server():
-    report = "ls /proc/$$/fd; grep -E 'Sig(Blk|Ign)' /proc/$$/status"
+    # The shell blocks every signal while it forks, so grep takes its place and reads its own status.
+    report = "ls /proc/$$/fd; exec grep -E 'Sig(Blk|Ign)' /proc/self/status"
     with Server("127.0.0.1:0", "/bin/sh", "-c", report) as server, Client(server.port) as client:
         client.ask("QPassSignals:14")
         assert client.ask("c").startswith("W00")
