@@ -26,7 +26,7 @@ def test_every_option_is_in_the_manual():
 
 def recipe(kind, program, server):
     """The launch configuration of that type, with this test's paths."""
-    text = (ROOT / "docs/debuggers.md").read_text().replace("127.0.0.1:2345", server.address)
+    text = (ROOT / "docs/debuggers.md").read_text().replace("2345", str(server.port))
     text = text.replace("${workspaceFolder}/program", str(program))
     text = text.replace("/usr/local/share/unspool", f"{ROOT}/scripts")
     recipes = map(json.loads, re.findall(r"```json\n(.*?)```", text, re.S))
@@ -72,8 +72,8 @@ def test_the_recipe_for_lldb_dap(spawn):
                         if (message.get("event") == event if event else message.get("command") == command))
 
         ask("initialize", adapterID="lldb-dap")
-        assert ask(launch["request"], initCommands=["settings set symbols.enable-external-lookup false"],
-                   **launch)["success"]
+        reply = ask(launch["request"], initCommands=["settings set symbols.enable-external-lookup false"], **launch)
+        assert reply["success"], reply
         ask("setFunctionBreakpoints", breakpoints=[{"name": "inner"}])
         thread = ask("configurationDone", "stopped")["body"]["threadId"]
         frames = ask("stackTrace", threadId=thread)["body"]["stackFrames"]
