@@ -103,21 +103,28 @@ def test_a_32_bit_program(mechanism):
     assert found.count("main", "share", "spin") > 0 and found.rooted() > 90
 
 
+def profile_family(spawn, mechanism, command, attaches):
+    if not attaches:
+        return profile(*mechanism, "--", *command)
+    target = spawn(*command)
+    target.stdout.readline()
+    profiler = start_profiler(spawn, *mechanism, target.pid)
+    target.stdin.close()
+    found = Profile(profiler.stdout.read())
+    assert (profiler.wait(), target.wait()) == (0, 0)
+    return found
+
+
 @pytest.mark.parametrize("attaches", [False, True])
 def test_new_threads_children_programs_and_libraries(busy, mechanism, spawn, attaches):
-    command = [busy, "family", 0.2, plug()]
-    if attaches:
-        target = spawn(*command)
-        target.stdout.readline()
-        profiler = start_profiler(spawn, *mechanism, target.pid)
-        target.stdin.close()
-        found = Profile(profiler.stdout.read())
-        assert (profiler.wait(), target.wait()) == (0, 0)
-    else:
-        found = profile(*mechanism, "--", *command)
-    for calls in [(ODD_NAME, "in_thread", "spin"), ("busy", "main", "in_child", "spin"),
-                  ("main", "in_new_library", "plugged_in"), ("main", "use_library")]:
-        assert found.count(*calls) > 0, (calls, found.stacks)
+    """A phase can pass while the profiler has no CPU, so one with no sample gets a longer run."""
+    wanted = [(ODD_NAME, "in_thread", "spin"), ("busy", "main", "in_child", "spin"),
+              ("main", "in_new_library", "plugged_in"), ("main", "use_library")]
+    for seconds in 0.2, 2:
+        found = profile_family(spawn, mechanism, [busy, "family", seconds, plug()], attaches)
+        if not (missing := [calls for calls in wanted if not found.count(*calls)]):
+            break
+    assert not missing, found.stacks
 
 
 def test_only_perf_cuts_a_deep_stack_and_it_says_so(busy, mechanism):

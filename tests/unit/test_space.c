@@ -160,7 +160,8 @@ TEST(a_file_mapped_as_data_is_no_module)
 {
     add_program(false);
     uint64_t header = getauxval(AT_PHDR) & ~UINT64_C(4095);
-    add(header - 0x100000, header, 0, UNSPOOL_READ, "/bin/program (deleted)");
+    /* A mapping of a whole file is at least as long as what is loaded of it, sanitizers and all. */
+    add(header - (64 << 20), header, 0, UNSPOOL_READ, "/bin/program (deleted)");
     assert_program_is_the_only_module();
     assert_null(unspool_space_module_at(space, header - 1));
     assert_string_equal(name_at((uintptr_t)set_up), "set_up");
