@@ -23,7 +23,7 @@ def spawn():
 
 def pytest_terminal_summary(terminalreporter):
     """Adds this run's outcomes to the file that .ci/run totals."""
-    if "UNSPOOL_RESULTS" in os.environ:
+    if "UNSPOOL_RESULTS" in os.environ and "PYTEST_XDIST_WORKER" not in os.environ:
         with open(os.environ["UNSPOOL_RESULTS"], "a") as results:
             for outcome, word in (("passed", "passed"), ("failed", "failed"), ("error", "failed")):
                 for report in terminalreporter.stats.get(outcome, []):
