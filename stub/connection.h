@@ -20,6 +20,7 @@ struct client_features {
     bool threads_in_stop_reply;
     bool single_argument;  /* vRun carries one string of shell text */
     bool one_initial_stop; /* gdb 13 aborts if `?` in non-stop mode brings it several */
+    bool names_no_xml_cpu; /* a gdb whose qSupported has no xmlRegisters */
     bool read_description; /* else it expects the default registers */
 };
 

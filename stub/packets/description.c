@@ -81,7 +81,10 @@ static bool make_description(struct request *request, struct rsp_scan annex, str
         return false;
     }
     write_description(xml, &request->process->cpu, request->connection->dialect);
-    request->connection->features.read_description = true;
+    /* A gdb that was built without XML fetches the description all the same. Only on x86 does it give itself away. */
+    unsigned machine = request->process->cpu.arch->elf_machine;
+    struct client_features *features = &request->connection->features;
+    features->read_description = !features->names_no_xml_cpu || (machine != EM_X86_64 && machine != EM_386);
     return true;
 }
 

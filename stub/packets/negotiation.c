@@ -68,6 +68,7 @@ static void supported(struct request *request)
     features->error_text = agree(request, "error-message+");
     features->single_argument = agree(request, "single-inf-arg+");
     bool is_real_gdb = offers(request, "qRelocInsn+"); /* and not some other client that speaks its dialect */
+    features->names_no_xml_cpu = is_real_gdb && !strstr(request->arguments, "xmlRegisters=");
     policy->report_signal_at_attach = is_real_gdb;
     features->one_initial_stop = is_real_gdb && !offers(request, "QThreadOptions+");
     policy->report_none_resumed = agree(request, "no-resumed+");

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from support.debugging import Server, hex_text, symbol_address
+from support.debugging import Client, Server, hex_text, symbol_address
 from support.driving import NEVER, connect, fixed_program, stopped_thread
 from support.scenes import status_field, until
 from support.tools import SERVER, run
@@ -189,3 +189,12 @@ def test_what_cannot_be_debugged_gets_one_line(echo, tmp_path):
     with attached(echo) as server:
         assert f"already traced by process {server.process.pid}" in complaint("--attach", "127.0.0.1:0", echo.pid)
     assert_answers(echo)
+
+
+@pytest.mark.parametrize("xml, is_default", [("", True), (";xmlRegisters=i386", False)])
+def test_a_gdb_without_xml_gets_the_default_registers(xml, is_default):
+    """It fetches the description too, and then expects the 560 bytes of its own layout for x86-64."""
+    with Server("127.0.0.1:0", "/bin/true") as server, Client(server.port) as client:
+        client.ask(f"qSupported:multiprocess+;qRelocInsn+{xml}")
+        has_more = "org.gnu.gdb.i386.avx" in client.read_object("features", "target.xml")
+        assert (len(client.ask("g")) == 2 * 560) == (is_default or not has_more)
