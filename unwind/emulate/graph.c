@@ -301,7 +301,8 @@ static bool is_refuted(const struct run *run)
 {
     if (run->before_trial)
         return has_failed_trial(run);
-    bool is_odd = (run->evidence.suspect || run->evidence.misaligned) && run->function.is_guess && !run->round;
+    bool is_odd = (run->evidence.misaligned || (run->evidence.suspect && !run->evidence.calls_soundly)) &&
+                  run->function.is_guess && !run->round;
     return (run->evidence.contradicted || is_odd) && !run->function.end && !run->is_root;
 }
 

@@ -332,10 +332,15 @@ bool entry_replay(struct run *run, struct location location);
 /* The row at a location that the run has reached. */
 MUST_CHECK enum status entry_row(struct run *run, struct location location, struct row *row);
 
+/* A large function can have one odd path, as when it reads a variable that was never set. */
+static inline bool evidence_is_odd(struct evidence evidence)
+{
+    return evidence.misaligned || (evidence.suspect && !(evidence.calls_soundly && evidence.returns));
+}
+
 static inline bool evidence_is_sound(struct evidence evidence)
 {
-    return !evidence.contradicted && !evidence.suspect && !evidence.misaligned &&
-           (evidence.returns || evidence.calls_soundly);
+    return !evidence.contradicted && !evidence_is_odd(evidence) && (evidence.returns || evidence.calls_soundly);
 }
 
 /* orphans.c */

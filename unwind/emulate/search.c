@@ -37,7 +37,7 @@ static struct run *try_start(struct emulator *emulator, uint64_t start, struct l
     if (!run || !run->settled)
         return NULL;
     struct evidence evidence = run->first_impression;
-    if (evidence.contradicted || ((evidence.suspect || evidence.misaligned) && !run->is_root)) {
+    if (evidence.contradicted || (evidence_is_odd(evidence) && !run->is_root)) {
         memo_put(&cache->memo, key, 1);
         return NULL;
     }
