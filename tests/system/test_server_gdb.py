@@ -8,7 +8,7 @@ import pytest
 
 from support.debugging import Server, gdb, gdb_command
 from support.driving import fixed_program
-from support.scenes import status_field
+from support.scenes import status_field, until
 from support.tools import ROOT, SERVER, compile_program
 
 
@@ -51,6 +51,8 @@ def test_interrupt_works_while_sigint_is_blocked(spawn):
         client = spawn(*gdb_command(f"target remote {server.address}", "continue", "bt", "print mark(6)",
                                     "shell echo resuming", "continue", program=program), stderr=subprocess.STDOUT)
         server.expect("ready")
+        pid = server.expect(r"pid = (\d+)")[1]
+        until(lambda: status_field(pid, "State") == "S", "the program wait for input")
         client.send_signal(signal.SIGINT)
         output = "".join(iter(lambda: client.stdout.readline() or "resuming\n", "resuming\n"))
         assert "received signal SIGINT" in output and "epoll_wait" in output and "$1 = 7" in output
