@@ -32,7 +32,7 @@ def test_gdb_sees_through_musl(linking):
                      *marked("finish", "down", "finish", "finish"), "continue", program=program)
     helped = section(output, "helped")
     assert " main " not in section(output, "alone")
-    assert re.findall(r"\b(on_signal|difference|compare|smallest|descend|main)\b", helped) == \
+    assert re.findall(r" (on_signal|difference|compare|smallest|descend|main) \(", helped) == \
         ["on_signal", "difference", "compare", "smallest", *["descend"] * 41, "main"], output
     assert set(addresses(helped)) <= set(addresses(section(output, "server")))
     assert "marker = 1234" in section(output, "locals")
