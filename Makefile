@@ -40,7 +40,7 @@ show = $(if $(V),,@printf '  %-5s %s\n' $1 $@;) mkdir -p $(@D);
 
 LIBRARY_OBJECTS := $(call objects_in,base arch $(PORTS:%=arch/%) unwind unwind/*)
 SERVER_OBJECTS := $(call objects_in,stub stub/* stub/linux/$(HOST_PORT))
-CLI_OBJECTS := $(call objects_in,cli cli/*)
+CLI_OBJECTS := $(call objects_in,cli cli/* cli/*/*)
 RSP_OBJECTS := $(call objects_in,rsp rsp/*)
 
 # The programs and the tests take what they use from one archive of everything but the two mains.

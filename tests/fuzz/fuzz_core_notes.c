@@ -2,7 +2,7 @@
 #include "tests/fuzz/fuzz.h"
 
 #include "base/cursor.h"
-#include "cli/sources/core_notes.h"
+#include "cli/sources/core/notes.h"
 #include "tests/fuzz/made_up.h"
 
 #include <elf.h>

@@ -1,4 +1,4 @@
-#include "cli/sources/local.h"
+#include "cli/sources/local/local.h"
 
 #include "cli/diagnostic.h"
 

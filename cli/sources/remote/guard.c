@@ -1,5 +1,5 @@
 /* On bare metal only the ELF's segments, the stacks, code that the walk has reached and --readable are ever read. */
-#include "cli/sources/remote.h"
+#include "cli/sources/remote/remote.h"
 
 #include "base/cursor.h"
 #include "cli/diagnostic.h"

@@ -3,10 +3,10 @@
 #include "base/read_ahead.h"
 #include "cli/diagnostic.h"
 #include "cli/path.h"
-#include "cli/sources/core_notes.h"
+#include "cli/sources/core/notes.h"
+#include "cli/sources/core/spool.h"
 #include "cli/sources/file_finder.h"
 #include "cli/sources/link_map.h"
-#include "cli/sources/spool.h"
 #include "unwind/modules/elf_bytes.h"
 
 #include <elf.h>

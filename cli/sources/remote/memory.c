@@ -1,9 +1,9 @@
 /* A stub's memory, read in blocks and kept until the target runs. */
-#include "cli/sources/remote.h"
+#include "cli/sources/remote/remote.h"
 
 #include "base/cleanup.h"
 #include "base/cursor.h"
-#include "cli/sources/firmware.h"
+#include "cli/sources/firmware/firmware.h"
 
 #include <string.h>
 

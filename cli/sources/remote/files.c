@@ -1,5 +1,5 @@
 /* Finding the file behind a module: --exe, the sysroot, this machine's copy if it is the same, or the board's own. */
-#include "cli/sources/remote.h"
+#include "cli/sources/remote/remote.h"
 
 #include "base/cleanup.h"
 #include "cli/diagnostic.h"

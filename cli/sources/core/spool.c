@@ -1,4 +1,4 @@
-#include "cli/sources/spool.h"
+#include "cli/sources/core/spool.h"
 
 #include "base/cleanup.h"
 #include "cli/diagnostic.h"

@@ -1,6 +1,6 @@
 /* A program that we launch. Each stop may be of another of its processes, so each gets a new space. */
 #include "cli/diagnostic.h"
-#include "cli/sources/local.h"
+#include "cli/sources/local/local.h"
 #include "cli/sources/signals.h"
 #include "stub/linux/follow.h"
 

@@ -1,10 +1,10 @@
-#include "cli/sources/firmware.h"
+#include "cli/sources/firmware/firmware.h"
 
 #include "arch/arm/cortex_m.h"
 #include "base/cursor.h"
 #include "cli/diagnostic.h"
-#include "cli/sources/firmware_fault.h"
-#include "cli/sources/process_stack.h"
+#include "cli/sources/firmware/fault.h"
+#include "cli/sources/firmware/process_stack.h"
 
 #include <elf.h>
 #include <stdio.h>

@@ -1,11 +1,11 @@
 /* Stacks through any gdb stub: connecting, threads, running and stopping, and leaving the target as it was found. */
-#include "cli/sources/remote.h"
+#include "cli/sources/remote/remote.h"
 
 #include "base/cleanup.h"
 #include "base/cursor.h"
 #include "base/text.h"
 #include "cli/diagnostic.h"
-#include "cli/sources/firmware.h"
+#include "cli/sources/firmware/firmware.h"
 #include "rsp/signals.h"
 
 #include <inttypes.h>

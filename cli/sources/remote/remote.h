@@ -65,7 +65,7 @@ MUST_CHECK bool remote_create_space(struct remote *remote, unsigned flags);
 /* Fills in a signal that the stub reported, unless it is only how debuggers stop things. */
 void remote_name_signal(struct source_thread *thread, int rsp_signal);
 
-/* remote_cpu.c */
+/* cpu.c */
 
 MUST_CHECK bool remote_open_exe(struct remote *remote);
 
@@ -81,7 +81,7 @@ bool remote_complain_of_registers(struct remote *remote);
 /* 0 if the auxiliary vector has no such entry. */
 uint64_t remote_auxv_value(const struct remote *remote, uint64_t type);
 
-/* remote_memory.c */
+/* memory.c */
 
 struct unspool_memory remote_memory(struct remote *remote);
 
@@ -89,7 +89,7 @@ struct unspool_memory remote_memory(struct remote *remote);
 void remote_memory_preload(struct remote *remote, uint64_t address, struct span bytes);
 void remote_memory_forget(struct remote *remote);
 
-/* remote_guard.c */
+/* guard.c */
 
 MUST_CHECK bool remote_guard_begin(struct remote *remote);
 MUST_CHECK bool remote_guard_add_thread(struct remote *remote, const struct unspool_registers *registers);
@@ -101,7 +101,7 @@ struct range remote_guard_allow(struct remote *remote, uint64_t address, size_t 
 void remote_guard_note_word(struct remote *remote, uint64_t word);
 void remote_guard_free(struct remote_guard *guard);
 
-/* remote_files.c */
+/* files.c */
 
 /* NULL, after a complaint, when out of memory. The module lives until the next is added. */
 struct remote_module *remote_add_module(struct remote *remote, const char *path, uint64_t header_address);
@@ -116,7 +116,7 @@ int remote_open_file(void *context, const struct unspool_mapping *mapping);
 /* A descriptor, at offset 0, for a copy of one of the target's own files; or -1 with errno. */
 int remote_fetch_file(struct remote *remote, const char *path);
 
-/* remote_modules.c */
+/* modules.c */
 
 /* Makes the space, and finds what the target has loaded. */
 MUST_CHECK bool remote_find_modules(struct remote *remote);
@@ -130,7 +130,7 @@ uint64_t remote_program_bias(struct remote *remote);
 /* The running program as the target names it; false, with no complaint, if the stub does not say. */
 bool remote_program_path(struct remote *remote, struct buffer *path);
 
-/* remote_backtrace.c */
+/* backtrace.c */
 
 /* Takes the threads, their frames and the space from unspool-server's own unwinder. `is_done` is false if the stub has
  * none, or if walking here could do better. */

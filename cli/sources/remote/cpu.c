@@ -1,9 +1,9 @@
 /* Which CPU is behind a stub, and whether the user's ELF file is for it. */
-#include "cli/sources/remote.h"
+#include "cli/sources/remote/remote.h"
 
 #include "base/cursor.h"
 #include "cli/diagnostic.h"
-#include "cli/sources/firmware.h"
+#include "cli/sources/firmware/firmware.h"
 
 #include <elf.h>
 #include <errno.h>

@@ -1,4 +1,4 @@
-#include "cli/sources/core_notes.h"
+#include "cli/sources/core/notes.h"
 
 #include "base/cursor.h"
 

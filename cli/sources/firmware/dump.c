@@ -3,7 +3,7 @@
 #include "base/cleanup.h"
 #include "base/cursor.h"
 #include "cli/diagnostic.h"
-#include "cli/sources/firmware.h"
+#include "cli/sources/firmware/firmware.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 /* A live process. While it runs it is not traced at all. */
 #include "cli/diagnostic.h"
-#include "cli/sources/local.h"
+#include "cli/sources/local/local.h"
 #include "cli/trace.h"
 #include "stub/linux/freeze.h"
 

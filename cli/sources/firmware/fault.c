@@ -1,7 +1,7 @@
-#include "cli/sources/firmware_fault.h"
+#include "cli/sources/firmware/fault.h"
 
 #include "arch/arm/cortex_m.h"
-#include "cli/sources/firmware.h"
+#include "cli/sources/firmware/firmware.h"
 #include "unwind/modules/module.h"
 
 #include <inttypes.h>

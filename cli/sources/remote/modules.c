@@ -1,5 +1,5 @@
 /* What a remote target has loaded: from its memory map if its files can be read, or else as its loader recorded it. */
-#include "cli/sources/remote.h"
+#include "cli/sources/remote/remote.h"
 
 #include "base/cleanup.h"
 #include "cli/diagnostic.h"

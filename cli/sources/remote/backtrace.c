@@ -1,6 +1,6 @@
 /* unspool-server's backtrace object, which brings every thread's frames in one exchange. docs/protocol.md has its form.
  */
-#include "cli/sources/remote.h"
+#include "cli/sources/remote/remote.h"
 
 #include "base/cleanup.h"
 #include "cli/diagnostic.h"

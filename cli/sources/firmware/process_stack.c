@@ -1,11 +1,11 @@
 /* Follows each active handler from its vector, through the calls that are on the stack, noting which registers and
  * slots may hold what `mrs psp` read. Conditions are not evaluated, so a value counts only if it points at a frame that
  * thread mode stacked, and no other does. A pointer to another task's frame is never considered. */
-#include "cli/sources/process_stack.h"
+#include "cli/sources/firmware/process_stack.h"
 
 #include "arch/arm/cortex_m.h"
 #include "base/cleanup.h"
-#include "cli/sources/firmware_fault.h"
+#include "cli/sources/firmware/fault.h"
 #include "unwind/code.h"
 
 #include <string.h>
