@@ -48,7 +48,7 @@ struct report {
 static void print_stretch(struct report *report)
 {
     const struct stretch *stretch = &report->stretch;
-    struct unspool_symbol symbol = {"", stretch->function.start};
+    struct unspool_symbol symbol = {.name = "", .start = stretch->function.start};
     AUTO_BUFFER struct buffer name = {0};
     if (unspool_space_symbol(report->space, stretch->first, &symbol) == UNSPOOL_OK)
         (report->json ? text_escape_json : text_escape_terminal)(&name, symbol.name);

@@ -1,4 +1,7 @@
-/* libunspool: backtraces of any address space, from tables, by emulation and by frame pointers. */
+/* libunspool: backtraces of any address space, from tables, by emulation and by frame pointers.
+ *
+ * Zero a structure before filling it in, as a designated initialiser does: a zero member asks for the default, and
+ * later versions put new members in the room called `reserved`. They may also add values to any enum. */
 #ifndef UNSPOOL_H
 #define UNSPOOL_H
 

@@ -1,6 +1,7 @@
 /* The public face of arch/ and base/status. */
 #include "arch/arch.h"
 
+#include <elf.h>
 #include <strings.h>
 
 _Static_assert((int)UNSPOOL_SYSTEM == (int)STATUS_SYSTEM, "the two statuses are numbered alike");
@@ -39,4 +40,20 @@ const char *unspool_register_name(const struct unspool_arch *arch, unsigned numb
 {
     const struct register_info *info = arch_register_by_number(arch, number);
     return info ? info->name : NULL;
+}
+
+bool unspool_registers_set(const struct unspool_arch *arch, struct unspool_registers *registers, const char *name,
+                           uint64_t value)
+{
+    int number = unspool_register_number(arch, name);
+    if (number >= 0)
+        registers_set(registers, (unsigned)number, arch_wrap(arch, value));
+    return number >= 0;
+}
+
+void unspool_registers_from_regset(const struct unspool_arch *arch, struct unspool_registers *registers,
+                                   const void *regset, size_t size)
+{
+    *registers = (struct unspool_registers){0};
+    arch_registers_from_note(arch, NT_PRSTATUS, (struct span){regset, size}, registers);
 }

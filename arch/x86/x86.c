@@ -57,7 +57,28 @@ static struct span breakpoint(const struct unspool_arch *arch, unsigned kind, ui
 static const struct frame_layout frame_64 = {.frame_pointer = X86_BP, .cfa_offset = 16, .return_offset = 8};
 static const struct frame_layout frame_32 = {.frame_pointer = X86_BP, .cfa_offset = 8, .return_offset = 4};
 
+/* clang-format off */
+#define X86_COMMON \
+    .sp = X86_SP, \
+    .link = REGISTER_NONE, \
+    .global_pointer = REGISTER_NONE, \
+    .entry_address = REGISTER_NONE, \
+    .trap_return_address = REGISTER_NONE, \
+    .system_call_number = X86_AX, \
+    .instruction_alignment = 1, \
+    .call_alignment = 16, \
+    .resolver_words = 2, \
+    .long_branch_bytes = {0xe8, 0xe9, 0x0f}, \
+    .decode = x86_decode, \
+    .condition_holds = condition_holds, \
+    .signal_row = x86_signal_row, \
+    .frame_layout_count = 1, \
+    .breakpoint = breakpoint, \
+    .breakpoint_pc_advance = 1
+/* clang-format on */
+
 const struct unspool_arch arch_x86_64 = {
+    X86_COMMON,
     .name = "x86_64",
     .gdb_name = "i386:x86-64",
     .triple = "x86_64-pc-linux-gnu",
@@ -67,32 +88,17 @@ const struct unspool_arch arch_x86_64 = {
     .feature_count = COUNT_OF(x86_64_features),
     .register_count = X86_64_EFLAGS + 1,
     .pc = X86_64_PC,
-    .sp = X86_SP,
-    .link = REGISTER_NONE,
-    .global_pointer = REGISTER_NONE,
-    .entry_address = REGISTER_NONE,
-    .trap_return_address = REGISTER_NONE,
-    .system_call_number = X86_AX,
     .preserved = BIT(X86_BX) | BIT(X86_BP) | BIT(X86_R12) | BIT(X86_R13) | BIT(X86_R14) | BIT(X86_R15),
     .red_zone = 128,
     .exit_calls = {60, 231, 15},
     .clone_calls = {56, 435},
-    .instruction_alignment = 1,
     .call_lengths = {5, 2, 3, 6, 7, 4, 8},
-    .call_alignment = 16,
-    .resolver_words = 2,
-    .long_branch_bytes = {0xe8, 0xe9, 0x0f},
-    .decode = x86_decode,
     .interrupted_at = interrupted_at_64,
-    .condition_holds = condition_holds,
-    .signal_row = x86_signal_row,
     .frame_layouts = &frame_64,
-    .frame_layout_count = 1,
-    .breakpoint = breakpoint,
-    .breakpoint_pc_advance = 1,
 };
 
 const struct unspool_arch arch_i386 = {
+    X86_COMMON,
     .name = "i386",
     .gdb_name = "i386",
     .triple = "i386-pc-linux-gnu",
@@ -102,28 +108,12 @@ const struct unspool_arch arch_i386 = {
     .feature_count = COUNT_OF(i386_features),
     .register_count = I386_EFLAGS + 1,
     .pc = I386_PC,
-    .sp = X86_SP,
-    .link = REGISTER_NONE,
-    .global_pointer = REGISTER_NONE,
-    .entry_address = REGISTER_NONE,
-    .trap_return_address = REGISTER_NONE,
-    .system_call_number = X86_AX,
     .preserved = BIT(X86_BX) | BIT(X86_BP) | BIT(X86_SI) | BIT(X86_DI),
     .callee_pops = true,
     .stub_got_registers = BIT(X86_BX),
     .exit_calls = {1, 252, 119, 173},
     .clone_calls = {120, 435},
-    .instruction_alignment = 1,
     .call_lengths = {5, 2, 3, 6, 7, 4},
-    .call_alignment = 16,
-    .resolver_words = 2,
-    .long_branch_bytes = {0xe8, 0xe9, 0x0f},
-    .decode = x86_decode,
     .interrupted_at = interrupted_at_32,
-    .condition_holds = condition_holds,
-    .signal_row = x86_signal_row,
     .frame_layouts = &frame_32,
-    .frame_layout_count = 1,
-    .breakpoint = breakpoint,
-    .breakpoint_pc_advance = 1,
 };

@@ -15,12 +15,6 @@ struct naming {
     const char *path;
 };
 
-static size_t read_nothing(void *context, uint64_t address, void *buffer, size_t size)
-{
-    (void)context, (void)address, (void)buffer, (void)size;
-    return 0;
-}
-
 static int open_file(void *context, const struct unspool_mapping *mapping)
 {
     const struct naming *naming = context;
@@ -79,9 +73,9 @@ static struct unspool_names *look_up(struct naming *naming, struct unspool_space
 static bool name_module(struct naming *naming)
 {
     const struct options *options = naming->warnings->options;
-    struct unspool_accessors accessors = {{read_nothing, NULL}, open_file, warn, naming};
-    struct unspool_space_options space_options = {UNSPOOL_SPACE_ALL_MAPPED, options->sysroot,
-                                                  options->debug_dirs.items};
+    struct unspool_accessors accessors = {.open_file = open_file, .warn = warn, .context = naming};
+    struct unspool_space_options space_options = {
+        .flags = UNSPOOL_SPACE_ALL_MAPPED, .sysroot = options->sysroot, .debug_dirs = options->debug_dirs.items};
     struct unspool_space *space = NULL;
     bool is_open = naming->module->fd >= 0 &&
                    unspool_space_create(naming->module->arch, &accessors, &space_options, &space) == UNSPOOL_OK &&

@@ -105,9 +105,12 @@ bool profiled_process_open(struct profiled_process *process, pid_t tid, const st
     if (!process_view_open(&process->view, tid))
         process->view.memory.tid = tid;
     process->view.sysroot = options->sysroot;
-    struct unspool_accessors accessors = {process_view_accessors(&process->view).memory, open_file, warn, process};
-    struct unspool_space_options space_options = {UNSPOOL_SPACE_ALL_MAPPED, options->sysroot,
-                                                  options->debug_dirs.items};
+    struct unspool_accessors accessors = {.memory = process_view_accessors(&process->view).memory,
+                                          .open_file = open_file,
+                                          .warn = warn,
+                                          .context = process};
+    struct unspool_space_options space_options = {
+        .flags = UNSPOOL_SPACE_ALL_MAPPED, .sysroot = options->sysroot, .debug_dirs = options->debug_dirs.items};
     if (unspool_space_create(arch, &accessors, &space_options, &process->space) != UNSPOOL_OK) {
         process_view_close(&process->view);
         return false;

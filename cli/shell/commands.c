@@ -4,8 +4,8 @@
 #include "base/text.h"
 #include "cli/diagnostic.h"
 #include "cli/output/output.h"
+#include "unwind/modules/build_id.h"
 #include "unwind/modules/module.h"
-#include "unwind/symbols/build_id.h"
 
 #include <inttypes.h>
 #include <limits.h>

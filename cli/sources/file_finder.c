@@ -3,8 +3,8 @@
 #include "base/cleanup.h"
 #include "cli/download.h"
 #include "cli/path.h"
-#include "unwind/symbols/build_id.h"
-#include "unwind/symbols/debuginfod.h"
+#include "unwind/modules/build_id.h"
+#include "unwind/modules/debuginfod.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 #include "cli/symbolize/catalogue.h"
 
 #include "base/cleanup.h"
+#include "unwind/modules/build_id.h"
 #include "unwind/modules/image.h"
-#include "unwind/symbols/build_id.h"
 
 #include <dirent.h>
 #include <elf.h>

@@ -191,8 +191,10 @@ static void read_entry(struct json_reader *reader, void *context)
         json_fail(reader, "a frame has too many inlined calls");
     struct unspool_level *level = reader->error ? NULL : ARRAY_PUSH(&thread->pending.levels);
     if (level)
-        *level = (struct unspool_level){TAKE(entry.function, NULL), TAKE(entry.file, NULL), (unsigned)entry.line.value,
-                                        (unsigned)entry.column.value};
+        *level = (struct unspool_level){.function = TAKE(entry.function, NULL),
+                                        .file = TAKE(entry.file, NULL),
+                                        .line = (unsigned)entry.line.value,
+                                        .column = (unsigned)entry.column.value};
     if (!level || (!entry.is_inlined && !add_frame(thread, &entry)))
         json_fail(reader, no_memory);
     if (!entry.is_inlined)

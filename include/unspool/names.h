@@ -7,10 +7,11 @@
 struct unspool_symbol {
     const char *name; /* as the file has it, not demangled; it lives as long as the module */
     uint64_t start;
+    uint64_t reserved;
 };
 
 /* The function that holds `address`, from symbol tables alone. Pass a frame's `lookup_pc`. An address past a symbol's
- * end is UNSPOOL_ABSENT. */
+ * end is UNSPOOL_ABSENT, and `symbol` is then left alone. */
 UNSPOOL_API enum unspool_status unspool_space_symbol(struct unspool_space *space, uint64_t address,
                                                      struct unspool_symbol *symbol);
 
@@ -24,6 +25,7 @@ struct unspool_level {
     const char *file;
     unsigned line;
     unsigned column;
+    uint64_t reserved;
 };
 
 /* All that is known of one address. */
@@ -46,9 +48,10 @@ enum unspool_names_flag {
  * information is then read once. */
 struct unspool_names;
 
-/* `flags` is of enum unspool_names_flag. NULL when out of memory. */
+/* `flags` is of enum unspool_names_flag. NULL when out of memory. Resolving needs `space`, and no other thread may use
+ * that meanwhile, even if it is prepared. */
 UNSPOOL_API struct unspool_names *unspool_names_create(struct unspool_space *space, unsigned flags);
-UNSPOOL_API void unspool_names_destroy(struct unspool_names *names);
+UNSPOOL_API void unspool_names_destroy(struct unspool_names *names); /* takes NULL */
 
 /* Hears about downloads of debug files. `name` is the module's path, and `total` is 0 while unknown. */
 struct unspool_download_observer {

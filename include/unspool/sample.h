@@ -5,8 +5,8 @@
 #include <unspool/walk.h>
 
 struct unspool_sample {
-    struct unspool_space *space;
-    uint64_t stack_address; /* where the first byte of the copy was */
+    struct unspool_space *space; /* the one that will be walked */
+    uint64_t stack_address;      /* where the first byte of the copy was */
     const void *stack;
     size_t stack_size;
     struct unspool_memory memory; /* set by `unspool_sample_options` */

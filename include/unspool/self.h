@@ -14,7 +14,8 @@ struct unspool_self_options {
     size_t walker_size;                        /* of each, in address space that is touched as needed; 2 MiB */
     unsigned rungs;                            /* enum unspool_rung; all */
     const struct unspool_accessors *accessors; /* those of `unspool_self_accessors` */
-    const struct unspool_space_options *space;
+    const struct unspool_space_options *space; /* for debug directories */
+    void *reserved[4];
 };
 
 /* Signal-safe. The CPU that this library runs on. */
@@ -24,7 +25,11 @@ UNSPOOL_API const struct unspool_arch *unspool_self_arch(void);
  * one gets every read of a stack, and has to be as safe as the walks that use it. */
 UNSPOOL_API void unspool_self_accessors(struct unspool_accessors *accessors);
 
-/* Signal-safe. The registers in a `ucontext_t`, as a handler's third argument gives it. */
+/* Adds what is loaded in the calling process, and its perf map, to a space of the caller's own: one for walking copied
+ * stacks, or for looking up lines. */
+UNSPOOL_API enum unspool_status unspool_self_add_modules(struct unspool_space *space);
+
+/* Signal-safe. The registers in a `ucontext_t`, as a handler's third argument or getcontext gives it. */
 UNSPOOL_API void unspool_self_registers(const void *context, struct unspool_registers *registers);
 
 /* Opens and indexes everything that is loaded. `options` may be NULL. */
@@ -34,7 +39,7 @@ UNSPOOL_API enum unspool_status unspool_self_create(const struct unspool_self_op
 /* Catches up with dlopen, dlclose and generated code. Any thread may call it while others walk, but not a handler. */
 UNSPOOL_API enum unspool_status unspool_self_refresh(struct unspool_self *self);
 
-/* No walk may be under way. */
+/* No walk may be under way. It takes NULL. */
 UNSPOOL_API void unspool_self_destroy(struct unspool_self *self);
 
 /* Signal-safe. Stores up to `capacity` pcs of the calling thread and returns how many; 0 if every walker is busy. It
@@ -50,7 +55,8 @@ struct unspool_self_walk {
     void *reserved;
 };
 
-/* Signal-safe. `context` is as above. False if every walker is busy. */
+/* Signal-safe. `context` is as above. False if every walker is busy. Step, and then finish, before the function that
+ * began the walk returns. */
 UNSPOOL_API bool unspool_self_begin(struct unspool_self *self, const void *context, struct unspool_self_walk *walk);
 UNSPOOL_API void unspool_self_finish(struct unspool_self_walk *walk);
 

@@ -16,20 +16,22 @@ enum unspool_permission {
 
 struct unspool_mapping {
     uint64_t start;
-    uint64_t end;
+    uint64_t end;         /* one past the last byte */
     uint64_t offset;      /* in the file */
     unsigned permissions; /* enum unspool_permission */
     const char *path;     /* as the target names it; "[vdso]"; or NULL for anonymous memory */
 };
 
 struct unspool_accessors {
-    struct unspool_memory memory;
-    /* Opens the file behind a mapping and returns a descriptor that the space will close, or -1. The mapping's range is
-     * empty for a file that is wanted by its path alone. If this is NULL, the path is opened under the sysroot. */
+    struct unspool_memory memory; /* it has its own context; `read` may be NULL */
+    /* Opens the file behind a mapping and returns a descriptor that the space will close, or -1 with errno. The
+     * mapping's range is empty for a file that is wanted by its path alone. If this is NULL, the path is opened under
+     * the sysroot. */
     int (*open_file)(void *context, const struct unspool_mapping *mapping);
     /* Takes one line about something that degrades a trace, such as a file with the wrong build id. May be NULL. */
     void (*warn)(void *context, const char *message);
-    void *context;
+    void *context; /* for `open_file` and `warn` */
+    void *reserved[4];
 };
 
 enum unspool_space_flag {
@@ -41,6 +43,7 @@ struct unspool_space_options {
     unsigned flags;                /* enum unspool_space_flag */
     const char *sysroot;           /* may be NULL */
     const char *const *debug_dirs; /* NULL-terminated, searched before /usr/lib/debug; may be NULL */
+    void *reserved[4];
 };
 
 /* Copies the accessors and the options. Either may be NULL; with no reader, only the modules' files are known. */
@@ -48,11 +51,11 @@ UNSPOOL_API enum unspool_status unspool_space_create(const struct unspool_arch *
                                                      const struct unspool_accessors *accessors,
                                                      const struct unspool_space_options *options,
                                                      struct unspool_space **space);
-UNSPOOL_API void unspool_space_destroy(struct unspool_space *space);
+UNSPOOL_API void unspool_space_destroy(struct unspool_space *space); /* takes NULL */
 UNSPOOL_API const struct unspool_arch *unspool_space_arch(const struct unspool_space *space);
 
 /* Adds a line of the target's memory map, replacing whatever it overlaps. The mappings of one ELF file become one
- * module, whose file is opened on first need. */
+ * module, whose file is opened on first need. The path is copied. */
 UNSPOOL_API enum unspool_status unspool_space_add_mapping(struct unspool_space *space,
                                                           const struct unspool_mapping *mapping);
 
@@ -61,8 +64,7 @@ UNSPOOL_API enum unspool_status unspool_space_add_mapping(struct unspool_space *
 UNSPOOL_API enum unspool_status unspool_space_add_file(struct unspool_space *space, const char *path,
                                                        uint64_t load_bias);
 
-/* The same for an ELF file whose header lies at `address` in the target's memory, such as the vDSO. It needs no file.
- */
+/* The same for an ELF header that lies at `address` in the target's memory, such as the vDSO's. It needs no file. */
 UNSPOOL_API enum unspool_status unspool_space_add_loaded(struct unspool_space *space, const char *path,
                                                          uint64_t address);
 
@@ -81,13 +83,15 @@ UNSPOOL_API enum unspool_status unspool_space_remove(struct unspool_space *space
  * it, so threads and signal handlers can share it. */
 UNSPOOL_API enum unspool_status unspool_space_prepare(struct unspool_space *space);
 
+/* Its pointers live as long as the module. */
 struct unspool_module_info {
     const char *path;
     uint64_t start;
     uint64_t end;
-    uint64_t load_bias;
+    uint64_t load_bias; /* an address in the target, less the same one in the file */
     const uint8_t *build_id;
     size_t build_id_size; /* 0 if it has none */
+    uint64_t reserved[2];
 };
 
 /* NULL outside every module, and past the last index. A module lives until it is removed from its space. */

@@ -1,4 +1,4 @@
-/* Walking a stack. Nothing here takes a lock, keeps global state or allocates outside the walker's own memory. */
+/* Walking a stack. In a prepared space, nothing here takes a lock or allocates outside the walker's own memory. */
 #ifndef UNSPOOL_WALK_H
 #define UNSPOOL_WALK_H
 
@@ -30,6 +30,7 @@ enum unspool_end {
 UNSPOOL_API const char *unspool_method_name(enum unspool_method method);
 UNSPOOL_API const char *unspool_end_name(enum unspool_end end);
 
+/* The ways to unwind a frame, in the order in which they are tried. */
 enum unspool_rung {
     UNSPOOL_RUNG_TABLES = 1 << 0,
     UNSPOOL_RUNG_EMULATION = 1 << 1,
@@ -40,13 +41,14 @@ enum unspool_rung {
 struct unspool_frame {
     uint64_t pc;        /* without mode, privilege or signature bits */
     uint64_t lookup_pc; /* an address inside the instruction that was running, for names and lines */
-    uint64_t sp;
-    uint64_t cfa;
+    uint64_t sp;        /* if `has_sp` */
+    uint64_t cfa;       /* the canonical frame address, if `has_cfa`; with the pc, it identifies a frame */
     enum unspool_method method;
     bool exact_pc; /* false for a return address */
     bool has_sp;
     bool has_cfa;
     bool is_trampoline; /* the frame through which a signal handler returns */
+    uint64_t reserved;
 };
 
 /* A cursor over one stack at a time, with a cache that makes later walks fast. Only one thread or signal handler may
@@ -58,7 +60,7 @@ enum {
     UNSPOOL_WALKER_DEFAULT_SIZE = 24 << 20,  /* pages are touched only as they are needed */
 };
 
-/* Builds a walker inside `memory`, which the caller owns and may free when done. NULL if it is too small. */
+/* Builds a walker inside `memory`, which the caller owns and may free when done. NULL if there is too little. */
 UNSPOOL_API struct unspool_walker *unspool_walker_create(void *memory, size_t size);
 
 /* Target memory that the walk may read in place: a copy of a stack, or part of the calling thread's own. */
@@ -75,9 +77,11 @@ struct unspool_walk_options {
     bool return_pc;                      /* the registers' pc is a return address, not an interrupted instruction */
     const struct unspool_memory *memory; /* replaces the space's reader for this walk, as for a copied stack; or NULL */
     struct unspool_stack_view stack;     /* tried before the reader, and much faster; may be empty */
+    uint64_t reserved[2];
 };
 
-/* Starts a walk before its innermost frame. `options` may be NULL. */
+/* Starts a walk before its innermost frame. `options` may be NULL. Both it and `registers` are copied, but what
+ * the options point to must outlive the walk. */
 UNSPOOL_API void unspool_walk_begin(struct unspool_walker *walker, struct unspool_space *space,
                                     const struct unspool_registers *registers,
                                     const struct unspool_walk_options *options);
@@ -96,7 +100,7 @@ UNSPOOL_API enum unspool_end unspool_walk_end(const struct unspool_walker *walke
 UNSPOOL_API size_t unspool_walk_explain(struct unspool_walker *walker, char *text, size_t size);
 
 /* A whole walk in one call, and the fastest: stores up to `capacity` pcs and returns how many. Afterwards only
- * `unspool_walk_end` says anything of it. */
+ * `unspool_walk_end` says anything of it, and gives UNSPOOL_END_FRAME_LIMIT if there were more. */
 UNSPOOL_API size_t unspool_backtrace(struct unspool_walker *walker, struct unspool_space *space,
                                      const struct unspool_registers *registers,
                                      const struct unspool_walk_options *options, uint64_t *pcs, size_t capacity);

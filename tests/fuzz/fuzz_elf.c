@@ -13,7 +13,8 @@ static int open_input(void *context, const struct unspool_mapping *mapping)
 
 static void examine(const struct unspool_arch *arch, struct span *memory, struct span *file)
 {
-    struct unspool_accessors accessors = {{memory ? made_up_read : NULL, memory}, open_input, NULL, file};
+    struct unspool_accessors accessors = {
+        .memory = {memory ? made_up_read : NULL, memory}, .open_file = open_input, .context = file};
     struct unspool_mapping mapping = {MADE_UP_BASE, MADE_UP_BASE + 0x3000, 0, UNSPOOL_READ | UNSPOOL_EXECUTE, "input"};
     struct unspool_space *space;
     FUZZ_REQUIRE(unspool_space_create(arch, &accessors, NULL, &space) == UNSPOOL_OK);

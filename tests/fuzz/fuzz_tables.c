@@ -36,7 +36,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_BUFFER struct buffer file = {0};
     tiny_elf_write(&file, arch, MADE_UP_BASE, sections, COUNT_OF(sections));
     struct span bytes = SPAN_OF_BUFFER(file);
-    struct unspool_accessors accessors = {{made_up_read, &bytes}, open_input, NULL, data[0] & 0x80 ? NULL : &bytes};
+    struct unspool_accessors accessors = {
+        .memory = {made_up_read, &bytes}, .open_file = open_input, .context = data[0] & 0x80 ? NULL : &bytes};
     struct unspool_space *space;
     FUZZ_REQUIRE(unspool_space_create(arch, &accessors, NULL, &space) == UNSPOOL_OK);
     FUZZ_REQUIRE(unspool_space_add_loaded(space, "input", MADE_UP_BASE) == UNSPOOL_OK);

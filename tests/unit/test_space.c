@@ -2,8 +2,8 @@
 #include "tests/unit/unit.h"
 
 #include "base/buffer.h"
+#include "base/sorted.h"
 #include "unwind/modules/files.h"
-#include "unwind/modules/sorted.h"
 
 #include <elf.h>
 #include <fcntl.h>

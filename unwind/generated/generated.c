@@ -1,7 +1,7 @@
 #include "unwind/generated/generator.h"
 
 #include "base/cleanup.h"
-#include "unwind/modules/sorted.h"
+#include "base/sorted.h"
 
 #include <string.h>
 

@@ -52,7 +52,7 @@ static enum status collect(struct code_list *list, const struct unspool_space *s
 {
     if (!space->perf_map_path)
         return STATUS_OK;
-    AUTO_CLOSE int fd = target_open(list->target, &(struct unspool_mapping){.path = space->perf_map_path});
+    AUTO_CLOSE int fd = target_open_path(list->target, space->perf_map_path);
     if (fd < 0)
         return STATUS_OK;
     TRY(read_whole(list, fd));

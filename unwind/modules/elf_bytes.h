@@ -1,5 +1,4 @@
-/* ELF structures as raw bytes. libelf cannot read them where they lie in a target's memory, with no file around them.
- */
+/* ELF structures as raw bytes, for those that lie in a target's memory, where libelf cannot read them. */
 #pragma once
 
 #include "unwind/modules/image.h"

@@ -14,26 +14,11 @@ bool module_file_mismatched(struct unspool_module *module);
  * later lends its symbols too, unless the space is prepared. */
 struct image *module_debug_image(struct unspool_module *module, bool download);
 
-/* The search itself, in debug_file.c. The module closes the result. */
-struct image *debug_file_find(struct unspool_module *module, bool download);
-
-/* The options and CPU of the module's space. `debug_dirs` is never NULL here. */
-const struct unspool_space_options *module_options(const struct unspool_module *module);
 const struct unspool_arch *module_arch(const struct unspool_module *module);
-
-/* Opens any file as the target names it, through `open_file` (with an empty address range) or under the sysroot. */
-int module_open_target_file(const struct unspool_module *module, const char *path);
+const char *module_path(const struct unspool_module *module);
 
 /* Passes one line to the space's `warn`. */
 PRINTF_LIKE(2) void module_warn(const struct unspool_module *module, const char *format, ...);
 
-/* Room for what unwind/symbols/ keeps about a module. It starts zeroed, and is released before the images close. */
-struct module_attachment {
-    void *data;
-    void (*release)(void *data);
-};
-
-struct module_attachment *module_attachment(struct unspool_module *module);
-
-/* The same for unwind/tables/. */
-struct module_attachment *module_table_attachment(struct unspool_module *module);
+/* Where unwind/tables/ keeps its indexes of a module. It starts as NULL. */
+struct cfi_tables **module_cfi_tables(struct unspool_module *module);

@@ -1,7 +1,7 @@
 /* A module's function symbols, gathered from every table that it has and sorted on first need. */
 #include "unwind/modules/internal.h"
 
-#include "unwind/modules/sorted.h"
+#include "base/sorted.h"
 #include "unwind/tables/tables.h"
 
 #include <elf.h>

@@ -2,6 +2,7 @@
 #include "unwind/modules/internal.h"
 
 #include "base/cleanup.h"
+#include "unwind/modules/build_id.h"
 
 #include <elf.h>
 #include <string.h>
@@ -18,6 +19,11 @@ static bool is_for_arch(const struct image_header *header, const struct unspool_
            header->big_endian == arch->big_endian;
 }
 
+static struct span build_id_of(const struct unspool_module *module)
+{
+    return (struct span){module->build_id, module->build_id_size};
+}
+
 static void set_build_id(struct unspool_module *module, struct span id)
 {
     module->build_id_size = id.size;
@@ -28,8 +34,12 @@ static void set_build_id(struct unspool_module *module, struct span id)
 static enum status set_headers(struct unspool_module *module, const struct elf_headers *headers,
                                enum header_origin origin, uint64_t load_bias)
 {
-    if (!module->headers && !(module->headers = malloc(sizeof *headers)))
+    free(module->layout.segments);
+    module->layout.segments = calloc(headers->count, sizeof *module->layout.segments);
+    if (!module->layout.segments || (!module->headers && !(module->headers = malloc(sizeof *headers)))) {
+        module->origin = HEADERS_NONE;
         return STATUS_NO_MEMORY;
+    }
     const struct unspool_arch *arch = module->target->arch;
     struct range extent = elf_headers_extent(headers);
     *module->headers = *headers;
@@ -122,14 +132,13 @@ static bool excerpt_matches(const struct unspool_module *module, const struct im
 
 static bool matches(const struct unspool_module *module, const struct image *image)
 {
-    struct span id = image_build_id(image);
     if (!is_for_arch(image_header(image), module->target->arch))
         return false;
     if (module->is_excerpt)
         return excerpt_matches(module, image);
     if (module->build_id_size == 0)
         return resembles(module, image);
-    return id.size == module->build_id_size && memcmp(id.data, module->build_id, id.size) == 0;
+    return build_ids_are_equal(image_build_id(image), build_id_of(module));
 }
 
 bool module_is_unchanged(const struct unspool_module *earlier, const struct unspool_module *now)
@@ -138,14 +147,12 @@ bool module_is_unchanged(const struct unspool_module *earlier, const struct unsp
         return false;
     if (now->build_id_size == 0)
         return earlier->image && resembles(now, earlier->image);
-    return earlier->build_id_size == now->build_id_size &&
-           memcmp(earlier->build_id, now->build_id, now->build_id_size) == 0;
+    return build_ids_are_equal(build_id_of(earlier), build_id_of(now));
 }
 
 static void add_build_id(struct buffer *text, struct span id)
 {
-    for (size_t i = 0; i < id.size; i++)
-        buffer_printf(text, "%02x", id.data[i]);
+    build_id_add_hex(text, id);
     if (id.size == 0)
         buffer_add_string(text, "none");
 }
@@ -161,7 +168,7 @@ void module_reject_file(struct unspool_module *module, struct image *image)
         buffer_add_string(&reason, "its build id is ");
         add_build_id(&reason, image_build_id(image));
         buffer_add_string(&reason, ", and the target's is ");
-        add_build_id(&reason, (struct span){module->build_id, module->build_id_size});
+        add_build_id(&reason, build_id_of(module));
     }
     module_warn(module, "%s does not match the target and is ignored: %s", module->path, buffer_string(&reason));
     module->opened = module->mismatched = true;

@@ -3,7 +3,7 @@
 
 #include "base/cleanup.h"
 #include "base/cursor.h"
-#include "unwind/modules/sorted.h"
+#include "base/sorted.h"
 
 #include <elf.h>
 

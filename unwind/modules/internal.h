@@ -13,7 +13,7 @@ struct target {
     size_t references;
     const struct unspool_arch *arch;
     struct unspool_accessors accessors;
-    struct unspool_space_options options;
+    struct unspool_space_options options; /* `debug_dirs` is never NULL */
 };
 
 struct mapping {
@@ -44,6 +44,12 @@ enum header_origin {
     HEADERS_FROM_FILE,
 };
 
+/* A path is the target's (under its root or the sysroot) or our own. */
+enum side {
+    SIDE_TARGET,
+    SIDE_HOST,
+};
+
 struct import {
     uint64_t slot;
     const char *name;
@@ -72,14 +78,16 @@ struct unspool_module {
     bool listed; /* a mark for making a space's listing */
     struct image *image;
     struct image *debug_image;
+    char *debug_path; /* from which that file's own links start */
+    enum side debug_side;
+    const struct unspool_download_observer *download_observer;
     struct image *embedded_image;
     struct module_layout layout;
     struct dynamic_symbols *dynamic_symbols;
     struct function_table *functions;
     unsigned quick_lookups; /* made without that table */
     ARRAY(struct import) imports;
-    struct module_attachment names;
-    struct module_attachment tables;
+    struct cfi_tables *cfi_tables;
 
     struct registries registries;
     struct code_list *code_list; /* if it stands for a list of generated code */
@@ -90,6 +98,7 @@ struct target *target_create(const struct unspool_arch *arch, const struct unspo
                              const struct unspool_space_options *options);
 void target_release(struct target *target);
 int target_open(const struct target *target, const struct unspool_mapping *mapping);
+int target_open_path(const struct target *target, const char *path);
 PRINTF_LIKE(2) void target_warn(const struct target *target, const char *format, ...);
 
 /* space.c. A sibling starts empty, has the same target, and may be given the original's prepared modules. */

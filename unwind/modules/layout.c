@@ -47,7 +47,7 @@ static struct span file_bytes(const struct image *image, const struct image_segm
 static void lay_out_segments(struct unspool_module *module)
 {
     struct module_layout *layout = &module->layout;
-    for (unsigned i = 0; i < module->headers->count && layout->segment_count < MODULE_SEGMENT_LIMIT; i++) {
+    for (unsigned i = 0; i < module->headers->count; i++) {
         const struct image_segment *segment = &module->headers->segments[i];
         struct range range = biased(module, segment->address, segment->memory_size);
         if (segment->type != PT_LOAD || range.start == range.end)

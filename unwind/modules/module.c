@@ -33,24 +33,19 @@ struct unspool_module *module_create(struct target *target, const struct unspool
     return NULL;
 }
 
-static void attachment_release(const struct module_attachment *attachment)
-{
-    if (attachment->release)
-        attachment->release(attachment->data);
-}
-
 void module_release(struct unspool_module *module)
 {
     if (!module || --module->references > 0)
         return;
-    attachment_release(&module->names);
-    attachment_release(&module->tables);
+    cfi_tables_free(module->cfi_tables);
     functions_free(module->functions);
     free(module->imports.items);
     free(module->dynamic_symbols);
     image_close(module->embedded_image);
     image_close(module->debug_image);
     image_close(module->image);
+    free(module->debug_path);
+    free(module->layout.segments);
     free(module->headers);
     free(module->path);
     free((void *)module->first.path);
@@ -70,24 +65,9 @@ enum status module_prepare(struct unspool_module *module)
     return STATUS_OK;
 }
 
-struct image *module_debug_image(struct unspool_module *module, bool download)
-{
-    bool *searched = download ? &module->searched_remotely : &module->searched_locally;
-    if (!module->debug_image && !*searched && module->origin != HEADERS_NONE) {
-        *searched = module->searched_locally = true;
-        module->debug_image = debug_file_find(module, download);
-    }
-    return module->debug_image;
-}
-
 bool module_file_mismatched(struct unspool_module *module)
 {
     return !module_image(module) && module->mismatched;
-}
-
-const struct unspool_space_options *module_options(const struct unspool_module *module)
-{
-    return &module->target->options;
 }
 
 const struct unspool_arch *module_arch(const struct unspool_module *module)
@@ -100,19 +80,14 @@ const struct unspool_memory *module_memory(const struct unspool_module *module)
     return &module->target->accessors.memory;
 }
 
-int module_open_target_file(const struct unspool_module *module, const char *path)
+struct cfi_tables **module_cfi_tables(struct unspool_module *module)
 {
-    return target_open(module->target, &(struct unspool_mapping){.path = path});
+    return &module->cfi_tables;
 }
 
-struct module_attachment *module_attachment(struct unspool_module *module)
+const char *module_path(const struct unspool_module *module)
 {
-    return &module->names;
-}
-
-struct module_attachment *module_table_attachment(struct unspool_module *module)
-{
-    return &module->tables;
+    return module->path;
 }
 
 void unspool_module_describe(struct unspool_module *module, struct unspool_module_info *info)

@@ -12,10 +12,6 @@ enum code_presence {
     CODE_POSSIBLE, /* the space does not know what is mapped there */
 };
 
-enum {
-    MODULE_SEGMENT_LIMIT = 16,
-};
-
 struct module_segment {
     struct range range;
     unsigned permissions; /* enum unspool_permission */
@@ -25,7 +21,7 @@ struct module_segment {
 /* An empty range or a zero address means that the module has no such thing. */
 struct module_layout {
     uint64_t load_bias;
-    struct module_segment segments[MODULE_SEGMENT_LIMIT];
+    struct module_segment *segments; /* the loadable ones */
     unsigned segment_count;
     struct range text; /* from the first executable section to the last, or else the executable segments */
     struct range relro;

@@ -2,7 +2,7 @@
 #include "unwind/modules/internal.h"
 
 #include "base/cleanup.h"
-#include "unwind/modules/sorted.h"
+#include "base/sorted.h"
 
 #include <elf.h>
 #include <string.h>
@@ -97,21 +97,32 @@ struct mapping *space_mapping_at(const struct unspool_space *space, uint64_t add
     return before > 0 && address < space->mappings.items[before - 1].end ? &space->mappings.items[before - 1] : NULL;
 }
 
-/* Puts a copy in order. Its start must be that of no other mapping. */
-static enum status insert(struct unspool_space *space, struct mapping mapping)
+/* Puts a copy of `added`, or nothing if that is NULL, in place of the mappings from index `first` up to `end`. */
+static enum status splice_mappings(struct unspool_space *space, size_t first, size_t end, const struct mapping *added)
 {
-    if (space->mappings.count >= MAPPING_LIMIT)
+    size_t count = space->mappings.count, added_count = added != NULL;
+    bool grows = added && first == end;
+    if (grows && count >= MAPPING_LIMIT)
         return STATUS_OVER_BUDGET;
-    size_t index = ARRAY_COUNT_UP_TO(&space->mappings, mapping.start);
-    AUTO_FREE char *path = mapping.path ? strdup(mapping.path) : NULL;
-    if ((mapping.path && !path) || !ARRAY_PUSH(&space->mappings))
+    AUTO_FREE char *path = added && added->path ? strdup(added->path) : NULL;
+    if ((added && added->path && !path) || (grows && !ARRAY_PUSH(&space->mappings)))
         return STATUS_NO_MEMORY;
-    struct mapping *place = &space->mappings.items[index];
-    memmove(place + 1, place, (space->mappings.count - 1 - index) * sizeof *place);
-    mapping.path = TAKE(path, NULL);
-    *place = mapping;
-    if (mapping.module)
-        mapping.module->references++;
+    if (added && added->module)
+        added->module->references++;
+
+    struct mapping *all = space->mappings.items;
+    for (size_t i = first; i < end; i++) {
+        if (all[i].module || (all[i].permissions & (UNSPOOL_EXECUTE | UNSPOOL_AS_IN_FILE)))
+            space->generation++;
+        mapping_release(&all[i]);
+    }
+    if (end < count && first + added_count != end)
+        memmove(all + first + added_count, all + end, (count - end) * sizeof *all);
+    space->mappings.count = count + added_count - (end - first);
+    if (added) {
+        all[first] = *added;
+        all[first].path = TAKE(path, NULL);
+    }
     return STATUS_OK;
 }
 
@@ -125,40 +136,30 @@ static enum status split(struct unspool_space *space, uint64_t address)
     struct mapping tail = *whole;
     tail.offset += address - tail.start;
     tail.start = address;
-    TRY(insert(space, tail));
+    TRY(splice_mappings(space, index + 1, index + 1, &tail));
     space->mappings.items[index].end = address;
     return STATUS_OK;
 }
 
-static enum status remove_range(struct unspool_space *space, uint64_t start, uint64_t end)
+static enum status replace_range(struct unspool_space *space, uint64_t start, uint64_t end, const struct mapping *added)
 {
     if (start >= end)
         return STATUS_CORRUPT;
     space->version++;
     TRY(split(space, start));
     TRY(split(space, end));
-    struct mapping *all = space->mappings.items;
-    size_t first = start ? ARRAY_COUNT_UP_TO(&space->mappings, start - 1) : 0, last = first;
-    for (; last < space->mappings.count && all[last].start < end; last++) {
-        if (all[last].module || (all[last].permissions & (UNSPOOL_EXECUTE | UNSPOOL_AS_IN_FILE)))
-            space->generation++;
-        mapping_release(&all[last]);
-    }
-    if (last > first)
-        memmove(all + first, all + last, (space->mappings.count - last) * sizeof *all);
-    space->mappings.count -= last - first;
-    return STATUS_OK;
+    size_t first = start ? ARRAY_COUNT_UP_TO(&space->mappings, start - 1) : 0;
+    return splice_mappings(space, first, ARRAY_COUNT_UP_TO(&space->mappings, end - 1), added);
 }
 
 enum unspool_status unspool_space_remove(struct unspool_space *space, uint64_t start, uint64_t end)
 {
-    return (enum unspool_status)(start == end ? STATUS_OK : remove_range(space, start, end));
+    return (enum unspool_status)(start == end ? STATUS_OK : replace_range(space, start, end, NULL));
 }
 
 static enum status replace(struct unspool_space *space, struct mapping mapping)
 {
-    TRY(remove_range(space, mapping.start, mapping.end));
-    return insert(space, mapping);
+    return replace_range(space, mapping.start, mapping.end, &mapping);
 }
 
 /* The kernel and perf give names such as [heap] and //anon to memory that has no file. */

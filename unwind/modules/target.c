@@ -66,6 +66,11 @@ int target_open(const struct target *target, const struct unspool_mapping *mappi
     return path.failed ? -1 : open_regular_file(path.data);
 }
 
+int target_open_path(const struct target *target, const char *path)
+{
+    return target_open(target, &(struct unspool_mapping){.path = path});
+}
+
 static void warn_with(const struct target *target, const char *format, va_list arguments)
 {
     if (!target->accessors.warn)

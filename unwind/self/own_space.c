@@ -8,11 +8,12 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <unistd.h>
+#include <unspool/self.h>
 
 static const char own_executable[] = "/proc/self/exe";
 
 struct listing {
-    struct unspool_space *previous;
+    struct unspool_space *previous; /* may be NULL */
     struct unspool_space *space;
     bool seen_executable;
     enum status status;
@@ -49,7 +50,7 @@ static enum status add_object(struct listing *listing, struct unspool_module *mo
     enum status status = module_identify_in_memory(module, address);
     if (status != STATUS_OK)
         return status == STATUS_NO_MEMORY ? status : STATUS_OK;
-    const struct mapping *before = space_mapping_at(listing->previous, module->range.start);
+    const struct mapping *before = listing->previous ? space_mapping_at(listing->previous, module->range.start) : NULL;
     return space_add_module(listing->space,
                             before && module_is_unchanged(before->module, module) ? before->module : module);
 }
@@ -83,8 +84,12 @@ static enum status fill(struct listing *listing)
         return STATUS_NO_MEMORY;
     char perf_map[32];
     snprintf(perf_map, sizeof perf_map, "/tmp/perf-%d.map", (int)getpid());
-    TRY((enum status)unspool_space_add_perf_map(listing->space, perf_map));
-    return (enum status)unspool_space_prepare(listing->space);
+    return (enum status)unspool_space_add_perf_map(listing->space, perf_map);
+}
+
+enum unspool_status unspool_self_add_modules(struct unspool_space *space)
+{
+    return (enum unspool_status)fill(&(struct listing){.space = space});
 }
 
 enum status own_space_create(struct unspool_space *previous, struct unspool_space **space)
@@ -92,6 +97,8 @@ enum status own_space_create(struct unspool_space *previous, struct unspool_spac
     struct listing listing = {.previous = previous};
     TRY(space_create_sibling(previous, &listing.space));
     enum status status = fill(&listing);
+    if (status == STATUS_OK)
+        status = (enum status)unspool_space_prepare(listing.space);
     if (status == STATUS_OK)
         *space = listing.space;
     else

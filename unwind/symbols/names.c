@@ -2,7 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/map.h"
-#include "unwind/symbols/debug_files.h"
+#include "unwind/modules/debug_files.h"
 #include "unwind/symbols/source_lookup.h"
 
 #include <string.h>
@@ -160,15 +160,13 @@ static enum status read_answers(struct unspool_names *names, struct span bytes, 
 static void name_from_dwarf(struct unspool_names *names, struct image *image, struct entry **entries, size_t count)
 {
     struct unspool_module *module = entries[0]->module;
-    struct unspool_module_info info;
-    unspool_module_describe(module, &info);
     AUTO_FREE uint64_t *addresses = calloc(count, sizeof *addresses);
     if (!addresses) {
         names->lacked_memory = true;
         return;
     }
     for (size_t i = 0; i < count; i++)
-        addresses[i] = arch_wrap(module_arch(module), entries[i]->address - info.load_bias);
+        addresses[i] = arch_wrap(module_arch(module), entries[i]->address - module_layout(module)->load_bias);
 
     struct image *supplement = debug_files_find_supplement(module, image, names->flags & UNSPOOL_NAMES_FETCH);
     struct source_request request = {module, image, supplement, addresses, count};
@@ -180,8 +178,8 @@ static void name_from_dwarf(struct unspool_names *names, struct image *image, st
     struct span bytes = {answers.bytes.data ? own(names, answers.bytes.data) : NULL, answers.bytes.size};
     enum status status = bytes.data ? read_answers(names, bytes, entries, count) : STATUS_CORRUPT;
     if (status != STATUS_OK && !names->lacked_memory)
-        module_warn(module, "%s: its debug information could not all be read (%s), so lines may be missing", info.path,
-                    status_text(status));
+        module_warn(module, "%s: its debug information could not all be read (%s), so lines may be missing",
+                    module_path(module), status_text(status));
 }
 
 static struct image *with_dwarf(struct image *image)

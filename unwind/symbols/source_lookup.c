@@ -3,7 +3,7 @@
 
 #ifdef HAVE_LIBDWARF
 #include "base/cleanup.h"
-#include "unwind/symbols/debug_files.h"
+#include "unwind/modules/debug_files.h"
 #include "unwind/symbols/line_table.h"
 #include "unwind/symbols/package.h"
 #include "unwind/symbols/unit.h"

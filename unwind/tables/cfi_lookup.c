@@ -3,13 +3,13 @@
 
 #include "base/buffer.h"
 #include "base/cleanup.h"
+#include "base/sorted.h"
 #include "unwind/generated/generated.h"
 #include "unwind/modules/files.h"
-#include "unwind/modules/sorted.h"
 
 enum {
     HEADER_SIZE_LIMIT = 32,
-    FETCHED_SECTION_LIMIT = 256 << 20, /* of an .eh_frame that has to be copied from a target to be indexed */
+    INDEXED_SECTION_LIMIT = 256 << 20, /* of a .debug_frame, or an .eh_frame that has to be copied from a target */
     EMPTY_FDE_LIMIT = 8,               /* entries for one address that cover nothing */
 };
 
@@ -38,12 +38,15 @@ enum table_kind {
     TABLE_COUNT,
 };
 
-static void release_tables(void *data)
+struct cfi_tables {
+    struct fde_table of_kind[TABLE_COUNT];
+};
+
+void cfi_tables_free(struct cfi_tables *tables)
 {
-    struct fde_table *tables = data;
-    for (unsigned i = 0; i < TABLE_COUNT; i++) {
-        free(tables[i].index.items);
-        free(tables[i].copy);
+    for (unsigned i = 0; tables && i < TABLE_COUNT; i++) {
+        free(tables->of_kind[i].index.items);
+        free(tables->of_kind[i].copy);
     }
     free(tables);
 }
@@ -137,7 +140,7 @@ static enum status build_index(const struct table_query *query, struct fde_table
 static bool copy_from_target(const struct table_query *query, struct fde_table *table)
 {
     struct cfi_section *section = &table->section;
-    if (section->size == 0 || section->size > FETCHED_SECTION_LIMIT || !(table->copy = malloc((size_t)section->size)))
+    if (section->size == 0 || section->size > INDEXED_SECTION_LIMIT || !(table->copy = malloc((size_t)section->size)))
         return false;
     section->size = query->memory->read(query->memory->context, section->address, table->copy, (size_t)section->size);
     section->bytes = (struct span){table->copy, (size_t)section->size};
@@ -154,12 +157,10 @@ static bool take_from_image(const struct table_query *query, struct image *image
         return false;
     *section = (struct cfi_section){
         .address = found->address + layout->load_bias, .bias = layout->load_bias, .text_base = layout->text.start};
-    enum status status = image_section_bytes(image, found, &section->bytes);
-    if (status != STATUS_OK) {
-        struct unspool_module_info info;
-        unspool_module_describe(query->module, &info);
-        module_warn(query->module, "%s of %s is skipped: %s", name, info.path, status_text(status));
-    }
+    enum status status =
+        found->size > INDEXED_SECTION_LIMIT ? STATUS_OVER_BUDGET : image_section_bytes(image, found, &section->bytes);
+    if (status != STATUS_OK)
+        module_warn(query->module, "%s of %s is skipped: %s", name, module_path(query->module), status_text(status));
     section->size = section->bytes.size;
     return section->size > 0;
 }
@@ -192,13 +193,10 @@ static enum status open_debug_frame(const struct table_query *query, struct fde_
 
 static enum status open_table(const struct table_query *query, enum table_kind kind, const struct fde_table **result)
 {
-    struct module_attachment *attachment = module_table_attachment(query->module);
-    if (!attachment->data) {
-        if (!(attachment->data = calloc(TABLE_COUNT, sizeof(struct fde_table))))
-            return STATUS_NO_MEMORY;
-        attachment->release = release_tables;
-    }
-    struct fde_table *table = (struct fde_table *)attachment->data + kind;
+    struct cfi_tables **tables = module_cfi_tables(query->module);
+    if (!*tables && !(*tables = calloc(1, sizeof **tables)))
+        return STATUS_NO_MEMORY;
+    struct fde_table *table = &(*tables)->of_kind[kind];
     *result = table;
     if (table->opened)
         return STATUS_OK;

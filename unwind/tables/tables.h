@@ -29,6 +29,9 @@ MUST_CHECK enum status cfi_next_function(const struct table_query *query, struct
 /* Builds now whatever indexes the two functions above would build on first need. */
 MUST_CHECK enum status cfi_prepare(struct unspool_module *module);
 
+struct cfi_tables;
+void cfi_tables_free(struct cfi_tables *tables); /* takes NULL */
+
 /* Runs one of a row's expressions. `cfa` is pushed first, or is NULL for the CFA's own rule. STATUS_ABSENT means that
  * it needs a register which is not known. */
 MUST_CHECK enum status cfi_evaluate(const struct unspool_arch *arch, struct span expression,

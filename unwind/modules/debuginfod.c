@@ -1,4 +1,4 @@
-#include "unwind/symbols/debuginfod.h"
+#include "unwind/modules/debuginfod.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -1,4 +1,4 @@
-#include "unwind/modules/sorted.h"
+#include "base/sorted.h"
 
 #include "base/cleanup.h"
 

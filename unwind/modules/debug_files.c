@@ -1,10 +1,11 @@
-#include "unwind/symbols/debug_files.h"
+#include "unwind/modules/debug_files.h"
 
 #include "base/buffer.h"
 #include "base/cleanup.h"
 #include "base/cursor.h"
-#include "unwind/symbols/build_id.h"
-#include "unwind/symbols/debuginfod.h"
+#include "unwind/modules/build_id.h"
+#include "unwind/modules/debuginfod.h"
+#include "unwind/modules/internal.h"
 
 #include <elf.h>
 #include <string.h>
@@ -17,19 +18,6 @@
 
 static const char system_directory[] = "/usr/lib/debug";
 
-/* A path is the target's (under its root or the sysroot) or our own. */
-enum side {
-    SIDE_TARGET,
-    SIDE_HOST,
-};
-
-/* What is kept about a module between searches. */
-struct record {
-    const struct unspool_download_observer *observer;
-    char *debug_path; /* of its separate debug file, from which that file's own links start */
-    enum side debug_side;
-};
-
 enum verdict {
     VERDICT_MATCH,
     VERDICT_MISMATCH,
@@ -38,7 +26,6 @@ enum verdict {
 
 struct search {
     struct unspool_module *module;
-    const char *module_path;
     enum verdict (*judge)(const struct search *search, struct image *image);
     struct span id; /* a build id, or a supplement's checksum */
     bool has_crc;
@@ -51,26 +38,14 @@ struct search {
     enum side side;
 };
 
-static void release_record(void *data)
-{
-    struct record *record = data;
-    free(record->debug_path);
-    free(record);
-}
-
-static struct record *record_of(struct unspool_module *module)
-{
-    struct module_attachment *attachment = module_attachment(module);
-    if (!attachment->data && (attachment->data = calloc(1, sizeof(struct record))))
-        attachment->release = release_record;
-    return attachment->data;
-}
-
 void debug_files_observe(struct unspool_module *module, const struct unspool_download_observer *observer)
 {
-    struct record *record = record_of(module);
-    if (record)
-        record->observer = observer;
+    module->download_observer = observer;
+}
+
+static const char *const *debug_directories(const struct search *search)
+{
+    return search->module->target->options.debug_dirs;
 }
 
 static struct cursor section_cursor(struct image *image, const char *name)
@@ -100,7 +75,7 @@ static void consider(struct search *search, int descriptor)
     }
     if (verdict == VERDICT_MISMATCH)
         module_warn(search->module, "%s does not match the build of %s, so it is not used", search->path.data,
-                    search->module_path);
+                    search->module->path);
     image_close(image);
 }
 
@@ -118,7 +93,7 @@ PRINTF_LIKE(3) static void try_path(struct search *search, enum side side, const
         return;
     search->side = side;
     consider(search, side == SIDE_HOST ? open_regular_file(search->path.data)
-                                       : module_open_target_file(search->module, search->path.data));
+                                       : target_open_path(search->module->target, search->path.data));
 }
 
 static void try_build_id(struct search *search)
@@ -127,7 +102,7 @@ static void try_build_id(struct search *search)
     build_id_add_hex(&hex, (struct span){search->id.data, MIN(search->id.size, IMAGE_BUILD_ID_LIMIT)});
     if (hex.failed || hex.size < 4)
         return;
-    for (const char *const *directory = module_options(search->module)->debug_dirs; *directory; directory++) {
+    for (const char *const *directory = debug_directories(search); *directory; directory++) {
         try_path(search, SIDE_HOST, "%s/.build-id/%.2s/%s.debug", *directory, hex.data, hex.data + 2);
         try_path(search, SIDE_HOST, "%s/.build-id/%.2s/%s", *directory, hex.data, hex.data + 2);
         try_path(search, SIDE_HOST, "%s/%s/debuginfo", *directory, hex.data);
@@ -138,38 +113,35 @@ static void try_build_id(struct search *search)
 
 static void try_debug_directories(struct search *search, const char *name, const char *suffix)
 {
-    for (const char *const *directory = module_options(search->module)->debug_dirs; *directory; directory++)
+    for (const char *const *directory = debug_directories(search); *directory; directory++)
         try_path(search, SIDE_HOST, "%s/%s%s", *directory, name + directory_length(name), suffix);
 }
 
 /* Tries `name` relative to the module, and to its debug file. */
 static void try_beside(struct search *search, const char *name)
 {
-    const struct record *record = record_of(search->module);
-    if (record && record->debug_path)
-        try_path(search, record->debug_side, "%.*s%s", directory_length(record->debug_path), record->debug_path, name);
-    try_path(search, SIDE_TARGET, "%.*s%s", directory_length(search->module_path), search->module_path, name);
-    try_path(search, SIDE_HOST, "%.*s%s", directory_length(search->module_path), search->module_path, name);
+    const char *debug_path = search->module->debug_path;
+    if (debug_path)
+        try_path(search, search->module->debug_side, "%.*s%s", directory_length(debug_path), debug_path, name);
+    try_path(search, SIDE_TARGET, "%.*s%s", directory_length(search->module->path), search->module->path, name);
+    try_path(search, SIDE_HOST, "%.*s%s", directory_length(search->module->path), search->module->path, name);
 }
 
 static void try_download(struct search *search)
 {
-    const struct record *record = record_of(search->module);
-    if (search->found || !record)
+    if (search->found)
         return;
     buffer_truncate(&search->path, 0);
     buffer_add_string(&search->path, "the download");
     search->side = SIDE_HOST;
     if (!search->path.failed)
-        consider(search, debuginfod_fetch(DEBUGINFOD_DEBUG_FILE, search->id, search->module_path, record->observer));
+        consider(search, debuginfod_fetch(DEBUGINFOD_DEBUG_FILE, search->id, search->module->path,
+                                          search->module->download_observer));
 }
 
 static struct search search_begin(struct unspool_module *module)
 {
-    struct unspool_module_info info;
-    unspool_module_describe(module, &info);
-    return (struct search){
-        .module = module, .module_path = info.path ? info.path : "", .id = {info.build_id, info.build_id_size}};
+    return (struct search){.module = module, .id = {module->build_id, module->build_id_size}};
 }
 
 static struct image *search_end(struct search *search)
@@ -213,34 +185,41 @@ static void try_debug_link(struct search *search)
     if (link.failed)
         return;
     search->has_crc = true;
-    const char *path = search->module_path;
+    const char *path = search->module->path;
     int length = directory_length(path);
     try_debug_directories(search, name, "");
-    for (const char *const *directory = module_options(search->module)->debug_dirs; *directory; directory++)
+    for (const char *const *directory = debug_directories(search); *directory; directory++)
         try_path(search, SIDE_HOST, "%s/%.*s%s", *directory, length, path, name);
     try_beside(search, name);
     try_path(search, SIDE_TARGET, "%.*s.debug/%s", length, path, name);
     try_path(search, SIDE_TARGET, "%s/%.*s%s", system_directory, length, path, name);
 }
 
-struct image *debug_file_find(struct unspool_module *module, bool download)
+static void find_debug_file(struct unspool_module *module, bool download)
 {
     struct search search = search_begin(module);
     search.judge = judge_debug_file;
     try_build_id(&search);
     try_debug_link(&search);
-    try_debug_directories(&search, search.module_path, ".debug");
-    try_debug_directories(&search, search.module_path, "");
+    try_debug_directories(&search, module->path, ".debug");
+    try_debug_directories(&search, module->path, "");
     if (download)
         try_download(&search);
-
-    struct record *record = search.found ? record_of(module) : NULL;
-    if (record) {
-        free(record->debug_path);
-        record->debug_path = strdup(search.path.data);
-        record->debug_side = search.side;
+    if (search.found) {
+        module->debug_path = TAKE(search.path.data, NULL);
+        module->debug_side = search.side;
     }
-    return search_end(&search);
+    module->debug_image = search_end(&search);
+}
+
+struct image *module_debug_image(struct unspool_module *module, bool download)
+{
+    bool *searched = download ? &module->searched_remotely : &module->searched_locally;
+    if (!module->debug_image && !*searched && module->origin != HEADERS_NONE) {
+        *searched = module->searched_locally = true;
+        find_debug_file(module, download);
+    }
+    return module->debug_image;
 }
 
 /* DWARF 5's .debug_sup: a version, a flag, a file name, and a checksum that both files carry. */
@@ -287,12 +266,12 @@ struct image *debug_files_find_supplement(struct unspool_module *module, struct 
     try_beside(&search, name + directory_length(name));
     try_debug_directories(&search, name, "");
     if (strncmp(name, system_directory, strlen(system_directory)) == 0)
-        for (const char *const *directory = module_options(module)->debug_dirs; *directory; directory++)
+        for (const char *const *directory = debug_directories(&search); *directory; directory++)
             try_path(&search, SIDE_HOST, "%s%s", *directory, name + strlen(system_directory));
     if (download)
         try_download(&search);
     if (!search.found)
-        module_warn(module, "%s: %s was not found, so some inlined calls have no names", search.module_path, name);
+        module_warn(module, "%s: %s was not found, so some inlined calls have no names", module->path, name);
     return search_end(&search);
 }
 
@@ -309,9 +288,9 @@ struct image *debug_files_find_split(struct unspool_module *module, const char *
     search.accept = accept;
     search.context = context;
     AUTO_BUFFER struct buffer package = {0};
-    buffer_printf(&package, "%s.dwp", search.module_path + directory_length(search.module_path));
+    buffer_printf(&package, "%s.dwp", module->path + directory_length(module->path));
     try_beside(&search, buffer_string(&package));
-    try_debug_directories(&search, search.module_path, ".dwp");
+    try_debug_directories(&search, module->path, ".dwp");
 
     bool is_absolute = name[0] == '/' || !directory;
     for (enum side side = SIDE_TARGET; side <= SIDE_HOST; side++)
