@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "rsp/link.h"
+#include "base/clock.h"
 #include "rsp/transport.h"
 
 #include <poll.h>
@@ -36,7 +37,7 @@ struct exchange {
 
 static int64_t now_ms(void)
 {
-    return (int64_t)rsp_clock_ms();
+    return clock_ms();
 }
 
 bool rsp_client_fail(struct rsp_client *client, const char *format, ...)

@@ -1,7 +1,8 @@
 #include "rsp/link.h"
 
+#include "base/clock.h"
+
 #include <string.h>
-#include <time.h>
 
 enum {
     SOUND_PACKET_SIZE = 1 << 20,
@@ -13,13 +14,6 @@ enum {
     QUIET_MS = 500,
     RETRANSMISSION_LIMIT = 8,
 };
-
-uint64_t rsp_clock_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
-}
 
 static size_t first_frame_size(const struct rsp_link *link)
 {
@@ -34,7 +28,7 @@ static void transmit_first(struct rsp_link *link)
     if (size)
         buffer_add(&link->output, link->unacknowledged.data, size);
     link->output.failed |= link->unacknowledged.failed;
-    link->sent_ms = rsp_clock_ms();
+    link->sent_ms = clock_ms();
 }
 
 static void advance(struct rsp_link *link)
@@ -63,7 +57,7 @@ static void acknowledge(struct rsp_link *link)
 enum rsp_event rsp_link_receive(struct rsp_link *link, struct span *input)
 {
     if (input->size && (link->lossy || link->framer.state == RSP_IN_NOISE)) {
-        uint64_t now = rsp_clock_ms();
+        int64_t now = clock_ms();
         if (now - link->heard_ms > QUIET_MS && link->framer.state != RSP_IN_PAYLOAD)
             rsp_framer_settle(&link->framer);
         link->heard_ms = now;
@@ -112,7 +106,7 @@ void rsp_link_notify(struct rsp_link *link, const void *payload, size_t size)
     buffer_truncate(&link->notification, 0);
     if (link->lossy && !link->output.failed) {
         buffer_add(&link->notification, link->output.data + start, link->output.size - start);
-        link->notified_ms = rsp_clock_ms();
+        link->notified_ms = clock_ms();
     }
 }
 
@@ -126,7 +120,7 @@ static int repeat_notification(struct rsp_link *link)
 {
     if (link->notification.size == 0)
         return -1;
-    uint64_t waited = rsp_clock_ms() - link->notified_ms;
+    int64_t waited = clock_ms() - link->notified_ms;
     if (waited < ACK_WAIT_MS)
         return (int)(ACK_WAIT_MS - waited);
     if (link->output.size == 0)
@@ -140,7 +134,7 @@ static int repeat_reply(struct rsp_link *link)
     size_t size = link->lossy ? first_frame_size(link) : 0;
     if (size == 0)
         return -1;
-    uint64_t wait = ACK_WAIT_MS + size * SLOWEST_BYTE_MS, waited = rsp_clock_ms() - link->sent_ms;
+    int64_t wait = ACK_WAIT_MS + (int64_t)size * SLOWEST_BYTE_MS, waited = clock_ms() - link->sent_ms;
     if (waited < wait)
         return (int)(wait - waited);
     if (link->retransmissions++ < RETRANSMISSION_LIMIT)

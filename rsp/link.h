@@ -14,9 +14,9 @@ struct rsp_link {
     struct buffer unacknowledged; /* whole frames, of which the first is on the wire; on a sound line, only the last */
     unsigned retransmissions;
     struct buffer notification; /* on a lossy line, the frame of one that the client has yet to take up */
-    uint64_t notified_ms;
-    uint64_t sent_ms;
-    uint64_t heard_ms;
+    int64_t notified_ms;
+    int64_t sent_ms;
+    int64_t heard_ms;
 };
 
 /* Takes bytes from the front of `input` up to the next RSP_PACKET, RSP_INTERRUPT, RSP_TOO_LONG (acknowledged, and owed
@@ -37,6 +37,3 @@ int rsp_link_tick(struct rsp_link *link);
 /* The PacketSize to offer: small on a lossy line, where a client gives up after three damaged tries. */
 size_t rsp_link_packet_size(const struct rsp_link *link);
 void rsp_link_free(struct rsp_link *link);
-
-/* Milliseconds on the monotonic clock. */
-uint64_t rsp_clock_ms(void);

@@ -8,6 +8,7 @@
 #include "stub/log.h"
 #include "stub/packets/dispatch.h"
 #include "stub/packets/stop_reply.h"
+#include "base/clock.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -344,7 +345,7 @@ bool connection_flush(struct connection *connection)
     if (link->written == output->size || link->written >= BACKLOG_LIMIT)
         buffer_consume(output, TAKE(link->written, 0));
     link->input.events = !link->at_end && link->received.size - link->consumed < BACKLOG_LIMIT ? POLLIN : 0;
-    link->input.deadline = retransmit_in < 0 ? 0 : server_now() + retransmit_in;
+    link->input.deadline = retransmit_in < 0 ? 0 : clock_ms() + retransmit_in;
     link->output.events = output->size > 0 || was_backed_up ? POLLOUT : 0;
     link->terminal.fd = connection->target->terminal;
     link->terminal.events = connection->awaits_stop && output->size == 0 ? POLLIN : 0;

@@ -4,6 +4,7 @@
 #include "rsp/framer.h"
 #include "stub/connection.h"
 #include "stub/log.h"
+#include "base/clock.h"
 
 #include <poll.h>
 #include <string.h>
@@ -112,7 +113,7 @@ static void accept_peer(struct watch *watch, __attribute__((unused)) short event
     /* Out of descriptors, the socket stays ready; pause rather than spin. */
     bool starved = fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS);
     watch->events = starved ? 0 : POLLIN;
-    watch->deadline = starved ? server_now() + ACCEPT_RETRY_MS : 0;
+    watch->deadline = starved ? clock_ms() + ACCEPT_RETRY_MS : 0;
     if (fd < 0)
         return;
     AUTO_BUFFER struct buffer name = {0};
@@ -122,7 +123,7 @@ static void accept_peer(struct watch *watch, __attribute__((unused)) short event
         return;
     }
     struct stranger *stranger = take_slot(listener);
-    stranger->watch = (struct watch){TAKE(fd, -1), POLLIN, server_now() + STRANGER_SILENCE_MS, hear_stranger, listener};
+    stranger->watch = (struct watch){TAKE(fd, -1), POLLIN, clock_ms() + STRANGER_SILENCE_MS, hear_stranger, listener};
     stranger->name = TAKE(name, (struct buffer){0});
     if (!server_watch(listener->server, &stranger->watch))
         drop(stranger, "out of memory");

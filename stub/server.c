@@ -6,24 +6,17 @@
 #include "stub/control/tracer.h"
 #include "stub/linux/spawn.h"
 #include "stub/log.h"
+#include "base/clock.h"
 
 #include <limits.h>
 #include <string.h>
 #include <sys/signalfd.h>
-#include <time.h>
 
 enum {
     WIND_UP_LIMIT_MS = 10000, /* for threads that the kernel cannot stop */
     WIND_UP_SLICE_MS = 50,
     SIGNAL_BATCH = 4,
 };
-
-int64_t server_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
 
 bool server_watch(struct server *server, struct watch *watch)
 {
@@ -112,7 +105,7 @@ static bool prepare_poll(struct server *server, int *timeout)
             return false;
         *polled = (struct pollfd){.fd = watch->events ? watch->fd : -1, .events = watch->events};
         if (watch->deadline != 0)
-            *timeout = sooner(*timeout, watch->deadline - server_now());
+            *timeout = sooner(*timeout, watch->deadline - clock_ms());
     }
     return true;
 }
@@ -130,7 +123,7 @@ static void wait_for_watches(struct server *server, int timeout)
         short events = server->polled.items[i].revents;
         if (watch && events) {
             watch->ready(watch, events);
-        } else if (watch && watch->deadline != 0 && watch->deadline <= server_now()) {
+        } else if (watch && watch->deadline != 0 && watch->deadline <= clock_ms()) {
             watch->deadline = 0;
             watch->ready(watch, 0);
         }
@@ -143,7 +136,7 @@ static void wait_for_signals(struct server *server, int timeout)
     struct pollfd polled = {.fd = server->signals.fd, .events = POLLIN};
     if (poll(&polled, 1, server->tracer->sweep_owed ? 1 : timeout) > 0)
         take_signals(&server->signals, POLLIN);
-    tracer_sweep(server->tracer, server_now());
+    tracer_sweep(server->tracer, clock_ms());
 }
 
 /* A target that came with its client goes with it. */
@@ -178,7 +171,7 @@ static bool serve_connections(struct server *server)
 static int settle(struct server *server)
 {
     for (;;) {
-        int timeout = tracer_sweep(server->tracer, server_now());
+        int timeout = tracer_sweep(server->tracer, clock_ms());
         if (server->exiting)
             return 0;
         reconcile_targets(server);
@@ -282,7 +275,7 @@ void server_finish(struct server *server)
         connection_close(server->connections);
     }
     if (server->tracer) {
-        for (int64_t limit = server_now() + WIND_UP_LIMIT_MS; !wind_up(server) && server_now() < limit;)
+        for (int64_t limit = clock_ms() + WIND_UP_LIMIT_MS; !wind_up(server) && clock_ms() < limit;)
             wait_for_signals(server, WIND_UP_SLICE_MS);
         tracer_free(server->tracer);
     }

@@ -29,7 +29,7 @@ struct server_options {
 struct watch {
     int fd;           /* or -1 */
     short events;     /* as for poll */
-    int64_t deadline; /* by `server_now`; 0 for none. It is cleared before `ready` is called */
+    int64_t deadline; /* by `clock_ms`; 0 for none. It is cleared before `ready` is called */
     void (*ready)(struct watch *watch, short events); /* `events` is 0 at the deadline. It may unwatch anything */
     void *context;
 };
@@ -71,6 +71,3 @@ void server_finish(struct server *server);
 
 MUST_CHECK bool server_watch(struct server *server, struct watch *watch);
 void server_unwatch(struct server *server, struct watch *watch);
-
-/* Monotonic milliseconds. */
-int64_t server_now(void);

@@ -2,10 +2,9 @@
 
 #include "base/cleanup.h"
 #include "stub/linux/process_view.h"
+#include "base/clock.h"
 
 #include <elf.h>
-#include <string.h>
-#include <time.h>
 
 enum {
     POLL_MS = 5,
@@ -14,13 +13,6 @@ enum {
     ROUND_LIMIT = 1000,
     SYSTEM_CALL_ARGUMENTS = 6,
 };
-
-static int64_t now_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
 
 pid_t halt_live_thread(pid_t pid)
 {
@@ -49,27 +41,20 @@ static void set_argument_registers(const struct unspool_arch *arch, const uint64
     for (size_t i = 0; i < COUNT_OF(conventions); i++) {
         const char *const *names = conventions[i].names;
         for (size_t k = 0; conventions[i].machine == arch->elf_machine && k < SYSTEM_CALL_ARGUMENTS && names[k]; k++)
-            registers_set(registers, (unsigned)unspool_register_number(arch, names[k]), values[k]);
+            registers_set(registers, (unsigned)unspool_register_number(arch, names[k]), arch_wrap(arch, values[k]));
     }
 }
 
-/* The file is "running", "-1 SP PC" outside a system call, or "NUMBER ARGUMENTS... SP PC". */
 bool halt_peek_registers(pid_t tid, const struct unspool_arch *arch, struct unspool_registers *registers)
 {
-    AUTO_BUFFER struct buffer file = {0};
-    if (!proc_read(tid, "syscall", &file))
-        return false;
-    uint64_t values[SYSTEM_CALL_ARGUMENTS + 2];
-    size_t count = 0;
-    for (char *field = strchr(buffer_string(&file), ' '); field && *field == ' ' && count < COUNT_OF(values);)
-        values[count++] = arch_wrap(arch, strtoull(field + 1, &field, 16));
-    if (count < 2 || values[count - 1] == 0)
+    struct proc_call call;
+    if (!proc_read_call(tid, &call) || call.pc == 0)
         return false;
     *registers = (struct unspool_registers){0};
-    if (count == COUNT_OF(values))
-        set_argument_registers(arch, values, registers);
-    registers_set(registers, arch->sp, values[count - 2]);
-    registers_set(registers, arch->pc, values[count - 1]);
+    if (call.in_call)
+        set_argument_registers(arch, call.arguments, registers);
+    registers_set(registers, arch->sp, arch_wrap(arch, call.sp));
+    registers_set(registers, arch->pc, arch_wrap(arch, call.pc));
     return true;
 }
 
@@ -142,8 +127,8 @@ static void await_stop(struct halt *halt, struct halted_thread *thread, int64_t 
             take_event(halt, thread, &event);
         else if (errno != 0)
             thread->state = HALT_ABSENT;
-        else if (now_ms() - start_ms > SLEEP_PATIENCE_MS)
-            examine(halt, thread, now_ms() - start_ms);
+        else if (clock_ms() - start_ms > SLEEP_PATIENCE_MS)
+            examine(halt, thread, clock_ms() - start_ms);
         if (thread->state == HALT_RUNNING)
             sigtimedwait(&child, NULL, &(struct timespec){.tv_nsec = POLL_MS * 1000000L});
     }
@@ -179,7 +164,7 @@ static void stop_threads_from(struct halt *halt, size_t first)
         if (thread->state == HALT_RUNNING && !trace_interrupt(thread->tid) && errno != ESRCH)
             give_up_on(halt, thread);
     }
-    int64_t start_ms = now_ms();
+    int64_t start_ms = clock_ms();
     for (size_t i = first; i < halt->threads.count; i++)
         await_stop(halt, &halt->threads.items[i], start_ms);
 }
@@ -190,9 +175,8 @@ static bool has_every_thread(const struct halt *halt)
     unsigned long held = 0;
     for (size_t i = 0; i < halt->threads.count; i++)
         held += halt->threads.items[i].state == HALT_STOPPED;
-    AUTO_BUFFER struct buffer file = {0};
-    const char *count = proc_read(halt->pid, "status", &file) ? strstr(buffer_string(&file), "\nThreads:") : NULL;
-    return count && strtoul(count + strlen("\nThreads:"), NULL, 10) == held;
+    struct proc_status status;
+    return proc_read_status(halt->pid, &status) && status.thread_count == held;
 }
 
 bool halt_gather(struct halt *halt)

@@ -64,6 +64,12 @@ static unsigned status_field(const char *text, const char *label, unsigned colum
     return (unsigned)value;
 }
 
+static uint64_t status_mask(const char *text, const char *label)
+{
+    const char *at = strstr(text, label);
+    return at ? strtoull(at + strlen(label), NULL, 16) : 0;
+}
+
 bool proc_read_status(pid_t tid, struct proc_status *status)
 {
     AUTO_BUFFER struct buffer file = {0};
@@ -86,8 +92,30 @@ bool proc_read_status(pid_t tid, struct proc_status *status)
         .effective_gid = status_field(text, "\nGid:", 1),
         .seccomp_mode = status_field(text, "\nSeccomp:", 0),
         .seccomp_filters = status_field(text, "\nSeccomp_filters:", 0),
+        .thread_count = status_field(text, "\nThreads:", 0),
         .shadow_stack = strstr(text, "_features:\tshstk") != NULL,
+        .has_signal = (status_mask(text, "\nSigPnd:") | status_mask(text, "\nShdPnd:")) & ~status_mask(text, "\nSigBlk:"),
     };
+    return true;
+}
+
+/* The file is "running", "-1 SP PC" outside a system call, or "NUMBER ARGUMENTS... SP PC". */
+bool proc_read_call(pid_t tid, struct proc_call *call)
+{
+    AUTO_BUFFER struct buffer file = {0};
+    if (!proc_read(tid, "syscall", &file))
+        return false;
+    uint64_t words[1 + COUNT_OF(call->arguments) + 2] = {0};
+    size_t count = 0;
+    for (char *rest = file.data; rest && count < COUNT_OF(words);)
+        words[count++] = strtoull(strsep(&rest, " "), NULL, 0);
+    if (count < 3) {
+        errno = EBUSY;
+        return false;
+    }
+    *call = (struct proc_call){
+        .in_call = count == COUNT_OF(words), .number = words[0], .sp = words[count - 2], .pc = words[count - 1]};
+    memcpy(call->arguments, words + 1, sizeof call->arguments);
     return true;
 }
 
@@ -146,6 +174,16 @@ static char *skip_field(char *at)
     return at + strcspn(at, " ");
 }
 
+/* A newline is the one character of a path that the kernel escapes. */
+static void restore_newlines(char *path)
+{
+    static const char escape[] = "\\012";
+    while ((path = strstr(path, escape))) {
+        memmove(path + 1, path + strlen(escape), strlen(path + strlen(escape)) + 1);
+        *path = '\n';
+    }
+}
+
 /* A line is "START-END PERMISSIONS OFFSET DEVICE INODE PATH". */
 static void parse_mapping(char *line, struct unspool_mapping *mapping)
 {
@@ -157,6 +195,7 @@ static void parse_mapping(char *line, struct unspool_mapping *mapping)
     mapping->offset = strtoull(skip_field(line), &line, 16);
     line = skip_field(skip_field(line));
     line += strspn(line, " ");
+    restore_newlines(line);
     mapping->path = *line ? line : NULL;
 }
 
@@ -164,8 +203,12 @@ bool proc_read_maps(pid_t pid, struct proc_maps *maps)
 {
     maps->mappings.count = 0;
     buffer_truncate(&maps->text, 0);
-    if (!proc_read(pid, "maps", &maps->text))
-        return false;
+    return proc_read(pid, "maps", &maps->text) && proc_maps_parse(maps);
+}
+
+bool proc_maps_parse(struct proc_maps *maps)
+{
+    maps->mappings.count = 0;
     for (char *line = maps->text.data, *end; line && (end = strchr(line, '\n')); line = end + 1) {
         *end = '\0';
         struct unspool_mapping *mapping = ARRAY_PUSH(&maps->mappings);

@@ -28,10 +28,24 @@ struct proc_status {
     gid_t gid, effective_gid;
     unsigned seccomp_mode;
     unsigned seccomp_filters;
+    unsigned thread_count;
     bool shadow_stack;
+    bool has_signal; /* one is pending that the thread does not block */
 };
 
 MUST_CHECK bool proc_read_status(pid_t tid, struct proc_status *status);
+
+/* Where a blocked or stopped thread entered the kernel. */
+struct proc_call {
+    bool in_call; /* else only `sp` and `pc` are known */
+    uint64_t number;
+    uint64_t arguments[6];
+    uint64_t sp;
+    uint64_t pc;
+};
+
+/* False for a thread that is running, too. */
+MUST_CHECK bool proc_read_call(pid_t tid, struct proc_call *call);
 
 /* True for a zombie too. */
 bool proc_is_dead(pid_t tid);
@@ -52,6 +66,9 @@ struct proc_maps {
 };
 
 MUST_CHECK bool proc_read_maps(pid_t pid, struct proc_maps *maps);
+
+/* Fills `mappings` from `text`, which it changes. */
+MUST_CHECK bool proc_maps_parse(struct proc_maps *maps);
 void proc_maps_free(struct proc_maps *maps);
 
 /* One entry (AT_...) of the auxiliary vector of a process whose words have `address_size` bytes. */

@@ -22,11 +22,11 @@ enum {
 };
 
 /* A request that fails has no effect, and giving up halfway (a pc not moved back over a trap, a thread not resumed)
- * harms the program. So a failure that says nothing lasting about the thread gets a second try. */
+ * harms the program. So a failure is believed only if it happens twice. */
 static long request(int what, pid_t tid, uintptr_t address, const void *data)
 {
     long result = syscall(SYS_ptrace, (long)what, (long)tid, address, data);
-    if (result < 0 && errno != ESRCH && errno != EPERM && errno != EINVAL && errno != ENODEV)
+    if (result < 0)
         result = syscall(SYS_ptrace, (long)what, (long)tid, address, data);
     return result;
 }
@@ -148,7 +148,7 @@ bool trace_set_siginfo(pid_t tid, const siginfo_t *info)
     return request(PTRACE_SETSIGINFO, tid, 0, info) == 0;
 }
 
-bool trace_get_signal_mask(pid_t tid, struct trace_signal_mask *mask)
+static bool get_signal_mask(pid_t tid, struct trace_signal_mask *mask)
 {
     return request(PTRACE_GETSIGMASK, tid, KERNEL_MASK_SIZE, mask) == 0;
 }
@@ -161,7 +161,7 @@ bool trace_set_signal_mask(pid_t tid, const struct trace_signal_mask *mask)
 bool trace_block_signals(pid_t tid, struct trace_signal_mask *previous)
 {
     static const int raised_by_instructions[] = {SIGTRAP, SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGSYS};
-    if (!trace_get_signal_mask(tid, previous))
+    if (!get_signal_mask(tid, previous))
         return false;
     struct trace_signal_mask mask;
     memset(&mask, 0xff, sizeof mask);
@@ -181,7 +181,7 @@ static bool is_unblocked(pid_t tid, const siginfo_t *info)
     struct trace_signal_mask mask;
     unsigned bit = (unsigned)info->si_signo - 1;
     unsigned width = 8 * sizeof mask.words[0];
-    return trace_get_signal_mask(tid, &mask) && !(mask.words[bit / width] >> bit % width & 1);
+    return get_signal_mask(tid, &mask) && !(mask.words[bit / width] >> bit % width & 1);
 }
 
 static bool has_queued(pid_t tid, bool (*matches)(pid_t tid, const siginfo_t *info))

@@ -67,7 +67,6 @@ bool trace_set_siginfo(pid_t tid, const siginfo_t *info);
 struct trace_signal_mask {
     unsigned long words[128 / (8 * sizeof(long))];
 };
-MUST_CHECK bool trace_get_signal_mask(pid_t tid, struct trace_signal_mask *mask);
 bool trace_set_signal_mask(pid_t tid, const struct trace_signal_mask *mask);
 
 /* Blocks all but the signals that an instruction can raise, whose handlers the kernel would reset if they were. */

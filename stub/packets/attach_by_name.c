@@ -4,6 +4,7 @@
 #include "stub/connection.h"
 #include "stub/linux/system.h"
 #include "stub/packets/launch.h"
+#include "base/clock.h"
 
 #include <string.h>
 
@@ -69,13 +70,13 @@ static void await_newcomer(struct request *request)
         reply_error(request, EINTR, "stopped waiting for %s", search->name);
         return;
     }
-    if (server_now() >= request->memo) {
+    if (clock_ms() >= request->memo) {
         pid_t pid = system_find_processes(search->name, &search->found) ? newcomer(search) : 0;
         if (pid) {
             attach_to(request, pid);
             return;
         }
-        request->memo = server_now() + SCAN_INTERVAL_MS;
+        request->memo = clock_ms() + SCAN_INTERVAL_MS;
     }
     connection_wake_at(request->connection, request->memo);
     request_defer(request, await_newcomer);

@@ -7,6 +7,7 @@
 #include "stub/log.h"
 #include "stub/packets/dispatch.h"
 #include "stub/packets/stop_reply.h"
+#include "base/clock.h"
 
 #include <limits.h>
 #include <string.h>
@@ -186,7 +187,7 @@ static void close_if_done(struct request *request)
 /* A thread that is waiting for the child of its vfork is usually free in a moment, but may never be. */
 static void await_detach(struct request *request)
 {
-    if (target_has_phase(request->target, PROCESS_LEAVING) && server_now() < request->memo) {
+    if (target_has_phase(request->target, PROCESS_LEAVING) && clock_ms() < request->memo) {
         connection_wake_at(request->connection, request->memo);
         request_defer(request, await_detach);
         return;
@@ -203,7 +204,7 @@ static void detach(struct request *request)
     log_notice("Detaching from process %d", process->pid);
     deselect(request->connection, process);
     process_detach(process);
-    request->memo = server_now() + DETACH_PATIENCE_MS;
+    request->memo = clock_ms() + DETACH_PATIENCE_MS;
     await_detach(request);
 }
 

@@ -2,6 +2,7 @@
 #include "base/cleanup.h"
 #include "stub/linux/shell.h"
 #include "stub/packets/paths.h"
+#include "base/clock.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -163,7 +164,7 @@ static void await_shell(struct request *request)
     struct shell *shell = connection_state(request->connection, sizeof *shell, release_shell);
     char text[16];
     ssize_t size = read(shell->job.status, text, sizeof text);
-    if (size < 0 && (request->memo == 0 || server_now() < request->memo)) {
+    if (size < 0 && (request->memo == 0 || clock_ms() < request->memo)) {
         request_defer(request, await_shell);
         return;
     }
@@ -191,7 +192,7 @@ static void run_shell(struct request *request)
         reply_error(request, errno, "cannot start a shell: %s", strerror(errno));
         return;
     }
-    request->memo = seconds && seconds < UINT32_MAX ? server_now() + (int64_t)seconds * 1000 : 0;
+    request->memo = seconds && seconds < UINT32_MAX ? clock_ms() + (int64_t)seconds * 1000 : 0;
     shell->server = request->connection->server;
     shell->output_watch = (struct watch){shell->job.output, POLLIN, 0, gather_output, shell};
     shell->status_watch = (struct watch){shell->job.status, POLLIN, request->memo, gather_output, shell};

@@ -126,13 +126,8 @@ static const struct port port_64 = {
 };
 
 static const struct port port_32 = {
-    .calls = AARCH32_CALLS,
-    .set_location = aarch32_set_location,
-    .thread_pointer = arm_thread_pointer,
-    .encode_jump = aarch32_encode_jump,
-    .call_length = aarch32_call_length,
+    AARCH32_PORT,
     .breakpoint_slots = breakpoint_slots,
-    .watch_size = 4,
     .write_slots = write_slots_32,
 };
 

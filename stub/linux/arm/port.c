@@ -73,14 +73,9 @@ static bool read_regset(const struct host_cpu *cpu, pid_t tid, uint32_t note, vo
 const struct port *port_of(const struct host_cpu *cpu)
 {
     static const struct port port = {
-        .calls = AARCH32_CALLS,
+        AARCH32_PORT,
         .read_regset = read_regset,
-        .set_location = aarch32_set_location,
-        .thread_pointer = arm_thread_pointer,
-        .encode_jump = aarch32_encode_jump,
-        .call_length = aarch32_call_length,
         .breakpoint_slots = breakpoint_slots,
-        .watch_size = 4,
         .write_slots = write_slots,
     };
     (void)cpu;

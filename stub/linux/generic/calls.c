@@ -15,37 +15,16 @@ enum {
     SYSTEM_CALL_STOP = SIGTRAP | 0x80,
 };
 
-/* A line of /proc/TID/syscall. */
-struct blocked_call {
-    uint64_t number;
-    uint64_t arguments[6];
-    uint64_t sp;
-    uint64_t pc;
-};
-
-static bool read_blocked_call(pid_t tid, struct blocked_call *call)
+static bool read_blocked_call(pid_t tid, struct proc_call *call)
 {
-    AUTO_BUFFER struct buffer line = {0};
-    if (!proc_read(tid, "syscall", &line))
-        return false;
-    uint64_t words[sizeof *call / sizeof(uint64_t)];
-    const char *text = buffer_string(&line);
-    for (size_t i = 0; i < COUNT_OF(words); i++) {
-        char *end;
-        words[i] = strtoull(text, &end, 0);
-        if (end == text) /* it is running, or blocked outside any call */
-            return false;
-        text = end;
-    }
-    memcpy(call, words, sizeof *call);
-    return true;
+    return proc_read_call(tid, call) && call->in_call;
 }
 
 /* Some CPUs have overwritten the number by the time that the call returns, but /proc still has it. */
 bool host_system_call_number(struct regcache *registers, uint64_t *number)
 {
     siginfo_t info;
-    struct blocked_call call;
+    struct proc_call call;
     if (!trace_get_siginfo(registers->tid, &info) || info.si_code != SYSTEM_CALL_STOP ||
         !read_blocked_call(registers->tid, &call))
         return false;
@@ -61,7 +40,7 @@ void host_before_interrupt(pid_t tid)
     if (!port_restarts_calls_early)
         return;
     free(map_remove(&interrupted_calls, (uint64_t)tid));
-    struct blocked_call *call = malloc(sizeof *call);
+    struct proc_call *call = malloc(sizeof *call);
     if (call && !(read_blocked_call(tid, call) && map_put(&interrupted_calls, (uint64_t)tid, call)))
         free(call);
 }
@@ -69,21 +48,11 @@ void host_before_interrupt(pid_t tid)
 /* Whether the thread has a signal to take, which may be what ended its call. */
 static bool has_pending_signal(pid_t tid)
 {
-    AUTO_BUFFER struct buffer status = {0};
-    if (!proc_read(tid, "status", &status))
-        return true;
-    static const char *const fields[] = {"\nSigPnd:", "\nShdPnd:", "\nSigBlk:"};
-    uint64_t masks[COUNT_OF(fields)];
-    for (size_t i = 0; i < COUNT_OF(fields); i++) {
-        const char *field = strstr(buffer_string(&status), fields[i]);
-        if (!field)
-            return true;
-        masks[i] = strtoull(field + strlen(fields[i]), NULL, 16);
-    }
-    return (masks[0] | masks[1]) & ~masks[2];
+    struct proc_status status;
+    return !proc_read_status(tid, &status) || status.has_signal;
 }
 
-static bool has_just_failed(struct regcache *registers, const struct blocked_call *call)
+static bool has_just_failed(struct regcache *registers, const struct proc_call *call)
 {
     const struct unspool_arch *arch = registers->cpu->arch;
     const struct call_convention *calls = &port_of(registers->cpu)->calls;
@@ -106,7 +75,7 @@ static void rewind_call(struct regcache *registers, bool signal_follows)
     };
     const struct unspool_arch *arch = registers->cpu->arch;
     const struct port *port = port_of(registers->cpu);
-    AUTO_FREE struct blocked_call *call = map_remove(&interrupted_calls, (uint64_t)registers->tid);
+    AUTO_FREE struct proc_call *call = map_remove(&interrupted_calls, (uint64_t)registers->tid);
     if (!call || signal_follows || call->number == (arch->elf_machine == EM_ARM ? CLOSE_32 : CLOSE_64) ||
         !has_just_failed(registers, call) || has_pending_signal(registers->tid))
         return;
