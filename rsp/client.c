@@ -1,8 +1,8 @@
 #include "rsp/client.h"
 
 #include "base/cleanup.h"
-#include "rsp/link.h"
 #include "base/clock.h"
+#include "rsp/link.h"
 #include "rsp/transport.h"
 
 #include <poll.h>

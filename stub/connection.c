@@ -2,13 +2,13 @@
 #include "stub/connection.h"
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "rsp/fields.h"
 #include "rsp/link.h"
 #include "stub/control/run.h"
 #include "stub/log.h"
 #include "stub/packets/dispatch.h"
 #include "stub/packets/stop_reply.h"
-#include "base/clock.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -1,10 +1,10 @@
 #include "stub/listener.h"
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "rsp/framer.h"
 #include "stub/connection.h"
 #include "stub/log.h"
-#include "base/clock.h"
 
 #include <poll.h>
 #include <string.h>

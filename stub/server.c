@@ -1,12 +1,12 @@
 #include "stub/server.h"
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "stub/connection.h"
 #include "stub/control/run.h"
 #include "stub/control/tracer.h"
 #include "stub/linux/spawn.h"
 #include "stub/log.h"
-#include "base/clock.h"
 
 #include <limits.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 #include "stub/linux/halt.h"
 
 #include "base/cleanup.h"
-#include "stub/linux/process_view.h"
 #include "base/clock.h"
+#include "stub/linux/process_view.h"
 
 #include <elf.h>
 

@@ -94,7 +94,8 @@ bool proc_read_status(pid_t tid, struct proc_status *status)
         .seccomp_filters = status_field(text, "\nSeccomp_filters:", 0),
         .thread_count = status_field(text, "\nThreads:", 0),
         .shadow_stack = strstr(text, "_features:\tshstk") != NULL,
-        .has_signal = (status_mask(text, "\nSigPnd:") | status_mask(text, "\nShdPnd:")) & ~status_mask(text, "\nSigBlk:"),
+        .has_signal =
+            (status_mask(text, "\nSigPnd:") | status_mask(text, "\nShdPnd:")) & ~status_mask(text, "\nSigBlk:"),
     };
     return true;
 }

@@ -1,10 +1,10 @@
 /* lldb's `process attach --name`, with or without waiting for the program to start. */
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "rsp/fields.h"
 #include "stub/connection.h"
 #include "stub/linux/system.h"
 #include "stub/packets/launch.h"
-#include "base/clock.h"
 
 #include <string.h>
 

@@ -2,12 +2,12 @@
 #include "stub/packets/launch.h"
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/text.h"
 #include "stub/control/run.h"
 #include "stub/log.h"
 #include "stub/packets/dispatch.h"
 #include "stub/packets/stop_reply.h"
-#include "base/clock.h"
 
 #include <limits.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 /* lldb's platform mode. Where lldb-server starts another server on another port, lldb is here sent back to this one. */
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "stub/linux/shell.h"
 #include "stub/packets/paths.h"
-#include "base/clock.h"
 
 #include <dirent.h>
 #include <fcntl.h>
