@@ -47,4 +47,14 @@ void buffer_free(struct buffer *buffer);
     ((__typeof__((array)->items))array_push(&(array)->items, &(array)->count, &(array)->capacity, \
                                             sizeof(__typeof__(*(array)->items))))
 
+/* Appends a value; false when out of memory. The value is evaluated first, whatever the outcome. */
+#define ARRAY_ADD(array, ...)                                      \
+    ({                                                             \
+        __typeof__(*(array)->items) array_value = (__VA_ARGS__);   \
+        __typeof__((array)->items) array_slot = ARRAY_PUSH(array); \
+        if (array_slot)                                            \
+            *array_slot = array_value;                             \
+        array_slot != NULL;                                        \
+    })
+
 void *array_push(void *items_variable, size_t *count, size_t *capacity, size_t item_size);

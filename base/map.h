@@ -20,6 +20,14 @@ static inline uint32_t hash_u64(uint64_t key)
     return (uint32_t)((key * UINT64_C(0x9e3779b97f4a7c15)) >> 32);
 }
 
+/* A key for some bytes, going on from `key`, which is 0 at first. */
+static inline uint64_t hash_bytes(uint64_t key, const void *bytes, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        key = (key ^ ((const uint8_t *)bytes)[i]) * UINT64_C(0x100000001b3) + 1;
+    return key;
+}
+
 void *map_get(const struct map *map, uint64_t key);
 
 /* Adds or replaces; false when out of memory. */

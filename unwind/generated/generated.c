@@ -26,11 +26,8 @@ static void release_detail(const struct code_list *list, const struct code_recor
 enum status code_list_add(struct code_list *list, struct code_record record)
 {
     bool is_full = list->records.count == GENERATED_RECORD_LIMIT;
-    struct code_record *added = record.start < record.end && !is_full ? ARRAY_PUSH(&list->records) : NULL;
-    if (added) {
-        *added = record;
+    if (record.start < record.end && !is_full && ARRAY_ADD(&list->records, record))
         return STATUS_OK;
-    }
     release_detail(list, &record);
     return record.start >= record.end ? STATUS_OK : is_full ? STATUS_OVER_BUDGET : STATUS_NO_MEMORY;
 }

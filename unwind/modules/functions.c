@@ -1,6 +1,7 @@
 /* A module's function symbols, gathered from every table that it has and sorted on first need. */
 #include "unwind/modules/internal.h"
 
+#include "base/map.h"
 #include "base/sorted.h"
 #include "unwind/tables/tables.h"
 
@@ -106,12 +107,8 @@ static bool add_symbols(const struct unspool_module *module, struct function_tab
     for (size_t i = 1; (i = elf_symbols_next_in(&symbols, i, values)) < symbols.count; i++) {
         struct image_symbol symbol = elf_symbols_get(&symbols, i);
         struct function function;
-        if (!describe(module, image, &symbol, &function))
-            continue;
-        struct function *added = ARRAY_PUSH(&table->functions);
-        if (!added)
+        if (describe(module, image, &symbol, &function) && !ARRAY_ADD(&table->functions, function))
             return false;
-        *added = function;
     }
     return true;
 }
@@ -140,10 +137,7 @@ static bool add_alias(struct function_table *table, const struct function *chose
     for (size_t i = table->aliases.count; i > 0 && table->aliases.items[i - 1].start == alias->start; i--)
         if (++seen == ALIAS_LIMIT || strcmp(table->aliases.items[i - 1].name, alias->name) == 0)
             return true;
-    struct function *added = ARRAY_PUSH(&table->aliases);
-    if (added)
-        *added = *alias;
-    return added;
+    return ARRAY_ADD(&table->aliases, *alias);
 }
 
 /* Keeps the best name for each address, and drops labels inside a function whose size is known. */
@@ -308,21 +302,18 @@ bool module_symbol_at(struct unspool_module *module, uint64_t address, struct un
     return function != NULL;
 }
 
+/* Half the bits take half as long to sort. */
 static uint64_t hash_name(const char *name, size_t length)
 {
-    uint32_t hash = 5381;
-    for (size_t i = 0; i < length; i++)
-        hash = hash * 33 + (uint8_t)name[i];
-    return hash;
+    return hash_u64(hash_bytes(0, name, length));
 }
 
 static bool index_names(struct function_table *table, const struct function *functions, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        struct named_function *named = ARRAY_PUSH(&table->by_name);
-        if (!named)
+        uint64_t hash = hash_name(functions[i].name, strlen(functions[i].name));
+        if (!ARRAY_ADD(&table->by_name, (struct named_function){hash, &functions[i]}))
             return false;
-        *named = (struct named_function){hash_name(functions[i].name, strlen(functions[i].name)), &functions[i]};
     }
     return true;
 }

@@ -24,10 +24,7 @@ static bool add_import(struct unspool_module *module, const struct elf_symbols *
     struct image_symbol symbol = elf_symbols_get(symbols, (size_t)index);
     if (symbol.type != STT_FUNC && symbol.type != STT_GNU_IFUNC && symbol.type != STT_NOTYPE)
         return true;
-    struct import *import = ARRAY_PUSH(&module->imports);
-    if (import)
-        *import = (struct import){slot, symbol.name};
-    return import;
+    return ARRAY_ADD(&module->imports, (struct import){slot, symbol.name});
 }
 
 /* Any other word that a relocation sets is a variable, which the program may have changed since. */

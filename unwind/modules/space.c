@@ -256,10 +256,8 @@ static enum status list_modules(struct unspool_space *space)
         struct unspool_module *module = space->mappings.items[i].module;
         if (!module || module->listed)
             continue;
-        struct unspool_module **entry = ARRAY_PUSH(&space->listing);
-        if (!entry)
+        if (!ARRAY_ADD(&space->listing, module))
             return STATUS_NO_MEMORY;
-        *entry = module;
         module->listed = true;
     }
     space->listed_version = space->version;

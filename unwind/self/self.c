@@ -68,12 +68,10 @@ static enum status publish_new_space(struct unspool_self *self)
 {
     struct unspool_space *previous = atomic_load(&self->current), *space;
     TRY(own_space_create(previous, &space));
-    struct unspool_space **retired = ARRAY_PUSH(&self->retired);
-    if (!retired) {
+    if (!ARRAY_ADD(&self->retired, previous)) {
         unspool_space_destroy(space);
         return STATUS_NO_MEMORY;
     }
-    *retired = previous;
     atomic_store(&self->current, space);
     for (size_t i = self->retired.count; i-- > 0;) {
         if (!is_in_use(self, self->retired.items[i])) {

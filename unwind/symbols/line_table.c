@@ -1,5 +1,7 @@
 #include "unwind/symbols/line_table.h"
 
+#include "base/sorted.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,15 +10,7 @@
 
 size_t addresses_lower_bound(const uint64_t *addresses, size_t count, uint64_t address)
 {
-    size_t low = 0;
-    while (low < count) {
-        size_t middle = low + (count - low) / 2;
-        if (addresses[middle] < address)
-            low = middle + 1;
-        else
-            count = middle;
-    }
-    return low;
+    return address ? count_up_to_key(addresses, count, sizeof *addresses, address - 1) : 0;
 }
 
 const char *string_at(struct span strings, uint64_t offset)
@@ -73,10 +67,7 @@ static uint64_t read_field(struct header_reader *reader, uint64_t form, const ch
 
 static bool add_entry(struct line_table *table, bool is_file, struct line_file entry)
 {
-    struct line_file *slot = is_file ? ARRAY_PUSH(&table->files) : ARRAY_PUSH(&table->directories);
-    if (slot)
-        *slot = entry;
-    return slot;
+    return is_file ? ARRAY_ADD(&table->files, entry) : ARRAY_ADD(&table->directories, entry);
 }
 
 static enum status read_described_entries(struct header_reader *reader, bool are_files)

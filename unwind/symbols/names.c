@@ -57,17 +57,14 @@ enum unspool_status unspool_names_add(struct unspool_names *names, uint64_t addr
     if (map_get(&names->entries, address))
         return UNSPOOL_OK;
     struct entry *entry = calloc(1, sizeof *entry);
-    if (!entry || !map_put(&names->entries, address, entry)) {
-        free(entry);
-        return UNSPOOL_NO_MEMORY;
+    if (entry && map_put(&names->entries, address, entry) && ARRAY_ADD(&names->pending, entry)) {
+        entry->address = address;
+        entry->place = (struct unspool_place){.levels = &entry->only_level, .level_count = 1};
+        return UNSPOOL_OK;
     }
-    entry->address = address;
-    entry->place = (struct unspool_place){.levels = &entry->only_level, .level_count = 1};
-    struct entry **slot = ARRAY_PUSH(&names->pending);
-    if (!slot)
-        return UNSPOOL_NO_MEMORY;
-    *slot = entry;
-    return UNSPOOL_OK;
+    map_remove(&names->entries, address);
+    free(entry);
+    return UNSPOOL_NO_MEMORY;
 }
 
 const struct unspool_place *unspool_names_place(const struct unspool_names *names, uint64_t address)
@@ -81,9 +78,8 @@ const struct unspool_place *unspool_names_place(const struct unspool_names *name
 /* Takes over memory from malloc, or NULL if that failed. */
 static void *own(struct unspool_names *names, void *memory)
 {
-    void **slot = memory ? ARRAY_PUSH(&names->owned) : NULL;
-    if (slot)
-        return *slot = memory;
+    if (memory && ARRAY_ADD(&names->owned, memory))
+        return memory;
     free(memory);
     names->lacked_memory = true;
     return NULL;

@@ -52,9 +52,8 @@ struct unit unit_describe_split(const struct unit *skeleton, struct die skeleton
 /* A linker leaves the code that it discards at address 0 (or 1, in a list that 0 would end). */
 static void add_range(range_array *ranges, uint64_t start, uint64_t end)
 {
-    struct range *slot = start > 1 && start < end ? ARRAY_PUSH(ranges) : NULL;
-    if (slot)
-        *slot = (struct range){start, end};
+    if (start > 1 && start < end)
+        ARRAY_ADD(ranges, (struct range){start, end});
 }
 
 struct list_reader {

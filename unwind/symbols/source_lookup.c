@@ -78,11 +78,8 @@ static void join_unit(struct lookup *lookup, size_t index, void *context)
 {
     (void)context;
     struct query *query = &lookup->queries[index];
-    size_t *slot = query->is_answered || query->is_in_unit ? NULL : ARRAY_PUSH(&lookup->members);
-    if (slot) {
-        *slot = index;
-        query->is_in_unit = true;
-    }
+    if (!query->is_answered && !query->is_in_unit)
+        query->is_in_unit = ARRAY_ADD(&lookup->members, index);
 }
 
 /* The line table also speaks for a unit that does not say where its code is. */

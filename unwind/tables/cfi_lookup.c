@@ -123,12 +123,9 @@ static enum status build_index(const struct table_query *query, struct fde_table
     struct fde fde = {0};
     uint64_t offset = 0, next;
     do {
-        if (cfi_read_fde(query, &table->section, offset, &fde, &next) == STATUS_OK && is_live(query, fde.function)) {
-            struct indexed_fde *entry = ARRAY_PUSH(&table->index);
-            if (!entry)
-                return STATUS_NO_MEMORY;
-            *entry = (struct indexed_fde){fde.function.start, offset};
-        }
+        if (cfi_read_fde(query, &table->section, offset, &fde, &next) == STATUS_OK && is_live(query, fde.function) &&
+            !ARRAY_ADD(&table->index, (struct indexed_fde){fde.function.start, offset}))
+            return STATUS_NO_MEMORY;
         offset = next;
     } while (offset != 0);
     if (!ARRAY_SORT(&table->index))
