@@ -54,8 +54,8 @@ struct unspool_arch {
     uint64_t preserved; /* the callee-saved registers, less SP and the link register */
     uint64_t ambient;   /* not part of any frame, so the same in all: thread pointer, vector length, other stacks */
 
-    uint64_t
-        stub_got_registers; /* any that holds the GOT's address when a PLT stub is entered, but is otherwise free */
+    /* Any that holds the GOT's address when a PLT stub is entered, but is otherwise free. */
+    uint64_t stub_got_registers;
 
     bool stack_grows_up;
     bool callee_pops;              /* a callee may return with SP moved past its arguments */
@@ -135,6 +135,24 @@ struct code_point arch_interrupted_at(const struct unspool_arch *arch, const str
 static inline uint64_t arch_wrap(const struct unspool_arch *arch, uint64_t address)
 {
     return zero_extend(address, arch->address_size * 8U);
+}
+
+/* A mask of the registers that the port numbers. */
+static inline uint64_t arch_all_registers(const struct unspool_arch *arch)
+{
+    return BIT(arch->register_count) - 1;
+}
+
+/* The mode in which the function that is now in `mode` began. */
+static inline uint32_t arch_start_mode(const struct unspool_arch *arch, uint32_t mode)
+{
+    return mode & MODE_DECODER_MASK & ~arch->transient_mode;
+}
+
+/* Bytes that a call pushes. */
+static inline int32_t arch_call_pushes(const struct unspool_arch *arch)
+{
+    return arch->link == REGISTER_NONE ? arch->address_size : 0;
 }
 
 /* What `noreturn_saves_only_link` puts at risk: frame pointers are saved all the same. */

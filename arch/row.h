@@ -42,6 +42,11 @@ struct row {
     uint8_t expressions[ROW_EXPRESSION_BYTES];
 };
 
+static inline struct rule rule_undefined(void)
+{
+    return (struct rule){.kind = RULE_UNDEFINED};
+}
+
 static inline struct rule rule_value(unsigned base, int32_t offset)
 {
     return (struct rule){.kind = RULE_VALUE, .base = (uint8_t)base, .offset = offset};

@@ -115,12 +115,14 @@ void text_escape_xml(struct buffer *out, const char *text)
 
 bool text_parse_number(const char *text, unsigned base, uint64_t *value)
 {
-    /* strtoull alone would take a sign and leading blanks. */
+    static const char blanks[] = " \t\r\n";
+    text += strspn(text, blanks);
+    /* strtoull alone would take a sign. */
     if (!isxdigit((unsigned char)text[0]))
         return false;
     bool prefixed = text[0] == '0' && tolower((unsigned char)text[1]) == 'x';
     char *end;
     errno = 0;
     *value = strtoull(text, &end, prefixed ? 16 : (int)base);
-    return errno == 0 && *end == '\0';
+    return errno == 0 && end > text && end[strspn(end, blanks)] == '\0';
 }

@@ -12,5 +12,5 @@ void text_escape_json(struct buffer *out, const char *text);
 /* XML content or an attribute's value. What XML cannot hold becomes U+FFFD. */
 void text_escape_xml(struct buffer *out, const char *text);
 
-/* The whole of `text` as a number. `base` is 10 or 16; a 0x prefix always means 16. */
+/* The whole of `text`, less any blanks around it, as a number. `base` is 10 or 16; a 0x prefix always means 16. */
 MUST_CHECK bool text_parse_number(const char *text, unsigned base, uint64_t *value);

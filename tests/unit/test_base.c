@@ -58,7 +58,9 @@ TEST(numbers_are_read_as_users_type_them)
     assert_true(text_parse_number("0XFf", 10, &value) && value == 255);
     assert_true(text_parse_number("010", 10, &value) && value == 10);
     assert_true(text_parse_number("beef", 16, &value) && value == 0xbeef);
-    assert_false(text_parse_number("-1", 10, &value));
+    assert_true(text_parse_number(" \t12\r\n", 10, &value) && value == 12);
+    assert_false(text_parse_number("1 2", 10, &value));
+    assert_false(text_parse_number(" -1", 10, &value));
     assert_false(text_parse_number("0x", 16, &value));
     assert_false(text_parse_number("10000000000000000", 16, &value));
 }
