@@ -1,5 +1,4 @@
-/* Reading and decoding a target's code: from its file where there is one, since that is fast and holds no breakpoint.
- */
+/* Reads and decodes a target's code: from its file if there is one, since that is fast and holds no breakpoint. */
 #pragma once
 
 #include "unwind/modules/module.h"
@@ -29,6 +28,16 @@ static inline uint64_t location_lookup_address(struct location location)
 }
 
 void code_reader_begin(struct code_reader *reader, struct unspool_space *space, const struct unspool_memory *memory);
+
+static inline struct unspool_module *code_module_at(const struct code_reader *reader, uint64_t address)
+{
+    return space_module_at(reader->space, address);
+}
+
+static inline bool code_is_bare_metal(const struct code_reader *reader)
+{
+    return space_flags(reader->space) & UNSPOOL_SPACE_BARE_METAL;
+}
 
 /* As the port's decoder, and STATUS_UNREADABLE outside code. */
 MUST_CHECK enum status code_decode(struct code_reader *reader, struct code_point at, struct instruction *out);

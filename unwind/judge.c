@@ -86,7 +86,7 @@ static bool call_reaches(struct unspool_walker *walker, const struct site *calle
 /* Start-up code that jumps to its first function leaves it a return address of zero. Anywhere else that is damage. */
 static bool is_under_entry_point(struct unspool_walker *walker, struct location location)
 {
-    uint64_t key = site_cache_key(&walker->cache, FACT_UNDER_ENTRY_POINT, location.at) + location.exact;
+    uint64_t key = site_cache_location_key(&walker->cache, FACT_UNDER_ENTRY_POINT, location);
     uint32_t known = memo_get(&walker->cache.memo, key);
     if (!known) {
         known = 1U + emulate_is_under_entry_point(&walker->emulator, location);

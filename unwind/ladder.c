@@ -6,7 +6,7 @@ static enum status propose_signal(struct unspool_walker *walker, const struct si
 {
     (void)rung;
     const struct unspool_arch *arch = walker->arch;
-    if (!arch->signal_row || (space_flags(walker->space) & UNSPOOL_SPACE_BARE_METAL) || site->code == CODE_ABSENT)
+    if (!arch->signal_row || code_is_bare_metal(&walker->code) || site->code == CODE_ABSENT)
         return STATUS_ABSENT;
     struct unspool_memory code = code_as_memory(&walker->code);
     return arch->signal_row(arch, &code, site->location.at, row) ? STATUS_OK : STATUS_ABSENT;
@@ -49,7 +49,7 @@ static enum status propose_trap_handler(struct unspool_walker *walker, const str
                                         struct row *row)
 {
     (void)rung;
-    if (walker->arch->trap_return_address == REGISTER_NONE || !(space_flags(walker->space) & UNSPOOL_SPACE_BARE_METAL))
+    if (walker->arch->trap_return_address == REGISTER_NONE || !code_is_bare_metal(&walker->code))
         return STATUS_ABSENT;
     /* One that never returns can be told from a function only by where traps go. */
     struct code_point vector = {walker->trap_vector, 0};
@@ -69,7 +69,7 @@ static enum status propose_new_thread(struct unspool_walker *walker, const struc
     (void)rung;
     if (!site->location.exact || site->code == CODE_ABSENT || !emulate_follows_clone(&walker->emulator, site->location))
         return STATUS_ABSENT;
-    row_begin(row, (struct rule){.kind = RULE_UNDEFINED}, (struct rule){.kind = RULE_UNDEFINED}, 0);
+    row_begin(row, rule_undefined(), rule_undefined(), 0);
     return STATUS_OK;
 }
 
@@ -91,7 +91,7 @@ static enum status propose_frame_pointer(struct unspool_walker *walker, const st
                   layout->inexact_cfa ? ROW_INEXACT_CFA : 0);
     /* The chain does not say what became of the other registers. */
     FOR_EACH_BIT (reg, arch->preserved & ~arch->ambient)
-        row_set(row, (unsigned)reg, (struct rule){.kind = RULE_UNDEFINED});
+        row_set(row, (unsigned)reg, rule_undefined());
     if (!layout->back_chain)
         row_set(row, pointer, rule_saved(BASE_CFA, layout->saved_pointer_offset - layout->cfa_offset));
     return STATUS_OK;

@@ -1,5 +1,4 @@
-/* The warm step: a few loads and no call. It takes only steps that the judge would, and leaves the rest to the judge.
- */
+/* The warm step: a few loads and no call. It takes only steps that the judge would, and leaves it the rest. */
 #include "unwind/walker.h"
 
 static bool take_in_slot(struct rule rule, int32_t *lowest, int32_t *highest)

@@ -40,8 +40,7 @@ struct site *site_cache_add(struct site_cache *cache, struct location location)
 {
     struct site *site = ARENA_NEW(&cache->store, struct site, 1);
     *site = (struct site){.location = location};
-    memo_put(&cache->memo, site_cache_key(cache, FACT_SITE, location.at) ^ (uint64_t)location.exact << 63,
-             place_of(cache, site));
+    memo_put(&cache->memo, site_cache_location_key(cache, FACT_SITE, location), place_of(cache, site));
     return site;
 }
 

@@ -103,11 +103,15 @@ static inline uint64_t site_cache_key(const struct site_cache *cache, enum fact 
     return memo_mix(cache->scope + fact, (uint64_t)at.mode << 8) ^ at.address;
 }
 
+static inline uint64_t site_cache_location_key(const struct site_cache *cache, enum fact fact, struct location location)
+{
+    return site_cache_key(cache, fact, location.at) ^ (uint64_t)location.exact << 63;
+}
+
 /* NULL if the site has not been added. */
 static inline struct site *site_cache_find(const struct site_cache *cache, struct location location)
 {
-    uint32_t place =
-        memo_get(&cache->memo, site_cache_key(cache, FACT_SITE, location.at) ^ (uint64_t)location.exact << 63);
+    uint32_t place = memo_get(&cache->memo, site_cache_location_key(cache, FACT_SITE, location));
     return place ? (struct site *)(void *)(cache->store.memory + place) : NULL;
 }
 

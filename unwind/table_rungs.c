@@ -23,7 +23,7 @@ static void forget_unsaved(struct unspool_walker *walker, const struct site *sit
     if (!(row->described & optional) && row->return_address.kind == RULE_SAVED &&
         emulate_never_returns(&walker->emulator, site->location))
         FOR_EACH_BIT (reg, optional)
-            row_set(row, (unsigned)reg, (struct rule){.kind = RULE_UNDEFINED});
+            row_set(row, (unsigned)reg, rule_undefined());
 }
 
 /* Tables go on naming a slot after it is popped. With no red zone it holds nothing, and the register is restored. */

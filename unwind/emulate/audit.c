@@ -2,7 +2,8 @@
 
 #include "base/buffer.h"
 #include "base/cleanup.h"
-#include "unwind/emulate/run.h"
+#include "unwind/emulate/compare.h"
+#include "unwind/emulate/graph.h"
 #include "unwind/tables/tables.h"
 
 #include <unspool/walk.h>
@@ -52,7 +53,7 @@ static bool function_by_table(struct emulator *emulator, struct code_point at, s
     struct range range = audit->functions.items[low];
     struct function named;
     bool has_name = function_by_symbol(emulator, at, &named) && named.start.address == range.start;
-    *function = (struct function){{range.start, at.mode & MODE_DECODER_MASK & ~audit->arch->transient_mode},
+    *function = (struct function){{range.start, arch_start_mode(audit->arch, at.mode)},
                                   range.end,
                                   has_name ? named.name : NULL,
                                   audit->arch->link,

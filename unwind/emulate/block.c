@@ -1,5 +1,9 @@
-/* Executes one block: predicates, delay slots, and the choice of what a transfer of control is. */
-#include "unwind/emulate/run.h"
+#include "unwind/emulate/block.h"
+
+#include "unwind/emulate/call.h"
+#include "unwind/emulate/graph.h"
+#include "unwind/emulate/jump.h"
+#include "unwind/emulate/operate.h"
 
 #include <string.h>
 
@@ -60,8 +64,7 @@ static bool make_system_call(struct run *run, struct code_point at)
     const struct unspool_arch *arch = run->arch;
     if (!pass_delay_slot(run, at, true))
         return false;
-    bool is_numbered = arch->system_call_number != REGISTER_NONE &&
-                       !(space_flags(run->emulator->code->space) & UNSPOOL_SPACE_BARE_METAL);
+    bool is_numbered = arch->system_call_number != REGISTER_NONE && !code_is_bare_metal(run->emulator->code);
     struct value number = is_numbered ? run->state.registers[arch->system_call_number] : (struct value){0};
     if (is_listed(number, arch->exit_calls))
         return false;
@@ -74,13 +77,13 @@ static bool make_system_call(struct run *run, struct code_point at)
 static void fall_through(struct run *run, struct code_point at)
 {
     const struct instruction *instruction = &run->instruction;
-    struct value sp = run->state.registers[run->arch->sp];
+    struct value sp = run_sp(run);
     uint16_t bound = run->state.history.bound;
     if (instruction->delay != DELAY_NONE)
         copy_state(&run->spare, &run->state);
     run_assume(run, instruction->flags, instruction->condition ^ 1);
     if (pass_delay_slot(run, at, false))
-        run_flow(run, (struct place){point_after(at, instruction), CONDITION_ALWAYS}, EDGE_PLAIN);
+        run_flow_to(run, point_after(at, instruction), EDGE_PLAIN);
     if (run->finished)
         return;
     if (instruction->delay != DELAY_NONE)
@@ -170,7 +173,7 @@ static bool step(struct run *run, struct place *place)
     bool is_predicated = (instruction->traits & TRAIT_PREDICATED) && instruction->condition != CONDITION_ALWAYS;
     if (place->assumed != CONDITION_ALWAYS &&
         (!is_predicated || (place->assumed | 1) != (instruction->condition | 1))) {
-        run_flow(run, (struct place){at, CONDITION_ALWAYS}, EDGE_PLAIN);
+        run_flow_to(run, at, EDGE_PLAIN);
         return false;
     }
     bool is_branch = instruction->condition != CONDITION_ALWAYS || instruction_is_call(instruction);
@@ -193,7 +196,7 @@ static bool step(struct run *run, struct place *place)
         return false;
     }
     if (is_predicated && writes_flags(instruction)) {
-        run_flow(run, (struct place){place->at, CONDITION_ALWAYS}, EDGE_PLAIN);
+        run_flow_to(run, place->at, EDGE_PLAIN);
         return false;
     }
     return true;

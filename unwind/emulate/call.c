@@ -1,5 +1,13 @@
-/* The effect of a call on its caller. */
-#include "unwind/emulate/run.h"
+#include "unwind/emulate/call.h"
+
+#include "unwind/emulate/block.h"
+#include "unwind/emulate/callee.h"
+#include "unwind/emulate/conduct.h"
+#include "unwind/emulate/graph.h"
+#include "unwind/emulate/jump.h"
+#include "unwind/emulate/linkage.h"
+#include "unwind/emulate/memory.h"
+#include "unwind/emulate/operate.h"
 
 enum {
     PC_READING_LENGTH = 6,
@@ -21,7 +29,7 @@ static uint64_t parked_registers(const struct run *run)
                            : 0;
     for (unsigned reg = 0; at_risk && reg < arch->register_count; reg++) {
         struct value value = run->state.registers[reg];
-        if (value.symbol < REGISTER_LIMIT && (at_risk & BIT(value.symbol)) && value_is_initial(value, value.symbol) &&
+        if (value_is_some_initial(value) && (at_risk & BIT(value.symbol)) &&
             !value_is_initial(run->state.registers[value.symbol], value.symbol))
             parked |= BIT(reg);
     }
@@ -33,7 +41,7 @@ static void lose_scratch_registers(struct run *run, unsigned link)
 {
     const struct unspool_arch *arch = run->arch;
     uint64_t kept = arch->preserved | arch->ambient | BIT(arch->sp) | (link == arch->link ? 0 : BIT(arch->link));
-    run_clobber(run, (BIT(arch->register_count) - 1) & ~kept & ~parked_registers(run));
+    run_clobber(run, arch_all_registers(arch) & ~kept & ~parked_registers(run));
     run->state.history.comparison = (struct comparison){0};
     run->state.history.bound = 0;
     run_drop_slots_beyond(run, 0);
@@ -51,7 +59,7 @@ static void call_helper(struct run *run, struct code_point helper, struct code_p
     if (run->state.history.stored & ~stored & run->arch->preserved)
         run->state.history.marks |= MARK_HELPER_SAVED;
     if (back.kind == VALUE_CONSTANT && arch_code_pointer(run->arch, back.offset, after.mode).address == after.address)
-        run_flow(run, (struct place){after, CONDITION_ALWAYS}, EDGE_PLAIN);
+        run_flow_to(run, after, EDGE_PLAIN);
     else
         run_indirect_jump(run, back, after.mode, false, 0);
 }
@@ -59,7 +67,7 @@ static void call_helper(struct run *run, struct code_point helper, struct code_p
 static bool is_another_function(struct run *run, struct code_point at)
 {
     struct function function;
-    if (run->kind == RUN_FROM_ENTRY && run->address >= run->function.start.address && run->address < run->function.end)
+    if (run->kind == RUN_FROM_ENTRY && function_holds(&run->function, run->address))
         return at.address >= run->function.end;
     return run->emulator->function_at(run->emulator, at, &function) && function.end &&
            function.start.address > run->address;
@@ -80,11 +88,11 @@ static bool may_return(struct run *run, struct callee callee, struct code_point 
     if (callee.kind == CALLEE_NEVER_RETURNS || (correction && correction->never_returns) ||
         is_another_function(run, after))
         return false;
-    bool is_inside = range_holds((struct range){run->function.start.address, run->function.end}, run->address);
+    bool is_inside = function_holds(&run->function, run->address);
     if (callee.kind == CALLEE_MAY_NOT_RETURN && run->kind == RUN_FROM_ENTRY && !is_inside)
         return false;
     /* Start-up code ends with a call, and the program's other functions follow it. */
-    bool is_firmware = space_flags(run->emulator->code->space) & UNSPOOL_SPACE_BARE_METAL;
+    bool is_firmware = code_is_bare_metal(run->emulator->code);
     if (run->is_root && !run->function.end && !is_firmware && callee.kind != CALLEE_RETURNS)
         return false;
     if (run->kind == RUN_FORWARD &&
@@ -96,7 +104,7 @@ static bool may_return(struct run *run, struct callee callee, struct code_point 
 static void remember_call(struct run *run)
 {
     struct history *history = &run->state.history;
-    struct value sp = run->state.registers[run->arch->sp];
+    struct value sp = run_sp(run);
     conduct_check_alignment(run, sp);
     history->marks |= MARK_HAS_CALLED;
     history->last_call = run->address;
@@ -132,33 +140,14 @@ bool run_only_reads_pc(struct run *run, struct code_point after, unsigned link)
     return is_read;
 }
 
-/* MIPS keeps the lazy resolver in the GOT's first word. A stub calls it with the true return address in a scratch
- * register, and it goes on to the function, never back to the stub. */
-static bool leaves_for_resolver(struct run *run, struct value target)
-{
-    if (target.kind != VALUE_GLOBAL || !run->module || run->arch->entry_address == REGISTER_NONE ||
-        ((const struct symbol *)run_item(run, target.symbol))->address != module_layout(run->module)->got)
-        return false;
-    run->evidence.open = true;
-    for (unsigned reg = 0; reg < run->arch->register_count; reg++)
-        run->evidence.returns |= value_is_initial(run->state.registers[reg], run->arch->link);
-    return true;
-}
-
 void run_call(struct run *run, struct value target, uint32_t target_mode, unsigned link, struct code_point after)
 {
     if (target.kind == VALUE_CONSTANT && arch_wrap(run->arch, target.offset) == after.address &&
         run_only_reads_pc(run, after, link)) {
-        run_flow(run, (struct place){after, CONDITION_ALWAYS}, EDGE_PLAIN);
+        run_flow_to(run, after, EDGE_PLAIN);
         return;
     }
-    /* A stub that links through a scratch register only tells the lazy resolver which stub it is. */
-    if (target.kind == VALUE_GLOBAL && link != run->arch->link && run->arch->link != REGISTER_NONE &&
-        value_is_initial(run->state.registers[run->arch->link], run->arch->link) && !run->arch->stack_grows_up) {
-        run_indirect_jump(run, target, target_mode, false, 0);
-        return;
-    }
-    if (leaves_for_resolver(run, target))
+    if (linkage_leave_by_call(run, target, target_mode, link))
         return;
     struct callee callee = run_callee(run, target, target_mode, link);
     if (callee.kind == CALLEE_HELPER) {
@@ -166,7 +155,7 @@ void run_call(struct run *run, struct value target, uint32_t target_mode, unsign
         return;
     }
     if (callee.kind == CALLEE_FAR_JUMP && target.kind == VALUE_CONSTANT) {
-        run_flow(run, (struct place){{arch_wrap(run->arch, target.offset), target_mode}, CONDITION_ALWAYS}, EDGE_PLAIN);
+        run_flow_to(run, (struct code_point){arch_wrap(run->arch, target.offset), target_mode}, EDGE_PLAIN);
         return;
     }
     /* A new thread's first act is to call the function that it was given. */
@@ -184,5 +173,5 @@ void run_call(struct run *run, struct value target, uint32_t target_mode, unsign
         !may_return(run, callee, after))
         return;
     move_sp(run, run_correction(run, run->address) ? run->arch->address_size : callee.popped);
-    run_flow(run, (struct place){after, CONDITION_ALWAYS}, EDGE_AFTER_CALL);
+    run_flow_to(run, after, EDGE_AFTER_CALL);
 }

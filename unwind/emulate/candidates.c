@@ -1,5 +1,8 @@
-/* A sweep for the places where a function could start: those that the code before them does not run into. */
-#include "unwind/emulate/run.h"
+#include "unwind/emulate/candidates.h"
+
+#include "unwind/emulate/call.h"
+#include "unwind/emulate/callee.h"
+#include "unwind/emulate/graph.h"
 
 #include <string.h>
 

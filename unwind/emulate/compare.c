@@ -1,5 +1,8 @@
-/* Whether two rows say the same thing, and whether the code refutes a table. */
-#include "unwind/emulate/run.h"
+#include "unwind/emulate/compare.h"
+
+#include "unwind/emulate/entry.h"
+#include "unwind/emulate/forward.h"
+#include "unwind/emulate/rows.h"
 
 enum {
     PROLOGUE_REACH = 512,

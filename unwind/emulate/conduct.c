@@ -1,5 +1,6 @@
-/* What the behaviour of the code says about whether a run began at a function's start. */
-#include "unwind/emulate/run.h"
+#include "unwind/emulate/conduct.h"
+
+#include "unwind/emulate/graph.h"
 
 static bool is_judged(const struct run *run)
 {
@@ -14,12 +15,12 @@ static uint64_t survivors(const struct run *run, uint64_t *saved)
     *saved = 0;
     for (unsigned i = 0; i < run->state.slot_count; i++) {
         struct value value = run->state.slots[i].value;
-        if (value.symbol < REGISTER_LIMIT && value_is_initial(value, value.symbol))
+        if (value_is_some_initial(value))
             *saved |= BIT(value.symbol);
     }
     for (unsigned reg = 0; reg < run->arch->register_count; reg++) {
         struct value value = run->state.registers[reg];
-        if (value.symbol < REGISTER_LIMIT && value_is_initial(value, value.symbol))
+        if (value_is_some_initial(value))
             held |= BIT(value.symbol);
     }
     return held | *saved;
@@ -40,7 +41,7 @@ static uint64_t owed_to_caller(const struct unspool_arch *arch)
 bool run_is_as_on_entry(const struct run *run)
 {
     unsigned link = run->function.link;
-    return value_is_initial(run->state.registers[run->arch->sp], run->arch->sp) &&
+    return value_is_initial(run_sp(run), run->arch->sp) &&
            (link == REGISTER_NONE || value_is_initial(run->state.registers[link], link));
 }
 
@@ -52,39 +53,17 @@ void conduct_check_registers(struct run *run)
         run->evidence.suspect = true;
 }
 
-void conduct_check_sp(struct run *run)
-{
-    const struct unspool_arch *arch = run->arch;
-    struct value sp = run->state.registers[arch->sp];
-    if (!is_judged(run) || sp.kind != VALUE_SYMBOLIC)
-        return;
-    if (sp.symbol == arch->sp ? run_outward(run, sp) > run_pushed(run)
-                              : sp.symbol < REGISTER_LIMIT && (arch->preserved & BIT(sp.symbol)))
-        run->evidence.contradicted = true;
-    /* Where arguments are pushed, the frame is at rest only between calls. */
-    if (arch->callee_pops)
-        conduct_consider_body(run);
-}
-
-/* A function has no business with what its caller left in a preserved register. */
-void conduct_check_use(struct run *run, unsigned reg)
-{
-    if ((owed_to_caller(run->arch) & ~run->arch->stub_got_registers & BIT(reg)) &&
-        value_is_initial(run->state.registers[reg], reg) && is_judged(run))
-        run->evidence.suspect = true;
-}
-
 static bool is_aligned_for_call(const struct run *run)
 {
-    struct value sp = run->state.registers[run->arch->sp];
+    struct value sp = run_sp(run);
     unsigned alignment = run->arch->call_alignment;
     return !alignment || !value_based_on(sp, run->arch->sp) || (sp.offset - (uint64_t)run_pushed(run)) % alignment == 0;
 }
 
 /* Exceptions land with every register saved, and no arguments pushed. */
-void conduct_consider_body(struct run *run)
+static void consider_body(struct run *run)
 {
-    struct value sp = run->state.registers[run->arch->sp];
+    struct value sp = run_sp(run);
     if (run->round > 0 || !is_aligned_for_call(run))
         return;
     uint64_t saved = conduct_saved_registers(run);
@@ -98,13 +77,34 @@ void conduct_consider_body(struct run *run)
     run->body_rank = rank;
 }
 
+void conduct_check_sp(struct run *run)
+{
+    const struct unspool_arch *arch = run->arch;
+    struct value sp = run_sp(run);
+    if (!is_judged(run) || sp.kind != VALUE_SYMBOLIC)
+        return;
+    if (sp.symbol == arch->sp ? run_outward(run, sp) > run_pushed(run)
+                              : sp.symbol < REGISTER_LIMIT && (arch->preserved & BIT(sp.symbol)))
+        run->evidence.contradicted = true;
+    /* Where arguments are pushed, the frame is at rest only between calls. */
+    if (arch->callee_pops)
+        consider_body(run);
+}
+
+/* A function has no business with what its caller left in a preserved register. */
+void conduct_check_use(struct run *run, unsigned reg)
+{
+    if ((owed_to_caller(run->arch) & ~run->arch->stub_got_registers & BIT(reg)) &&
+        value_is_initial(run->state.registers[reg], reg) && is_judged(run))
+        run->evidence.suspect = true;
+}
+
 /* A fault that comes after a sound call more likely means that the call did not return, and the path ran on into the
  * next function, than that the start is wrong. */
 static bool blame_sound_call(struct run *run)
 {
     struct history *history = &run->state.history;
-    if (!history->outer_call ||
-        range_holds((struct range){run->function.start.address, run->function.end}, run->address))
+    if (!history->outer_call || function_holds(&run->function, run->address))
         return false;
     run_correct(run, history->outer_call, true);
     history->marks |= MARK_LOST;
@@ -114,7 +114,7 @@ static bool blame_sound_call(struct run *run)
 static void note_sound_call(struct run *run)
 {
     struct history *history = &run->state.history;
-    struct value sp = run->state.registers[run->arch->sp];
+    struct value sp = run_sp(run);
     int64_t offset = value_based_on(sp, run->arch->sp) ? run_outward(run, sp) : INT64_MAX;
     run->evidence.calls_soundly = true;
     /* Where alignment is checked, the next function gives itself away before it makes a call that looks sound. */
@@ -127,7 +127,7 @@ static void note_sound_call(struct run *run)
 /* Falling into a function leaves SP one return address short of where a call would. */
 static bool is_aligned_as_if_fallen_into(const struct run *run)
 {
-    struct value sp = run->state.registers[run->arch->sp];
+    struct value sp = run_sp(run);
     return value_based_on(sp, run->arch->sp) &&
            (sp.offset - 2 * (uint64_t)run_pushed(run)) % run->arch->call_alignment == 0;
 }
@@ -145,14 +145,14 @@ void conduct_check_call(struct run *run, struct callee callee)
     uint64_t held = survivors(run, &saved);
     /* A function that never returns may save only its link register. One that does return is checked there. */
     bool keeps_all = (held & owed) == owed || (run->arch->noreturn_saves_only_link && (saved & BIT(run->arch->link)));
-    bool has_frame = !value_is_initial(run->state.registers[run->arch->sp], run->arch->sp);
+    bool has_frame = !value_is_initial(run_sp(run), run->arch->sp);
     if (!keeps_all)
         run->evidence.suspect |= !run->state.history.outer_call;
     else if (!is_aligned_for_call(run))
         run->evidence.misaligned |= !run->state.history.outer_call;
     else if (has_frame && (saved & BIT(run_return_symbol(run))))
         note_sound_call(run);
-    conduct_consider_body(run);
+    consider_body(run);
 }
 
 void conduct_check_alignment(struct run *run, struct value sp)
@@ -172,13 +172,12 @@ void conduct_check_alignment(struct run *run, struct value sp)
 void conduct_check_return(struct run *run, struct value target, unsigned traits)
 {
     const struct unspool_arch *arch = run->arch;
-    struct value sp = run->state.registers[arch->sp];
+    struct value sp = run_sp(run);
     if (run->stop_key)
         return;
     bool is_own = value_is_initial(target, run_return_symbol(run));
-    if (!is_own && target.symbol < REGISTER_LIMIT && value_is_initial(target, target.symbol) &&
-        target.symbol != arch->pc && !(arch->preserved & BIT(target.symbol)) && run_pushed(run) == 0 &&
-        run->round == 0) {
+    if (!is_own && value_is_some_initial(target) && target.symbol != arch->pc &&
+        !(arch->preserved & BIT(target.symbol)) && run_pushed(run) == 0 && run->round == 0) {
         run->other_link = target.symbol;
         run->returns_from_exception = traits & TRAIT_EXCEPTION_RETURN;
         run->evidence.returns = true;

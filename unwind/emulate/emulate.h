@@ -12,6 +12,12 @@ struct function {
     bool is_guess;    /* nothing but its place suggests the start */
 };
 
+/* False for any address if the function's end is not known. */
+static inline bool function_holds(const struct function *function, uint64_t address)
+{
+    return address >= function->start.address && address < function->end;
+}
+
 /* The direct calls and jumps, from anywhere in a module, to one stretch of it. */
 struct reference_list {
     uint64_t key;
@@ -85,3 +91,8 @@ bool emulate_follows_clone(struct emulator *emulator, struct location location);
 
 /* Whether some module's entry point leads to the location by jumps alone. */
 bool emulate_is_under_entry_point(struct emulator *emulator, struct location location);
+
+/* For audits: the run from a function's start; and one from the start, known or found, with its state at the location.
+ * Either may be NULL, and lives until the next question. */
+struct run *emulate_function(struct emulator *emulator, const struct function *function);
+struct run *emulate_state_at(struct emulator *emulator, struct location location);

@@ -1,5 +1,10 @@
-/* Runs from a function's start, and the state that they find at a location. */
-#include "unwind/emulate/run.h"
+#include "unwind/emulate/entry.h"
+
+#include "unwind/emulate/block.h"
+#include "unwind/emulate/forward.h"
+#include "unwind/emulate/graph.h"
+#include "unwind/emulate/orphans.h"
+#include "unwind/emulate/rows.h"
 
 enum {
     /* How many tail calls are followed for evidence, where a function has none of its own. */
@@ -17,7 +22,7 @@ static void settle(struct run *run)
     do {
         run_start_again(run);
         run_enter_function(run);
-        run_flow(run, (struct place){run->function.start, CONDITION_ALWAYS}, EDGE_PLAIN);
+        run_flow_to(run, run->function.start, EDGE_PLAIN);
         run_drain(run);
         if (!run->restart && run->arch->callee_pops && run->evidence.unbalanced && !run->infers_pops)
             run->infers_pops = run->restart = true;
@@ -29,12 +34,6 @@ static bool is_entry_point(const struct run *run)
     uint64_t entry = run->module ? module_layout(run->module)->entry : 0;
     return entry &&
            arch_code_pointer(run->arch, entry, run->function.start.mode).address == run->function.start.address;
-}
-
-static bool suffices(struct evidence evidence)
-{
-    return evidence.contradicted || evidence.suspect || evidence.misaligned || evidence.returns ||
-           evidence.calls_soundly;
 }
 
 struct run *entry_run(struct emulator *emulator, const struct function *function)
@@ -51,12 +50,13 @@ struct run *entry_run(struct emulator *emulator, const struct function *function
     run->is_root = is_entry_point(run);
     settle(run);
     /* Old linkers give a library the start of its text as an entry point. */
-    if (run->is_root && run->evidence.returns && !(space_flags(emulator->code->space) & UNSPOOL_SPACE_BARE_METAL)) {
+    if (run->is_root && run->evidence.returns && !code_is_bare_metal(emulator->code)) {
         run->is_root = false;
         settle(run);
     }
     run->settled = !run->exhausted;
-    while (!run->is_root && !suffices(run->evidence) && run->round < IMPRESSION_ROUNDS && run_follow_deferred(run))
+    while (!run->is_root && !evidence_suffices(run->evidence) && run->round < IMPRESSION_ROUNDS &&
+           run_follow_deferred(run))
         continue;
     run->first_impression = run->evidence;
     emulator->kept = run;
@@ -149,11 +149,9 @@ enum status entry_row(struct run *run, struct location location, struct row *row
         return STATUS_ABSENT;
     bool is_new_thread =
         (run->state.history.marks & MARK_AFTER_CLONE) && forward_never_returns(run->emulator, location);
-    bool is_inside = location_lookup_address(location) - run->function.start.address <
-                         run->function.end - run->function.start.address &&
-                     run->function.end;
+    bool is_inside = function_holds(&run->function, location_lookup_address(location));
     if (is_new_thread || (run->is_root && (node->round == 0 || is_inside))) {
-        row_begin(row, (struct rule){.kind = RULE_UNDEFINED}, (struct rule){.kind = RULE_UNDEFINED}, 0);
+        row_begin(row, rule_undefined(), rule_undefined(), 0);
         return STATUS_OK;
     }
     return run->is_root ? STATUS_ABSENT : run_invert(run, row);

@@ -1,5 +1,9 @@
-/* What a forward or callee run makes of the ways out of a function. */
-#include "unwind/emulate/run.h"
+#include "unwind/emulate/exits.h"
+
+#include "unwind/emulate/conduct.h"
+#include "unwind/emulate/linkage.h"
+#include "unwind/emulate/memory.h"
+#include "unwind/emulate/rows.h"
 
 enum {
     LINKAGE_AREA = 32, /* some ABIs let a function save a few things just inside its caller's frame */
@@ -21,7 +25,7 @@ static void raise_summary(struct run *run, enum callee_kind kind)
 static void summarize_exit(struct run *run, struct value target, bool is_return)
 {
     const struct unspool_arch *arch = run->arch;
-    struct value sp = run->state.registers[arch->sp];
+    struct value sp = run_sp(run);
     int64_t beyond = run_outward(run, sp) - (is_return ? run_pushed(run) : 0);
     bool may_be_pops = arch->callee_pops && beyond >= -2 * arch->address_size;
     if (is_return && value_is_initial(target, run_return_symbol(run))) {
@@ -88,10 +92,9 @@ void exit_by_return(struct run *run, struct value target, unsigned traits)
         return;
     }
     /* The CFA is SP at the call, whatever arguments the return pops. */
-    struct value cfa = run->state.registers[run->arch->sp];
-    const struct symbol *slot =
-        target.kind == VALUE_SYMBOLIC && target.symbol >= REGISTER_LIMIT ? run_item(run, target.symbol) : NULL;
-    if (run_pushed(run) && slot && slot->kind == SYMBOL_LOADED && value_based_on(cfa, slot->base))
+    struct value cfa = run_sp(run);
+    const struct symbol *slot = run_loaded_word(run, target);
+    if (run_pushed(run) && slot && value_based_on(cfa, slot->base))
         cfa = run_plus(run, value_symbolic(slot->base, (int64_t)slot->address), (uint64_t)run_pushed(run));
     offer_row(run, cfa, target, traits & TRAIT_EXCEPTION_RETURN, EXIT_RETURN);
 }
@@ -100,23 +103,14 @@ void exit_by_return(struct run *run, struct value target, unsigned traits)
 static bool follows_epilogue(const struct run *run)
 {
     const struct unspool_arch *arch = run->arch;
-    FOR_EACH_BIT (reg, (arch->preserved | BIT(arch->link)) & (BIT(arch->register_count) - 1)) {
+    FOR_EACH_BIT (reg, (arch->preserved | BIT(arch->link)) & arch_all_registers(arch)) {
         struct value value = run->state.registers[reg];
-        const struct symbol *symbol =
-            value.kind == VALUE_SYMBOLIC && value.symbol >= REGISTER_LIMIT ? run_item(run, value.symbol) : NULL;
-        struct slot slot = {symbol ? symbol->base : 0, symbol ? (int32_t)symbol->address : 0, value};
-        if (symbol && symbol->kind == SYMBOL_LOADED && state_slot_is_beyond(&run->state, arch, &slot, 0))
+        const struct symbol *word = run_loaded_word(run, value);
+        if (word &&
+            state_slot_is_beyond(&run->state, arch, &(struct slot){word->base, (int32_t)word->address, value}, 0))
             return true;
     }
     return false;
-}
-
-static bool is_lazy_resolver(const struct run *run, struct value target)
-{
-    if (target.kind != VALUE_GLOBAL || !run->module)
-        return false;
-    return ((const struct symbol *)run_item(run, target.symbol))->address ==
-           module_layout(run->module)->got + 2U * run->arch->address_size;
 }
 
 void exit_by_jump(struct run *run, struct value target, bool is_tail_call)
@@ -130,9 +124,7 @@ void exit_by_jump(struct run *run, struct value target, bool is_tail_call)
     /* Only a switch adds a table's entry to something. */
     if (target.kind == VALUE_ENTRY && target.offset)
         return;
-    struct value sp = run->state.registers[arch->sp];
-    if (is_lazy_resolver(run, target))
-        sp = run_plus(run, sp, (uint64_t)arch->resolver_words * arch->address_size);
+    struct value sp = run_plus(run, run_sp(run), linkage_bytes_pushed_for(run, target));
     struct value return_address =
         run_pushed(run) ? run_load(run, sp, arch->address_size, false) : run->state.registers[arch->link];
     offer_row(run, run_plus(run, sp, (uint64_t)run_pushed(run)), return_address, false,

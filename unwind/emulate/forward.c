@@ -1,5 +1,10 @@
-/* Running on from a location to a return, where the state is already a row. */
-#include "unwind/emulate/run.h"
+#include "unwind/emulate/forward.h"
+
+#include "unwind/emulate/block.h"
+#include "unwind/emulate/call.h"
+#include "unwind/emulate/graph.h"
+#include "unwind/emulate/memory.h"
+#include "unwind/emulate/operate.h"
 
 /* A return address stands for its call in progress: whether that returns, and what it pops, is still to come. */
 static bool resume_call(struct run *run, struct code_point after)
@@ -15,7 +20,7 @@ static bool resume_call(struct run *run, struct code_point after)
     for (unsigned i = 0; i < call->operation_count; i++)
         if (call->operations[i].kind == OPERATION_SET &&
             arch_code_pointer(run->arch, (uint64_t)call->operations[i].immediate, after.mode).address == after.address)
-            return_address = run_plus(run, value_constant(0), (uint64_t)call->operations[i].immediate);
+            return_address = run_constant(run, (uint64_t)call->operations[i].immediate);
     if (call->link == REGISTER_NONE)
         run_store(run, *sp, run->arch->address_size, return_address);
     else

@@ -1,5 +1,7 @@
-/* Nodes, edges and the order of work. */
-#include "unwind/emulate/run.h"
+#include "unwind/emulate/graph.h"
+
+#include "unwind/emulate/block.h"
+#include "unwind/emulate/memory.h"
 
 #include <string.h>
 
@@ -36,7 +38,7 @@ struct run *run_create(struct emulator *emulator, enum run_kind kind, const stru
     run->arch = emulator->code->arch;
     run->kind = kind;
     run->function = *function;
-    run->module = space_module_at(emulator->code->space, function->start.address);
+    run->module = code_module_at(emulator->code, function->start.address);
     run->arena_start = arena_start;
     run->graph_start = emulator->scratch->used;
     run_start_again(run);
@@ -56,7 +58,7 @@ void run_enter_function(struct run *run)
     if (run->function.link == REGISTER_NONE)
         state->slots[state->slot_count++] = (struct slot){arch->sp, 0, value_symbolic(arch->pc, 0)};
     if (arch->entry_address != REGISTER_NONE)
-        state->registers[arch->entry_address] = run_plus(run, value_constant(0), run->function.start.address);
+        state->registers[arch->entry_address] = run_constant(run, run->function.start.address);
 }
 
 const struct correction *run_correction(const struct run *run, uint64_t call)
@@ -177,11 +179,11 @@ static struct node *add_node(struct run *run, struct place place, uint64_t after
 static bool conflicts(const struct run *run, const struct kept_state *kept)
 {
     const struct unspool_arch *arch = run->arch;
-    struct value sp = run->state.registers[arch->sp];
+    struct value sp = run_sp(run);
     if (value_equal(kept->registers[arch->sp], sp) ||
         ((kept->history.marks | run->state.history.marks) & MARK_AFTER_CLONE))
         return false;
-    FOR_EACH_BIT (reg, (BIT(arch->register_count) - 1) & ~BIT(arch->sp))
+    FOR_EACH_BIT (reg, arch_all_registers(arch) & ~BIT(arch->sp))
         if (run_is_on_stack(run, run->state.registers[reg]) &&
             value_equal(run->state.registers[reg], kept->registers[reg]))
             return false;
@@ -211,7 +213,7 @@ static void join(struct run *run, struct node *node, enum edge edge)
     const struct unspool_arch *arch = run->arch;
     struct value *sp = &node->state->registers[arch->sp];
     struct value base = *sp;
-    struct value arriving = run->state.registers[arch->sp];
+    struct value arriving = run_sp(run);
     /* A block that is executed again sends a vaguer state along an edge that it has already used. */
     bool is_first_pass = !run->node || !run->node->executed;
     if (is_first_pass && conflicts(run, node->state)) {
@@ -329,7 +331,7 @@ bool run_try_round(struct run *run, struct code_point target)
     run->before_trial = &before;
     run->evidence = (struct evidence){0};
     run->round++;
-    run_flow(run, (struct place){target, CONDITION_ALWAYS}, EDGE_PLAIN);
+    run_flow_to(run, target, EDGE_PLAIN);
     run_drain(run);
     bool makes_sense = !has_failed_trial(run) && !run->exhausted;
     run->before_trial = NULL;
@@ -364,7 +366,7 @@ bool run_follow_deferred(struct run *run)
     }
     int64_t fuel = run->fuel;
     run->round++;
-    run_flow(run, (struct place){deferred->target, CONDITION_ALWAYS}, EDGE_PLAIN);
+    run_flow_to(run, deferred->target, EDGE_PLAIN);
     run_drain(run);
     run->distant_work += fuel - run->fuel;
     return true;

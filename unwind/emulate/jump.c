@@ -1,16 +1,17 @@
-/* Jumps: tail calls, stubs and jump tables. */
-#include "unwind/emulate/run.h"
+#include "unwind/emulate/jump.h"
+
+#include "unwind/emulate/conduct.h"
+#include "unwind/emulate/exits.h"
+#include "unwind/emulate/graph.h"
+#include "unwind/emulate/linkage.h"
+#include "unwind/emulate/memory.h"
 
 enum {
     UNBOUNDED_TABLE_LIMIT = 1024,
     FUNCTION_REACH = 128 << 10, /* how far a case can be from its jump, where the function's end is not known */
     COMPUTED_JUMP_LIMIT = 256,
+    POPPED_WORD_LIMIT = 5,
 };
-
-static bool is_inside(const struct run *run, uint64_t address)
-{
-    return address >= run->function.start.address && address < run->function.end;
-}
 
 /* With the function's bounds known, a jump to another function's start is a tail call, and as good as a return. */
 static void note_leaving(struct run *run, struct code_point target)
@@ -23,19 +24,20 @@ static void note_leaving(struct run *run, struct code_point target)
 
 void run_jump(struct run *run, struct code_point target, bool conditional)
 {
-    bool may_leave = run->function.end && is_inside(run, run->address) ? !is_inside(run, target.address) : !conditional;
+    bool may_leave =
+        function_holds(&run->function, run->address) ? !function_holds(&run->function, target.address) : !conditional;
     bool is_distant = run->kind == RUN_FROM_ENTRY && may_leave && (run->is_root || run_is_as_on_entry(run));
     if (is_distant)
         conduct_check_registers(run);
     if (is_distant && run->function.end && !run->is_root)
         note_leaving(run, target);
-    run_flow(run, (struct place){target, CONDITION_ALWAYS}, is_distant ? EDGE_DISTANT : EDGE_PLAIN);
+    run_flow_to(run, target, is_distant ? EDGE_DISTANT : EDGE_PLAIN);
 }
 
 static bool is_near(const struct run *run, uint64_t address)
 {
-    if (run->kind == RUN_FROM_ENTRY && is_inside(run, run->address))
-        return is_inside(run, address);
+    if (run->kind == RUN_FROM_ENTRY && function_holds(&run->function, run->address))
+        return function_holds(&run->function, address);
     return address - run->address + FUNCTION_REACH < 2U * FUNCTION_REACH;
 }
 
@@ -48,7 +50,7 @@ static bool is_code(const struct run *run, uint64_t address)
 
 static bool follow_table(struct run *run, struct value entry, uint32_t mode)
 {
-    struct symbol table = *(const struct symbol *)run_item(run, entry.symbol);
+    struct symbol table = *run_symbol(run, entry.symbol);
     /* Any case leads to a return if the default does not, but a path that leaves the table is no path at all. */
     unsigned count = table.count ? table.count : run->kind == RUN_FROM_ENTRY ? UNBOUNDED_TABLE_LIMIT : 1;
     uint64_t table_end = UINT64_MAX;
@@ -68,7 +70,7 @@ static bool follow_table(struct run *run, struct value entry, uint32_t mode)
         for (unsigned i = 0; near && i < table.size && is_near(run, address); i++)
             run_mark(run, address + i, TAG_DATA);
         bool is_own = table.count && (near || !run_is_as_on_entry(run));
-        run_flow(run, (struct place){target, CONDITION_ALWAYS}, is_own ? EDGE_PLAIN : EDGE_GUESSED);
+        run_flow_to(run, target, is_own ? EDGE_PLAIN : EDGE_GUESSED);
     }
     return followed > 0 && table.count && (followed == count || table_end != UINT64_MAX);
 }
@@ -84,7 +86,7 @@ static bool follow_computed(struct run *run, struct value target, uint32_t mode)
         struct code_point piece = arch_code_pointer(run->arch, target.offset + (i << target.shift), mode);
         if (!is_near(run, piece.address) || !is_code(run, piece.address))
             return false;
-        run_flow(run, (struct place){piece, CONDITION_ALWAYS}, EDGE_PLAIN);
+        run_flow_to(run, piece, EDGE_PLAIN);
     }
     return true;
 }
@@ -102,42 +104,21 @@ static void lose_track(struct run *run)
     }
 }
 
-/* A jump through a variable is a tail call, and most often a PLT stub's. */
-static void jump_through_global(struct run *run, struct value target, uint32_t mode)
-{
-    enum callee_kind kind;
-    struct value bound = run_import(run, target, &kind);
-    if (run->kind == RUN_CALLEE && kind == CALLEE_NEVER_RETURNS)
-        return;
-    if (run->kind == RUN_FROM_ENTRY) {
-        run->evidence.open = true;
-        run->evidence.returns |= run_is_as_on_entry(run) && !run->is_root;
-        run->lost_frameless_jump |= run->round == 0;
-        if (run->node_count == 1)
-            run->stub_slot = target;
-    } else if (run->kind == RUN_FORWARD || bound.kind != VALUE_CONSTANT) {
-        exit_by_jump(run, target, true);
-    }
-    if (bound.kind == VALUE_CONSTANT && !run->finished && (run->kind != RUN_FROM_ENTRY || run->is_root))
-        run_flow(run, (struct place){arch_code_pointer(run->arch, bound.offset, mode), CONDITION_ALWAYS}, EDGE_DISTANT);
-}
-
 /* Going forward, a jump to a word that was just popped is a return in all but name. */
 static bool is_return_address(const struct run *run, struct value target)
 {
     if (run->kind != RUN_FORWARD)
         return value_is_initial(target, run_return_symbol(run));
-    if (target.kind != VALUE_SYMBOLIC || target.symbol < REGISTER_LIMIT)
+    const struct unspool_arch *arch = run->arch;
+    const struct symbol *word = run_loaded_word(run, target);
+    if (!word || !value_based_on(run_sp(run), word->base))
         return false;
-    const struct symbol *symbol = run_item(run, target.symbol);
-    struct value sp = run->state.registers[run->arch->sp];
-    uint64_t popped = sp.offset - symbol->address;
-    return symbol->kind == SYMBOL_LOADED && value_based_on(sp, symbol->base) &&
-           popped - 1 < 5U * run->arch->address_size &&
-           (run->arch->link != REGISTER_NONE
-                ? !value_based_on(run->state.registers[run->arch->link], run->arch->link) ||
-                      run->arch->address_size == 4
-                : popped == run->arch->address_size);
+    uint64_t popped = run_sp(run).offset - word->address;
+    if (arch->link == REGISTER_NONE)
+        return popped == arch->address_size;
+    /* Spilled arguments may be dropped with it. 32-bit code may do so with the link register untouched. */
+    return popped > 0 && popped <= POPPED_WORD_LIMIT * arch->address_size &&
+           (!value_based_on(run->state.registers[arch->link], arch->link) || arch->address_size == 4);
 }
 
 void run_indirect_jump(struct run *run, struct value target, uint32_t mode, bool is_return, unsigned traits)
@@ -145,7 +126,7 @@ void run_indirect_jump(struct run *run, struct value target, uint32_t mode, bool
     if (target.kind == VALUE_CONSTANT) {
         run_jump(run, arch_code_pointer(run->arch, target.offset, mode), false);
     } else if (target.kind == VALUE_GLOBAL) {
-        jump_through_global(run, target, mode);
+        linkage_jump(run, target, mode);
     } else if ((is_return && target.kind != VALUE_ENTRY) || is_return_address(run, target)) {
         if (run->kind == RUN_FROM_ENTRY)
             conduct_check_return(run, target, traits);

@@ -1,6 +1,8 @@
-/* What a run knows of memory: its symbols, the stack slots that it wrote, and the module's constants. */
+#include "unwind/emulate/memory.h"
+
 #include "base/cursor.h"
-#include "unwind/emulate/run.h"
+#include "unwind/emulate/graph.h"
+#include "unwind/emulate/linkage.h"
 
 enum {
     MODULE_REACH = 256 << 20, /* how far from the code a table of its own can be */
@@ -37,7 +39,7 @@ struct value run_fresh_base(struct run *run, uint64_t address)
 
 static bool is_fresh(const struct run *run, uint32_t symbol)
 {
-    return symbol >= REGISTER_LIMIT && ((const struct symbol *)run_item(run, symbol))->kind == SYMBOL_FRESH;
+    return symbol >= REGISTER_LIMIT && run_symbol(run, symbol)->kind == SYMBOL_FRESH;
 }
 
 bool run_is_on_stack(const struct run *run, struct value value)
@@ -45,8 +47,7 @@ bool run_is_on_stack(const struct run *run, struct value value)
     const struct unspool_arch *arch = run->arch;
     if (value.kind != VALUE_SYMBOLIC)
         return false;
-    if (value.symbol == arch->sp || value_based_on(run->state.registers[arch->sp], value.symbol) ||
-        is_fresh(run, value.symbol))
+    if (value.symbol == arch->sp || value_based_on(run_sp(run), value.symbol) || is_fresh(run, value.symbol))
         return true;
     for (unsigned i = 0; run->kind == RUN_FORWARD && i < arch->frame_layout_count; i++)
         if (value.symbol == arch->frame_layouts[i].frame_pointer)
@@ -88,7 +89,7 @@ static bool read_integer(struct run *run, uint64_t address, unsigned size, bool 
 
 static bool is_constant(const struct run *run, uint64_t address, unsigned size)
 {
-    const struct unspool_module *module = space_module_at(run->emulator->code->space, address);
+    const struct unspool_module *module = code_module_at(run->emulator->code, address);
     if (!module)
         return !run->module && is_within(run, address, LITERAL_REACH);
     const struct module_layout *layout = module_layout(module);
@@ -101,14 +102,14 @@ static bool is_constant(const struct run *run, uint64_t address, unsigned size)
 
 static bool is_linked(const struct run *run, uint64_t address, unsigned size)
 {
-    struct unspool_module *module = space_module_at(run->emulator->code->space, address);
+    struct unspool_module *module = code_module_at(run->emulator->code, address);
     const struct module_layout *layout = module ? module_layout(module) : NULL;
     if (!layout || !segment_at(layout, address, size))
         return false;
     bool by_global_pointer =
         run->arch->global_pointer != REGISTER_NONE && layout->got && address - layout->got < GOT_REACH;
-    return by_global_pointer || range_holds(layout->relro, address) || address == layout->got + 2U * size ||
-           module_import_name(module, address);
+    return by_global_pointer || range_holds(layout->relro, address) ||
+           address == linkage_resolver_slot(run->arch, module) || module_import_name(module, address);
 }
 
 bool run_read_fixed(struct run *run, uint64_t address, unsigned size, bool is_signed, uint64_t *result)
@@ -123,7 +124,7 @@ struct value run_resolve(struct run *run, struct value value)
     uint64_t word;
     if (value.kind != VALUE_GLOBAL)
         return value;
-    const struct symbol *global = run_item(run, value.symbol);
+    const struct symbol *global = run_symbol(run, value.symbol);
     if (!run_read_fixed(run, global->address, run->arch->address_size, false, &word) || word == 0)
         return value;
     return run_plus(run, value_constant(word), value.offset);
@@ -174,7 +175,8 @@ struct value run_load(struct run *run, struct value address, unsigned size, bool
         return load_fixed_address(run, arch_wrap(run->arch, address.offset), size, is_signed);
     if (address.kind == VALUE_SYMBOLIC && size == run->arch->address_size)
         return load_stack(run, address);
-    const struct symbol *picker = address.kind == VALUE_ENTRY && address.symbol ? run_item(run, address.symbol) : NULL;
+    const struct symbol *picker =
+        address.kind == VALUE_ENTRY && address.symbol ? run_symbol(run, address.symbol) : NULL;
     if (picker && (picker->size != 1 || BIT(address.shift) != size || size < 4))
         picker = NULL;
     if ((address.kind != VALUE_INDEX && !picker) || size > 8)
@@ -212,6 +214,15 @@ static bool make_room_for_slot(struct run *run)
     return state->slot_count < SLOT_LIMIT;
 }
 
+/* Going forward, a word with no slot is taken to be unchanged, so even an unknown value needs one. And any register may
+ * then be a frame's base, so a save through it is known by what it stores. */
+static bool needs_slot(const struct run *run, struct value address, struct value value)
+{
+    if (run->kind != RUN_FORWARD)
+        return value.kind != VALUE_UNKNOWN && run_is_on_stack(run, address);
+    return run_is_on_stack(run, address) || (value_is_some_initial(value) && is_precious(run, value));
+}
+
 void run_store(struct run *run, struct value address, unsigned size, struct value value)
 {
     struct state *state = &run->state;
@@ -224,15 +235,9 @@ void run_store(struct run *run, struct value address, unsigned size, struct valu
         if (slot->base == address.symbol && slot->offset < offset + size && offset < slot->offset + word)
             state_remove_slot(state, i);
     }
-    /* Going forward, a word that is not in a slot is taken to be unchanged, so even an unknown value needs one. */
-    /* Going forward, any register may be a frame's base, and a save through it is known by what it stores. */
-    bool is_save =
-        run->kind == RUN_FORWARD && value.symbol < REGISTER_LIMIT && is_precious(run, value) && !value.offset;
-    if (size != word || !(is_save || run_is_on_stack(run, address)) ||
-        (value.kind == VALUE_UNKNOWN && run->kind != RUN_FORWARD))
+    if (size != word || !needs_slot(run, address, value))
         return;
-    if (value.kind == VALUE_SYMBOLIC && value.symbol < REGISTER_LIMIT && !value.offset &&
-        !(state->history.marks & MARK_HAS_CALLED))
+    if (value_is_some_initial(value) && !(state->history.marks & MARK_HAS_CALLED))
         state->history.stored |= BIT(value.symbol);
     if (make_room_for_slot(run))
         state->slots[state->slot_count++] = (struct slot){address.symbol, (int32_t)offset, value};

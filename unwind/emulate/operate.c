@@ -1,16 +1,11 @@
-/* The effect of micro-operations on a state. */
-#include "unwind/emulate/run.h"
+#include "unwind/emulate/operate.h"
+
+#include "unwind/emulate/conduct.h"
+#include "unwind/emulate/memory.h"
 
 enum {
     LARGEST_BOUND = 4096, /* cases of one switch */
 };
-
-struct value run_plus(const struct run *run, struct value value, uint64_t addend)
-{
-    if (value.kind != VALUE_UNKNOWN)
-        value.offset = (uint64_t)sign_extend(value.offset + addend, run->arch->address_size * 8U);
-    return value;
-}
 
 static struct value read_register(const struct run *run, unsigned reg)
 {
@@ -50,9 +45,8 @@ static struct value shift_right(const struct run *run, struct value value, unsig
                                 bool is_signed)
 {
     if (value.kind == VALUE_CONSTANT)
-        return run_plus(run, value_constant(0),
-                        is_signed ? (uint64_t)(sign_extend(value.offset, bits) >> amount)
-                                  : zero_extend(value.offset, bits) >> amount);
+        return run_constant(run, is_signed ? (uint64_t)(sign_extend(value.offset, bits) >> amount)
+                                           : zero_extend(value.offset, bits) >> amount);
     /* A shift up and back is how some CPUs extend and scale. */
     if ((value.kind == VALUE_INDEX || value.kind == VALUE_ENTRY) && value.shift >= amount && value.offset == 0) {
         value.shift = (uint8_t)(value.shift - amount);
@@ -83,7 +77,7 @@ static struct value add(struct run *run, struct value a, struct value b)
 /* A table whose entries are loaded plain and then extended with their sign is a signed table. */
 static struct value extend_entry(struct run *run, struct value entry, unsigned size)
 {
-    struct symbol table = *(const struct symbol *)run_item(run, entry.symbol);
+    struct symbol table = *run_symbol(run, entry.symbol);
     if (table.size == size && entry.shift == 0 && entry.offset == 0) {
         table.is_signed = true;
         entry.symbol = run_intern(run, table);
@@ -93,7 +87,7 @@ static struct value extend_entry(struct run *run, struct value entry, unsigned s
 
 static struct value make_entry_odd(struct run *run, struct value entry)
 {
-    struct symbol table = *(const struct symbol *)run_item(run, entry.symbol);
+    struct symbol table = *run_symbol(run, entry.symbol);
     table.made_odd = true;
     entry.symbol = run_intern(run, table);
     entry.offset &= ~UINT64_C(1);
@@ -251,7 +245,7 @@ static struct value load(struct run *run, const struct operation *operation, uns
 static void operate(struct run *run, const struct operation *operation)
 {
     unsigned size = operation->size ? operation->size : run->arch->address_size;
-    struct value result = run_plus(run, value_constant(0), (uint64_t)operation->immediate);
+    struct value result = run_constant(run, (uint64_t)operation->immediate);
     switch (operation->kind) {
     case OPERATION_ADD:
         result = sum_of(run, operation);
@@ -289,10 +283,10 @@ static void operate(struct run *run, const struct operation *operation)
 
 void run_operate(struct run *run, const struct instruction *instruction)
 {
-    struct value sp = run->state.registers[run->arch->sp];
+    struct value sp = run_sp(run);
     for (unsigned i = 0; i < instruction->operation_count; i++)
         operate(run, &instruction->operations[i]);
-    if (value_equal(sp, run->state.registers[run->arch->sp]))
+    if (value_equal(sp, run_sp(run)))
         return;
     run_drop_slots_beyond(run, run->arch->red_zone);
     if (instruction->flow != FLOW_RETURN && !instruction_is_call(instruction))

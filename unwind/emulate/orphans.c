@@ -1,5 +1,12 @@
-/* Blocks that nothing is seen to reach: the cases of a table that could not be read, and where exceptions land. */
-#include "unwind/emulate/run.h"
+#include "unwind/emulate/orphans.h"
+
+#include "unwind/emulate/block.h"
+#include "unwind/emulate/call.h"
+#include "unwind/emulate/conduct.h"
+#include "unwind/emulate/entry.h"
+#include "unwind/emulate/graph.h"
+#include "unwind/emulate/memory.h"
+#include "unwind/emulate/operate.h"
 
 enum {
     TRAILING_REACH = 64 << 10,
@@ -42,8 +49,8 @@ static bool enter(struct run *run, struct code_point at, bool is_trailing)
     if (is_trailing || !run->lost_frameless_jump || run->exhausted)
         return false;
     run_enter_function(run);
-    run_clobber(run, (BIT(run->arch->register_count) - 1) & ~run->arch->preserved & ~BIT(run->arch->sp) &
-                         ~BIT(run->function.link));
+    run_clobber(run,
+                arch_all_registers(run->arch) & ~run->arch->preserved & ~BIT(run->arch->sp) & ~BIT(run->function.link));
     return run_try_round(run, at);
 }
 

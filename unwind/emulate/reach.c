@@ -1,28 +1,15 @@
-/* Whether a call, or an entry point, can lead to a location. */
-#include "unwind/emulate/run.h"
+#include "unwind/emulate/reach.h"
+
+#include "unwind/emulate/block.h"
+#include "unwind/emulate/entry.h"
+#include "unwind/emulate/graph.h"
+#include "unwind/emulate/known.h"
+#include "unwind/emulate/linkage.h"
+#include "unwind/emulate/orphans.h"
 
 enum {
     LANDING_REACH = 256,
 };
-
-/* Where a PLT stub leads, if it is bound to another module and the location cannot be a part of binding it. */
-static bool follow_stub(struct run *run, uint64_t address, struct code_point *target)
-{
-    struct unspool_space *space = run->emulator->code->space;
-    const struct unspool_module *module = space_module_at(space, address);
-    struct value bound = run_resolve(run, run->stub_slot);
-    uint64_t resolver;
-    if (run->node_count != 1 || bound.kind != VALUE_CONSTANT || !module || module == run->module ||
-        run->arch->function_descriptors)
-        return false;
-    if (!run->arch->resolver_words ||
-        !run_read_fixed(run, module_layout(run->module)->got + 2U * run->arch->address_size, run->arch->address_size,
-                        false, &resolver) ||
-        space_module_at(space, arch_wrap(run->arch, resolver)) == module)
-        return false;
-    *target = arch_code_pointer(run->arch, bound.offset, target->mode);
-    return space_module_at(space, target->address) != run->module;
-}
 
 /* Whether the location lies straight after a call that the run took never to return, where a longjmp or an exception
  * can land. Such code is entered only in the run's own function, and this may be one that it jumped to. */
@@ -51,15 +38,15 @@ static enum reach reach_from(struct emulator *emulator, struct code_point target
     uint64_t address = location_lookup_address(location);
     if (target.address == location.at.address ||
         (emulator->function_at(emulator, target, &function) && function.start.address == target.address &&
-         range_holds((struct range){target.address, function.end}, address)))
+         function_holds(&function, address)))
         return REACH_YES;
-    struct run *run = emulate_call(emulator, target, link);
+    struct run *run = known_call_target(emulator, target, link);
     if (!run || !run->settled)
         return REACH_PERHAPS;
     /* Checking in this order keeps the answer the same however far the run had already gone. */
     if (entry_reaches(run, location, EFFORT_NEAR))
         return REACH_YES;
-    if (through_stub && run->module && follow_stub(run, address, &target))
+    if (through_stub && linkage_follow_stub(run, address, &target))
         return reach_from(emulator, target, link, location, false);
     if (run->first_impression.open || run->first_impression.contradicted)
         return REACH_PERHAPS;
@@ -71,20 +58,19 @@ static enum reach reach_from(struct emulator *emulator, struct code_point target
     return entry_reaches(run, location, EFFORT_TRAILING) ? REACH_PERHAPS : REACH_NO;
 }
 
-enum reach emulate_reach(struct emulator *emulator, struct code_point target, unsigned link, struct location location)
+enum reach reach_from_call(struct emulator *emulator, struct code_point target, unsigned link, struct location location)
 {
     return reach_from(emulator, target, link, location, true);
 }
 
-bool emulate_is_under_entry_point(struct emulator *emulator, struct location location)
+bool reach_from_entry_points(struct emulator *emulator, struct location location)
 {
     struct unspool_space *space = emulator->code->space;
     struct unspool_module_info info;
     struct unspool_module *module;
-    emulate_begin_question(emulator);
     for (size_t i = 0; (module = unspool_space_module(space, i)) && emulator->fuel >= 0; i++) {
         unspool_module_describe(module, &info);
-        struct run *run = emulate_entry_point(emulator, space_module_at(space, info.start), location.at.mode);
+        struct run *run = known_entry_point(emulator, space_module_at(space, info.start), location.at.mode);
         if (run && entry_reaches(run, location, EFFORT_JUMPS))
             return true;
     }

@@ -1,5 +1,4 @@
-/* A scan of a module for the direct calls and jumps that lead to one stretch of it. */
-#include "unwind/emulate/run.h"
+#include "unwind/emulate/references.h"
 
 #include <string.h>
 
@@ -21,7 +20,7 @@ struct scan {
 /* Decoding from a little earlier falls into step, and so tells an instruction from the middle of another. */
 static bool starts_instruction(const struct scan *scan, uint64_t address)
 {
-    const struct unspool_module *module = space_module_at(scan->emulator->code->space, address);
+    const struct unspool_module *module = code_module_at(scan->emulator->code, address);
     uint64_t at = MAX(address - MIN(address, (uint64_t)RUN_UP), module ? module_layout(module)->text.start : 0);
     while (at < address) {
         bool is_valid =
@@ -97,7 +96,7 @@ static bool fill_list(struct emulator *emulator, struct code_point at, uint64_t 
 {
     struct reference_list *list = &emulator->references;
     uint64_t key = site_cache_key(emulator->cache, FACT_REFERENCES, (struct code_point){first, at.mode});
-    const struct unspool_module *module = space_module_at(emulator->code->space, at.address);
+    const struct unspool_module *module = code_module_at(emulator->code, at.address);
     if (!module || !range_holds(module_layout(module)->text, at.address))
         return false;
     key = memo_mix(key, module_layout(module)->text.start);

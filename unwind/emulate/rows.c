@@ -1,19 +1,16 @@
-/* Turns states into rows. */
-#include "unwind/emulate/run.h"
-
-static const struct rule undefined = {.kind = RULE_UNDEFINED};
+#include "unwind/emulate/rows.h"
 
 static struct rule make_rule(enum rule_kind kind, unsigned base, int64_t offset, int64_t addend)
 {
     if (offset != (int32_t)offset || addend != (int16_t)addend)
-        return undefined;
+        return rule_undefined();
     return (struct rule){(uint8_t)kind, (uint8_t)base, (int16_t)addend, (int32_t)offset};
 }
 
 /* The registers that a row speaks for. An exception leaves none to chance. */
 static uint64_t recoverable(const struct unspool_arch *arch, bool is_exception)
 {
-    uint64_t all = (BIT(arch->register_count) - 1) & ~BIT(arch->sp) & ~BIT(arch->pc);
+    uint64_t all = arch_all_registers(arch) & ~BIT(arch->sp) & ~BIT(arch->pc);
     return (is_exception ? all : arch->preserved) & ~arch->ambient;
 }
 
@@ -50,7 +47,7 @@ static struct rule rule_for_slot(const struct run *run, const struct slot *slot,
         return make_rule(RULE_SAVED, BASE_CFA, slot->offset - run_pushed(run), addend);
     unsigned base = register_based_on(run, slot->base);
     if (base == REGISTER_NONE)
-        return undefined;
+        return rule_undefined();
     return make_rule(RULE_SAVED, base, (int64_t)((uint64_t)(int64_t)slot->offset - run->state.registers[base].offset),
                      addend);
 }
@@ -67,7 +64,7 @@ static struct rule find_cfa(const struct run *run)
         if (value_based_on(slot->value, run->arch->sp) && rule.kind != RULE_UNDEFINED)
             return rule;
     }
-    return undefined;
+    return rule_undefined();
 }
 
 static struct rule find_in_slots(const struct run *run, unsigned symbol, bool beyond_sp)
@@ -80,7 +77,7 @@ static struct rule find_in_slots(const struct run *run, unsigned symbol, bool be
         if (rule.kind != RULE_UNDEFINED)
             return rule;
     }
-    return undefined;
+    return rule_undefined();
 }
 
 /* A slot inside the frame is the safest place, and one beyond SP the least safe: a copy of the stack lacks it, and the
@@ -122,7 +119,7 @@ enum status run_invert(const struct run *run, struct row *row)
     if (run->arch->noreturn_saves_only_link && !run->function.end && !run->first_impression.returns &&
         run->first_impression.calls_soundly)
         FOR_EACH_BIT (reg, arch_optional_saves(run->arch))
-            row_set(row, (unsigned)reg, undefined);
+            row_set(row, (unsigned)reg, rule_undefined());
     return STATUS_OK;
 }
 
@@ -130,17 +127,17 @@ enum status run_invert(const struct run *run, struct row *row)
 static struct rule rule_for_value(const struct run *run, struct value value, const struct value *cfa)
 {
     if (value.kind != VALUE_SYMBOLIC)
-        return undefined;
+        return rule_undefined();
     if (value.symbol < REGISTER_LIMIT)
         return make_rule(RULE_VALUE, value.symbol, (int64_t)value.offset, 0);
-    const struct symbol *symbol = run_item(run, value.symbol);
-    if (symbol->kind != SYMBOL_LOADED)
-        return undefined;
+    const struct symbol *symbol = run_loaded_word(run, value);
+    if (!symbol)
+        return rule_undefined();
     if (cfa && symbol->base == cfa->symbol)
         return make_rule(RULE_SAVED, BASE_CFA, (int64_t)(symbol->address - cfa->offset), (int64_t)value.offset);
     return symbol->base < REGISTER_LIMIT
                ? make_rule(RULE_SAVED, symbol->base, (int64_t)symbol->address, (int64_t)value.offset)
-               : undefined;
+               : rule_undefined();
 }
 
 enum status run_conclude(const struct run *run, struct value cfa, struct value return_address, bool is_exception,

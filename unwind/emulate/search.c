@@ -1,6 +1,9 @@
-/* Finding the start of the function around a location, when no symbol gives it. A start counts only if the code from
- * it behaves like a function and its graph reaches the location. */
-#include "unwind/emulate/run.h"
+#include "unwind/emulate/search.h"
+
+#include "unwind/emulate/candidates.h"
+#include "unwind/emulate/entry.h"
+#include "unwind/emulate/orphans.h"
+#include "unwind/emulate/references.h"
 
 enum {
     FIRST_WINDOW = 1024,
@@ -65,7 +68,7 @@ static struct run *look_backwards(struct emulator *emulator, struct location loc
 {
     const struct unspool_arch *arch = emulator->code->arch;
     uint64_t address = location_lookup_address(location);
-    const struct unspool_module *module = space_module_at(emulator->code->space, address);
+    const struct unspool_module *module = code_module_at(emulator->code, address);
     struct range limits = {0, UINT64_MAX};
     if (module && range_holds(module_layout(module)->text, address))
         limits = module_layout(module)->text;
@@ -131,7 +134,7 @@ struct inquiry {
 static struct inquiry inquiry_at(struct emulator *emulator, struct location location, const struct function *part,
                                  unsigned depth)
 {
-    uint32_t mode = location.at.mode & MODE_DECODER_MASK & ~emulator->code->arch->transient_mode;
+    uint32_t mode = arch_start_mode(emulator->code->arch, location.at.mode);
     return (struct inquiry){emulator, location, {location_lookup_address(location), mode}, part, depth};
 }
 
@@ -152,8 +155,7 @@ static struct run *by_references(const struct inquiry *inquiry, struct range ign
     for (const struct found_reference *reference = found; reference < found + count && emulator->fuel >= 0;
          reference++) {
         bool is_before = reference->target.address <= inquiry->at.address;
-        bool is_into_part = part && !reference->is_call &&
-                            range_holds((struct range){part->start.address, part->end}, reference->target.address);
+        bool is_into_part = part && !reference->is_call && function_holds(part, reference->target.address);
         if ((part && !is_into_part) || (!is_before && (reference->is_call || (lenient && !part))))
             continue;
         struct run *run = NULL;

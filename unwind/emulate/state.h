@@ -43,7 +43,7 @@ enum state_mark {
     MARK_AFTER_CLONE = 1 << 1,  /* this may be a new thread, on a stack of its own */
     MARK_HAS_CALLED = 1 << 2,   /* the `last_call` fields are set */
     MARK_LOST = 1 << 3,         /* it has run off the end of the function */
-    MARK_HELPER_SAVED = 1 << 7, /* a helper saved registers, perhaps through a base of its own */
+    MARK_HELPER_SAVED = 1 << 4, /* a helper saved registers, perhaps through a base of its own */
 };
 
 enum {
@@ -102,6 +102,11 @@ static inline bool value_based_on(struct value value, uint32_t symbol)
 static inline bool value_is_initial(struct value value, unsigned reg)
 {
     return value_based_on(value, reg) && value.offset == 0;
+}
+
+static inline bool value_is_some_initial(struct value value)
+{
+    return value.symbol < REGISTER_LIMIT && value_is_initial(value, value.symbol);
 }
 
 /* Each register holds its own symbol, and the stack nothing. */

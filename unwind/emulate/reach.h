@@ -1,0 +1,8 @@
+/* Whether a call, or an entry point, can lead to a location. */
+#pragma once
+
+#include "unwind/emulate/run.h"
+
+enum reach reach_from_call(struct emulator *emulator, struct code_point target, unsigned link,
+                           struct location location);
+bool reach_from_entry_points(struct emulator *emulator, struct location location);
