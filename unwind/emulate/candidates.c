@@ -39,7 +39,8 @@ static void mark_literals(const struct sweep *sweep, uint64_t address, const str
     }
 }
 
-/* Whether it takes stack or reads the link register, as the first thing that a function does to its frame. */
+/* Whether it takes stack, reads the link register or saves a register beyond SP, as the first thing that a function
+ * does to its frame. */
 static bool begins_frame(const struct unspool_arch *arch, const struct instruction *instruction)
 {
     for (const struct operation *operation = instruction->operations;
@@ -49,7 +50,8 @@ static bool begins_frame(const struct unspool_arch *arch, const struct instructi
             ((operation->reg == arch->sp && operation->base == arch->sp && is_inward) ||
              (operation->base == arch->link && operation->reg < REGISTER_LIMIT)))
             return true;
-        if (operation->kind == OPERATION_STORE && operation->reg == arch->link)
+        bool is_early_save = operation->base == arch->sp && is_inward && (arch->preserved & BIT(operation->reg));
+        if (operation->kind == OPERATION_STORE && (operation->reg == arch->link || is_early_save))
             return true;
     }
     return false;

@@ -46,9 +46,9 @@ static void summarize_exit(struct run *run, struct value target, bool is_return)
  * case it has not been saved yet. */
 static bool may_alias(const struct run *run, const struct row *row)
 {
-    return (run->state.history.stored & row->described) &&
-           (row->cfa.kind != RULE_VALUE || row->cfa.base != run->arch->sp ||
-            (run->state.history.marks & MARK_HELPER_SAVED));
+    uint64_t loaded = row->described | (row->return_address.kind == RULE_SAVED ? BIT(run->arch->link) : 0);
+    return (run->state.history.stored & loaded) && (row->cfa.kind != RULE_VALUE || row->cfa.base != run->arch->sp ||
+                                                    (run->state.history.marks & MARK_HELPER_SAVED));
 }
 
 /* A function leaves with every preserved register as it came, or reloaded from its own frame. */
@@ -56,8 +56,9 @@ static bool restores_all(const struct run *run, const struct row *row)
 {
     FOR_EACH_BIT (reg, row->described & run->arch->preserved & ~BIT(run->arch->global_pointer)) {
         struct rule rule = row->rules[reg];
-        if (rule.kind == RULE_UNDEFINED || (rule.kind == RULE_SAVED && rule.base == BASE_CFA &&
-                                            stack_depth(run->arch, 0, (uint64_t)(int64_t)rule.offset) >= LINKAGE_AREA))
+        if (rule.kind == RULE_UNDEFINED || (rule.kind == RULE_VALUE && rule.offset) ||
+            (rule.kind == RULE_SAVED && rule.base == BASE_CFA &&
+             stack_depth(run->arch, 0, (uint64_t)(int64_t)rule.offset) >= LINKAGE_AREA))
             return false;
     }
     return true;
@@ -71,9 +72,12 @@ static void offer_row(struct run *run, struct value cfa, struct value return_add
     if ((run->state.history.marks & MARK_LOST) ||
         run_conclude(run, cfa, return_address, is_exception, row) != STATUS_OK)
         return;
-    if (exit != EXIT_RETURN && !restores_all(run, row))
+    bool is_whole = restores_all(run, row);
+    if (exit != EXIT_RETURN && !is_whole)
         return;
-    bool is_sure = exit != EXIT_LIKELY_TAIL_CALL && !(run->state.history.marks & MARK_UNSURE) && !may_alias(run, row);
+    /* A return that loses a register is more likely the end of some other path, which a call fell into. */
+    bool is_sure = exit != EXIT_LIKELY_TAIL_CALL && !(run->state.history.marks & MARK_UNSURE) && !may_alias(run, row) &&
+                   (is_whole || !(run->state.history.marks & MARK_HAS_CALLED));
     if (is_sure && run->has_row)
         run->row[0] = *row;
     run->has_row = true;

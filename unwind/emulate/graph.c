@@ -208,15 +208,26 @@ static bool blame_call(struct run *run, struct node *node, enum edge edge)
     return true;
 }
 
+/* Paths meet only with their caller's registers in the same places. If one has saved a register that the other has yet
+ * to, it ran on from a call that does not return. True if that settles the matter. */
+static bool blame_call_for_saves(struct run *run, struct node *node, enum edge edge)
+{
+    /* Some ABIs follow each call with an instruction that reloads a register, so the edge can come a little later. */
+    bool follows_call = edge == EDGE_AFTER_CALL || (run->node && run->node->only_after_call);
+    uint64_t owed = (run->arch->preserved | BIT(run->function.link)) & ~BIT(run->arch->global_pointer);
+    return (follows_call || node->only_after_call) && (state_join_losses(node->state, run->arch, &run->state) & owed) &&
+           (follows_call || blame_call(run, node, edge));
+}
+
 static void join(struct run *run, struct node *node, enum edge edge)
 {
     const struct unspool_arch *arch = run->arch;
     struct value *sp = &node->state->registers[arch->sp];
     struct value base = *sp;
     struct value arriving = run_sp(run);
-    /* A block that is executed again sends a vaguer state along an edge that it has already used. */
-    bool is_first_pass = !run->node || !run->node->executed;
-    if (is_first_pass && conflicts(run, node->state)) {
+    /* A block that is executed again may send a vaguer SP along an edge that it has already used. */
+ bool is_comparable = !run->node || !run->node->executed || base.symbol == arriving.symbol;
+ if (is_comparable && conflicts(run, node->state)) {
         bool is_pop = arch->callee_pops && base.symbol == arriving.symbol &&
                       (base.offset - arriving.offset) % arch->call_alignment;
         run->evidence.unbalanced |= is_pop;
@@ -224,6 +235,8 @@ static void join(struct run *run, struct node *node, enum edge edge)
             return;
         run->evidence.unbalanced = true;
     }
+    if (blame_call_for_saves(run, node, edge))
+        return;
     if (edge != EDGE_AFTER_CALL)
         node->only_after_call = 0;
     if (!value_equal(base, arriving)) {

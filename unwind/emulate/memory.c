@@ -220,7 +220,8 @@ static bool needs_slot(const struct run *run, struct value address, struct value
 {
     if (run->kind != RUN_FORWARD)
         return value.kind != VALUE_UNKNOWN && run_is_on_stack(run, address);
-    return run_is_on_stack(run, address) || (value_is_some_initial(value) && is_precious(run, value));
+    bool may_be_frame = address.symbol < REGISTER_LIMIT && (run->arch->preserved & BIT(address.symbol));
+    return run_is_on_stack(run, address) || (value_is_some_initial(value) && (may_be_frame || is_precious(run, value)));
 }
 
 void run_store(struct run *run, struct value address, unsigned size, struct value value)

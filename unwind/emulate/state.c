@@ -97,3 +97,29 @@ bool state_join(struct kept_state *kept, const struct unspool_arch *arch, const 
     kept->slot_count = count;
     return changed;
 }
+
+static uint64_t whose_initial(struct value value)
+{
+    return value_is_some_initial(value) ? BIT(value.symbol) : 0;
+}
+
+uint64_t state_join_losses(const struct kept_state *kept, const struct unspool_arch *arch, const struct state *state)
+{
+    uint64_t in_kept = 0;
+    uint64_t in_state = 0;
+    uint64_t in_both = 0;
+    for (unsigned reg = 0; reg < arch->register_count; reg++) {
+        in_kept |= whose_initial(kept->registers[reg]);
+        in_state |= whose_initial(state->registers[reg]);
+        in_both |= whose_initial(kept->registers[reg]) & whose_initial(state->registers[reg]);
+    }
+    const struct slot *slots = kept_slots(kept, arch);
+    for (const struct slot *slot = slots; slot < slots + kept->slot_count; slot++) {
+        const struct slot *other = state_find_slot(state, slot->base, slot->offset);
+        in_kept |= whose_initial(slot->value);
+        in_both |= other ? whose_initial(slot->value) & whose_initial(other->value) : 0;
+    }
+    for (const struct slot *slot = state->slots; slot < state->slots + state->slot_count; slot++)
+        in_state |= whose_initial(slot->value);
+    return in_kept & in_state & ~in_both;
+}

@@ -120,6 +120,9 @@ void state_restore(struct state *state, const struct unspool_arch *arch, const s
 /* Leaves in `kept` only what `state` agrees with, and says whether that changed it. */
 bool state_join(struct kept_state *kept, const struct unspool_arch *arch, const struct state *state);
 
+/* The registers whose first value each state holds, but in no one place, so that a join would lose it. */
+uint64_t state_join_losses(const struct kept_state *kept, const struct unspool_arch *arch, const struct state *state);
+
 const struct slot *state_find_slot(const struct state *state, uint32_t base, int64_t offset);
 void state_remove_slot(struct state *state, unsigned index);
 
