@@ -226,8 +226,8 @@ static void join(struct run *run, struct node *node, enum edge edge)
     struct value base = *sp;
     struct value arriving = run_sp(run);
     /* A block that is executed again may send a vaguer SP along an edge that it has already used. */
- bool is_comparable = !run->node || !run->node->executed || base.symbol == arriving.symbol;
- if (is_comparable && conflicts(run, node->state)) {
+    bool is_comparable = !run->node || !run->node->executed || base.symbol == arriving.symbol;
+    if (is_comparable && conflicts(run, node->state)) {
         bool is_pop = arch->callee_pops && base.symbol == arriving.symbol &&
                       (base.offset - arriving.offset) % arch->call_alignment;
         run->evidence.unbalanced |= is_pop;
