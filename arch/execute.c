@@ -215,6 +215,17 @@ enum status execute_instruction(const struct unspool_arch *arch, const struct in
     return STATUS_OK;
 }
 
+void execute_known(const struct unspool_arch *arch, const struct instruction *instruction,
+                   const struct execute_memory *memory, struct unspool_registers *registers)
+{
+    struct machine machine;
+    machine_start(&machine, arch, memory, registers);
+    for (size_t i = 0; i < instruction->operation_count; i++)
+        run_operation(&machine, &instruction->operations[i]);
+    registers->known = zero_extend(machine.known, REGISTER_LIMIT);
+    memcpy(registers->value, machine.value, sizeof registers->value);
+}
+
 static bool read_only(void *context, uint64_t address, void *bytes, size_t size)
 {
     return memory_read(context, address, bytes, size);

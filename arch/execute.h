@@ -20,6 +20,10 @@ MUST_CHECK enum status execute_instruction(const struct unspool_arch *arch, cons
                                            const struct execute_memory *memory, struct unspool_registers *registers,
                                            struct code_point *next);
 
+/* Carries out as much of any instruction as can be known. A register that depends on anything else becomes unknown. */
+void execute_known(const struct unspool_arch *arch, const struct instruction *instruction,
+                   const struct execute_memory *memory, struct unspool_registers *registers);
+
 /* Where any instruction sends control, found without changing anything. */
 struct flow_forecast {
     bool may_branch; /* both are set where the registers do not settle the condition */

@@ -40,6 +40,29 @@ static void register_block(unsigned description)
     unspool_jit_cancel(&cancelled);
 }
 
+/* Each entry's tail is the head of the next, and none describes any code. */
+static void *endless_list(void)
+{
+    enum {
+        COUNT = 1 << 22
+    };
+    void *(*links)[4] = calloc(COUNT + 2, sizeof *links);
+    CHECK(links);
+    for (size_t i = 0; i < COUNT; i++)
+        links[i][0] = links[i + 1];
+    return links;
+}
+
+static void spoil_blocks(const char *kind)
+{
+    if (strcmp(kind, "block-endless") == 0)
+        unspool_jit_registry.first->next = endless_list();
+    else if (strcmp(kind, "block-dangling") == 0)
+        unspool_jit_registry.first->next = (void *)8;
+    else if (strcmp(kind, "block-future") == 0)
+        unspool_jit_registry.version++;
+}
+
 static void register_with_libunwind(unw_dyn_info_format_t format)
 {
     /* A CIE whose pointers are pc-relative, and an FDE for the code at ENTRY, to lie at 0x100. */
@@ -110,7 +133,7 @@ int main(int argc, char **argv)
     CHECK(area == (void *)OBJECT_ADDRESS);
     generated_function *function = (generated_function *)memcpy(area + ENTRY, body, sizeof body);
     if (strncmp(kind, "block", 5) == 0)
-        register_block(kind[5] ? UNSPOOL_JIT_EMULATE : 0);
+        register_block(strcmp(kind, "block-emulated") == 0 ? UNSPOOL_JIT_EMULATE : 0);
     else if (strncmp(kind, "gdb", 3) == 0)
         function = register_with_gdb(argv[2], kind[3]);
     else if (strcmp(kind, "libunwind-procedure") == 0)
@@ -121,6 +144,7 @@ int main(int argc, char **argv)
         register_with_libunwind(UNW_INFO_FORMAT_IP_OFFSET);
     else if (strcmp(kind, "perf-map") == 0)
         write_perf_map();
+    spoil_blocks(kind);
     function(block);
     KEEP_FRAME();
     return 0;

@@ -260,7 +260,6 @@ static FRAME void take_sample(void)
     CHECK(high - low <= sizeof sampled_stack);
     struct unspool_accessors accessors;
     unspool_self_accessors(&accessors);
-    sample.space = walk.space;
     sample.stack_address = low;
     sample.stack_size = accessors.memory.read(NULL, low, sampled_stack, (size_t)(high - low));
     unspool_self_finish(&walk);
@@ -273,6 +272,10 @@ static void check_sample(void)
     struct unspool_walk_options options = {.return_pc = true};
     uint64_t pcs[CAPACITY];
     run(take_sample);
+    struct unspool_accessors accessors;
+    unspool_self_accessors(&accessors);
+    CHECK(unspool_space_create(unspool_self_arch(), &accessors, NULL, &sample.space) == UNSPOOL_OK);
+    CHECK(unspool_self_add_modules(sample.space) == UNSPOOL_OK);
     unspool_sample_options(&sample, &options);
     CHECK(chain_position(pcs, unspool_backtrace(walker, sample.space, &sampled_registers, &options, pcs, CAPACITY)) ==
           2);
@@ -280,6 +283,7 @@ static void check_sample(void)
     unspool_sample_options(&sample, &options);
     CHECK(unspool_backtrace(walker, sample.space, &sampled_registers, &options, pcs, CAPACITY) == 1);
     CHECK(unspool_walk_end(walker, NULL) == UNSPOOL_END_UNREADABLE);
+    unspool_space_destroy(sample.space);
 }
 
 static void check_exhaustion(void)

@@ -6,9 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from support.caps import capped_backtrace
+from support.scenes import holds_run, places, waiting
 from support.tools import BUILD, ROOT, SERVER, backtrace, compile_program, functions, require, run
 
 HERE = ROOT / "tests" / "library"
+TOO_LONG = "it has more than 4194304 entries or 512 MiB"
 
 
 @pytest.fixture
@@ -86,10 +89,46 @@ def test_an_object_lends_its_lines(start):
     assert (Path(frame["file"]).name, frame["line"]) == ("plugin.c", 8)
 
 
-def test_a_circular_list_is_used_as_far_as_it_goes(start):
-    trace = backtrace(start(*jit_host("gdb-circular")))
-    assert generated_frame(trace)[0]["function"] == "plugin_call"
-    assert trace["warnings"] == ["the list of GDB JIT objects is incomplete: corrupt"]
+@pytest.mark.plain_build
+@pytest.mark.parametrize("kind, name, cause", [
+    ("gdb-circular", "plugin_call", "it is circular"),
+    ("block-dangling", "hot", "it leads to memory that cannot be read"),
+    ("block-endless", "hot", TOO_LONG),
+    ("block-future", None, "its version is not known"),
+])
+def test_a_broken_list_is_used_as_far_as_it_goes(start, kind, name, cause):
+    trace = capped_backtrace(start(*jit_host(kind)))
+    assert generated_frame(trace)[0]["function"] == name
+    assert [warning.split(" is incomplete: ")[1] for warning in trace["warnings"]] == [cause]
+
+
+def test_perf_maps_as_they_are_saved(start):
+    pid = start(*jit_host("unregistered"))
+    name = "int Hot.größe(long, char)"
+    for text in ["50000040 b {}\n", "\ufeff50000040 b {}\r\n", "\n \n0x0000000050000040 0X0B {}",
+                 "\t50000040\tB\t{} \n", "50000000 100 old\n50000040 b {}\n50000040 1",
+                 "50000040 b {}\n50000040 0 empty\n\0\0\0"]:
+        Path(f"/tmp/perf-{pid}.map").write_bytes(text.format(name).encode())
+        check(backtrace("--no-source", pid), name, "emulation")
+
+
+@pytest.mark.plain_build
+def test_a_perf_map_past_its_limits(start):
+    pid = start(*jit_host("unregistered"))
+    path = Path(f"/tmp/perf-{pid}.map")
+    path.write_text("0 0 none\n" + "1 1 filler\n" * (2**22 - 1) + "50000040 b hot\n50000040 b too-late\n")
+    for name in "hot", None:
+        trace = capped_backtrace("--no-source", pid)
+        assert generated_frame(trace)[0]["function"] == name
+        assert trace["warnings"] == [f"the perf map is incomplete: {TOO_LONG}"]
+        os.truncate(path, 513 << 20)
+
+
+def test_an_object_from_llvm_is_relocated_for_its_lines(spawn):
+    program = compile_program("library/bitcode.c", cc="clang", flags=["-O2", "-g", "-c", "-emit-llvm"])
+    thread = backtrace(waiting(spawn, require("lli"), "-jit-kind=mcjit", program).pid)["threads"][0]
+    assert holds_run(places(thread), [("await_input", "bitcode.c", 7), ("main", "bitcode.c", 14)]), places(thread)
+    assert thread["end"] == "outermost"
 
 
 def test_a_perf_map_inside_a_container(start):

@@ -131,6 +131,17 @@ TEST(mappings_replace_and_split_one_another)
                      UNSPOOL_CORRUPT);
 }
 
+/* A core lists its memory and then its files, so it replaces many lines of a long map. */
+TEST(a_full_map_takes_replacements_but_no_more_lines)
+{
+    const uint64_t limit = 1 << 20;
+    for (uint64_t page = 0; page < 2 * limit; page++)
+        add(page % limit << 12, (page % limit + 1) << 12, 0, page < limit ? UNSPOOL_READ : CODE, NULL);
+    assert_int_equal(space_code_at(space, 0x5000, NULL), CODE_PRESENT);
+    struct unspool_mapping another = {.start = limit << 12, .end = limit << 13};
+    assert_int_equal(unspool_space_add_mapping(space, &another), UNSPOOL_OVER_BUDGET);
+}
+
 TEST(the_vdso_needs_no_file)
 {
     if (getauxval(AT_SYSINFO_EHDR) == 0)
@@ -258,6 +269,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sorting_is_stable),
         WITH_SPACE(mappings_replace_and_split_one_another),
+        WITH_SPACE(a_full_map_takes_replacements_but_no_more_lines),
         WITH_SPACE(the_vdso_needs_no_file),
         WITH_SPACE(a_missing_file_leaves_what_memory_shows),
 #ifdef HAVE_LIBELF

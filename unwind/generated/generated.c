@@ -143,6 +143,23 @@ static enum status index_records(struct code_list *list)
     return STATUS_OK;
 }
 
+static const char *describe_trouble(enum status status)
+{
+    _Static_assert(GENERATED_RECORD_LIMIT == 4194304 && GENERATED_BYTES_LIMIT >> 20 == 512, "as is said below");
+    switch (status) {
+    case STATUS_CORRUPT:
+        return "it is circular";
+    case STATUS_UNREADABLE:
+        return "it leads to memory that cannot be read";
+    case STATUS_OVER_BUDGET:
+        return "it has more than 4194304 entries or 512 MiB";
+    case STATUS_UNSUPPORTED:
+        return "its version is not known";
+    default:
+        return status_text(status);
+    }
+}
+
 /* NULL when out of memory. */
 static struct code_list *list_of(struct unspool_space *space, size_t index)
 {
@@ -159,7 +176,7 @@ static struct code_list *list_of(struct unspool_space *space, size_t index)
         status = STATUS_NO_MEMORY;
     }
     if (status != STATUS_OK)
-        target_warn(space->target, "%s is incomplete: %s", list->generator->title, status_text(status));
+        target_warn(space->target, "%s is incomplete: %s", list->generator->title, describe_trouble(status));
     return list;
 }
 

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 static const char blanks[] = " \t\r";
+static const char byte_order_mark[] = "\xef\xbb\xbf";
 
 static enum status read_whole(struct code_list *list, int fd)
 {
@@ -39,6 +40,8 @@ static bool take_number(char **rest, uint64_t *value)
 static enum status add_line(struct code_list *list, char *line, int64_t age)
 {
     uint64_t pointer, size;
+    if (strncmp(line, byte_order_mark, strlen(byte_order_mark)) == 0)
+        line += strlen(byte_order_mark);
     if (!take_number(&line, &pointer) || !take_number(&line, &size))
         return STATUS_OK;
     char *name = line + strspn(line, blanks);

@@ -1,6 +1,8 @@
 /* Finds where a module keeps its lists of generated code. */
 #include "unwind/generated/generator.h"
 
+#include "arch/execute.h"
+
 #include <elf.h>
 #include <string.h>
 
@@ -9,58 +11,44 @@ enum {
     MADE_UP_SP = 0x1000,
 };
 
-/* Enough of a CPU to run a function that only returns the address of a variable. */
+/* The memory of a function that only returns the address of a variable. */
 struct getter {
     struct unspool_module *module;
-    uint64_t known;
-    uint64_t values[REGISTER_NONE + 1];
     uint64_t stored_at; /* one word of stack, for a call that reads the pc */
-    uint64_t stored;
-    uint64_t result;
+    uint8_t stored[sizeof(uint64_t)];
 };
 
-static bool compute(struct getter *getter, const struct operation *operation, uint64_t *value)
+static bool getter_read(void *context, uint64_t address, void *bytes, size_t size)
 {
-    const struct unspool_arch *arch = module_arch(getter->module);
-    uint64_t inputs = BIT(operation->base) | BIT(operation->index);
-    if ((getter->known & inputs) != inputs)
-        return false;
-    *value = arch_wrap(arch, getter->values[operation->base] + (getter->values[operation->index] << operation->shift) +
-                                 (uint64_t)operation->immediate);
-    if (operation->kind == OPERATION_STORE) {
-        getter->stored_at = *value;
-        getter->stored = getter->values[operation->reg];
-    } else if (operation->kind == OPERATION_LOAD && *value == getter->stored_at) {
-        *value = getter->stored;
-    } else if (operation->kind == OPERATION_LOAD) {
-        struct span constant = module_constant_bytes(getter->module, *value);
-        if (constant.size < arch->address_size)
-            return memory_read_integer(module_memory(getter->module), arch, *value, arch->address_size, value);
-        *value = bytes_load(constant.data, arch->address_size, arch->big_endian);
+    const struct getter *getter = context;
+    struct span held = address == getter->stored_at ? (struct span){getter->stored, sizeof getter->stored}
+                                                    : module_constant_bytes(getter->module, address);
+    if (held.size < size)
+        return memory_read(module_memory(getter->module), address, bytes, size);
+    memcpy(bytes, held.data, size);
+    return true;
+}
+
+static bool getter_write(void *context, uint64_t address, const void *bytes, size_t size)
+{
+    struct getter *getter = context;
+    getter->stored_at = address;
+    memcpy(getter->stored, bytes, size);
+    return true;
+}
+
+/* Runs an instruction. If that leaves an address of the module's data in a register, it is the new `result`. */
+static void getter_step(struct getter *getter, const struct instruction *instruction,
+                        struct unspool_registers *registers, uint64_t *result)
+{
+    struct unspool_registers before = *registers;
+    execute_known(module_arch(getter->module), instruction, &(struct execute_memory){getter_read, getter_write, getter},
+                  registers);
+    FOR_EACH_BIT (reg, registers->known) {
+        const struct module_segment *segment = module_segment_at(getter->module, registers->value[reg]);
+        if (registers->value[reg] != before.value[reg] && segment && (segment->permissions & UNSPOOL_WRITE))
+            *result = registers->value[reg];
     }
-    return operation->kind == OPERATION_SET || operation->kind == OPERATION_ADD || operation->kind == OPERATION_LOAD;
-}
-
-static void perform(struct getter *getter, const struct operation *operation)
-{
-    uint64_t value;
-    bool known = compute(getter, operation, &value);
-    if (operation->kind == OPERATION_STORE || operation->reg == REGISTER_NONE)
-        return;
-    getter->known &= ~BIT(operation->reg);
-    if (!known)
-        return;
-    getter->known |= BIT(operation->reg);
-    getter->values[operation->reg] = value;
-    const struct module_segment *segment = module_segment_at(getter->module, value);
-    if (segment && (segment->permissions & UNSPOOL_WRITE))
-        getter->result = value;
-}
-
-static void preset(struct getter *getter, unsigned reg, uint64_t value)
-{
-    getter->known |= BIT(reg);
-    getter->values[reg] = reg == REGISTER_NONE ? 0 : value;
 }
 
 /* libunwind hides its list, and exports only a function that returns the list's address. That is the last address in
@@ -69,20 +57,18 @@ static uint64_t run_getter(struct unspool_module *module, uint64_t symbol)
 {
     const struct unspool_arch *arch = module_arch(module);
     struct code_point at = arch_code_pointer(arch, module_function_pointer(module, symbol), 0);
-    struct getter getter = {.module = module, .known = BIT(REGISTER_NONE), .stored_at = UINT64_MAX};
-    preset(&getter, arch->sp, MADE_UP_SP);
-    preset(&getter, arch->entry_address, at.address);
-    preset(&getter, arch->global_pointer, module_layout(module)->got + arch->global_pointer_bias);
-    uint64_t resume = 0;
+    struct getter getter = {.module = module, .stored_at = UINT64_MAX};
+    struct unspool_registers registers = {0};
+    registers_set(&registers, arch->sp, MADE_UP_SP);
+    if (arch->entry_address != REGISTER_NONE)
+        registers_set(&registers, arch->entry_address, at.address);
+    if (arch->global_pointer != REGISTER_NONE)
+        registers_set(&registers, arch->global_pointer, module_layout(module)->got + arch->global_pointer_bias);
+    uint64_t resume = 0, result = 0;
     bool is_last = false;
-    for (unsigned steps = 0; steps < GETTER_STEP_LIMIT; steps++) {
-        uint8_t bytes[INSTRUCTION_MAX_LENGTH];
-        struct instruction instruction;
-        struct span code = {bytes, module_read(module, at.address, bytes, sizeof bytes)};
-        if (arch->decode(arch, code, at, &instruction) != STATUS_OK)
-            break;
-        for (unsigned i = 0; i < instruction.operation_count; i++)
-            perform(&getter, &instruction.operations[i]);
+    struct instruction instruction;
+    for (unsigned steps = 0; steps < GETTER_STEP_LIMIT && module_decode(module, at, &instruction); steps++) {
+        getter_step(&getter, &instruction, &registers, &result);
         at = (struct code_point){at.address + instruction.length, instruction.next_mode};
         if (instruction.flow == FLOW_CALL) {
             resume = at.address;
@@ -91,7 +77,7 @@ static uint64_t run_getter(struct unspool_module *module, uint64_t symbol)
             at.address = resume;
             resume = 0;
         } else if (is_last || (instruction.flow == FLOW_RETURN && instruction.delay != DELAY_ALWAYS)) {
-            return getter.result;
+            return result;
         } else {
             is_last = instruction.flow == FLOW_RETURN;
         }

@@ -51,13 +51,6 @@ void functions_free(struct function_table *table)
     free(table);
 }
 
-static const struct image_section *section_of(const struct image *image, const struct image_symbol *symbol)
-{
-    size_t count = 0;
-    const struct image_section *sections = image ? image_sections(image, &count) : NULL;
-    return symbol->section < count && symbol->section < SHN_LORESERVE ? &sections[symbol->section] : NULL;
-}
-
 /* Assembly often leaves a function's type out. Mapping symbols ($a, $x) and local labels (.L) have none either. */
 static bool names_code(const struct image_symbol *symbol, const struct image_section *section)
 {
@@ -73,12 +66,10 @@ static bool describe(const struct unspool_module *module, const struct image *im
                      struct function *function)
 {
     const struct unspool_arch *arch = module->target->arch;
-    const struct image_section *section = section_of(image, symbol);
+    const struct image_section *section = image_symbol_section(image, symbol);
     if (!names_code(symbol, section))
         return false;
-    /* A generated object's symbols may still be relative to their sections. */
-    bool relative = section && image_header(image)->type == ET_REL && symbol->value < section->address;
-    uint64_t address = arch_wrap(arch, symbol->value + module->load_bias + (relative ? section->address : 0));
+    uint64_t address = arch_wrap(arch, image_symbol_address(image, symbol) + module->load_bias);
     uint64_t pointer = module_function_pointer(module, address);
     uint64_t start = arch_code_pointer(arch, pointer, 0).address;
     uint64_t end = module->layout.text.end;
@@ -299,7 +290,7 @@ bool module_symbol_at(struct unspool_module *module, uint64_t address, struct un
     if (function)
         *symbol = (struct unspool_symbol){.name = function->name, .start = function->start};
     functions_free(near);
-    return function != NULL;
+    return function || plt_symbol_at(module, address, symbol);
 }
 
 /* Half the bits take half as long to sort. */

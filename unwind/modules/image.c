@@ -4,6 +4,7 @@
 #include "base/cursor.h"
 #include "unwind/modules/decompress.h"
 #include "unwind/modules/elf_bytes.h"
+#include "unwind/modules/relocate.h"
 
 #include <elf.h>
 #include <fcntl.h>
@@ -26,9 +27,9 @@ enum {
 struct stored_section {
     struct span bytes; /* in the file, after any compression header */
     unsigned compression;
-    enum status failure; /* of an attempt to decompress */
-    uint8_t *decompressed;
-    char *name; /* if it differs from the file's */
+    enum status failure; /* of an attempt to make `copy` */
+    uint8_t *copy;       /* decompressed or relocated */
+    char *name;          /* if it differs from the file's */
 };
 
 struct image {
@@ -240,7 +241,7 @@ void image_close(struct image *image)
     if (!image)
         return;
     for (size_t i = 0; i < image->section_count; i++) {
-        free(image->stored[i].decompressed);
+        free(image->stored[i].copy);
         free(image->stored[i].name);
     }
     free(image->stored);
@@ -298,7 +299,7 @@ const struct image_section *image_section_of_type(const struct image *image, uin
     return NULL;
 }
 
-static enum status decompress(struct stored_section *stored, uint64_t size)
+static enum status make_copy(struct stored_section *stored, uint64_t size)
 {
     if (stored->compression == COMPRESSION_UNKNOWN)
         return STATUS_UNSUPPORTED;
@@ -307,9 +308,13 @@ static enum status decompress(struct stored_section *stored, uint64_t size)
     AUTO_FREE uint8_t *bytes = malloc((size_t)size + 1);
     if (!bytes)
         return STATUS_NO_MEMORY;
-    TRY((stored->compression == COMPRESSION_ZLIB ? decompress_zlib : decompress_zstd)(stored->bytes, bytes,
-                                                                                      (size_t)size));
-    stored->decompressed = TAKE(bytes, NULL);
+    if (stored->compression == COMPRESSION_ZLIB)
+        TRY(decompress_zlib(stored->bytes, bytes, (size_t)size));
+    else if (stored->compression == COMPRESSION_ZSTD)
+        TRY(decompress_zstd(stored->bytes, bytes, (size_t)size));
+    else if (size > 0)
+        memcpy(bytes, stored->bytes.data, (size_t)size);
+    stored->copy = TAKE(bytes, NULL);
     return STATUS_OK;
 }
 
@@ -319,17 +324,34 @@ enum status image_section_bytes(struct image *image, const struct image_section 
     if (!section || section->type == SHT_NOBITS || section->type == SHT_NULL)
         return STATUS_ABSENT;
     struct stored_section *stored = &image->stored[section->index];
-    if (stored->compression == COMPRESSION_NONE) {
-        if (stored->bytes.size != section->size)
-            return STATUS_CORRUPT;
-        *bytes = stored->bytes;
-        return STATUS_OK;
+    bool is_plain = stored->compression == COMPRESSION_NONE;
+    if (is_plain && stored->bytes.size != section->size)
+        return STATUS_CORRUPT;
+    if (!stored->copy && stored->failure == STATUS_OK) {
+        const struct image_section *relocations = relocations_for(image, section);
+        if (!is_plain || relocations)
+            stored->failure = make_copy(stored, section->size);
+        if (stored->copy && relocations)
+            relocations_apply(image, relocations, stored->copy, (size_t)section->size);
     }
-    if (!stored->decompressed && stored->failure == STATUS_OK)
-        stored->failure = decompress(stored, section->size);
     TRY(stored->failure);
-    *bytes = (struct span){stored->decompressed, (size_t)section->size};
+    *bytes = stored->copy ? (struct span){stored->copy, (size_t)section->size} : stored->bytes;
     return STATUS_OK;
+}
+
+const struct image_section *image_symbol_section(const struct image *image, const struct image_symbol *symbol)
+{
+    bool has_one = image && symbol->section < image->section_count && symbol->section < SHN_LORESERVE;
+    return has_one ? &image->sections[symbol->section] : NULL;
+}
+
+uint64_t image_symbol_address(const struct image *image, const struct image_symbol *symbol)
+{
+    const struct image_section *section = image_symbol_section(image, symbol);
+    /* A generated object's symbols may or may not still be relative to their sections. */
+    bool is_relative =
+        section && image->header.type == ET_REL && (section->flags & SHF_ALLOC) && symbol->value < section->address;
+    return symbol->value + (is_relative ? section->address : 0);
 }
 
 bool image_symbol_named(struct image *image, const char *name, struct image_symbol *symbol)

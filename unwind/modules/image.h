@@ -76,10 +76,14 @@ const struct image_section *image_sections(const struct image *image, size_t *co
 const struct image_section *image_section_named(const struct image *image, const char *name);
 const struct image_section *image_section_of_type(const struct image *image, uint32_t type);
 
-/* A section's contents, decompressed on first use. STATUS_ABSENT for NULL or SHT_NOBITS; STATUS_UNSUPPORTED if this
- * build lacks the decompressor; STATUS_OVER_BUDGET past IMAGE_DECOMPRESSED_LIMIT. */
+/* A section's contents, decompressed (and relocated, for DWARF) on first use. STATUS_ABSENT for NULL or SHT_NOBITS;
+ * STATUS_UNSUPPORTED if this build lacks the decompressor; STATUS_OVER_BUDGET past IMAGE_DECOMPRESSED_LIMIT. */
 MUST_CHECK enum status image_section_bytes(struct image *image, const struct image_section *section,
                                            struct span *bytes);
+
+/* The section that a symbol lies in, or NULL; and its address. `image` may be NULL. */
+const struct image_section *image_symbol_section(const struct image *image, const struct image_symbol *symbol);
+uint64_t image_symbol_address(const struct image *image, const struct image_symbol *symbol);
 
 /* A defined symbol of any type, by a linear search of .dynsym and then .symtab. */
 bool image_symbol_named(struct image *image, const char *name, struct image_symbol *symbol);

@@ -55,6 +55,11 @@ struct import {
     const char *name;
 };
 
+struct plt_stub {
+    struct range range;
+    size_t name; /* an offset in the module's `plt_names` */
+};
+
 struct unspool_module {
     size_t references;
     struct target *target;
@@ -73,6 +78,7 @@ struct unspool_module {
     bool searched_locally;
     bool searched_remotely;
     bool imports_listed;
+    bool plt_listed;
     bool prepared;
     bool mismatched;
     bool listed; /* a mark for making a space's listing */
@@ -87,6 +93,8 @@ struct unspool_module {
     struct function_table *functions;
     unsigned quick_lookups; /* made without that table */
     ARRAY(struct import) imports;
+    ARRAY(struct plt_stub) plt_stubs;
+    struct buffer plt_names;
     struct cfi_tables *cfi_tables;
 
     struct registries registries;
@@ -137,6 +145,7 @@ bool module_has_true_headers(const struct unspool_module *module);
 
 /* From the file, before relocation, or else from the target. Returns how many bytes it read. */
 size_t module_read(const struct unspool_module *module, uint64_t address, void *buffer, size_t size);
+bool module_decode(const struct unspool_module *module, struct code_point at, struct instruction *instruction);
 void module_lay_out(struct unspool_module *module);
 unsigned segment_permissions(const struct image_segment *segment);
 
@@ -159,6 +168,10 @@ struct elf_symbols module_dynamic_symbols(struct unspool_module *module);
 
 /* imports.c */
 MUST_CHECK enum status imports_prepare(struct unspool_module *module);
+
+/* plt.c: names such as "puts@plt". */
+MUST_CHECK enum status plt_prepare(struct unspool_module *module);
+bool plt_symbol_at(struct unspool_module *module, uint64_t address, struct unspool_symbol *symbol);
 
 /* functions.c */
 MUST_CHECK enum status functions_prepare(struct unspool_module *module);

@@ -204,6 +204,16 @@ size_t module_read(const struct unspool_module *module, uint64_t address, void *
     return size;
 }
 
+bool module_decode(const struct unspool_module *module, struct code_point at, struct instruction *instruction)
+{
+    const struct unspool_arch *arch = module->target->arch;
+    uint8_t bytes[INSTRUCTION_MAX_LENGTH];
+    struct span code = module_file_bytes(module, at.address);
+    if (code.size == 0)
+        code = (struct span){bytes, module_read(module, at.address, bytes, sizeof bytes)};
+    return arch->decode(arch, code, at, instruction) == STATUS_OK;
+}
+
 uint64_t module_function_pointer(const struct unspool_module *module, uint64_t address)
 {
     const struct unspool_arch *arch = module->target->arch;

@@ -40,6 +40,8 @@ void module_release(struct unspool_module *module)
     cfi_tables_free(module->cfi_tables);
     functions_free(module->functions);
     free(module->imports.items);
+    free(module->plt_stubs.items);
+    buffer_free(&module->plt_names);
     free(module->dynamic_symbols);
     image_close(module->embedded_image);
     image_close(module->debug_image);
@@ -60,6 +62,7 @@ enum status module_prepare(struct unspool_module *module)
     module_lay_out(module);
     TRY(functions_prepare(module));
     TRY(imports_prepare(module));
+    TRY(plt_prepare(module));
     TRY(cfi_prepare(module));
     module->prepared = true;
     return STATUS_OK;

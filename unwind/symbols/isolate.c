@@ -22,29 +22,8 @@ enum {
     MEMORY_PER_BYTE = 4,
     ANSWER_SIZE_LIMIT = 1 << 30,
     READ_SIZE = 16 << 10,
+    EXIT_STATUS_BASE = 64, /* the child exits with this plus its status, which sets that apart from a library's exit */
 };
-
-void answers_add_number(struct answers *answers, size_t size, uint64_t value)
-{
-    char *room = buffer_extend(&answers->bytes, size);
-    if (room)
-        bytes_store(room, size, false, value);
-}
-
-void answers_add_string(struct answers *answers, const char *text)
-{
-    buffer_add(&answers->bytes, text ? text : "", text ? strlen(text) + 1 : 1);
-}
-
-void answers_flush(struct answers *answers)
-{
-    if (answers->fd < 0)
-        return;
-    if (answers->bytes.failed ||
-        write(answers->fd, answers->bytes.data, answers->bytes.size) != (ssize_t)answers->bytes.size)
-        _exit(1);
-    buffer_truncate(&answers->bytes, 0);
-}
 
 static uint64_t debug_bytes(const struct image *image)
 {
@@ -99,7 +78,18 @@ static void read_answers(int fd, struct buffer *bytes)
     }
 }
 
-void source_lookup_isolated(const struct source_request *request, struct answers *answers)
+static enum status await_outcome(pid_t child)
+{
+    int outcome = EXIT_STATUS_BASE << 8; /* a program that reaps every child may take it first */
+    while (waitpid(child, &outcome, 0) < 0 && errno == EINTR)
+        continue;
+    if (WIFSIGNALED(outcome)) /* the limit on time ends it with SIGKILL, and that on answers with SIGPIPE */
+        return WTERMSIG(outcome) == SIGKILL || WTERMSIG(outcome) == SIGPIPE ? STATUS_OVER_BUDGET : STATUS_CORRUPT;
+    return WEXITSTATUS(outcome) >= EXIT_STATUS_BASE ? (enum status)(WEXITSTATUS(outcome) - EXIT_STATUS_BASE)
+                                                    : STATUS_CORRUPT;
+}
+
+enum status source_lookup_isolated(const struct source_request *request, struct answers *answers)
 {
     int ends[2] = {-1, -1};
     pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
@@ -108,17 +98,12 @@ void source_lookup_isolated(const struct source_request *request, struct answers
         answers->fd = fcntl(ends[1], F_DUPFD, STDERR_FILENO + 1);
         close(reader);
         confine(request);
-        source_lookup(request, answers);
-        _exit(0);
+        _exit(EXIT_STATUS_BASE + (int)(answers->fd < 0 ? STATUS_SYSTEM : source_lookup(request, answers)));
     }
     cleanup_close(&ends[1]);
-    if (child < 0) {
-        answers_add_number(answers, 1, ANSWER_END);
-        answers_add_number(answers, 1, STATUS_SYSTEM);
-        return;
-    }
+    if (child < 0)
+        return STATUS_SYSTEM;
     read_answers(reader, &answers->bytes);
     close(TAKE(reader, -1));
-    while (waitpid(child, NULL, 0) < 0 && errno == EINTR)
-        continue;
+    return await_outcome(child);
 }

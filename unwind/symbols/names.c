@@ -1,6 +1,7 @@
 #include <unspool/names.h>
 
 #include "base/cleanup.h"
+#include "base/cursor.h"
 #include "base/map.h"
 #include "unwind/modules/debug_files.h"
 #include "unwind/symbols/source_lookup.h"
@@ -85,15 +86,17 @@ static void *own(struct unspool_names *names, void *memory)
     return NULL;
 }
 
-static void name_from_symbols(struct unspool_names *names, struct entry *entry)
+static void name_from_symbols(struct unspool_names *names, struct entry **entries, size_t count)
 {
-    struct unspool_symbol symbol;
-    if (unspool_space_symbol(names->space, entry->address, &symbol) != UNSPOOL_OK)
-        return;
-    char *readable = unspool_demangle(symbol.name);
-    entry->only_level.function = own(names, readable ? readable : strdup(symbol.name));
-    entry->place.symbol_start = symbol.start;
-    entry->place.has_symbol = true;
+    for (size_t i = 0; i < count; i++) {
+        struct unspool_symbol symbol;
+        if (unspool_space_symbol(names->space, entries[i]->address, &symbol) != UNSPOOL_OK)
+            continue;
+        char *readable = unspool_demangle(symbol.name);
+        entries[i]->only_level.function = own(names, readable ? readable : strdup(symbol.name));
+        entries[i]->place.symbol_start = symbol.start;
+        entries[i]->place.has_symbol = true;
+    }
 }
 
 /* The symbol is the name that people know a function by: DWARF may have an internal alias. But a compiler's copy, such
@@ -137,20 +140,18 @@ static void read_place(struct unspool_names *names, struct cursor *answers, stru
     entries[index]->place.level_count = count;
 }
 
-/* The places keep pointers into `bytes`. */
-static enum status read_answers(struct unspool_names *names, struct span bytes, struct entry **entries, size_t count)
+/* The places keep pointers into `bytes`. False if those are cut short. */
+static bool read_answers(struct unspool_names *names, struct span bytes, struct entry **entries, size_t count)
 {
-    for (struct cursor answers = cursor_make(bytes, false); cursor_left(&answers);) {
-        uint8_t kind = cursor_u8(&answers);
-        if (kind == ANSWER_PLACE)
+    struct cursor answers = cursor_make(bytes, false);
+    while (cursor_left(&answers)) {
+        if (cursor_u8(&answers) == ANSWER_PLACE)
             read_place(names, &answers, entries, count);
-        else if (kind == ANSWER_MISSING_SPLIT)
+        else
             module_warn(entries[0]->module, "%s is missing or from another build, so inlined calls are left out",
                         cursor_string(&answers));
-        else
-            return kind == ANSWER_END ? (enum status)cursor_u8(&answers) : STATUS_CORRUPT;
     }
-    return STATUS_CORRUPT;
+    return !answers.failed;
 }
 
 static void name_from_dwarf(struct unspool_names *names, struct image *image, struct entry **entries, size_t count)
@@ -167,12 +168,14 @@ static void name_from_dwarf(struct unspool_names *names, struct image *image, st
     struct image *supplement = debug_files_find_supplement(module, image, names->flags & UNSPOOL_NAMES_FETCH);
     struct source_request request = {module, image, supplement, addresses, count};
     struct answers answers = {.fd = -1};
-    (names->flags & UNSPOOL_NAMES_ISOLATE ? source_lookup_isolated : source_lookup)(&request, &answers);
+    enum status status =
+        (names->flags & UNSPOOL_NAMES_ISOLATE ? source_lookup_isolated : source_lookup)(&request, &answers);
     image_close(supplement);
 
     names->lacked_memory |= answers.bytes.failed;
     struct span bytes = {answers.bytes.data ? own(names, answers.bytes.data) : NULL, answers.bytes.size};
-    enum status status = bytes.data ? read_answers(names, bytes, entries, count) : STATUS_CORRUPT;
+    if (bytes.data && !read_answers(names, bytes, entries, count) && status == STATUS_OK)
+        status = STATUS_CORRUPT;
     if (status != STATUS_OK && !names->lacked_memory)
         module_warn(module, "%s: its debug information could not all be read (%s), so lines may be missing",
                     module_path(module), status_text(status));
@@ -183,27 +186,28 @@ static struct image *with_dwarf(struct image *image)
     return image && image_section_named(image, ".debug_info") ? image : NULL;
 }
 
-/* The entries share a module, which may be NULL. */
-static void resolve_module(struct unspool_names *names, struct entry **entries, size_t count)
+static bool wants_source(const struct unspool_names *names)
 {
-    struct unspool_module *module = entries[0]->module;
-    struct image *image = module ? with_dwarf(module_image(module)) : NULL;
-    if (module && names->observer.progress)
-        debug_files_observe(module, &names->observer);
-    if (module && !image)
-        image = with_dwarf(module_debug_image(module, names->flags & UNSPOOL_NAMES_FETCH));
-
-    for (size_t i = 0; i < count; i++)
-        name_from_symbols(names, entries[i]);
 #ifdef HAVE_LIBDWARF
-    bool wants_source = names->flags & UNSPOOL_NAMES_SOURCE;
+    return names->flags & UNSPOOL_NAMES_SOURCE;
 #else
-    bool wants_source = false;
+    (void)names;
+    return false;
 #endif
-    if (image && wants_source)
+}
+
+static void resolve_in_module(struct unspool_names *names, struct unspool_module *module, struct entry **entries,
+                              size_t count)
+{
+    debug_files_observe(module, names->observer.progress ? &names->observer : NULL);
+    /* This comes first, since a debug file that is downloaded has symbols too. */
+    struct image *image = with_dwarf(module_image(module));
+    if (!image)
+        image = with_dwarf(module_debug_image(module, names->flags & UNSPOOL_NAMES_FETCH));
+    name_from_symbols(names, entries, count);
+    if (image && wants_source(names))
         name_from_dwarf(names, image, entries, count);
-    if (module && names->observer.progress)
-        debug_files_observe(module, NULL);
+    debug_files_observe(module, NULL);
 }
 
 static int compare_entries(const void *left, const void *right)
@@ -224,7 +228,10 @@ enum unspool_status unspool_names_resolve(struct unspool_names *names)
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (end < count && entries[end]->module == entries[first]->module)
             end++;
-        resolve_module(names, entries + first, end - first);
+        if (entries[first]->module)
+            resolve_in_module(names, entries[first]->module, entries + first, end - first);
+        else
+            name_from_symbols(names, entries + first, end - first);
     }
     return TAKE(names->lacked_memory, false) ? UNSPOOL_NO_MEMORY : UNSPOOL_OK;
 }

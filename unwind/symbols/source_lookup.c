@@ -272,7 +272,8 @@ static void finish_unit(struct lookup *lookup, const struct line_table *table, c
     }
     lookup->members.count = 0;
     lookup->scopes.count = 0;
-    answers_flush(lookup->answers);
+    if (!answers_flush(lookup->answers))
+        note(lookup, STATUS_NO_MEMORY);
 }
 
 static enum status read_lines(struct lookup *lookup, struct die root, struct line_table *table)
@@ -335,7 +336,7 @@ static void read_units(struct lookup *lookup)
     }
 }
 
-void source_lookup(const struct source_request *request, struct answers *answers)
+enum status source_lookup(const struct source_request *request, struct answers *answers)
 {
     struct lookup lookup = {.request = request,
                             .answers = answers,
@@ -350,11 +351,8 @@ void source_lookup(const struct source_request *request, struct answers *answers
     else
         note(&lookup, STATUS_NO_MEMORY);
     note(&lookup, lookup.supplement.status);
-    answers_add_number(answers, 1, ANSWER_END);
-    answers_add_number(answers, 1, lookup.main_file.status);
-    answers_flush(answers);
     if (answers->fd >= 0)
-        return; /* the process is about to exit */
+        return lookup.main_file.status; /* the process is about to exit */
 
     image_close(lookup.split_image);
     debug_info_close(&lookup.main_file);
@@ -363,12 +361,12 @@ void source_lookup(const struct source_request *request, struct answers *answers
     free(lookup.ranges.items);
     free(lookup.members.items);
     free(lookup.scopes.items);
+    return lookup.main_file.status;
 }
 #else
-void source_lookup(const struct source_request *request, struct answers *answers)
+enum status source_lookup(const struct source_request *request, struct answers *answers)
 {
-    (void)request;
-    answers_add_number(answers, 1, ANSWER_END);
-    answers_add_number(answers, 1, STATUS_UNSUPPORTED);
+    (void)request, (void)answers;
+    return STATUS_UNSUPPORTED;
 }
 #endif
