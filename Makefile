@@ -61,10 +61,7 @@ $(BUILD)/bin/unspool-server: $(BUILD)/obj/stub/main.o $(INTERNAL)
 $(BUILD)/bin/unspool: $(BUILD)/obj/cli/main.o $(INTERNAL)
 	$(call show,LINK) $(LINK) $^ $(ALL_LIBS) -o $@
 
-all: $(INTERNAL) $(if $(wildcard $(SOURCE)/stub/main.c),$(BUILD)/bin/unspool-server)
-ifeq ($(SERVER_ONLY),no)
-all: $(if $(wildcard $(SOURCE)/cli/main.c),$(BUILD)/bin/unspool)
-endif
+all: $(BUILD)/bin/unspool-server $(if $(filter no,$(SERVER_ONLY)),$(BUILD)/bin/unspool)
 
 clean:
 	find $(BUILD) -mindepth 1 -maxdepth 1 ! -name 'config.*' ! -name source -exec rm -rf {} +

@@ -23,11 +23,9 @@ lint-format:
 format:
 	$(if $(C_FILES),@cd $(SOURCE) && clang-format -i $(C_FILES))
 
+# A make of its own, so that only a lint run pays for listing the files.
 lint-tidy:
-	@$(MAKE) --no-print-directory tidy-nothing $(patsubst %,tidy/%,$(filter %.c,$(FILES)))
-
-tidy-nothing:
-	@:
+	$(if $(filter %.c,$(FILES)),@+$(MAKE) --no-print-directory $(patsubst %,tidy/%,$(filter %.c,$(FILES))))
 
 tidy/%.c:
 	@clang-tidy --quiet $(SOURCE)/$*.c -- $(call tidy_target,$*) $(ALL_CPPFLAGS) -std=gnu11 -fno-caret-diagnostics

@@ -1,12 +1,9 @@
 # Speed and memory, side by side with peers. Each tests/bench/bench_NAME.py is one area; BENCH=NAME narrows a run.
-.PHONY: bench bench-tools
+.PHONY: bench
 
 BENCH ?= $(patsubst $(SOURCE)/tests/bench/bench_%.py,%,$(sort $(wildcard $(SOURCE)/tests/bench/bench_*.py)))
 
-# Other rules may add their programs to this.
-bench-tools: all
-
-bench: bench-tools
+bench: all
 	cd $(SOURCE) && status=0 && for area in $(BENCH); do \
 		UNSPOOL_BUILD="$$OLDPWD/$(BUILD)" PYTHONPATH=tests PYTHONDONTWRITEBYTECODE=1 \
 			$(PYTHON) tests/bench/bench_$$area.py || status=1; \
