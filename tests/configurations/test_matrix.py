@@ -1,4 +1,6 @@
-"""Every supported configuration builds without a warning, and what runs here gives a backtrace (make check-builds)."""
+"""Every supported configuration builds without a warning, and what runs here gives a backtrace.
+
+`make check` builds one, with no optional library. `make check-builds` builds them all."""
 import json
 import re
 
@@ -9,7 +11,7 @@ from support.builds import build
 from support.debugging import gdb
 from support.tools import ROOT, compile_program, require, run
 
-pytestmark = [pytest.mark.full, pytest.mark.timeout(3600)]
+pytestmark = [pytest.mark.plain_build, pytest.mark.timeout(3600)]
 LIBRARIES = re.search(r'^libraries="(.*)"', (ROOT / "configure").read_text(), re.MULTILINE)[1].split()
 BARE = [f"--without-{library}" for library in LIBRARIES]
 MUSL_CLANG = ["CC=clang", "--enable-static", "CPPFLAGS=-nostdlibinc -isystem /usr/include/x86_64-linux-musl",
@@ -19,12 +21,14 @@ CONFIGURATIONS = {
     "gcc-static": ["CC=gcc", "--enable-static", "CFLAGS=-Os"],
     "clang": ["CC=clang"],
     "musl-gcc": ["CC=musl-gcc", *BARE],
+    "bare": ["CC=clang", "CFLAGS=-O0", *BARE],
     "musl-clang": [*MUSL_CLANG, *BARE],
     **{f"without-{library}": [f"--without-{library}", "CFLAGS=-O0"] for library in LIBRARIES},
 }
 
 
-@pytest.mark.parametrize("name", CONFIGURATIONS)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[] if name == "bare" else [pytest.mark.full])
+                                  for name in CONFIGURATIONS])
 def test_native(name):
     require("clang"), require("musl-gcc")
     unspool = build(name, CONFIGURATIONS[name]) / "bin" / "unspool"
@@ -33,6 +37,7 @@ def test_native(name):
     assert sum(frame["module"] == str(subject) for frame in trace["threads"][0]["frames"]) >= 2, trace
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("triple", TRIPLES)
 def test_board_server_is_one_file_with_its_own_cpu(triple):
     server = cross_build(triple) / "bin" / "unspool-server"
@@ -42,6 +47,7 @@ def test_board_server_is_one_file_with_its_own_cpu(triple):
     assert len(decoders) == 1 + triple.startswith("aarch64"), decoders
 
 
+@pytest.mark.full
 def test_i386_server_on_this_kernel():
     folder = cross_build("i686-linux-gnu")
     subject = compile_program("boards/programs/subject.c", flags=("-O1", "-g", "-D_GNU_SOURCE", "-static"),
