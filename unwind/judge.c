@@ -61,11 +61,23 @@ bool judge_remembers(const struct unspool_walker *walker, const struct site *cal
            memo_get(&walker->cache.memo, reach_key(walker, callee, caller)) > REACH_NO;
 }
 
+static uint64_t scratch_registers(const struct unspool_arch *arch)
+{
+    return ~(arch->preserved | arch->ambient | BIT(arch->link) | BIT(arch->sp) | BIT(arch->pc));
+}
+
+bool judge_sees_context_switch(const struct unspool_arch *arch, const struct row *row)
+{
+    return row->cfa.kind == RULE_SAVED && row->cfa.base < REGISTER_LIMIT &&
+           (scratch_registers(arch) & BIT(row->cfa.base)) && row->return_address.kind == RULE_VALUE &&
+           row->return_address.base == arch->link;
+}
+
 /* A table that saves scratch registers belongs to a function that throws an exception by overwriting its own frame. One
  * that reads the frame through a scratch register describes where longjmp is going, not what called it. */
 bool judge_checks_reach(const struct unspool_arch *arch, enum rung rung, const struct row *row)
 {
-    uint64_t scratch = ~(arch->preserved | arch->ambient | BIT(arch->link) | BIT(arch->sp) | BIT(arch->pc));
+    uint64_t scratch = scratch_registers(arch);
     bool switches_stacks =
         (row->described & BIT(arch->sp)) || (row->cfa.kind == RULE_VALUE && (scratch & BIT(row->cfa.base)));
     return ladder_rung(rung)->is_guess || switches_stacks || __builtin_popcountll(row->described & scratch) >= 2;
@@ -252,6 +264,11 @@ static enum verdict try_row(const struct trial *trial, const struct row *row)
     outcome->has_cfa = status == STATUS_OK && !(row->flags & ROW_INEXACT_CFA);
     if (row->return_address.kind == RULE_UNDEFINED)
         return end(trial, UNSPOOL_END_OUTERMOST, NULL);
+    if (ladder_rung(trial->rung)->is_guess && judge_sees_context_switch(walker->arch, row)) {
+        outcome->has_cfa = false;
+        return end(trial, UNSPOOL_END_NO_METHOD,
+                   "the code is switching stacks, and has overwritten its return address");
+    }
     if (status == STATUS_OK)
         return cross_frame(trial, row);
     if (status == STATUS_ABSENT)

@@ -65,13 +65,9 @@ enum status table_rung_propose(struct unspool_walker *walker, const struct site 
 
 /* Some compilers' tables describe a frame as whole while it is being taken down. The few instructions that are left
  * before a return leave no room for doubt. */
-static bool omits_epilogue(struct unspool_walker *walker, struct location location, const struct row *table,
-                           struct row *row)
+static bool omits_epilogue(const struct unspool_arch *arch, const struct row *table, const struct row *row)
 {
-    const struct unspool_arch *arch = walker->arch;
-    if (table->cfa.kind != RULE_VALUE ||
-        emulate_forward(&walker->emulator, location, FORWARD_CERTAIN, row) != STATUS_OK ||
-        row->cfa.kind != RULE_VALUE || row->cfa.base != arch->sp)
+    if (table->cfa.kind != RULE_VALUE || row->cfa.kind != RULE_VALUE || row->cfa.base != arch->sp)
         return false;
     /* A frame pointer that is still to be restored is still good. */
     if (table->cfa.base != arch->sp)
@@ -89,7 +85,8 @@ enum status table_rung_correct(struct unspool_walker *walker, const struct site 
         read_table(walker, site, cfi_find_row, table, &extent) != STATUS_OK || (table->flags & ROW_SIGNAL_FRAME) ||
         table->return_address.kind == RULE_UNDEFINED || table->expression_size)
         return STATUS_ABSENT;
-    if (omits_epilogue(walker, site->location, table, row))
+    if (emulate_forward(&walker->emulator, site->location, FORWARD_CERTAIN, row) == STATUS_OK &&
+        (omits_epilogue(walker->arch, table, row) || judge_sees_context_switch(walker->arch, row)))
         return STATUS_OK;
     return emulate_against_table(&walker->emulator, site->location, extent.function, table, row);
 }

@@ -79,6 +79,10 @@ void walk_judge_current(struct unspool_walker *walker, struct frame *caller, str
 /* Whether a direct call has to be able to lead to a frame that this row unwinds. */
 bool judge_checks_reach(const struct unspool_arch *arch, enum rung rung, const struct row *row);
 
+/* Whether an emulated row takes the stack from an argument and returns through the link register, as longjmp does once
+ * it has loaded that. The row then tells where the code is going, and the caller is gone. */
+bool judge_sees_context_switch(const struct unspool_arch *arch, const struct row *row);
+
 /* Whether the code alone is already known to allow `caller` after a guess at `callee`. */
 bool judge_remembers(const struct unspool_walker *walker, const struct site *callee, const struct site *caller);
 

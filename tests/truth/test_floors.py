@@ -35,3 +35,11 @@ def test_the_harness_sees_misses():
     assert recording.replay("built", one_in=10, rungs=4).share("exact") < 50
     assert recording.replay("built", one_in=10, rungs=1).share("exact") > 95
     assert recording.replay("tableless", one_in=10, rungs=1).share("exact") < 1
+
+
+@pytest.mark.cross
+@pytest.mark.parametrize("name", ["riscv64-static", "mips64el-static"])
+def test_where_longjmp_is_going_is_not_shown_as_its_caller(name):
+    recording = Recording(next(program for program in PROGRAMS if program.name == name))
+    verdicts = {stop.verdict for stop in recording.replay("built").stops if stop.function.endswith("longjmp")}
+    assert verdicts == {"exact", "short"}
