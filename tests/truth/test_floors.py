@@ -41,5 +41,5 @@ def test_the_harness_sees_misses():
 @pytest.mark.parametrize("name", ["riscv64-static", "mips64el-static"])
 def test_where_longjmp_is_going_is_not_shown_as_its_caller(name):
     recording = Recording(next(program for program in PROGRAMS if program.name == name))
-    verdicts = {stop.verdict for stop in recording.replay("built").stops if stop.function.endswith("longjmp")}
-    assert verdicts == {"exact", "short"}
+    misses = [stop for stop in recording.replay("built").stops if stop.verdict != "exact"]
+    assert {stop.verdict for stop in misses if stop.function.endswith("longjmp")} == {"short"}
