@@ -158,8 +158,10 @@ static bool audit_image(struct report *report, const char *path, struct image *i
         return complain("%s is not a linked program or library: %s", path, unspool_status_text(status));
     struct unspool_module_info info;
     unspool_module_describe(module, &info);
-    if (!audit_has_tables(report->space, space_module_at(report->space, info.start)))
-        return complain("%s has no CFI to compare with", path);
+    struct range range = report->options.range;
+    if (!audit_has_tables(report->space, space_module_at(report->space, info.start), range))
+        return range.end - range.start == 1 ? complain("%s has no CFI at 0x%" PRIx64, path, range.start)
+                                            : complain("%s has no CFI to compare with", path);
     if (report->json)
         printf("{\"schema\": 1, \"arch\": \"%s\"", unspool_arch_name(arch));
     for (int starts_known = 1; starts_known >= 0; starts_known--) {

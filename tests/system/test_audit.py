@@ -55,5 +55,13 @@ def test_what_cannot_be_audited_gets_one_line(tmp_path):
     assert_refused("audit", tmp_path / "absent", saying="No such file")
     assert_refused("audit", tmp_path / "text", saying="not an ELF file")
     assert_refused("audit", tmp_path / "bare", saying="no CFI")
+    assert_refused("audit", "--address", "0X10", ladder(), saying="no CFI at 0x10")
     assert_refused("audit", saying="one ELF file", status=2)
     assert_refused("audit", "--one-in", "0", ladder(), saying="from 1 up", status=2)
+
+
+def test_an_address_picks_the_function_around_it():
+    [wrong] = audit(ladder())["starts_known"]["findings"]
+    for spelling in wrong["address"], wrong["address"].upper(), wrong["address"][2:]:
+        counts = audit("--address", spelling, ladder())["starts_known"]
+        assert counts["findings"] == [wrong] and counts["agree"] < 10

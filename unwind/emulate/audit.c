@@ -197,13 +197,15 @@ static enum status list_functions(struct audit *audit)
     return STATUS_OK;
 }
 
-bool audit_has_tables(struct unspool_space *space, struct unspool_module *module)
+bool audit_has_tables(struct unspool_space *space, struct unspool_module *module, struct range range)
 {
     _Alignas(16) uint8_t memory[32 << 10];
     struct arena scratch = {memory, sizeof memory, 0};
-    struct table_query query = {unspool_space_arch(space), module, space_memory(space), &scratch, 0};
-    struct range function;
-    return module && cfi_next_function(&query, &function) == STATUS_OK;
+    struct table_query query = {unspool_space_arch(space), module, space_memory(space), &scratch, range.start};
+    struct row row;
+    struct table_extent extent;
+    return module && (cfi_find_row(&query, &row, &extent) == STATUS_OK ||
+                      (cfi_next_function(&query, &extent.function) == STATUS_OK && extent.function.start < range.end));
 }
 
 enum status audit_module(struct unspool_space *space, struct unspool_module *module,

@@ -29,6 +29,7 @@ struct audit_options {
     void *context;
 };
 
-bool audit_has_tables(struct unspool_space *space, struct unspool_module *module);
+/* Whether the CFI covers anything in `range`. */
+bool audit_has_tables(struct unspool_space *space, struct unspool_module *module, struct range range);
 MUST_CHECK enum status audit_module(struct unspool_space *space, struct unspool_module *module,
                                     const struct audit_options *options);
