@@ -61,7 +61,7 @@ def test_what_cannot_be_audited_gets_one_line(tmp_path):
 
 
 def test_an_address_picks_the_function_around_it():
-    [wrong] = audit(ladder())["starts_known"]["findings"]
+    [wrong] = [finding for finding in audit(ladder())["starts_known"]["findings"] if finding["finding"] == "cfi_wrong"]
     for spelling in wrong["address"], wrong["address"].upper(), wrong["address"][2:]:
         counts = audit("--address", spelling, ladder())["starts_known"]
         assert counts["findings"] == [wrong] and counts["agree"] < 10
