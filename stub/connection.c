@@ -25,6 +25,7 @@ enum {
 struct link {
     struct rsp_link protocol;
     struct watch input, output, terminal, alarm;
+    int input_flags, output_flags; /* as we found them */
     struct buffer received;
     size_t consumed; /* of `received` */
     size_t written;  /* of the protocol's output */
@@ -34,17 +35,23 @@ struct link {
     bool broken;
 };
 
+static bool read_some(struct link *link)
+{
+    size_t before = link->received.size;
+    char *room = buffer_extend(&link->received, READ_SIZE);
+    ssize_t count = room ? read(link->input.fd, room, READ_SIZE) : 0;
+    link->at_end = count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR);
+    buffer_truncate(&link->received, before + (size_t)MAX(count, 0));
+    return count > 0;
+}
+
+/* A client that has hung up is read to its end at once, so that its target is free before the next one is heard. */
 static void receive(struct watch *watch, short events)
 {
     struct link *link = watch->context;
-    if (events == 0)
-        return;
     buffer_consume(&link->received, TAKE(link->consumed, 0));
-    size_t before = link->received.size;
-    char *room = buffer_extend(&link->received, READ_SIZE);
-    ssize_t count = room ? read(watch->fd, room, READ_SIZE) : 0;
-    link->at_end = count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR);
-    buffer_truncate(&link->received, before + (size_t)MAX(count, 0));
+    for (bool more = events != 0; more;)
+        more = read_some(link) && (events & POLLRDHUP);
 }
 
 /* Waking the loop is enough. */
@@ -75,11 +82,12 @@ static void terminal_ready(struct watch *watch, short events)
     forward_output(watch->context);
 }
 
-static void prepare_descriptor(int fd)
+/* Gives the flags that it had. Others may share them, as a shell does those of its terminal. */
+static int stop_blocking(int fd)
 {
-    fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
-    if (fd > STDERR_FILENO)
-        fcntl(fd, F_SETFD, FD_CLOEXEC);
+    int flags = fcntl(fd, F_GETFL);
+    fcntl(fd, F_SETFL, flags | O_NONBLOCK);
+    return flags;
 }
 
 static void close_descriptors(int input, int output)
@@ -123,8 +131,8 @@ struct connection *connection_open(struct server *server, int input, int output,
                           .alarm = {.fd = -1, .ready = wake}};
     server->connections = connection;
     take_target(connection, target);
-    prepare_descriptor(input);
-    prepare_descriptor(output);
+    link->input_flags = stop_blocking(input);
+    link->output_flags = stop_blocking(output);
     buffer_add(&link->received, opening.data, opening.size);
     if (server_watch(server, &link->input) && server_watch(server, &link->output) &&
         server_watch(server, &link->terminal) && server_watch(server, &link->alarm))
@@ -150,6 +158,8 @@ void connection_close(struct connection *connection)
     server_unwatch(server, &link->output);
     server_unwatch(server, &link->terminal);
     server_unwatch(server, &link->alarm);
+    fcntl(link->output.fd, F_SETFL, link->output_flags);
+    fcntl(link->input.fd, F_SETFL, link->input_flags);
     close_descriptors(link->input.fd, link->output.fd);
     rsp_link_free(&link->protocol);
     buffer_free(&link->received);
@@ -344,7 +354,7 @@ bool connection_flush(struct connection *connection)
     link->broken |= output->failed || link->received.failed;
     if (link->written == output->size || link->written >= BACKLOG_LIMIT)
         buffer_consume(output, TAKE(link->written, 0));
-    link->input.events = !link->at_end && link->received.size - link->consumed < BACKLOG_LIMIT ? POLLIN : 0;
+    link->input.events = !link->at_end && link->received.size - link->consumed < BACKLOG_LIMIT ? POLLIN | POLLRDHUP : 0;
     link->input.deadline = retransmit_in < 0 ? 0 : clock_ms() + retransmit_in;
     link->output.events = output->size > 0 || was_backed_up ? POLLOUT : 0;
     link->terminal.fd = connection->target->terminal;

@@ -12,7 +12,6 @@ enum dialect {
 
 /* What the client has asked for, or said that it understands. */
 struct client_features {
-    bool extended;
     bool multiprocess;
     bool software_break;
     bool hardware_break;

@@ -102,6 +102,12 @@ APPLY(set_listen)
     return true;
 }
 
+APPLY(set_shell_expands)
+{
+    parser->options->server.shell_expands = true;
+    return true;
+}
+
 APPLY(set_keep_serving)
 {
     parser->keep_serving = true;
@@ -152,6 +158,7 @@ APPLY(disable_packets)
         unsigned packets;
     } names[] = {
         {"vCont", DISABLE_VCONT},
+        {"vConts", DISABLE_VCONT_STEP},
         {"T", DISABLE_T_REPLY},
         {"Tthread", DISABLE_STOP_THREAD},
         {"qC", DISABLE_QC},
@@ -164,7 +171,8 @@ APPLY(disable_packets)
         while (i < COUNT_OF(names) && !word_is(value, length, names[i].name))
             i++;
         if (i == COUNT_OF(names))
-            return refuse(parser, "only vCont, T, Tthread, qC, qfThreadInfo and threads can be disabled, not", value);
+            return refuse(parser, "only vCont, vConts, T, Tthread, qC, qfThreadInfo and threads can be disabled, not",
+                          value);
         parser->options->server.disabled_packets |= names[i].packets;
     }
     return true;
@@ -193,6 +201,7 @@ static const struct flag flags[] = {
     {"--startup-with-shell", VALUE_NONE, set_switch, AT(server.startup_with_shell), "",
      "start programs by a shell (the default)"},
     {"--no-startup-with-shell", VALUE_NONE, set_switch, AT(server.startup_with_shell), "", "start programs directly"},
+    {"--no-escape-args", VALUE_NONE, set_shell_expands, 0, "", "let the shell expand ARGS"},
     {"--baud", VALUE_REQUIRED, set_baud, 0, " RATE", "set a serial line's speed"},
     {"--reverse-connect", VALUE_NONE, set_switch, AT(reverse_connect), "", "connect to a client that listens at COMM"},
     {"--fd", VALUE_REQUIRED, set_number, AT(fd), " N", "use an inherited connection instead of COMM"},

@@ -1,11 +1,12 @@
 #include "stub/log.h"
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/text.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <strings.h>
-#include <time.h>
 
 enum {
     PACKET_LOG_LIMIT = 4096,
@@ -55,9 +56,9 @@ void log_error(const char *format, ...)
 
 static void put_time(struct buffer *line)
 {
-    struct timespec now;
-    if (timestamps && clock_gettime(CLOCK_MONOTONIC, &now) == 0)
-        buffer_printf(line, "%lld.%06ld ", (long long)now.tv_sec, (long)now.tv_nsec / 1000);
+    unsigned long long microseconds = clock_ns() / 1000;
+    if (timestamps)
+        buffer_printf(line, "%llu.%06llu ", microseconds / 1000000, microseconds % 1000000);
 }
 
 void log_debug(const char *format, ...)
@@ -95,11 +96,15 @@ void log_set_debug(bool on)
     debugging = on;
 }
 
-bool log_set_format(const char *format)
+bool log_set_format(const char *list)
 {
-    bool on = strcasecmp(format, "timestamp") == 0 || strcasecmp(format, "all") == 0;
-    if (!on && strcasecmp(format, "none") != 0)
-        return false;
+    bool on = false;
+    for (size_t length; *(list += strspn(list, ", ")); list += length) {
+        length = strcspn(list, ", ");
+        on = strncasecmp(list, "timestamp", length) == 0 || strncasecmp(list, "all", length) == 0;
+        if (!on && strncasecmp(list, "none", length) != 0)
+            return false;
+    }
     timestamps = on;
     return true;
 }

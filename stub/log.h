@@ -15,8 +15,9 @@ void log_packet(const char *direction, const void *payload, size_t size);
 
 void log_set_debug(bool on);
 
-/* "timestamp" or "all" puts the time before debugging output, and "none" does not. False for anything else. */
-MUST_CHECK bool log_set_format(const char *format);
+/* "timestamp" or "all" puts the time before debugging output, and "none" does not. Of a list, the last counts.
+ * False for anything else. */
+MUST_CHECK bool log_set_format(const char *list);
 
 /* Sends debugging output to a file, or for NULL back to standard error. False with errno set. */
 MUST_CHECK bool log_set_file(const char *path);

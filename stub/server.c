@@ -251,7 +251,8 @@ static bool await_start(struct server *server, pid_t pid)
 bool server_launch(struct server *server, char *const *command)
 {
     struct launch_settings settings = {.disable_randomization = server->options.disable_randomization,
-                                       .use_shell = server->options.startup_with_shell};
+                                       .use_shell = server->options.startup_with_shell,
+                                       .shell_expands = server->options.shell_expands};
     return await_start(server, server_start_program(server, server->target, &settings, command));
 }
 

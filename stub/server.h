@@ -12,6 +12,7 @@ enum disabled_packet {
     DISABLE_QC = 1 << 2,
     DISABLE_THREAD_INFO = 1 << 3, /* "qfThreadInfo" */
     DISABLE_T_REPLY = 1 << 4,     /* "T": S replies instead */
+    DISABLE_VCONT_STEP = 1 << 5,  /* "vConts": the client is to step by breakpoints */
 };
 
 struct server_options {
@@ -20,6 +21,7 @@ struct server_options {
     bool read_only;
     bool disable_randomization;
     bool startup_with_shell;
+    bool shell_expands;        /* the command line's arguments are shell text */
     bool stdio_is_link;        /* programs read /dev/null, and write to our standard error */
     unsigned disabled_packets; /* enum disabled_packet */
     char *const *wrapper;      /* NULL-terminated, or NULL */

@@ -14,19 +14,6 @@ static void arrive(struct thread *thread, enum trace_event_kind kind)
     schedule_ready(thread);
 }
 
-static void end_process(struct process *process, struct trace_event event)
-{
-    if (process->phase == PROCESS_STARTING)
-        process_fail_start(process, event);
-    if (process->phase == PROCESS_DEBUGGED)
-        target_queue_stop(process->target, (struct stop){.kind = event.kind == TRACE_EXITED ? STOP_EXITED : STOP_KILLED,
-                                                         .pid = process->pid,
-                                                         .tid = process->pid,
-                                                         .value = event.value});
-    process_release_orphans(process);
-    process_destroy(process);
-}
-
 /* One thread has ended, and its process goes on. */
 static void announce_exit(struct thread *thread, int code)
 {
@@ -36,18 +23,34 @@ static void announce_exit(struct thread *thread, int code)
         return;
     target->schedule->lost_resumed |= thread->intent.kind != INTENT_STAY;
     if (target->policy.report_threads || thread->report_exit)
-        target_queue_stop(target, (struct stop){STOP_THREAD_EXITED, process->pid, thread->tid, code, 0});
+        target_queue_stop(target, (struct stop){STOP_THREAD_EXITED, process->shown_pid, thread->tid, code, 0});
+}
+
+static void end_process(struct thread *last, struct trace_event event)
+{
+    struct process *process = last->process;
+    enum stop_kind kind = event.kind == TRACE_EXITED ? STOP_EXITED : STOP_KILLED;
+    if (process->phase == PROCESS_STARTING)
+        process_fail_start(process, event);
+    else if (process_is_guest(process))
+        announce_exit(last, event.value);
+    else if (process->phase == PROCESS_DEBUGGED)
+        target_queue_stop(process->target, (struct stop){kind, process->pid, process->pid, event.value, 0});
+    process_dismiss_guests(process);
+    process_release_orphans(process);
+    process_destroy(process);
 }
 
 static void on_exited(struct thread *thread, struct trace_event event)
 {
     struct process *process = thread->process;
-    if (thread->tid == process->pid || (!thread->next && !thread->previous)) {
-        end_process(process, event);
+    /* Until an attach is complete, there may be threads that we have yet to seize. */
+    bool is_attaching = process->phase == PROCESS_STARTING && process->attached;
+    if (thread->tid == process->pid || (!thread->next && !thread->previous && !is_attaching)) {
+        end_process(thread, event);
         return;
     }
-    /* Only a fatal signal skips the stop before exiting, and it takes every thread. An attach can come too late for it.
-     */
+    /* Unless an attach came too late, only a fatal signal skips the stop before exiting. It takes every thread. */
     process->ending |= thread->state != THREAD_EXITING && process->phase != PROCESS_STARTING;
     bool is_last = process->thread_counts[THREAD_EXITING] > 0 && !process_next_thread(process, NULL);
     if (!process->ending && !is_last)
@@ -187,6 +190,9 @@ static void on_exec(struct thread *thread, struct trace_event event)
 {
     (void)event;
     thread->motion->in_system_call = true;
+    if (process_is_guest(thread->process))
+        announce_exit(thread, 0);
+    process_dismiss_guests(thread->process);
     thread_handle_exec(thread);
 }
 

@@ -21,28 +21,29 @@ static bool first_stop(struct tracer *tracer, pid_t child, struct trace_event *e
     return tracer_await(tracer, child, event);
 }
 
-static void adopt_thread(struct thread *parent, pid_t tid)
+static void introduce_thread(struct thread *parent, struct thread *child)
 {
-    struct process *process = parent->process;
-    struct target *target = process->target;
-    struct trace_event event;
-    if (!first_stop(target->tracer, tid, &event))
-        return;
-    struct thread *child = thread_create(process, tid, THREAD_STOPPING);
-    if (!child) {
-        target->tracer->out_of_memory = true;
-        return;
-    }
-    bool announced = process->phase == PROCESS_DEBUGGED && parent->report_clone;
-    if (announced) {
+    const struct process *process = parent->process;
+    if (process->phase == PROCESS_DEBUGGED && parent->report_clone) {
         child->hidden = true;
-        thread_queue_stop(parent, STOP_CLONE, tid, 0);
-    } else if (parent->intent.kind != INTENT_STAY) {
-        thread_set_intent(child, parent->intent.kind == INTENT_STOP ? INTENT_STOP : INTENT_CONTINUE);
+        thread_queue_stop(parent, STOP_CLONE, child->tid, 0);
+        return;
     }
-    if (!announced && process->phase == PROCESS_DEBUGGED && target->policy.report_threads)
+    if (parent->intent.kind != INTENT_STAY)
+        thread_set_intent(child, parent->intent.kind == INTENT_STOP ? INTENT_STOP : INTENT_CONTINUE);
+    if (process->phase == PROCESS_DEBUGGED && process->target->policy.report_threads)
         thread_queue_stop(child, STOP_THREAD_CREATED, 0, 0);
-    thread_handle_event(child, event);
+}
+
+static void adopt_thread(struct thread *parent, struct trace_event first)
+{
+    struct thread *child = thread_create(parent->process, first.tid, THREAD_STOPPING);
+    if (!child) {
+        parent->process->target->tracer->out_of_memory = true;
+        return;
+    }
+    introduce_thread(parent, child);
+    thread_handle_event(child, first);
 }
 
 /* The child starts as a stowaway, which is let go as soon as no trap can hurt it. */
@@ -84,6 +85,18 @@ static void announce_process(struct thread *parent, struct thread *child, enum s
     thread_queue_stop(parent, kind, child->tid, 0);
 }
 
+/* The client's breakpoints are its parent's, so a guest with memory of its own has none. */
+static void introduce_guest(struct thread *parent, struct thread *child)
+{
+    struct process *guest = child->process;
+    guest->phase = PROCESS_DEBUGGED;
+    guest->shown_pid = child->stop.pid = parent->process->shown_pid;
+    if (guest->space != parent->process->space)
+        space_remove_breakpoints(guest->space);
+    thread_set_intent(child, INTENT_STAY);
+    introduce_thread(parent, child);
+}
+
 void thread_handle_child(struct thread *parent, enum trace_event_kind kind)
 {
     struct process *process = parent->process;
@@ -92,13 +105,14 @@ void thread_handle_child(struct thread *parent, enum trace_event_kind kind)
     if (!trace_event_message(parent->tid, &tid) || map_get(&process->target->tracer->threads, (uint64_t)tid))
         return;
     /* The kind of event follows the child's exit signal, not whether it is a thread. */
-    if (trace_signal_thread(process->pid, tid, 0) || errno == EPERM) {
-        adopt_thread(parent, tid);
-        return;
-    }
+    bool is_thread = trace_signal_thread(process->pid, tid, 0) || errno == EPERM;
     struct trace_event first;
     if (!first_stop(process->target->tracer, tid, &first))
         return;
+    if (is_thread) {
+        adopt_thread(parent, first);
+        return;
+    }
     bool shares_memory = trace_shares_memory(parent->tid, tid, kind != TRACE_FORK);
     struct thread *child = adopt_process(process, first, shares_memory);
     if (!child || process->phase != PROCESS_DEBUGGED)
@@ -107,6 +121,8 @@ void thread_handle_child(struct thread *parent, enum trace_event_kind kind)
         announce_process(parent, child, STOP_VFORK);
     else if (kind == TRACE_FORK && policy->report_forks && !shares_memory)
         announce_process(parent, child, STOP_FORK);
+    else if (kind == TRACE_CLONE && policy->shows_guests)
+        introduce_guest(parent, child);
 }
 
 static bool find_orphan(struct process *process, struct trace_event *first)

@@ -6,6 +6,10 @@
 #include "stub/control/tracer.h"
 #include "stub/linux/trace.h"
 
+enum {
+    FOLLOW_EVERYTHING = TRACE_FOLLOW_THREADS | TRACE_FOLLOW_FORKS | TRACE_FOLLOW_EXEC | TRACE_FOLLOW_EXITS,
+};
+
 /* A signal that we took from the kernel, or the client asked for. It stays on its thread's list until it is delivered
  * or the client drops it. */
 struct owed_signal {
@@ -56,6 +60,7 @@ struct schedule {
     struct thread *ready, *last_ready; /* stopped threads that may have to move */
     struct thread *passer;             /* passes a trap in place as soon as the others have stopped */
     size_t resumed;                    /* the client's threads whose intent is not to stay */
+    pid_t last_started;
     bool paused;
     bool interrupt_wanted;
     bool lost_resumed; /* a resumed thread has exited since the last report */
@@ -110,6 +115,7 @@ void target_queue_stop(struct target *target, struct stop stop);
 void thread_drop_stops(struct thread *thread);
 void target_drop_stale_stops(struct target *target);
 bool target_has_stop(const struct target *target);
+struct thread *target_thread_to_interrupt(const struct target *target);
 
 /* resume.c */
 void thread_depart(struct thread *thread);
@@ -154,10 +160,17 @@ bool breakpoint_judge(struct thread *thread, const struct trap *trap);
 void thread_update_points(struct thread *thread);
 void process_clear_points(struct process *process);
 
+/* attach.c: true once every thread is ours, and stopped. */
+bool process_advance_attach(struct process *process);
+
 /* launch.c */
+struct process *process_create_starting(struct target *target, pid_t pid);
 void process_advance_start(struct process *process);
 void process_fail_start(struct process *process, struct trace_event end);
 
 /* leave.c */
 void process_release(struct process *process);
 void process_advance_stowaway(struct process *process);
+
+/* Makes stowaways of the process's guests, or of the process if it is one. */
+void process_dismiss_guests(struct process *process);

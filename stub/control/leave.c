@@ -99,8 +99,26 @@ static void drop_stops_of(struct process *process)
     schedule->stops.count = kept;
 }
 
+static bool is_guest_of(const struct process *other, const struct process *process)
+{
+    return process_is_guest(other) && (other == process || other->shown_pid == process->pid);
+}
+
+void process_dismiss_guests(struct process *process)
+{
+    for (struct process *guest = process->target->processes; guest; guest = guest->next) {
+        if (!is_guest_of(guest, process))
+            continue;
+        guest->shown_pid = guest->pid;
+        forget_catches(guest);
+        guest->phase = PROCESS_STOWAWAY;
+        process_run_on(guest);
+    }
+}
+
 void process_detach(struct process *process)
 {
+    process_dismiss_guests(process);
     forget_catches(process);
     drop_stops_of(process);
     if (!shares_with_client(process) || process->space->inserted_count == 0) {
@@ -111,15 +129,23 @@ void process_detach(struct process *process)
     process_run_on(process);
 }
 
-void process_kill(struct process *process)
+static void kill_alone(struct process *process)
 {
     kill(process->pid, SIGKILL);
     process->phase = PROCESS_DYING;
+    process->shown_pid = process->pid;
     for (struct thread *thread = process->threads; thread; thread = thread->next) {
         passage_cancel(thread);
         thread_drop_stops(thread);
         thread_set_intent(thread, INTENT_STAY);
     }
+}
+
+void process_kill(struct process *process)
+{
+    for (struct process *other = process->target->processes; other; other = other->next)
+        if (other == process || is_guest_of(other, process))
+            kill_alone(other);
     drop_stops_of(process);
 }
 
@@ -134,6 +160,7 @@ bool target_has_phase(const struct target *target, enum process_phase phase)
 static void abandon(struct process *process)
 {
     bool runs = process->attached;
+    process_dismiss_guests(process);
     space_remove_breakpoints(process->space);
     forget_catches(process);
     for (struct thread *thread = process->threads; thread; thread = thread->next) {

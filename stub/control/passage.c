@@ -151,6 +151,17 @@ static bool end_before(struct thread *thread, siginfo_t *info, enum host_trap ca
     return true;
 }
 
+/* The instruction was the program's own breakpoint. A debugger steps over one that it has put a breakpoint on. */
+static void end_at_own_trap(struct thread *thread, const siginfo_t *info, struct code_point at)
+{
+    const struct trap *trap = space_trap(thread->process->space, at.address);
+    at.address += trap->code.size;
+    if (!trap->for_client)
+        signal_arrive(thread, info);
+    else if (host_set_location(&thread->registers, at))
+        thread_finish_step(thread);
+}
+
 bool passage_end(struct thread *thread, siginfo_t *info)
 {
     struct passage *passage = &thread->motion->passage;
@@ -165,7 +176,10 @@ bool passage_end(struct thread *thread, siginfo_t *info)
     enum host_trap cause = info ? host_classify_trap(info, stepped) : HOST_TRAP_NONE;
     if (cause == HOST_TRAP_BREAKPOINT)
         at.address -= thread->process->cpu.arch->breakpoint_pc_advance;
-    /* In place, a breakpoint at the same address is the program's own; after a slot, it is the next hit. */
+    if (!in_slot && cause == HOST_TRAP_BREAKPOINT && at.address == passage->at.address) {
+        end_at_own_trap(thread, info, at);
+        return true;
+    }
     if (at.address == (in_slot ? passage->slot : passage->at.address))
         return cause != HOST_TRAP_BREAKPOINT && end_before(thread, info, cause, at.address);
     if (!in_slot || at.address - passage->slot != passage->next.address - passage->at.address)

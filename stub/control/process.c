@@ -43,7 +43,7 @@ struct process *process_create(struct target *target, pid_t pid, struct address_
         space_release(space);
         return NULL;
     }
-    *process = (struct process){.pid = pid, .target = target, .space = space, .start_report = -1};
+    *process = (struct process){.pid = pid, .shown_pid = pid, .target = target, .space = space, .start_report = -1};
     struct process **link = &target->processes;
     while (*link)
         link = &(*link)->next;
@@ -94,7 +94,7 @@ struct thread *thread_create(struct process *process, pid_t tid, enum thread_sta
                               .process = process,
                               .previous = process->last_thread,
                               .state = state,
-                              .stop = {.pid = process->pid, .tid = tid},
+                              .stop = {.pid = process->shown_pid, .tid = tid},
                               .registers = registers,
                               .motion = &block->motion};
     *(process->last_thread ? &process->last_thread->next : &process->threads) = thread;
@@ -176,7 +176,8 @@ struct process *target_any_process(const struct target *target, pid_t pid)
 struct process *target_find_process(const struct target *target, pid_t pid)
 {
     struct process *process = target->processes;
-    while (process && (process->phase != PROCESS_DEBUGGED || (pid > 0 && process->pid != pid)))
+    while (process &&
+           (process->phase != PROCESS_DEBUGGED || process_is_guest(process) || (pid > 0 && process->pid != pid)))
         process = process->next;
     return process;
 }

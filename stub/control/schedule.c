@@ -61,15 +61,10 @@ void target_unpause(struct target *target)
 
 void target_interrupt(struct target *target)
 {
-    struct thread *thread = target_next_thread(target, NULL);
-    if (!target->policy.non_stop) {
-        target->schedule->interrupt_wanted = thread != NULL;
-        return;
-    }
-    while (thread && (thread->intent.kind == INTENT_STAY || thread->motion->pending > 0))
-        thread = target_next_thread(target, thread);
+    struct thread *thread = target->policy.non_stop ? target_thread_to_interrupt(target) : NULL;
     if (thread)
         thread_request_stop(thread, STOP_INTERRUPT);
+    target->schedule->interrupt_wanted = !target->policy.non_stop && target_next_thread(target, NULL);
 }
 
 static bool must_hold(const struct target *target)

@@ -9,7 +9,7 @@ enum {
 
 static struct thread *thread_of(const struct target *target, const struct stop *stop)
 {
-    return stop->kind < STOP_THREAD_EXITED ? map_get(&target->tracer->threads, (uint64_t)stop->tid) : NULL;
+    return stop_has_thread(stop) ? map_get(&target->tracer->threads, (uint64_t)stop->tid) : NULL;
 }
 
 void target_queue_stop(struct target *target, struct stop stop)
@@ -27,7 +27,8 @@ void target_queue_stop(struct target *target, struct stop stop)
 
 void thread_queue_stop(struct thread *thread, enum stop_kind kind, int value, uint64_t address)
 {
-    target_queue_stop(thread->process->target, (struct stop){kind, thread->process->pid, thread->tid, value, address});
+    target_queue_stop(thread->process->target,
+                      (struct stop){kind, thread->process->shown_pid, thread->tid, value, address});
 }
 
 static struct stop dequeue(struct target *target, size_t index)
@@ -43,11 +44,6 @@ static struct stop dequeue(struct target *target, size_t index)
         schedule_ready(thread);
     }
     return stop;
-}
-
-static bool announces_child(const struct stop *stop)
-{
-    return stop->kind == STOP_FORK || stop->kind == STOP_VFORK || stop->kind == STOP_CLONE;
 }
 
 /* A child that the client will now never hear of is let go by `target_reconcile`, or shown if it is a thread. */
@@ -69,7 +65,7 @@ void thread_drop_stops(struct thread *thread)
         if (thread_of(target, &target->schedule->stops.items[i]) != thread)
             continue;
         struct stop stop = dequeue(target, i);
-        if (announces_child(&stop))
+        if (stop_names_child(&stop))
             disown(target, &stop);
     }
 }
@@ -184,7 +180,7 @@ static void make_known(struct target *target, const struct stop *stop)
     thread_set_intent(thread, INTENT_STAY);
     if (stop->kind == STOP_SIGNAL)
         signal_mark_reported(thread, stop->value);
-    struct thread *child = announces_child(stop) ? map_get(&target->tracer->threads, (uint64_t)stop->value) : NULL;
+    struct thread *child = stop_names_child(stop) ? map_get(&target->tracer->threads, (uint64_t)stop->value) : NULL;
     if (child && child->state != THREAD_EXITING) {
         child->hidden = false;
         child->process->phase = PROCESS_DEBUGGED;
@@ -213,18 +209,35 @@ void target_stay(struct target *target)
             thread_set_intent(thread, INTENT_STAY);
 }
 
-/* The interrupt goes to a thread with nothing else to say, so that no other stop is mistaken for it. */
+static bool can_show_interrupt(const struct thread *thread)
+{
+    bool is_stopped = thread->state == THREAD_STOPPED || thread->process->target->policy.non_stop;
+    return is_stopped && thread->intent.kind != INTENT_STAY && thread->motion->pending == 0;
+}
+
+/* It has nothing else to say, so that no other stop is mistaken for the interrupt. gdb expects it to be in the process
+ * that was started last. */
+struct thread *target_thread_to_interrupt(const struct target *target)
+{
+    struct thread *first = NULL;
+    for (struct thread *thread = NULL; (thread = target_next_thread(target, thread));) {
+        if (!can_show_interrupt(thread))
+            continue;
+        if (thread->process->pid == target->schedule->last_started)
+            return thread;
+        first = first ? first : thread;
+    }
+    return first;
+}
+
 static bool take_interrupt(struct target *target, struct stop *stop)
 {
-    struct thread *thread = target_next_thread(target, NULL);
-    while (thread &&
-           (thread->intent.kind == INTENT_STAY || thread->motion->pending > 0 || thread->state != THREAD_STOPPED))
-        thread = target_next_thread(target, thread);
+    struct thread *thread = target_thread_to_interrupt(target);
     if (!thread && !target_has_stop(target))
         thread = target_next_thread(target, NULL);
     if (!thread)
         return false;
-    *stop = (struct stop){.kind = STOP_INTERRUPT, .pid = thread->process->pid, .tid = thread->tid};
+    *stop = (struct stop){.kind = STOP_INTERRUPT, .pid = thread->process->shown_pid, .tid = thread->tid};
     target->schedule->interrupt_wanted = false;
     return true;
 }

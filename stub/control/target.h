@@ -45,6 +45,17 @@ struct stop {
     uint64_t address;
 };
 
+/* Whether the thread is still there. */
+static inline bool stop_has_thread(const struct stop *stop)
+{
+    return stop->kind < STOP_THREAD_EXITED;
+}
+
+static inline bool stop_names_child(const struct stop *stop)
+{
+    return stop->kind == STOP_FORK || stop->kind == STOP_VFORK || stop->kind == STOP_CLONE;
+}
+
 enum intent_kind {
     INTENT_STAY, /* the client knows that it is stopped */
     INTENT_CONTINUE,
@@ -97,6 +108,7 @@ enum job_control {
 
 struct process {
     pid_t pid;
+    pid_t shown_pid; /* the client's name for it; see `process_is_guest` */
     struct target *target;
     struct process *next;
     enum process_phase phase;
@@ -132,6 +144,7 @@ struct target_policy {
     bool report_none_resumed;
     bool report_signal_at_attach;
     bool children_inherit_points;
+    bool shows_guests;
     bool report_together;              /* threads that stop at once all get their `stop` from one report */
     bool pass_signal[SIGNAL_LIMIT];    /* delivered without a stop */
     bool discard_signal[SIGNAL_LIMIT]; /* not delivered at detach */
@@ -150,7 +163,14 @@ struct target {
     struct schedule *schedule; /* private to stub/control */
 };
 
-/* Only what the client may know of: NULL for others. A `pid` of 0 or -1 gives the first process. */
+/* A child of clone that is neither a thread nor a fork is a process of its own, which gdb expects to see as a thread of
+ * its parent. */
+static inline bool process_is_guest(const struct process *process)
+{
+    return process->shown_pid != process->pid;
+}
+
+/* Only what the client may know of: NULL for others, and for guests. A `pid` of 0 or -1 gives the first process. */
 struct process *target_find_process(const struct target *target, pid_t pid);
 struct thread *target_find_thread(const struct target *target, pid_t tid);
 

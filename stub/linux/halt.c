@@ -11,18 +11,21 @@ enum {
     SLEEP_PATIENCE_MS = 30,      /* enough for most disk reads to finish */
     RUNNING_PATIENCE_MS = 10000, /* a runnable thread stops once it gets a CPU */
     ROUND_LIMIT = 1000,
+    LOOK_LIMIT = 8,
     SYSTEM_CALL_ARGUMENTS = 6,
 };
 
+/* An exec moves a thread to the leader's id, where one look can miss it. */
 pid_t halt_live_thread(pid_t pid)
 {
-    if (!proc_is_dead(pid))
-        return pid;
     pid_array tids = {0};
     pid_t live = 0;
-    if (proc_list_threads(pid, &tids))
-        for (size_t i = 0; i < tids.count && !live; i++)
+    for (int look = 0; look < LOOK_LIMIT && !live; look++) {
+        live = proc_is_dead(pid) ? 0 : pid;
+        size_t count = !live && proc_list_threads(pid, &tids) ? tids.count : 0;
+        for (size_t i = 0; i < count && !live; i++)
             live = proc_is_dead(tids.items[i]) ? 0 : tids.items[i];
+    }
     free(tids.items);
     return live;
 }
@@ -149,7 +152,7 @@ static int add_new_threads(struct halt *halt, const pid_array *tids)
         int error = !halt->seize || trace_seize(thread->tid, 0) ? 0 : errno;
         if (!error) {
             thread->state = HALT_RUNNING;
-        } else if (error != ESRCH && !proc_is_dead(thread->tid)) {
+        } else if (error != ESRCH) {
             halt->refused = thread->tid;
             return error;
         }

@@ -373,19 +373,18 @@ static void write_types(struct buffer *out)
     }
 }
 
-bool osdata_write(const char *type, struct buffer *out)
+void osdata_write(const char *type, struct buffer *out)
 {
     const struct table *table = NULL;
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         if (strcmp(tables[i].type, type) == 0)
             table = &tables[i];
     if (!table && *type)
-        return false;
+        return;
     buffer_printf(out, "<osdata type=\"%s\">", table ? type : "types");
     if (table)
         write_table(out, table);
     else
         write_types(out);
     buffer_add_string(out, "</osdata>");
-    return true;
 }

@@ -3,5 +3,5 @@
 
 #include "base/buffer.h"
 
-/* Appends a table as XML; the type "" lists the others. False for a type that does not exist. */
-MUST_CHECK bool osdata_write(const char *type, struct buffer *out);
+/* Appends a table as XML; the type "" lists the others. A type that does not exist adds nothing. */
+void osdata_write(const char *type, struct buffer *out);

@@ -1,10 +1,8 @@
 #include "stub/linux/trace.h"
 
 #include "stub/linux/host.h"
-#include "stub/linux/proc.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
@@ -34,22 +32,6 @@ static long request(int what, pid_t tid, uintptr_t address, const void *data)
 static bool request_with_number(int what, pid_t tid, uintptr_t number)
 {
     return request(what, tid, 0, (void *)number) == 0;
-}
-
-bool trace_seize(pid_t tid, unsigned options)
-{
-    uintptr_t flags = PTRACE_O_TRACESYSGOOD;
-    if (options & TRACE_FOLLOW_THREADS)
-        flags |= PTRACE_O_TRACECLONE;
-    if (options & TRACE_FOLLOW_FORKS)
-        flags |= PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEVFORKDONE;
-    if (options & TRACE_FOLLOW_EXEC)
-        flags |= PTRACE_O_TRACEEXEC;
-    if (options & TRACE_FOLLOW_EXITS)
-        flags |= PTRACE_O_TRACEEXIT;
-    if (options & TRACE_KILL_WITH_US)
-        flags |= PTRACE_O_EXITKILL;
-    return request_with_number(PTRACE_SEIZE, tid, flags);
 }
 
 bool trace_interrupt(pid_t tid)
@@ -253,58 +235,4 @@ bool trace_shares_memory(pid_t one, pid_t other, bool otherwise)
 {
     long order = syscall(SYS_kcmp, one, other, COMPARE_MEMORY, 0, 0);
     return order < 0 ? otherwise : order == 0;
-}
-
-/* Yama's ptrace_scope as a digit; '0' where there is no Yama. */
-static char yama_scope(void)
-{
-    char scope = '0';
-    int fd = open("/proc/sys/kernel/yama/ptrace_scope", O_RDONLY | O_CLOEXEC);
-    if (fd >= 0) {
-        if (read(fd, &scope, 1) != 1)
-            scope = '0';
-        close(fd);
-    }
-    return scope;
-}
-
-static bool is_kernel_thread(pid_t pid)
-{
-    AUTO_BUFFER struct buffer command = {0};
-    return proc_read(pid, "maps", &command) && command.size == 0;
-}
-
-static void explain_permission(pid_t pid, const struct proc_status *status, struct buffer *out)
-{
-    char scope = yama_scope();
-    bool privileged = geteuid() == 0;
-    if (status->tracer != 0) {
-        char name[PROC_NAME_SIZE];
-        proc_thread_name(status->tracer, status->tracer, name);
-        buffer_printf(out, "it is already traced by process %d (%s)", status->tracer, name);
-    } else if (status->state == 'Z' || status->state == 'X') {
-        buffer_add_string(out, "it is a zombie: it has already exited");
-    } else if (status->process == getpid()) {
-        buffer_add_string(out, "a process cannot trace itself");
-    } else if (is_kernel_thread(pid)) {
-        buffer_add_string(out, "it is a kernel thread");
-    } else if (!privileged && (status->uid != getuid() || status->effective_uid != getuid())) {
-        buffer_printf(out, "it belongs to another user (uid %u)",
-                      status->uid != getuid() ? status->uid : status->effective_uid);
-    } else if (scope == '3' || (scope != '0' && !privileged)) {
-        buffer_printf(out, "Yama forbids it (/proc/sys/kernel/yama/ptrace_scope is %c)", scope);
-    } else {
-        buffer_add_string(out, "permission denied: it is not dumpable, or a sandbox withholds CAP_SYS_PTRACE");
-    }
-}
-
-void trace_explain_refusal(pid_t pid, int error, struct buffer *out)
-{
-    struct proc_status status;
-    if (error == ESRCH)
-        buffer_add_string(out, "no such process");
-    else if ((error == EPERM || error == EACCES) && proc_read_status(pid, &status))
-        explain_permission(pid, &status, out);
-    else
-        buffer_add_string(out, strerror(error));
 }

@@ -43,9 +43,19 @@ enum trace_resume {
     TRACE_LISTEN, /* from TRACE_GROUP_STOP: stay stopped until SIGCONT */
 };
 
-/* Attaches without stopping the thread or sending it a signal. `options` is a set of `enum trace_option`. */
+/* Attaches without stopping the thread or sending it a signal. `options` is a set of `enum trace_option`. A zombie
+ * gives ESRCH. */
 MUST_CHECK bool trace_seize(pid_t tid, unsigned options);
 bool trace_interrupt(pid_t tid);
+
+/* A seize waits for an exec, which waits for us to collect the threads that it has killed. Between these two calls,
+ * which borrow SIGALRM, a seize that takes long gives EAGAIN instead. It may have succeeded all the same. */
+struct seize_limit {
+    struct sigaction action;
+    sigset_t mask;
+};
+void trace_limit_seizes(struct seize_limit *limit);
+void trace_unlimit_seizes(const struct seize_limit *limit);
 
 /* `signal` counts only at a TRACE_SIGNAL stop. A process that job control had stopped stays stopped after detach. */
 bool trace_resume(pid_t tid, enum trace_resume how, int signal);

@@ -30,7 +30,7 @@ static void release_search(void *state)
 static struct search *begin_search(struct request *request)
 {
     struct search *search = connection_state(request->connection, sizeof *search, release_search);
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct rsp_scan scan = request_scan(request);
     if (search) {
         release_search(search);
         search->name = rsp_scan_hex_string(&scan);

@@ -154,10 +154,13 @@ static void write_modules(const struct report *report)
 /* Options that are not known are skipped, so that newer clients work. */
 static bool parse_annex(const struct request *request, struct rsp_scan annex, struct report *report)
 {
-    struct thread_id id;
-    if (!rsp_scan_accept(&annex, "all") &&
-        (!thread_id_parse(&annex.at, &id) || !(report->only = thread_id_find(request->target, id))))
-        return false;
+    if (!rsp_scan_accept(&annex, "all")) {
+        struct thread_id id;
+        thread_id_scan(&annex, &id);
+        report->only = annex.failed ? NULL : thread_id_find(request->target, id);
+        if (!report->only)
+            return false;
+    }
     while (rsp_scan_left(&annex)) {
         struct rsp_scan option = rsp_scan_field(&annex, ';');
         report->maps |= rsp_scan_is(&option, "maps");

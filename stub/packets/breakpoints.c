@@ -9,6 +9,7 @@
 
 enum {
     WATCH_LENGTH_LIMIT = 1 << 20,
+    EXPRESSION_LIMIT = 1024, /* conditions, or commands, at one address */
 };
 
 static void scan_expressions(struct rsp_scan *scan, bytecode_list *list)
@@ -16,7 +17,8 @@ static void scan_expressions(struct rsp_scan *scan, bytecode_list *list)
     while (rsp_scan_accept(scan, "X")) {
         uint64_t size = rsp_scan_hex(scan);
         rsp_scan_expect(scan, ",");
-        struct buffer *bytecode = size <= rsp_scan_left(scan) / 2 ? ARRAY_PUSH(list) : NULL;
+        struct buffer *bytecode =
+            size <= rsp_scan_left(scan) / 2 && list->count < EXPRESSION_LIMIT ? ARRAY_PUSH(list) : NULL;
         char *room = bytecode ? buffer_extend(bytecode, (size_t)size) : NULL;
         scan->failed |= !room;
         if (room)
@@ -39,16 +41,14 @@ static void scan_script(struct rsp_scan *scan, struct breakpoint_script *script)
 
 static bool parse_point(struct request *request, struct hardware_point *point, struct breakpoint_script *script)
 {
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct rsp_scan scan = request_scan(request);
     point->kind = (enum point_kind)(request->packet->name[1] - '0');
     point->address = rsp_scan_hex(&scan);
     rsp_scan_expect(&scan, ",");
     point->length = rsp_scan_hex(&scan);
     scan_script(&scan, script);
-    bool valid = rsp_scan_done(&scan) && point->length <= WATCH_LENGTH_LIMIT;
-    if (!valid)
-        reply_malformed(request);
-    return valid;
+    scan.failed |= point->length > WATCH_LENGTH_LIMIT;
+    return request_parsed(request, &scan);
 }
 
 #define AUTO_SCRIPT __attribute__((cleanup(breakpoint_script_free)))
@@ -60,8 +60,9 @@ static void change_software(struct request *request)
     if (!parse_point(request, &point, &script))
         return;
     if (request->packet->name[0] == 'z') {
-        breakpoint_remove(request->process, point.address);
-    } else if (breakpoint_insert(request->process, point.address, (unsigned)point.length, &script) != STATUS_OK) {
+        breakpoint_remove(request_shown_process(request), point.address);
+    } else if (breakpoint_insert(request_shown_process(request), point.address, (unsigned)point.length, &script) !=
+               STATUS_OK) {
         reply_error(request, errno, "cannot insert a breakpoint at 0x%" PRIx64 ": %s", point.address, strerror(errno));
         return;
     }
@@ -81,9 +82,9 @@ static void change_hardware(struct request *request)
         point.kind = POINT_ACCESS;
     enum status status = STATUS_OK;
     if (request->packet->name[0] == 'z')
-        hardware_point_remove(request->process, point);
+        hardware_point_remove(request_shown_process(request), point);
     else
-        status = hardware_point_insert(request->process, point);
+        status = hardware_point_insert(request_shown_process(request), point);
     if (status == STATUS_OK)
         reply_ok(request);
     else if (status == STATUS_OVER_BUDGET)

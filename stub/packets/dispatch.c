@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "stub/control/run.h"
+#include "stub/log.h"
 
 #include <string.h>
 
@@ -59,12 +60,12 @@ static bool take_thread_suffix(struct request *request)
     char *suffix = request->size > 0 ? strstr(request->arguments - 1, thread_suffix) : NULL;
     if (!suffix)
         return true;
-    const char *text = suffix + strlen(thread_suffix);
-    if (!thread_id_parse(&text, &request->selection))
-        return false;
+    struct rsp_scan scan = rsp_scan_make(suffix, strlen(suffix));
+    rsp_scan_expect(&scan, thread_suffix);
+    thread_id_scan(&scan, &request->selection);
     request->size = suffix < request->arguments ? 0 : (size_t)(suffix - request->arguments);
     request->arguments[request->size] = '\0';
-    return true;
+    return !scan.failed;
 }
 
 static void run_handler(struct request *request)
@@ -93,7 +94,8 @@ void dispatch_packet(struct request *request, char *packet, size_t size)
     request->size = size - skip;
     request->selection = connection->general_thread;
     if (request->packet->changes_target && connection->server->options.read_only) {
-        reply_read_only(request);
+        log_error("refused %s: the server is read-only", request->packet->name);
+        reply_error(request, EACCES, "the server is read-only");
     } else if ((request->packet->needs & NEEDS_THREAD) && !take_thread_suffix(request)) {
         reply_malformed(request);
     } else {

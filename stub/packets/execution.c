@@ -10,11 +10,6 @@ struct action {
     int signal;
 };
 
-static bool vcont_is_disabled(const struct request *request)
-{
-    return request->connection->server->options.disabled_packets & DISABLE_VCONT;
-}
-
 static int scan_signal(const struct connection *connection, struct rsp_scan *scan)
 {
     uint64_t number = rsp_scan_hex(scan);
@@ -49,9 +44,8 @@ static void scan_action(const struct connection *connection, struct rsp_scan *sc
 static bool is_unacknowledged(const struct connection *connection, const struct thread *thread)
 {
     const struct stop *stop = &connection->notified;
-    bool names_child = stop->kind == STOP_FORK || stop->kind == STOP_VFORK || stop->kind == STOP_CLONE;
-    return connection->is_notified && stop->kind < STOP_THREAD_EXITED &&
-           (stop->tid == thread->tid || (names_child && stop->value == thread->tid));
+    return connection->is_notified && stop_has_thread(stop) &&
+           (stop->tid == thread->tid || (stop_names_child(stop) && stop->value == thread->tid));
 }
 
 static void apply_first_match(const struct connection *connection, struct thread *thread, const struct action *actions,
@@ -86,27 +80,26 @@ static void apply(struct request *request, const struct action *actions, size_t 
 
 static void resume_threads(struct request *request)
 {
-    if (vcont_is_disabled(request))
+    if (request_is_disabled(request, DISABLE_VCONT))
         return;
     ARRAY(struct action) actions = {0};
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct rsp_scan scan = request_scan(request);
     do {
         struct action *action = ARRAY_PUSH(&actions);
         scan.failed |= !action;
         if (action)
             scan_action(request->connection, &scan, action);
     } while (rsp_scan_accept(&scan, ";"));
-    if (rsp_scan_done(&scan))
+    if (request_parsed(request, &scan))
         apply(request, actions.items, actions.count);
-    else
-        reply_malformed(request);
     free(actions.items);
 }
 
 static void list_actions(struct request *request)
 {
-    if (!vcont_is_disabled(request))
-        buffer_add_string(request->reply, "vCont;c;C;s;S;t;r");
+    if (!request_is_disabled(request, DISABLE_VCONT))
+        buffer_add_string(request->reply,
+                          request_is_disabled(request, DISABLE_VCONT_STEP) ? "vCont;c;C;t" : "vCont;c;C;s;S;t;r");
 }
 
 /* c, C, s and S act on the thread that Hc chose. If it chose none, they act on the current one, and the rest go on. */
@@ -117,7 +110,7 @@ static void resume_plainly(struct request *request)
     struct thread *thread = chosen.tid > 0 ? thread_id_find(request->target, chosen) : request->thread;
     struct action actions[2] = {{.intent = {.kind = letter == 's' || letter == 'S' ? INTENT_STEP : INTENT_CONTINUE}},
                                 {.threads = {-1, -1}, .intent = {.kind = INTENT_CONTINUE}}};
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct rsp_scan scan = request_scan(request);
     if (letter == 'C' || letter == 'S') {
         actions[0].signal = scan_signal(request->connection, &scan);
         rsp_scan_accept(&scan, ";");
@@ -133,7 +126,7 @@ static void resume_plainly(struct request *request)
                                !host_set_location(&thread->registers, (struct code_point){address, at.mode}))) {
         reply_error(request, EIO, "cannot set the pc");
     } else {
-        actions[0].threads = (struct thread_id){thread->process->pid, thread->tid};
+        actions[0].threads = thread_id_of(thread);
         apply(request, actions, chosen.tid > 0 ? 1 : 2);
     }
 }
@@ -176,7 +169,7 @@ static void why_stopped(struct request *request)
     target_stay(request->target);
     const struct thread *thread = thread_to_blame(request);
     if (thread) {
-        connection->general_thread = (struct thread_id){thread->process->pid, thread->tid};
+        connection->general_thread = thread_id_of(thread);
         stop_reply_write(request->reply, connection, &thread->stop);
     } else if (connection->dialect == DIALECT_GDB) {
         buffer_add_string(request->reply, "W00");
@@ -194,8 +187,8 @@ static void interrupt(struct request *request)
 /* Threads that are running take the change as they come out of the pause. */
 static void catch_system_calls(struct request *request)
 {
-    struct process *process = request->process;
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct process *process = request_shown_process(request);
+    struct rsp_scan scan = request_scan(request);
     uint64_t enable = rsp_scan_hex(&scan);
     process->caught_calls.count = 0;
     while (rsp_scan_accept(&scan, ";")) {

@@ -75,7 +75,7 @@ static void perform(struct request *request, int64_t (*operation)(struct call *c
     static const char placeholder[] = "F000000;";
     struct buffer *reply = request->reply;
     struct call call = {request, connection_state(request->connection, sizeof(struct files), release_files),
-                        rsp_scan_make(request->arguments, request->size), reply, false};
+                        request_scan(request), reply, false};
     buffer_add_string(reply, placeholder);
     int64_t result = call.files && !reply->failed ? operation(&call) : fail(ENOMEM);
     if (result > 0 && reply->size > strlen(placeholder)) {
@@ -311,7 +311,7 @@ OPERATION(file_mode)
 
 static void file_exists(struct request *request)
 {
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct rsp_scan scan = request_scan(request);
     AUTO_FREE char *path = path_scan(request, &scan);
     buffer_printf(request->reply, "F,%d", path && access(path, F_OK) == 0);
 }
@@ -319,7 +319,7 @@ static void file_exists(struct request *request)
 /* The digest goes as two little-endian numbers. */
 static void file_digest(struct request *request)
 {
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct rsp_scan scan = request_scan(request);
     AUTO_FREE char *path = path_scan(request, &scan);
     AUTO_CLOSE int fd = path ? open_regular_file(path) : -1;
     uint8_t digest[MD5_SIZE];

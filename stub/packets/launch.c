@@ -1,20 +1,14 @@
-/* Starting and ending the debugging of a process. */
+/* Running a program, and attaching to one. */
 #include "stub/packets/launch.h"
 
 #include "base/cleanup.h"
-#include "base/clock.h"
 #include "base/text.h"
 #include "stub/control/run.h"
 #include "stub/log.h"
 #include "stub/packets/dispatch.h"
 #include "stub/packets/stop_reply.h"
 
-#include <limits.h>
 #include <string.h>
-
-enum {
-    DETACH_PATIENCE_MS = 1000,
-};
 
 typedef ARRAY(char *) word_list;
 
@@ -94,7 +88,7 @@ void launch_await(struct request *request)
 static bool parse_command(struct request *request, word_list *words)
 {
     const struct connection *connection = request->connection;
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct rsp_scan scan = request_scan(request);
     do {
         char *word = rsp_scan_hex_string(&scan);
         if (word && !*word && words->count == 0 && connection->server->command) {
@@ -131,146 +125,19 @@ static void run(struct request *request)
     }
 }
 
-static bool parse_pid(struct request *request, pid_t *pid)
-{
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
-    uint64_t number = rsp_scan_hex(&scan);
-    *pid = (pid_t)number;
-    if (rsp_scan_done(&scan) && number <= INT_MAX)
-        return true;
-    reply_malformed(request);
-    return false;
-}
-
 static void attach(struct request *request)
 {
     pid_t pid;
-    if (!parse_pid(request, &pid))
+    if (!request_pid(request, &pid))
         return;
     request->memo = target_attach(request->target, pid);
     launch_await(request);
 }
 
-/* The process that the arguments name, or else the selected one. */
-static struct process *named_process(struct request *request)
-{
-    pid_t pid = 0;
-    if (request->size > 0 && !parse_pid(request, &pid))
-        return NULL;
-    struct process *process = pid > 0 && request->connection->features.multiprocess
-                                  ? target_find_process(request->target, pid)
-                                  : request->process;
-    if (!process)
-        reply_error(request, ESRCH, "there is no such process");
-    return process;
-}
-
-static void was_attached(struct request *request)
-{
-    const struct process *process = named_process(request);
-    if (process)
-        buffer_add_char(request->reply, process->attached ? '1' : '0');
-}
-
-static void deselect(struct connection *connection, const struct process *process)
-{
-    if (connection->general_thread.pid <= 0 || connection->general_thread.pid == process->pid)
-        connection->general_thread = (struct thread_id){0};
-}
-
-static void close_if_done(struct request *request)
-{
-    struct connection *connection = request->connection;
-    connection->closing = !connection->server->options.multi && !target_find_process(request->target, 0);
-}
-
-/* A thread that is waiting for the child of its vfork is usually free in a moment, but may never be. */
-static void await_detach(struct request *request)
-{
-    if (target_has_phase(request->target, PROCESS_LEAVING) && clock_ms() < request->memo) {
-        connection_wake_at(request->connection, request->memo);
-        request_defer(request, await_detach);
-        return;
-    }
-    close_if_done(request);
-    reply_ok(request);
-}
-
-static void detach(struct request *request)
-{
-    struct process *process = named_process(request);
-    if (!process)
-        return;
-    log_notice("Detaching from process %d", process->pid);
-    deselect(request->connection, process);
-    process_detach(process);
-    request->memo = clock_ms() + DETACH_PATIENCE_MS;
-    await_detach(request);
-}
-
-static void await_kill(struct request *request)
-{
-    if (target_has_phase(request->target, PROCESS_DYING))
-        request_defer(request, await_kill);
-    else
-        reply_ok(request);
-}
-
-static void kill_one(struct request *request)
-{
-    struct process *process = named_process(request);
-    if (!process)
-        return;
-    deselect(request->connection, process);
-    process_kill(process);
-    await_kill(request);
-}
-
-/* lldb waits to hear of the death, and gdb expects no reply. */
-static void await_kill_all(struct request *request)
-{
-    if (target_has_phase(request->target, PROCESS_DYING)) {
-        request_defer(request, await_kill_all);
-        return;
-    }
-    struct stop stop = {.kind = STOP_KILLED, .pid = (pid_t)request->memo, .value = SIGKILL};
-    stop_reply_write(request->reply, request->connection, &stop);
-    request->silent = request->connection->dialect == DIALECT_GDB;
-    if (request->silent)
-        close_if_done(request);
-}
-
-static void kill_processes(struct request *request)
-{
-    request->connection->general_thread = (struct thread_id){0};
-    request->connection->awaits_stop = false;
-    for (struct process *process; (process = target_find_process(request->target, 0));)
-        process_kill(process);
-}
-
-static void kill_all(struct request *request)
-{
-    request->memo = request->process ? request->process->pid : 0;
-    kill_processes(request);
-    await_kill_all(request);
-}
-
-/* There is no reply: the client asks with `?` how it went. */
-static void restart(struct request *request)
-{
-    struct server *server = request->connection->server;
-    kill_processes(request);
-    request->silent = true;
-    if (server->command) {
-        request->memo = server_start_program(server, request->target, &request->connection->launch, server->command);
-        launch_await(request);
-    }
-}
-
 static void write_input(struct request *request)
 {
     AUTO_BUFFER struct buffer input = {0};
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct rsp_scan scan = request_scan(request);
     rsp_scan_hex_buffer(&scan, &input);
     if (!rsp_scan_done(&scan))
         reply_malformed(request);
@@ -283,11 +150,6 @@ static void write_input(struct request *request)
 const struct packet launch_packets[] = {
     {"vRun", run, 0, true, NULL},
     {"vAttach", attach, 0, false, NULL},
-    {"R", restart, NEEDS_GDB | NEEDS_NO_SEPARATOR, true, NULL},
-    {"qAttached", was_attached, 0, false, NULL},
-    {"D", detach, NEEDS_PAUSE, false, NULL},
-    {"vKill", kill_one, 0, true, NULL},
-    {"k", kill_all, 0, true, NULL},
     {"I", write_input, NEEDS_LLDB | NEEDS_NO_SEPARATOR, true, NULL},
     {0},
 };

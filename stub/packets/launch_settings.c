@@ -8,7 +8,7 @@
 
 static char *hex_argument(struct request *request)
 {
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct rsp_scan scan = request_scan(request);
     char *text = rsp_scan_hex_string(&scan);
     if (text && rsp_scan_done(&scan))
         return text;

@@ -106,17 +106,15 @@ static void rendezvous_address(struct request *request)
 
 static void thread_local_address(struct request *request)
 {
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct rsp_scan scan = request_scan(request);
     struct thread_id id;
-    scan.failed = !thread_id_parse(&scan.at, &id);
+    thread_id_scan(&scan, &id);
     rsp_scan_expect(&scan, ",");
     uint64_t offset = rsp_scan_hex(&scan);
     rsp_scan_expect(&scan, ",");
     uint64_t link_map = rsp_scan_hex(&scan), block;
-    if (!rsp_scan_done(&scan)) {
-        reply_malformed(request);
+    if (!request_parsed(request, &scan))
         return;
-    }
     struct thread *thread = thread_id_find(request->target, id);
     enum status status = thread ? tls_block_address(thread, link_map, &block) : STATUS_ABSENT;
     if (status == STATUS_OK)

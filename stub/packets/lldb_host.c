@@ -3,7 +3,6 @@
 #include "stub/inspect/digest.h"
 #include "stub/linux/process_view.h"
 #include "stub/linux/system.h"
-#include "stub/packets/lldb_keys.h"
 #include "stub/packets/paths.h"
 #include "unwind/modules/image.h"
 
@@ -14,7 +13,7 @@
 
 static void put_arch(struct buffer *out, const struct unspool_arch *arch)
 {
-    lldb_put_text(out, "triple", arch->triple);
+    reply_put_text(out, "triple", arch->triple);
     buffer_printf(out, "endian:%s;ptrsize:%u;", arch->big_endian ? "big" : "little", arch->address_size);
 }
 
@@ -28,9 +27,9 @@ static void describe_host(struct request *request)
     }
     struct buffer *out = request->reply;
     put_arch(out, arch);
-    lldb_put_text(out, "hostname", system.nodename);
-    lldb_put_text(out, "os_build", system.release);
-    lldb_put_text(out, "os_kernel", system.version);
+    reply_put_text(out, "hostname", system.nodename);
+    reply_put_text(out, "os_build", system.release);
+    reply_put_text(out, "os_kernel", system.version);
     buffer_printf(out, "os_version:%.*s;vm-page-size:%ld;", (int)strspn(system.release, "0123456789."), system.release,
                   sysconf(_SC_PAGESIZE));
     /* Without a process, lldb's own idea of each CPU is right. */
@@ -66,14 +65,14 @@ static bool put_identity(struct buffer *out, int fd)
         rsp_put_hex(&digits, id.data, id.size);
     else if (digest_md5_file(fd, digest))
         rsp_put_hex(&digits, digest, sizeof digest);
-    lldb_put_text(out, id.size ? "uuid" : "md5", buffer_string(&digits));
+    reply_put_text(out, id.size ? "uuid" : "md5", buffer_string(&digits));
     image_close(image);
     return digits.size != 0;
 }
 
 static void describe_module(struct request *request)
 {
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct rsp_scan scan = request_scan(request);
     AUTO_FREE char *path = path_scan(request, &scan);
     AUTO_CLOSE int fd = path ? open_regular_file(path) : -1;
     const struct unspool_arch *arch = fd < 0 ? NULL : system_file_arch(fd);
@@ -82,8 +81,8 @@ static void describe_module(struct request *request)
         reply_error(request, ENOENT, "there is no such module");
         return;
     }
-    lldb_put_text(request->reply, "triple", arch->triple);
-    lldb_put_text(request->reply, "file_path", path);
+    reply_put_text(request->reply, "triple", arch->triple);
+    reply_put_text(request->reply, "file_path", path);
     buffer_printf(request->reply, "file_offset:0;file_size:%" PRIx64 ";", (uint64_t)status.st_size);
 }
 

@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "rsp/fields.h"
 #include "stub/inspect/unwinder.h"
-#include "stub/packets/lldb_keys.h"
 #include "stub/packets/stop_reply.h"
 
 #include <inttypes.h>
@@ -172,7 +171,7 @@ static void write_stop_reasons(struct buffer *out, const struct connection *conn
     }
     buffer_add_string(&list, list.size ? "}]" : "[]");
     if (count > 1 && !list.failed)
-        lldb_put_text(out, "jstopinfo", list.data);
+        reply_put_text(out, "jstopinfo", list.data);
 }
 
 void lldb_stop_memory_write(struct buffer *out, struct connection *connection, struct thread *thread)

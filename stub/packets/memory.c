@@ -23,13 +23,11 @@ static struct range scan_extent(struct rsp_scan *scan)
 
 static bool parse_read(struct request *request, uint64_t *address, size_t *size)
 {
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct rsp_scan scan = request_scan(request);
     struct range extent = scan_extent(&scan);
     *address = extent.start;
     *size = (size_t)MIN(extent.end - extent.start, (uint64_t)READ_LIMIT);
-    if (!rsp_scan_done(&scan))
-        reply_malformed(request);
-    return rsp_scan_done(&scan);
+    return request_parsed(request, &scan);
 }
 
 static void refuse_access(struct request *request, const char *verb, uint64_t address)
@@ -77,7 +75,7 @@ static void read_as_binary(struct request *request)
 static void write_memory(struct request *request)
 {
     AUTO_BUFFER struct buffer decoded = {0};
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct rsp_scan scan = request_scan(request);
     struct range extent = scan_extent(&scan);
     rsp_scan_expect(&scan, ":");
     struct span bytes;
@@ -117,14 +115,12 @@ static int scan_protection(struct rsp_scan *scan)
 
 static void allocate(struct request *request)
 {
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct rsp_scan scan = request_scan(request);
     struct allocation made = {.pid = request->process->pid, .size = rsp_scan_hex(&scan)};
     rsp_scan_expect(&scan, ",");
     int protection = scan_protection(&scan);
-    if (!rsp_scan_done(&scan)) {
-        reply_malformed(request);
+    if (!request_parsed(request, &scan))
         return;
-    }
     if (!thread_map_memory(request->thread, 0, made.size, protection, &made.address)) {
         reply_error(request, errno, "cannot allocate memory in the program: %s", strerror(errno));
         return;
@@ -138,7 +134,7 @@ static void allocate(struct request *request)
 
 static void deallocate(struct request *request)
 {
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct rsp_scan scan = request_scan(request);
     uint64_t address = rsp_scan_hex(&scan);
     allocation_list *allocations = connection_state(request->connection, sizeof *allocations, release_allocations);
     for (size_t i = allocations && rsp_scan_done(&scan) ? allocations->count : 0; i-- > 0;) {

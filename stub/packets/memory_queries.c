@@ -21,14 +21,12 @@ static void reply_unreadable(struct request *request, uint64_t address)
 
 static void checksum_memory(struct request *request)
 {
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct rsp_scan scan = request_scan(request);
     uint64_t address = rsp_scan_hex(&scan);
     rsp_scan_expect(&scan, ",");
     uint64_t left = rsp_scan_hex(&scan);
-    if (!rsp_scan_done(&scan)) {
-        reply_malformed(request);
+    if (!request_parsed(request, &scan))
         return;
-    }
     AUTO_FREE uint8_t *chunk = malloc(CHUNK_SIZE);
     uint32_t crc = UINT32_MAX;
     for (size_t size; left; left -= size, address += size) {
@@ -45,7 +43,7 @@ static void checksum_memory(struct request *request)
 /* Chunks overlap by one byte less than the pattern. */
 static void search_memory(struct request *request)
 {
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct rsp_scan scan = request_scan(request);
     uint64_t address = rsp_scan_hex(&scan);
     rsp_scan_expect(&scan, ";");
     uint64_t left = rsp_scan_hex(&scan);
@@ -78,7 +76,7 @@ static void search_memory(struct request *request)
 /* The reply lists how much of each range could be read, and then has those bytes. */
 static void read_ranges(struct request *request)
 {
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct rsp_scan scan = request_scan(request);
     AUTO_BUFFER struct buffer bytes = {0};
     rsp_scan_expect(&scan, "ranges:");
     do {
@@ -126,17 +124,14 @@ static void write_region(struct buffer *out, const struct unspool_mapping *mappi
     buffer_printf(out, "start:%" PRIx64 ";size:%" PRIx64 ";permissions:%s%s%s;", mapping->start,
                   mapping->end - mapping->start, mapping->permissions & UNSPOOL_READ ? "r" : "",
                   mapping->permissions & UNSPOOL_WRITE ? "w" : "", mapping->permissions & UNSPOOL_EXECUTE ? "x" : "");
-    if (!mapping->path)
-        return;
-    buffer_add_string(out, "name:");
-    rsp_put_hex_string(out, mapping->path);
-    buffer_add_char(out, ';');
+    if (mapping->path)
+        reply_put_text(out, "name", mapping->path);
 }
 
 /* A gap is a region without permissions, from the address to the next mapping. */
 static void describe_region(struct request *request)
 {
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct rsp_scan scan = request_scan(request);
     uint64_t address = rsp_scan_hex(&scan);
     const struct proc_maps *maps = current_maps(request);
     if (!rsp_scan_done(&scan) || !maps) {

@@ -223,12 +223,10 @@ static bool run_command(struct console *console, char *line)
 
 static void monitor(struct request *request)
 {
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct rsp_scan scan = request_scan(request);
     AUTO_FREE char *line = rsp_scan_hex_string(&scan);
-    if (!rsp_scan_done(&scan)) {
-        reply_malformed(request);
+    if (!request_parsed(request, &scan))
         return;
-    }
     struct console console = {.request = request, .frames_left = PRINTED_FRAME_LIMIT};
     bool done = run_command(&console, line) && !console.text.failed;
     if (console.text.size)

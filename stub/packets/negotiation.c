@@ -6,7 +6,7 @@
 
 static bool offers(const struct request *request, const char *feature)
 {
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct rsp_scan scan = request_scan(request);
     while (rsp_scan_left(&scan) > 0) {
         struct rsp_scan field = rsp_scan_field(&scan, ';');
         if (rsp_scan_is(&field, feature))
@@ -58,7 +58,7 @@ static void supported(struct request *request)
     policy->report_vforks = features->multiprocess && agree(request, "vfork-events+");
     policy->report_execs = agree(request, "exec-events+") || is_lldb;
     policy->report_together = is_lldb;
-    policy->children_inherit_points = !is_lldb;
+    policy->children_inherit_points = policy->shows_guests = !is_lldb;
     if (is_lldb) {
         buffer_add_string(request->reply, ";native-signals+");
         return;
@@ -86,7 +86,6 @@ static void stop_acknowledging(struct request *request)
 static void extend(struct request *request)
 {
     request->connection->server->options.multi = true;
-    request->connection->features.extended = true;
     reply_ok(request);
 }
 
@@ -120,7 +119,7 @@ static void take_signal_list(struct request *request, bool table[SIGNAL_LIMIT], 
 {
     bool parsed[SIGNAL_LIMIT];
     memset(parsed, !listed, sizeof parsed);
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct rsp_scan scan = request_scan(request);
     while (rsp_scan_left(&scan) > 0) {
         uint64_t number = rsp_scan_hex(&scan);
         rsp_scan_accept(&scan, ";");

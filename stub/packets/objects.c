@@ -46,14 +46,12 @@ static void read_program(struct request *request)
     transfer_reply(request, program_source);
 }
 
-static bool osdata_source(struct request *request, struct rsp_scan annex, struct buffer *object)
+static bool osdata_source(__attribute__((unused)) struct request *request, struct rsp_scan annex, struct buffer *object)
 {
     char type[32];
     snprintf(type, sizeof type, "%.*s", (int)rsp_scan_left(&annex), annex.at);
-    if (osdata_write(type, object))
-        return true;
-    reply_error(request, ENOENT, "there is no such table");
-    return false;
+    osdata_write(type, object);
+    return true;
 }
 
 static void read_osdata(struct request *request)
@@ -85,7 +83,7 @@ static bool threads_source(struct request *request, __attribute__((unused)) stru
         char name[PROC_NAME_SIZE];
         proc_thread_name(thread->process->pid, thread->tid, name);
         buffer_add_string(object, "<thread id=\"");
-        thread_id_write(object, request->connection, thread->process->pid, thread->tid);
+        thread_id_write(object, request->connection, thread_id_of(thread));
         buffer_add_string(object, "\" name=\"");
         text_escape_xml(object, name);
         buffer_add_char(object, '"');

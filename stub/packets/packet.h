@@ -49,7 +49,21 @@ struct packet {
  * and must defer again until it can answer. */
 void request_defer(struct request *request, void (*continuation)(struct request *request));
 
+static inline struct rsp_scan request_scan(const struct request *request)
+{
+    return rsp_scan_make(request->arguments, request->size);
+}
+
+/* Whether `scan` has read all of the arguments. If not, the reply says that they are malformed. */
+MUST_CHECK bool request_parsed(struct request *request, const struct rsp_scan *scan);
+
+/* The selected process as the client knows it: for a guest, its parent. */
+struct process *request_shown_process(const struct request *request);
+
 void reply_ok(struct request *request);
+
+/* Appends "key:value;" with the value in hex. */
+void reply_put_text(struct buffer *out, const char *key, const char *text);
 
 /* Replaces the reply with an error, as text for a client that takes text. `code` is an errno value. */
 PRINTF_LIKE(3) void reply_error(struct request *request, int code, const char *format, ...);
@@ -57,17 +71,19 @@ PRINTF_LIKE(3) void reply_error(struct request *request, int code, const char *f
 /* The error for arguments that cannot be parsed, which is also logged. */
 void reply_malformed(struct request *request);
 
-/* The error for a packet that --read-only refuses, for one that changes the target only with certain arguments. */
-void reply_read_only(struct request *request);
-
 /* Takes an argument of 0 or 1, and replies. False if it is neither. */
 bool request_flag(struct request *request, bool *flag);
 
-/* "pPID.TID" or "TID", as the client expects. */
-void thread_id_write(struct buffer *out, const struct connection *connection, pid_t pid, pid_t tid);
+/* Takes a process id as the only argument. False, with an error in the reply, if it is none. */
+MUST_CHECK bool request_pid(struct request *request, pid_t *pid);
 
-/* Parses a thread id in any form and moves `text` past it. */
-MUST_CHECK bool thread_id_parse(const char **text, struct thread_id *id);
+static inline struct thread_id thread_id_of(const struct thread *thread)
+{
+    return (struct thread_id){thread->process->shown_pid, thread->tid};
+}
+
+/* "pPID.TID" or "TID", as the client expects. Either is read. */
+void thread_id_write(struct buffer *out, const struct connection *connection, struct thread_id id);
 void thread_id_scan(struct rsp_scan *scan, struct thread_id *id);
 bool thread_id_matches(struct thread_id id, const struct thread *thread);
 

@@ -4,7 +4,6 @@
 #include "stub/connection.h"
 #include "stub/linux/process_view.h"
 #include "stub/linux/system.h"
-#include "stub/packets/lldb_keys.h"
 
 #include <regex.h>
 #include <string.h>
@@ -149,11 +148,11 @@ static bool write_process(struct buffer *out, pid_t pid)
         return false;
     for (size_t i = 0; i < KEY_COUNT; i++)
         buffer_printf(out, "%s:%u;", keys[i].in_reply, (unsigned)summary.numbers[i]);
-    lldb_put_text(out, "name", path.data);
+    reply_put_text(out, "name", path.data);
     write_arguments(out, pid);
     const struct unspool_arch *arch = process_arch(pid);
     if (arch)
-        lldb_put_text(out, "triple", arch->triple);
+        reply_put_text(out, "triple", arch->triple);
     return true;
 }
 
@@ -173,7 +172,7 @@ static void list_first(struct request *request)
         reply_error(request, errno, "cannot list processes: %s", strerror(errno));
         return;
     }
-    struct filter filter = parse_filter(rsp_scan_make(request->arguments, request->size));
+    struct filter filter = parse_filter(request_scan(request));
     size_t kept = 0;
     for (size_t i = 0; i < listing->ids.count; i++)
         if (matches(&filter, listing->ids.items[i]))
@@ -186,7 +185,7 @@ static void list_first(struct request *request)
 
 static unsigned id_argument(const struct request *request)
 {
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct rsp_scan scan = request_scan(request);
     uint64_t id = rsp_scan_decimal(&scan);
     return rsp_scan_done(&scan) && id < UINT32_MAX ? (unsigned)id : UINT32_MAX;
 }

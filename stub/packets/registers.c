@@ -55,7 +55,7 @@ static const struct register_info *scan_register(const struct request *request, 
 
 static void read_one(struct request *request)
 {
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct rsp_scan scan = request_scan(request);
     const struct register_info *info = scan_register(request, &scan);
     if (!rsp_scan_done(&scan))
         reply_malformed(request);
@@ -90,7 +90,7 @@ static bool store(struct request *request, const struct register_info *info, con
 
 static void write_one(struct request *request)
 {
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct rsp_scan scan = request_scan(request);
     const struct register_info *info = scan_register(request, &scan);
     uint8_t bytes[REGISTER_SIZE_LIMIT];
     rsp_scan_expect(&scan, "=");
@@ -109,7 +109,7 @@ static void write_one(struct request *request)
 static void write_all(struct request *request)
 {
     AUTO_BUFFER struct buffer block = {0};
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct rsp_scan scan = request_scan(request);
     rsp_scan_hex_buffer(&scan, &block);
     const struct register_info *info;
     unsigned count = 0;
@@ -169,7 +169,7 @@ static void save(struct request *request)
 
 static void restore(struct request *request)
 {
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct rsp_scan scan = request_scan(request);
     uint64_t index = rsp_scan_decimal(&scan) - 1;
     saved_states *states = connection_state(request->connection, sizeof *states, release_states);
     if (!rsp_scan_done(&scan) || !states || index >= states->count || !states->items[index].cpu) {

@@ -7,7 +7,6 @@
 
 #include <errno.h>
 #include <limits.h>
-#include <string.h>
 
 void reply_ok(struct request *request)
 {
@@ -42,33 +41,54 @@ void reply_malformed(struct request *request)
     reply_error(request, EINVAL, "malformed %s packet", request->packet->name);
 }
 
-void reply_read_only(struct request *request)
+void reply_put_text(struct buffer *out, const char *key, const char *text)
 {
-    log_error("refused %s: the server is read-only", request->packet->name);
-    reply_error(request, EACCES, "the server is read-only");
+    buffer_printf(out, "%s:", key);
+    rsp_put_hex_string(out, text);
+    buffer_add_char(out, ';');
+}
+
+bool request_parsed(struct request *request, const struct rsp_scan *scan)
+{
+    if (!rsp_scan_done(scan))
+        reply_malformed(request);
+    return rsp_scan_done(scan);
+}
+
+struct process *request_shown_process(const struct request *request)
+{
+    return request->process ? target_find_process(request->target, request->process->shown_pid) : NULL;
 }
 
 bool request_flag(struct request *request, bool *flag)
 {
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct rsp_scan scan = request_scan(request);
     uint64_t value = rsp_scan_hex(&scan);
-    if (!rsp_scan_done(&scan) || value > 1) {
-        reply_malformed(request);
+    scan.failed |= value > 1;
+    if (!request_parsed(request, &scan))
         return false;
-    }
     *flag = value;
     reply_ok(request);
     return true;
 }
 
-void thread_id_write(struct buffer *out, const struct connection *connection, pid_t pid, pid_t tid)
+bool request_pid(struct request *request, pid_t *pid)
+{
+    struct rsp_scan scan = request_scan(request);
+    uint64_t number = rsp_scan_hex(&scan);
+    scan.failed |= number > INT_MAX;
+    *pid = (pid_t)number;
+    return request_parsed(request, &scan);
+}
+
+void thread_id_write(struct buffer *out, const struct connection *connection, struct thread_id id)
 {
     if (connection->features.multiprocess) {
         buffer_add_char(out, 'p');
-        rsp_put_number(out, (uint64_t)pid);
+        rsp_put_number(out, (uint64_t)id.pid);
         buffer_add_char(out, '.');
     }
-    rsp_put_number(out, (uint64_t)tid);
+    rsp_put_number(out, (uint64_t)id.tid);
 }
 
 static pid_t scan_id(struct rsp_scan *scan)
@@ -90,17 +110,9 @@ void thread_id_scan(struct rsp_scan *scan, struct thread_id *id)
     }
 }
 
-bool thread_id_parse(const char **text, struct thread_id *id)
-{
-    struct rsp_scan scan = rsp_scan_make(*text, strlen(*text));
-    thread_id_scan(&scan, id);
-    *text = scan.at;
-    return !scan.failed;
-}
-
 bool thread_id_matches(struct thread_id id, const struct thread *thread)
 {
-    return (id.pid <= 0 || id.pid == thread->process->pid) && (id.tid <= 0 || id.tid == thread->tid);
+    return (id.pid <= 0 || id.pid == thread->process->shown_pid) && (id.tid <= 0 || id.tid == thread->tid);
 }
 
 struct thread *thread_id_find(const struct target *target, struct thread_id id)

@@ -73,7 +73,7 @@ static void read_siginfo(struct request *request)
 
 static void write_siginfo(struct request *request)
 {
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct rsp_scan scan = request_scan(request);
     rsp_scan_expect(&scan, ":");
     uint64_t offset = rsp_scan_hex(&scan);
     rsp_scan_expect(&scan, ":");

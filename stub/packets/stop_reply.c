@@ -89,17 +89,11 @@ const char *stop_reason_for_lldb(const struct thread *thread, const struct stop 
     return reasons[stop->kind];
 }
 
-static void write_hex_pair(struct buffer *out, const char *key, const char *value)
-{
-    buffer_printf(out, "%s:", key);
-    rsp_put_hex_string(out, value);
-    buffer_add_char(out, ';');
-}
-
 static void write_child(struct buffer *out, const struct connection *connection, const struct stop *stop)
 {
     buffer_add_string(out, stop->kind == STOP_FORK ? "fork:" : stop->kind == STOP_VFORK ? "vfork:" : "clone:");
-    thread_id_write(out, connection, stop->kind == STOP_CLONE ? stop->pid : stop->value, stop->value);
+    thread_id_write(out, connection,
+                    (struct thread_id){stop->kind == STOP_CLONE ? stop->pid : stop->value, stop->value});
     buffer_add_char(out, ';');
 }
 
@@ -107,7 +101,7 @@ static void write_exec(struct buffer *out, const struct stop *stop)
 {
     AUTO_BUFFER struct buffer path = {0};
     if (proc_read_link(stop->tid, "exe", &path))
-        write_hex_pair(out, "exec", buffer_string(&path));
+        reply_put_text(out, "exec", buffer_string(&path));
 }
 
 static void write_gdb_reason(struct buffer *out, const struct connection *connection, const struct stop *stop)
@@ -171,7 +165,7 @@ static void write_lldb_details(struct buffer *out, struct connection *connection
 {
     char name[PROC_NAME_SIZE];
     proc_thread_name(stop->pid, stop->tid, name);
-    write_hex_pair(out, "hexname", name);
+    reply_put_text(out, "hexname", name);
     if (connection->features.threads_in_stop_reply)
         write_thread_list(out, thread->process);
     AUTO_BUFFER struct buffer description = {0};
@@ -179,7 +173,7 @@ static void write_lldb_details(struct buffer *out, struct connection *connection
     if (reason)
         buffer_printf(out, "reason:%s;", reason);
     if (description.size > 0)
-        write_hex_pair(out, "description", description.data);
+        reply_put_text(out, "description", description.data);
     if (stop->kind == STOP_FORK || stop->kind == STOP_VFORK)
         write_child(out, connection, stop);
     lldb_stop_memory_write(out, connection, thread);
@@ -215,7 +209,7 @@ static void write_ending(struct buffer *out, const struct connection *connection
         buffer_add_char(out, 'N');
     } else if (stop->kind == STOP_THREAD_EXITED) {
         buffer_printf(out, "w%02x;", (unsigned)stop->value);
-        thread_id_write(out, connection, stop->pid, stop->tid);
+        thread_id_write(out, connection, (struct thread_id){stop->pid, stop->tid});
     } else {
         bool killed = stop->kind == STOP_KILLED;
         buffer_printf(out, "%c%02x", killed ? 'X' : 'W',
@@ -229,7 +223,7 @@ void stop_reply_write(struct buffer *out, struct connection *connection, const s
 {
     unsigned disabled = connection->server->options.disabled_packets;
     bool is_lldb = connection->dialect == DIALECT_LLDB;
-    if (stop->kind >= STOP_THREAD_EXITED) {
+    if (!stop_has_thread(stop)) {
         write_ending(out, connection, stop);
         return;
     }
@@ -240,7 +234,7 @@ void stop_reply_write(struct buffer *out, struct connection *connection, const s
         write_gdb_reason(out, connection, stop);
     if (!(disabled & DISABLE_STOP_THREAD)) {
         buffer_add_string(out, "thread:");
-        thread_id_write(out, connection, stop->pid, stop->tid);
+        thread_id_write(out, connection, (struct thread_id){stop->pid, stop->tid});
         buffer_add_char(out, ';');
     }
     struct thread *thread = target_find_thread(connection->target, stop->tid);
@@ -276,8 +270,8 @@ void stop_reply_report(struct buffer *out, struct connection *connection, const 
         connection->notified = *stop;
         connection->is_notified = true;
     } else {
-        bool lives = stop->kind < STOP_THREAD_EXITED;
-        connection->general_thread = lives ? (struct thread_id){stop->pid, stop->tid} : (struct thread_id){0};
+        connection->general_thread =
+            stop_has_thread(stop) ? (struct thread_id){stop->pid, stop->tid} : (struct thread_id){0};
     }
     stop_reply_write(out, connection, stop);
 }

@@ -10,15 +10,10 @@ enum {
     THREAD_ID_ROOM = 32,
 };
 
-static bool is_disabled(const struct request *request, enum disabled_packet packet)
-{
-    return request->connection->server->options.disabled_packets & packet;
-}
-
 /* The thread that the arguments name. Without one, the reply is an error. */
 static struct thread *named_thread(struct request *request, struct thread_id *id)
 {
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct rsp_scan scan = request_scan(request);
     thread_id_scan(&scan, id);
     struct thread *thread = rsp_scan_done(&scan) ? thread_id_find(request->target, *id) : NULL;
     if (!rsp_scan_done(&scan))
@@ -37,8 +32,8 @@ static void choose(struct request *request)
         return;
     if (request->packet->name[1] == 'c')
         connection->resume_thread = id;
-    else if (id.tid > 0 || !request->thread || (id.pid > 0 && id.pid != request->process->pid))
-        connection->general_thread = (struct thread_id){thread->process->pid, thread->tid};
+    else if (id.tid > 0 || !request->thread || (id.pid > 0 && id.pid != request->process->shown_pid))
+        connection->general_thread = thread_id_of(thread);
     reply_ok(request);
 }
 
@@ -51,7 +46,7 @@ static void is_alive(struct request *request)
 
 static void current(struct request *request)
 {
-    if (is_disabled(request, DISABLE_QC))
+    if (request_is_disabled(request, DISABLE_QC))
         return;
     const struct thread *thread = request->thread ? request->thread : target_next_thread(request->target, NULL);
     if (!thread) {
@@ -59,7 +54,7 @@ static void current(struct request *request)
         return;
     }
     buffer_add_string(request->reply, "QC");
-    thread_id_write(request->reply, request->connection, thread->process->pid, thread->tid);
+    thread_id_write(request->reply, request->connection, thread_id_of(thread));
 }
 
 /* The whole list is taken at once, so that threads which come and go cannot disturb the paging. */
@@ -75,7 +70,7 @@ static void release_listing(void *state)
 
 static void list(struct request *request)
 {
-    if (is_disabled(request, DISABLE_THREAD_INFO))
+    if (request_is_disabled(request, DISABLE_THREAD_INFO))
         return;
     /* lldb takes an empty list for a chip without an operating system, and so for a process. */
     if (request->connection->dialect == DIALECT_LLDB && !request->process) {
@@ -86,7 +81,7 @@ static void list(struct request *request)
     if (listing && request->packet->name[1] == 'f') {
         buffer_truncate(&listing->ids, listing->sent = 0);
         for (const struct thread *thread = NULL; (thread = target_next_thread(request->target, thread));) {
-            thread_id_write(&listing->ids, request->connection, thread->process->pid, thread->tid);
+            thread_id_write(&listing->ids, request->connection, thread_id_of(thread));
             buffer_add_char(&listing->ids, ',');
         }
     }
@@ -114,7 +109,7 @@ static void stop_info(struct request *request)
 /* Later entries override earlier ones. */
 static void set_options(struct request *request)
 {
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct rsp_scan scan = request_scan(request);
     do {
         uint64_t options = rsp_scan_hex(&scan);
         struct thread_id id = {-1, -1};

@@ -18,15 +18,13 @@ static void release_snapshot(void *state)
 
 void transfer_reply(struct request *request, transfer_source *source)
 {
-    struct rsp_scan scan = rsp_scan_make(request->arguments, request->size);
+    struct rsp_scan scan = request_scan(request);
     struct rsp_scan annex = rsp_scan_field(&scan, ':');
     uint64_t offset = rsp_scan_hex(&scan);
     rsp_scan_expect(&scan, ",");
     uint64_t length = rsp_scan_hex(&scan);
-    if (!rsp_scan_done(&scan)) {
-        reply_malformed(request);
+    if (!request_parsed(request, &scan))
         return;
-    }
     struct snapshot *snapshot = connection_state(request->connection, sizeof *snapshot, release_snapshot);
     if (snapshot && (offset == 0 || snapshot->source != source)) {
         release_snapshot(snapshot);

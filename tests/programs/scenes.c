@@ -4,6 +4,7 @@
 #endif
 #include <errno.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -139,6 +140,51 @@ static int loop(void)
     return mark(sum == limit * (limit - 1) / 2) - 2;
 }
 
+static void *wait_for_ever(void *unused)
+{
+    pause();
+    return unused;
+}
+
+static void *begin_again(void *unused)
+{
+    execl(arguments[0], arguments[0], arguments[1], (char *)NULL);
+    return unused;
+}
+
+static int keep_executing(void)
+{
+    for (int i = 0; i < 16; i++)
+        start(wait_for_ever);
+    start(begin_again);
+    return pause();
+}
+
+KEEP int own_trap(void)
+{
+    __asm__ volatile("at_own_trap: int3");
+    return mark(3);
+}
+
+static int in_clone(void *outlives)
+{
+    if (outlives) {
+        getchar();
+        return dprintf(STDOUT_FILENO, "the clone got %d\n", mark(7)) < 0;
+    }
+    return mark(4);
+}
+
+/* Neither threads nor forks: processes that share our memory, and send no SIGCHLD. The second outlives us. */
+static int clones(void)
+{
+    static _Alignas(16) char stack[1 << 16];
+    int status = 0;
+    waitpid(clone(in_clone, stack + sizeof stack, CLONE_VM, NULL), &status, __WALL);
+    clone(in_clone, stack + sizeof stack, CLONE_VM, stack);
+    _exit(WEXITSTATUS(status));
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -152,6 +198,9 @@ int main(int argc, char **argv)
         {"echo", echo},
         {"threads", threads},
         {"loop", loop},
+        {"keep-executing", keep_executing},
+        {"own-trap", own_trap},
+        {"clones", clones},
     };
     arguments = argv;
     for (size_t i = 0; argc > 1 && i < sizeof scenes / sizeof scenes[0]; i++)

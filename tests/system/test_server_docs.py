@@ -71,7 +71,7 @@ def test_the_recipe_for_lldb_dap(spawn):
             return next(message for message in messages()
                         if (message.get("event") == event if event else message.get("command") == command))
 
-        ask("initialize", adapterID="lldb-dap")
+        ask("initialize", adapterID="lldb-dap", pathFormat="path")
         reply = ask(launch["request"], initCommands=["settings set symbols.enable-external-lookup false"], **launch)
         assert reply["success"], reply
         ask("setFunctionBreakpoints", breakpoints=[{"name": "inner"}])

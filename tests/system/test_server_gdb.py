@@ -108,6 +108,20 @@ def test_non_stop_mode_leaves_other_threads_running():
     assert len(re.findall(r"^[* ] +\d.*\(running\)", output, re.M)) == 2 and "exited normally" in output
 
 
+def test_a_false_condition_on_the_programs_own_breakpoint():
+    output, requests = debug(fixed_program("scenes"), ["own-trap"], "break *at_own_trap if watched == 1", "continue")
+    assert any(re.match("Z0.*;X", request) for request in requests) and "exited with code 04" in output
+
+
+def test_a_clone_that_is_no_thread_is_shown_as_one_and_outlives_the_program():
+    program = fixed_program("scenes")
+    with Server("127.0.0.1:0", program, "clones") as server:
+        output = gdb(f"target remote {server.address}", "break mark", "continue", "continue", program=program)
+        print(file=server.process.stdin, flush=True)
+        server.expect("the clone got 8")
+    assert re.search(r"Thread 2 .*hit Breakpoint 1, mark", output) and "exited with code 05" in output
+
+
 def test_catching_a_system_call():
     output, _ = debug(workshop(), [], "catch syscall write", "continue", "continue", "print $rax")
     assert "call to syscall write" in output and "returned from syscall write" in output and "$1 = 13" in output

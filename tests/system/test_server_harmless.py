@@ -135,6 +135,31 @@ def test_attaching_after_the_leader_has_exited(spawn):
     assert target.wait() == 0
 
 
+def test_attaching_to_a_process_that_keeps_calling_exec(spawn):
+    """A seize waits for an exec, which waits for its tracer to collect the threads that it has killed."""
+    target = spawn(fixed_program("scenes"), "keep-executing")
+    with Server("--multi", "127.0.0.1:0") as server, connect(server.port) as client:
+        for _ in range(60):
+            assert client.ask(f"vAttach;{target.pid:x}").startswith("T00")
+            assert status_field(target.pid, "TracerPid") == str(server.process.pid)
+            assert client.ask(f"D;{target.pid:x}") == "OK"
+
+
+def test_a_client_that_comes_straight_back_gets_its_program():
+    """The server hears the old connection's last bytes, its end and the new connection all at once."""
+    with Server("127.0.0.1:0", "/bin/true") as server:
+        with connect(server.port) as client:
+            thread = stopped_thread(client.ask("?"))
+            server.process.send_signal(signal.SIGSTOP)
+            os.waitid(os.P_PID, server.process.pid, os.WSTOPPED)
+            client.socket.sendall(b"+")
+        with Client(server.port) as client:
+            client.send("qSupported:multiprocess+")
+            server.process.send_signal(signal.SIGCONT)
+            client.receive()
+            assert client.ask("qC") == f"QC{thread}"
+
+
 def test_reconnecting_keeps_a_launched_program():
     program = fixed_program("scenes")
     with Server("127.0.0.1:0", program, "report") as server:
@@ -145,6 +170,14 @@ def test_reconnecting_keeps_a_launched_program():
         with connect(server.port) as client:
             assert client.ask("?").startswith("T05") and client.ask("g") == registers
             assert client.ask("vCont;c").startswith("W03")
+
+
+def test_an_interrupt_is_shown_in_the_newest_process(echo):
+    with Server("127.0.0.1:0", "sleep", "1000") as server, connect(server.port) as client:
+        newest = stopped_thread(client.ask(f"vAttach;{echo.pid:x}"))
+        client.send("vCont;c")
+        client.socket.sendall(b"\x03")
+        assert stopped_thread(client.receive()) == newest
 
 
 def test_thread_events_and_options():

@@ -90,7 +90,7 @@ def test_every_table_of_the_machine_is_well_formed():
         assert any(row["local port"] == str(server.port) and row["local address"] == "127.0.0.1"
                    and row["state"] == "LISTEN" for row in tables["sockets"])
         assert tables["cpus"][0]["processor"] == "0"
-        assert client.ask("qXfer:osdata:read:nonsense:0,100").startswith("E")
+        assert client.ask("qXfer:osdata:read:nonsense:0,100") == "l"
 
 
 def test_searches_and_batches_at_the_edge_of_memory():

@@ -195,6 +195,34 @@ def test_the_program_inherits_nothing_of_the_server():
     assert run("/bin/sh", "-c", report).stdout in server.output
 
 
+def test_the_shell_expands_arguments_only_when_asked():
+    for flags, expected in (([], "$((6*7))"), (["--no-escape-args", "--debug-format=timestamp,none"], "42")):
+        with Server(*flags, "127.0.0.1:0", "/bin/echo", "got", "$((6*7))") as server, Client(server.port) as client:
+            assert client.ask("c").startswith("W00")
+            assert server.expect("got (.*)")[1] == expected
+
+
+def test_standard_input_is_left_blocking():
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        ours.shutdown(socket.SHUT_WR)
+        run(SERVER, "--multi", "-", stdin=theirs)
+        assert os.get_blocking(theirs.fileno())
+
+
+@needs_root
+@pytest.mark.plain_build
+@pytest.mark.parametrize("cause", ["another user", "Yama"])
+def test_a_refused_attach_names_its_cause(spawn, cause):
+    """This kernel need not have Yama. The setting is a private file, and a change of group draws the refusal."""
+    target = spawn("cat", user=NOBODY if cause == "Yama" else 0, group=0)
+    script = ('umask 022; here=/proc/sys/kernel; mount -t tmpfs none $here && mkdir $here/yama && '
+              'echo 1 >$here/yama/ptrace_scope && install "$0" $here/server && '
+              f'exec setpriv --reuid={NOBODY} --regid={NOBODY} --clear-groups $here/server "$@"')
+    result = run(require("unshare"), "--mount", "sh", "-c", script, SERVER, "--attach", "-", target.pid, check=False)
+    assert result.returncode == 1 and cause in result.stderr and result.stderr.count("\n") == 1, result.stderr
+
+
 def test_an_inherited_descriptor_is_the_link(workshop):
     ours, theirs = socket.socketpair()
     arguments = (f"--fd={theirs.fileno()}", "--native-regs", "--setsid")

@@ -2,7 +2,7 @@
 import re
 import termios
 
-from support.debugging import Server, gdb, lldb
+from support.debugging import TIMEOUT, Server, gdb, lldb
 from support.relay import NoisyLine
 from support.tools import compile_program
 
@@ -41,6 +41,7 @@ def test_gdb_survives_corrupted_and_dropped_bytes():
         output = gdb(f"target remote {line.ends[1]}", "break inner", "continue", "next", "print watched",
                      "set var exit_code = 3", "monitor bt", "continue", program=program)
         assert not server.requests("QStartNoAckMode")
+        assert server.process.wait(TIMEOUT) == 0
     assert not to_server.faults and not to_gdb.faults and to_server.flips > 5 and to_gdb.flips > 5
     assert "$1 = 21" in output and "exited with code 03" in output, output
     assert re.findall(r"0x\w+  (\w+)\+", output)[:3] == ["inner", "outer", "main"]
