@@ -51,6 +51,7 @@ struct unspool_arch {
     uint8_t trap_return_address; /* where a hardware trap leaves the interrupted pc */
     uint8_t trap_vector;         /* where there is such a register: holds the address that a trap goes to */
     uint8_t system_call_number;
+    uint8_t system_call_result;
     uint64_t preserved; /* the callee-saved registers, less SP and the link register */
     uint64_t ambient;   /* not part of any frame, so the same in all: thread pointer, vector length, other stacks */
 

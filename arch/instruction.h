@@ -3,7 +3,7 @@
 
 #include "base/common.h"
 
-/* Register numbers. Those below REGISTER_LIMIT are the port's own (see `struct arch`); the rest exist only here. */
+/* Register numbers. Those below REGISTER_LIMIT are the port's own (see arch.h); the rest exist only here. */
 enum {
     REGISTER_LIMIT = 40,
     REGISTER_TARGET = REGISTER_LIMIT, /* where an indirect jump, call or return goes, before `code_pointer` */
@@ -72,8 +72,7 @@ enum condition {
     CONDITION_ABOVE_OR_EQUAL,
     CONDITION_BELOW_OR_EQUAL,
     CONDITION_ABOVE,
-    CONDITION_LESS, /* where the comparison picks the signedness, these four and `is_signed` false on it mean unsigned
-                     */
+    CONDITION_LESS, /* this and the next three are signed, unless the comparison's `is_signed` is false */
     CONDITION_GREATER_OR_EQUAL,
     CONDITION_LESS_OR_EQUAL,
     CONDITION_GREATER,
@@ -139,7 +138,7 @@ struct code_point {
 /* Bits of the mode of an interrupted frame. A decoder never sees them. */
 enum {
     MODE_DECODER_MASK = 0xffffff,
-    MODE_CONDITION_SHIFT = 24, /* four bits of flags, for `struct arch`'s `condition_holds` */
+    MODE_CONDITION_SHIFT = 24, /* four bits of flags, for a port's `condition_holds` */
     MODE_CONDITION_KNOWN = 1 << 28,
     MODE_IN_DELAY_SLOT = 1 << 29, /* the instruction before was a jump or call, and it was taken */
     MODE_NULLIFIED = 1 << 30,     /* this instruction will be skipped */

@@ -41,6 +41,14 @@ void describe_trap(const struct fetched *in, unsigned argument)
     in->out->flow = FLOW_TRAP;
 }
 
+void describe_exception_return(const struct fetched *in, unsigned argument)
+{
+    (void)argument;
+    in->out->flow = FLOW_RETURN;
+    in->out->traits |= TRAIT_EXCEPTION_RETURN;
+    emit_clobber(in->out, REGISTER_TARGET);
+}
+
 bool memory_matches_words(const struct unspool_arch *arch, const struct unspool_memory *code, uint64_t address,
                           const uint32_t *words, unsigned count, unsigned *index)
 {

@@ -23,6 +23,12 @@ struct opcode {
     uint8_t address_size; /* the row is only for CPUs of this size; 0 for all */
 };
 
+/* The usual `traits`. */
+enum {
+    EXACT = TRAIT_COMPLETE,
+    RELATIVE = TRAIT_COMPLETE | TRAIT_USES_PC,
+};
+
 /* An `argument` that holds the bytes of an operand, and whether it is extended with its sign. */
 enum {
     OPERAND_SIZE_MASK = 0x7f,
@@ -57,9 +63,11 @@ MUST_CHECK enum status opcode_fetch_word(const struct unspool_arch *arch, struct
 /* STATUS_CORRUPT if no row describes the instruction. */
 MUST_CHECK enum status opcode_describe(const struct opcode *table, size_t count, const struct fetched *in);
 
-/* Rows that any CPU needs: no effect on a numbered register or on memory, and no way on. */
+/* Rows that any CPU needs: no effect on a numbered register or on memory; no way on; a return to an address that no
+ * numbered register holds. */
 void describe_nothing(const struct fetched *in, unsigned argument);
 void describe_trap(const struct fetched *in, unsigned argument);
+void describe_exception_return(const struct fetched *in, unsigned argument);
 
 /* Whether `address` is one of the `count` 4-byte instructions in `words`, all in memory; `index` says which. */
 bool memory_matches_words(const struct unspool_arch *arch, const struct unspool_memory *code, uint64_t address,

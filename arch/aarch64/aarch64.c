@@ -73,6 +73,7 @@ const struct unspool_arch arch_aarch64 = {
     .entry_address = REGISTER_NONE,
     .trap_return_address = REGISTER_NONE,
     .system_call_number = 8,
+    .system_call_result = 0,
     .resolver_words = 2,
     .preserved = BIT(AARCH64_LR) - BIT(19),
     .ambient = BIT(AARCH64_VG) | BIT(AARCH64_CODE_MASK),

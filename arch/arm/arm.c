@@ -3,6 +3,8 @@
 #include "arch/arm/decoder.h"
 #include "arch/arm/flags.h"
 
+#include <elf.h>
+
 enum {
     CPSR_THUMB = 1 << 5,
     STATUS_IT_BITS = 0x0600fc00,
@@ -117,22 +119,38 @@ static const struct frame_layout frame_layouts[] = {
     {11, ARM_MODE_THUMB, 0, 4, -4, -12, true, false},          /* gcc -mapcs-frame */
 };
 
-#define COMMON_TO_BOTH                                                                                       \
-    .gdb_name = "arm", .elf_machine = 40, .address_size = 4, .pc = ARM_PC, .sp = ARM_SP, .link = ARM_LR,     \
-    .global_pointer = REGISTER_NONE, .entry_address = REGISTER_NONE, .trap_return_address = REGISTER_NONE,   \
-    .preserved = BIT(12) - BIT(4), .instruction_alignment = 2, .call_lengths = {4, 2}, .decode = arm_decode, \
-    .code_pointer = code_pointer, .condition_holds = arm_condition_holds, .frame_layouts = frame_layouts,    \
-    .frame_layout_count = COUNT_OF(frame_layouts), .noreturn_saves_only_link = true,                         \
-    .transient_mode = 0xff << ARM_MODE_IT_SHIFT
+/* clang-format off */
+#define ARM_COMMON \
+    .gdb_name = "arm", \
+    .elf_machine = EM_ARM, \
+    .address_size = 4, \
+    .pc = ARM_PC, \
+    .sp = ARM_SP, \
+    .link = ARM_LR, \
+    .global_pointer = REGISTER_NONE, \
+    .entry_address = REGISTER_NONE, \
+    .trap_return_address = REGISTER_NONE, \
+    .preserved = BIT(12) - BIT(4), \
+    .noreturn_saves_only_link = true, \
+    .transient_mode = 0xff << ARM_MODE_IT_SHIFT, \
+    .instruction_alignment = 2, \
+    .call_lengths = {4, 2}, \
+    .decode = arm_decode, \
+    .code_pointer = code_pointer, \
+    .condition_holds = arm_condition_holds, \
+    .frame_layouts = frame_layouts, \
+    .frame_layout_count = COUNT_OF(frame_layouts)
+/* clang-format on */
 
 const struct unspool_arch arch_arm = {
-    COMMON_TO_BOTH,
+    ARM_COMMON,
     .name = "arm",
     .triple = "arm-unknown-linux-gnueabihf",
     .features = arm_features,
     .feature_count = ARM_FEATURE_COUNT,
     .register_count = ARM_REGISTER_COUNT,
     .system_call_number = 7,
+    .system_call_result = 0,
     .resolver_words = 1,
     .exit_calls = {1, 248, SIGRETURN, RT_SIGRETURN},
     .clone_calls = {120, 435},
@@ -142,7 +160,7 @@ const struct unspool_arch arch_arm = {
 };
 
 const struct unspool_arch arch_cortex_m = {
-    COMMON_TO_BOTH,
+    ARM_COMMON,
     .name = "cortex-m",
     .triple = "thumbv7m-none-eabi",
     .bare_metal_only = true,
@@ -150,6 +168,7 @@ const struct unspool_arch arch_cortex_m = {
     .feature_count = CORTEX_M_FEATURE_COUNT,
     .register_count = CORTEX_M_REGISTER_COUNT,
     .system_call_number = REGISTER_NONE,
+    .system_call_result = REGISTER_NONE,
     .ambient = BIT(CORTEX_M_REGISTER_COUNT) - BIT(CORTEX_M_MSP),
     .interrupted_at = cortex_m_interrupted_at,
     .cross_exception = cortex_m_cross_exception,

@@ -224,23 +224,11 @@ static void system_call(const struct fetched *in, unsigned unused)
     emit_clobber_mask(in->out, 0x0300ff8e);
 }
 
-static void exception_return(const struct fetched *in, unsigned unused)
-{
-    (void)unused;
-    in->out->flow = FLOW_RETURN;
-    emit_clobber(in->out, REGISTER_TARGET);
-}
-
 static void trap_if_equal(const struct fetched *in, unsigned unused)
 {
     if (reg(in, RS) == reg(in, RT))
         describe_trap(in, unused);
 }
-
-enum {
-    EXACT = TRAIT_COMPLETE,
-    RELATIVE = TRAIT_COMPLETE | TRAIT_USES_PC,
-};
 
 /* A row's mask and value: by major opcode, by a function code under one, by REGIMM's rt field, and by rs. */
 #define MAJOR(code) 0xfc000000, (uint32_t)(code) << 26
@@ -390,7 +378,7 @@ static const struct opcode others[] = {
     {MAJOR(0x1e), describe_nothing, 0, 0, 0},
 
     /* The system's coprocessor, and the vendor's. */
-    {0xffffffbf, 0x42000018, exception_return, 0, TRAIT_EXCEPTION_RETURN | TRAIT_UNLIKELY, 0},
+    {0xffffffbf, 0x42000018, describe_exception_return, 0, TRAIT_UNLIKELY, 0},
     {0xf7800000, 0x40000000, clobber, RT, TRAIT_UNLIKELY, 0},
     {FORMAT(0x10, 0x0b), clobber, RT, TRAIT_UNLIKELY, 0}, /* di, ei */
     {0xffe20000, 0x49020000, branch, CONDITION_OTHER | LIKELY, TRAIT_USES_PC | TRAIT_UNLIKELY, 0},

@@ -69,6 +69,7 @@ static struct span breakpoint(const struct unspool_arch *arch, unsigned kind, ui
     .entry_address = MIPS_T9, \
     .trap_return_address = REGISTER_NONE, \
     .system_call_number = MIPS_V0, \
+    .system_call_result = MIPS_V0, \
     .global_pointer_bias = 0x7ff0, \
     .instruction_alignment = 4, \
     .call_lengths = {8}, \

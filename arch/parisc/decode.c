@@ -441,18 +441,6 @@ static void read_pc(const struct fetched *in, unsigned field)
     emit_set(in->out, reg(in, field), in->address | PARISC_PRIVILEGE_MASK);
 }
 
-static void interruption_return(const struct fetched *in, unsigned unused)
-{
-    (void)unused;
-    in->out->flow = FLOW_RETURN;
-    emit_clobber(in->out, REGISTER_TARGET);
-}
-
-enum {
-    EXACT = TRAIT_COMPLETE,
-    RELATIVE = TRAIT_COMPLETE | TRAIT_USES_PC,
-};
-
 /* A row's mask and value. */
 #define MAJOR(code) 0xfc000000, (uint32_t)(code) << 26
 #define UNDER(code, mask, value) 0xfc000000 | (mask), (uint32_t)(code) << 26 | (value)
@@ -558,7 +546,7 @@ static const struct opcode opcodes[] = {
     {UNDER(0, 0xe0, 0xa0), clobber, RT, 0, 0},             /* mfsp, mfctl, ldsid */
     {UNDER(0, 0x1f1f, 0x1800), describe_nothing, 0, 0, 0}, /* mtsp, mtctl */
     {0xffefffff, 0x00000400, describe_nothing, 0, 0, 0},   /* sync */
-    {0xffffffff, 0x00000c00, interruption_return, 0, TRAIT_EXCEPTION_RETURN | TRAIT_UNLIKELY, 0},
+    {0xffffffff, 0x00000c00, describe_exception_return, 0, TRAIT_UNLIKELY, 0},
     {UNDER(0, 0xfce0, 0x0c60), clobber, RT, TRAIT_UNLIKELY, 0}, /* ssm, rsm */
     {UNDER(0x01, 0x1fa0, 0x1180), clobber, RT, 0, 0},           /* probe */
     {UNDER(0x01, 0x1f80, 0x1300), clobber_moved_base, true, TRAIT_UNLIKELY, 0},

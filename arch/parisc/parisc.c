@@ -123,6 +123,7 @@ const struct unspool_arch arch_hppa = {
     .entry_address = REGISTER_NONE,
     .trap_return_address = REGISTER_NONE,
     .system_call_number = PARISC_SYSTEM_CALL_NUMBER,
+    .system_call_result = PARISC_RET0,
     .preserved = BIT(19) - BIT(PARISC_FP),
     .ambient = BIT(PARISC_DP),
     .stack_grows_up = true,

@@ -11,6 +11,7 @@ enum {
     PARISC_FP = 3,
     PARISC_SYSTEM_CALL_NUMBER = 20,
     PARISC_DP = 27,
+    PARISC_RET0 = 28,
     PARISC_SP = 30,
     PARISC_MILLICODE_RP = 31,
     PARISC_PC,      /* the front of the instruction address queue */

@@ -331,13 +331,6 @@ static void branch_register(const struct fetched *in, unsigned source)
         in->out->flow = source == POWERPC_LR ? FLOW_RETURN : FLOW_JUMP_INDIRECT;
 }
 
-static void interrupt_return(const struct fetched *in, unsigned unused)
-{
-    (void)unused;
-    in->out->flow = FLOW_RETURN;
-    emit_clobber(in->out, REGISTER_TARGET);
-}
-
 /* Linux may change r0, r3 to r12, CTR and the flags; scv also takes LR. */
 static void system_call(const struct fetched *in, unsigned vectored)
 {
@@ -346,8 +339,6 @@ static void system_call(const struct fetched *in, unsigned vectored)
 }
 
 enum {
-    EXACT = TRAIT_COMPLETE,
-    RELATIVE = TRAIT_COMPLETE | TRAIT_USES_PC,
     BLIND_STORE = INDEXED | STORES | OPAQUE,
 };
 
@@ -484,7 +475,7 @@ static const struct opcode others[] = {
     {UNDER(19, 0x3e, 2 << 1), add_to_pc, 0, RELATIVE, 0},
     {UNDER(19, 0x7fe, 150 << 1), describe_nothing, 0, 0, 0},              /* isync */
     {UNDER(19, 0x7fe, 370 << 1), describe_nothing, 0, TRAIT_UNLIKELY, 0}, /* stop */
-    {UNDER(19, 0x3e, 18 << 1), interrupt_return, 0, TRAIT_EXCEPTION_RETURN | TRAIT_UNLIKELY, 0},
+    {UNDER(19, 0x3e, 18 << 1), describe_exception_return, 0, TRAIT_UNLIKELY, 0},
     {UNDER(17, 3, 2), system_call, false, 0, 0},
     {UNDER(17, 3, 1), system_call, true, 0, 0},
     {0xfbe00000, 0x0be00000, describe_trap, 0, 0, 0}, /* tdi and twi, on any outcome */

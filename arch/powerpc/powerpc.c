@@ -76,6 +76,7 @@ static const struct frame_layout back_chain = {POWERPC_SP, .return_offset = 16, 
     .global_pointer = POWERPC_TOC, \
     .trap_return_address = REGISTER_NONE, \
     .system_call_number = 0, \
+    .system_call_result = 3, \
     .preserved = BIT(32) - BIT(POWERPC_FIRST_PRESERVED), \
     .ambient = BIT(POWERPC_THREAD), \
     .red_zone = 288, \

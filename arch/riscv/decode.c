@@ -217,8 +217,6 @@ static void control_change(const struct fetched *in, unsigned control)
 enum {
     MAJOR = 0x7f,
     FUNCT3 = 0x707f,
-    EXACT = TRAIT_COMPLETE,
-    RELATIVE = TRAIT_COMPLETE | TRAIT_USES_PC,
     WORD = 4 | OPERAND_SIGNED,
 };
 #define FUNCT6 0xfc00707fU

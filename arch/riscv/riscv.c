@@ -68,6 +68,7 @@ static const struct frame_layout layout_32 = {RISCV_FP, .return_offset = -4, .sa
     .trap_return_address = RISCV_MEPC, \
     .trap_vector = RISCV_MTVEC, \
     .system_call_number = RISCV_A7, \
+    .system_call_result = RISCV_A0, \
     .preserved = BIT(RISCV_FP) | BIT(RISCV_S1) | (BIT(10) - 1) << RISCV_S2, \
     .ambient = BIT(RISCV_GP) | BIT(RISCV_TP) | BIT(RISCV_MEPC) | BIT(RISCV_MCAUSE) | BIT(RISCV_MTVAL) | BIT(RISCV_MTVEC), \
     .exit_calls = {93, 94, 139}, \

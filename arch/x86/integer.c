@@ -1,5 +1,5 @@
 /* Micro-operations for the x86 instructions that move pointers and bound jump tables. */
-#include "arch/x86/integer.h"
+#include "arch/x86/describers.h"
 
 /* The arithmetic group, in the order of its encoding. */
 enum arithmetic {

@@ -65,6 +65,7 @@ static const struct frame_layout frame_32 = {.frame_pointer = X86_BP, .cfa_offse
     .entry_address = REGISTER_NONE, \
     .trap_return_address = REGISTER_NONE, \
     .system_call_number = X86_AX, \
+    .system_call_result = X86_AX, \
     .instruction_alignment = 1, \
     .call_alignment = 16, \
     .resolver_words = 2, \

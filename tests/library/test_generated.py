@@ -107,7 +107,7 @@ def test_perf_maps_as_they_are_saved(start):
     name = "int Hot.größe(long, char)"
     for text in ["50000040 b {}\n", "\ufeff50000040 b {}\r\n", "\n \n0x0000000050000040 0X0B {}",
                  "\t50000040\tB\t{} \n", "50000000 100 old\n50000040 b {}\n50000040 1",
-                 "50000040 b {}\n50000040 0 empty\n\0\0\0"]:
+                 "1 1 x\r50000040 b {}\r2 1 y", "50000040 b {}\n50000040 0 empty\n\0\0\0"]:
         Path(f"/tmp/perf-{pid}.map").write_bytes(text.format(name).encode())
         check(backtrace("--no-source", pid), name, "emulation")
 

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-static const char blanks[] = " \t\r";
+static const char blanks[] = " \t";
 static const char byte_order_mark[] = "\xef\xbb\xbf";
 
 static enum status read_whole(struct code_list *list, int fd)
@@ -60,12 +60,13 @@ static enum status collect(struct code_list *list, const struct unspool_space *s
         return STATUS_OK;
     TRY(read_whole(list, fd));
     int64_t age = 0;
-    for (char *line = list->text.data, *end = line + list->text.size; line < end;) {
-        char *line_end = memchr(line, '\n', (size_t)(end - line));
-        line_end = line_end ? line_end : end;
-        *line_end = '\0';
-        TRY(add_line(list, line, age--));
-        line = line_end + 1;
+    for (char *line = list->text.data, *end = line + list->text.size; line < end; line++) {
+        size_t length = *line ? strcspn(line, "\r\n") : 0;
+        if (length > 0) {
+            line[length] = '\0';
+            TRY(add_line(list, line, age--));
+        }
+        line += length;
     }
     return STATUS_OK;
 }

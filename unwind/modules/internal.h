@@ -111,7 +111,10 @@ PRINTF_LIKE(2) void target_warn(const struct target *target, const char *format,
 
 /* space.c. A sibling starts empty, has the same target, and may be given the original's prepared modules. */
 MUST_CHECK enum status space_create_sibling(const struct unspool_space *original, struct unspool_space **sibling);
+
+/* mappings.c */
 struct mapping *space_mapping_at(const struct unspool_space *space, uint64_t address);
+void mappings_free(struct unspool_space *space);
 
 /* Maps each loadable segment of a module that has headers. */
 MUST_CHECK enum status space_add_module(struct unspool_space *space, struct unspool_module *module);
@@ -175,5 +178,4 @@ bool plt_symbol_at(struct unspool_module *module, uint64_t address, struct unspo
 
 /* functions.c */
 MUST_CHECK enum status functions_prepare(struct unspool_module *module);
-void functions_free(struct function_table *table);
 bool module_symbol_at(struct unspool_module *module, uint64_t address, struct unspool_symbol *symbol);

@@ -1,6 +1,7 @@
 /* A module's lifetime, and its plain accessors. */
 #include "unwind/modules/internal.h"
 
+#include "unwind/modules/function_table.h"
 #include "unwind/tables/tables.h"
 
 #include <stdlib.h>
@@ -38,7 +39,7 @@ void module_release(struct unspool_module *module)
     if (!module || --module->references > 0)
         return;
     cfi_tables_free(module->cfi_tables);
-    functions_free(module->functions);
+    function_table_free(module->functions);
     free(module->imports.items);
     free(module->plt_stubs.items);
     buffer_free(&module->plt_names);

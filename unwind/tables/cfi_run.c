@@ -154,8 +154,7 @@ static struct decoded decode(const struct cie *cie, struct cfi_bytes *bytes)
     return decoded;
 }
 
-/* A return-address column that is no register of ours stands for the link register, as 108 does in old PowerPC files.
- */
+/* A return-address column that is no register of ours, such as old PowerPC's 108, stands for the link register. */
 static unsigned register_of(const struct machine *machine, uint64_t column)
 {
     const struct unspool_arch *arch = machine->query->arch;
@@ -209,7 +208,7 @@ static struct rule rule_for(const struct machine *machine, const struct decoded 
     case ACTION_VALUE_EXPRESSION:
         return expression_rule(machine, RULE_VALUE_EXPRESSION, decoded);
     default:
-        return (struct rule){.kind = RULE_UNDEFINED};
+        return rule_undefined();
     }
 }
 
@@ -353,7 +352,7 @@ static enum status export_row(const struct machine *machine, struct row *row)
 
     FOR_EACH_BIT (reg, state->described & ~BIT(SLOT_RETURN)) {
         struct rule rule = export_rule(machine, state->rules[reg], row);
-        row_set(row, (unsigned)reg, rule.kind == RULE_UNUSABLE ? (struct rule){.kind = RULE_UNDEFINED} : rule);
+        row_set(row, (unsigned)reg, rule.kind == RULE_UNUSABLE ? rule_undefined() : rule);
     }
     /* A helper that returns through another register leaves its caller's link register alone. */
     if (!is_signal_frame && arch->link != REGISTER_NONE && holder != arch->link && !(row->described & BIT(arch->link)))

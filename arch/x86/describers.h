@@ -37,3 +37,11 @@ x86_describer x86_move, x86_move_absolute, x86_move_immediate, x86_move_extendin
     x86_load_address, x86_exchange, x86_exchange_accumulator, x86_arithmetic, x86_arithmetic_immediate, x86_test,
     x86_shift, x86_unary, x86_increment, x86_string, x86_push_register, x86_push_immediate, x86_push_other,
     x86_push_all, x86_pop_register, x86_pop_rm, x86_pop_other, x86_pop_all, x86_enter, x86_leave;
+
+/* flow.c */
+x86_describer x86_jump, x86_branch, x86_branch_on_counter, x86_call, x86_near_return, x86_far_direct, x86_far_return,
+    x86_group_ff, x86_trap, x86_system_call, x86_interrupt, x86_group_c6;
+
+/* system.c */
+x86_describer x86_store_selector, x86_group_0f01, x86_group_0f1e, x86_long_nop, x86_group_0fae, x86_group_0fba,
+    x86_group_0fc7;
