@@ -23,18 +23,18 @@ int backtrace_status(const struct trace *trace)
     return 0;
 }
 
-/* Takes what is needed from a stopped target, lets it go, and only then looks up names. */
+/* The target is let go as early as it can be, and always before printing, which a pager may hold up. */
 static int trace_once(struct source *source, struct printer *printer)
 {
     const struct options *options = source->options;
     struct trace trace = {.source = source, .options = options};
     bool ok = trace_walk(&trace);
-    if (options->target == TARGET_PROCESS)
-        source_release(source); /* its memory stays readable */
+    source_release_after(source, NEEDED_FOR_WALK);
     ok = ok && (!options->json || trace_list_modules(&trace));
-    if (options->target == TARGET_REMOTE)
-        source_release(source);
-    ok = ok && trace_name(&trace) && backtrace_print(printer, &trace);
+    source_release_after(source, NEEDED_FOR_MODULES);
+    ok = ok && trace_name(&trace);
+    source_release_after(source, NEEDED_FOR_NAMES);
+    ok = ok && backtrace_print(printer, &trace);
 
     int status = ok ? backtrace_status(&trace) : EXIT_UNREADABLE;
     trace_free(&trace);

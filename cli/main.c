@@ -2,8 +2,10 @@
 #include "cli/backtrace.h"
 #include "cli/diagnostic.h"
 #include "cli/profile/profile.h"
+#include "cli/rescue.h"
 #include "cli/shell/shell.h"
 #include "cli/symbolize/symbolize.h"
+#include "stub/linux/truncation.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -102,9 +104,31 @@ static void reserve_standard_streams(void)
             open("/dev/null", O_RDONLY | O_CLOEXEC);
 }
 
+/* A script that was saved with CRLF leaves a CR on a line's last word, or as a word of its own. The words of a program
+ * to run are not ours to change. Returns the new count. */
+static int drop_carriage_returns(int argc, char **argv)
+{
+    int kept = 0;
+    bool is_ours = true;
+    for (int i = 0; i < argc; i++) {
+        size_t length = strlen(argv[i]);
+        bool ends_line = is_ours && length && argv[i][length - 1] == '\r';
+        if (ends_line)
+            argv[i][length - 1] = '\0';
+        is_ours &= strcmp(argv[i], "--") != 0;
+        if (!ends_line || argv[i][0])
+            argv[kept++] = argv[i];
+    }
+    argv[kept] = NULL;
+    return kept;
+}
+
 int main(int argc, char **argv)
 {
     reserve_standard_streams();
+    survive_truncated_files("unspool");
+    rescue_install();
+    argc = drop_carriage_returns(argc, argv);
     if (argc < 2) {
         fputs(usage, stderr);
         return EXIT_USAGE;

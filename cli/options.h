@@ -27,6 +27,18 @@ enum target_kind {
     TARGET_DUMP,
 };
 
+enum profile_format {
+    FORMAT_BY_SUFFIX,
+    FORMAT_FOLDED,
+    FORMAT_SVG,
+    FORMAT_PPROF,
+};
+
+struct optional_number {
+    uint64_t value; /* 0 if not given */
+    bool is_given;
+};
+
 struct memory_option {
     uint64_t address;
     const char *path;
@@ -37,6 +49,11 @@ struct register_option {
     uint64_t value;
 };
 
+typedef ARRAY(const char *) string_list; /* `items` is NULL or ends with NULL, which `count` leaves out */
+typedef ARRAY(struct memory_option) memory_list;
+typedef ARRAY(struct register_option) register_list;
+typedef ARRAY(struct range) range_list;
+
 /* Strings point into argv, and are NULL where the option was not given. */
 struct options {
     enum command command;
@@ -46,28 +63,25 @@ struct options {
     const char *core;
     const char *remote;
     const char *exe;
-    const char *arch;
+    const struct unspool_arch *arch;
     const char *input; /* symbolize's FILE */
-    ARRAY(struct memory_option) memory;
-    ARRAY(struct register_option) registers;
-    uint64_t load_address;
-    bool has_load_address;
+    memory_list memory;
+    register_list registers;
+    struct optional_number load_address;
 
     /* Only with --remote. */
     unsigned baud;  /* 0 if not given */
     double timeout; /* in seconds; 0 if not given */
-    ARRAY(const char *) monitor;
-    ARRAY(struct range) readable;
-    uint64_t attach;
-    bool has_attach;
+    string_list monitor;
+    range_list readable;
+    struct optional_number attach;
     bool detach;
 
     const char *sysroot;
-    ARRAY(const char *) debug_dirs; /* `items` is NULL or ends with NULL, which `count` leaves out */
+    string_list debug_dirs;
 
     struct unspool_walk_options walk; /* --methods and --max-frames */
-    uint64_t thread;
-    bool has_thread;
+    struct optional_number thread;
 
     const char *output; /* -o */
     bool json;
@@ -80,12 +94,17 @@ struct options {
     bool show_registers;
     bool verbose;
 
-    unsigned rate;      /* in Hz; 0 if not given */
-    double duration;    /* in seconds; 0 if not given */
-    const char *format; /* "folded", "svg" or "pprof" */
+    unsigned rate;   /* in Hz; 0 if not given */
+    double duration; /* in seconds; 0 if not given */
+    enum profile_format format;
     bool wall;
     bool no_perf;
 };
+
+static inline bool options_select_thread(const struct options *options, uint64_t tid)
+{
+    return !options->thread.is_given || options->thread.value == tid;
+}
 
 /* Parses the words after the command's name. On a usage error it prints one line and returns false. */
 MUST_CHECK bool command_line_parse(enum command command, char **words, struct options *options);

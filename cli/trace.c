@@ -49,23 +49,23 @@ struct trace_stack *trace_add_stack(struct trace *trace, size_t thread)
 
 static struct trace_site *site_of(struct trace *trace, const struct unspool_frame *frame)
 {
-    struct trace_site *first = map_get(&trace->sites_by_pc, frame->pc);
-    for (struct trace_site *site = first; site; site = site->same_pc)
-        if (site->lookup_pc == frame->lookup_pc && site->exact_pc == frame->exact_pc)
+    uint64_t key = frame->pc ^ (uint64_t)hash_u64(frame->pc - frame->lookup_pc) << 32;
+    /* A collision takes the next key. */
+    for (struct trace_site *site; (site = map_get(&trace->sites_by_address, key)); key++)
+        if (site->pc == frame->pc && site->lookup_pc == frame->lookup_pc && site->exact_pc == frame->exact_pc)
             return site;
 
-    AUTO_FREE struct trace_site *site = malloc(sizeof *site);
-    struct trace_site **slot = site ? ARRAY_PUSH(&trace->sites) : NULL;
-    if (!slot)
+    struct trace_site *site = malloc(sizeof *site);
+    if (!site || !ARRAY_ADD(&trace->sites, site)) {
+        free(site);
         return NULL;
+    }
     *site = (struct trace_site){.pc = frame->pc,
                                 .lookup_pc = frame->lookup_pc,
                                 .exact_pc = frame->exact_pc,
                                 .is_trampoline = frame->is_trampoline,
-                                .index = trace->sites.count - 1,
-                                .same_pc = first};
-    *slot = TAKE(site, NULL);
-    return map_put(&trace->sites_by_pc, frame->pc, *slot) ? *slot : NULL;
+                                .index = trace->sites.count - 1};
+    return map_put(&trace->sites_by_address, key, site) ? site : NULL;
 }
 
 struct trace_site *trace_add_frame(struct trace *trace, const struct unspool_frame *frame)
@@ -127,12 +127,11 @@ bool trace_walk(struct trace *trace)
     struct unspool_walker *walker = trace_walker();
     if (!walker)
         return false;
-    for (size_t i = 0; i < trace->source->threads.count; i++) {
-        bool is_wanted = !options->has_thread || trace->source->threads.items[i].tid == options->thread;
-        if (is_wanted && !walk_thread(trace, walker, i))
+    for (size_t i = 0; i < trace->source->threads.count; i++)
+        if (options_select_thread(options, trace->source->threads.items[i].tid) && !walk_thread(trace, walker, i))
             return false;
-    }
-    return trace->stacks.count || !options->has_thread || complain("there is no thread %" PRIu64, options->thread);
+    return trace->stacks.count || !options->thread.is_given ||
+           complain("there is no thread %" PRIu64, options->thread.value);
 }
 
 struct trace_module *trace_add_module(struct trace *trace, const char *path, const char *build_id, uint64_t load_bias)
@@ -206,7 +205,7 @@ static uint64_t hash_stack(const struct trace *trace, const struct trace_stack *
 {
     uint64_t hash = stack->end;
     for (size_t i = 0; i < stack->frame_count; i++)
-        hash = (hash ^ trace_frames(trace, stack)[i].site->index) * UINT64_C(0x100000001b3) + 1;
+        hash = hash_bytes(hash, &trace_frames(trace, stack)[i].site->index, sizeof(size_t));
     return hash;
 }
 
@@ -258,7 +257,7 @@ void trace_free(struct trace *trace)
     free(trace->details.items);
     free(trace->sites.items);
     free(trace->modules.items);
-    map_free(&trace->sites_by_pc);
+    map_free(&trace->sites_by_address);
     map_free(&trace->modules_by_handle);
     unspool_names_destroy(trace->names);
     *trace = (struct trace){.source = trace->source, .options = trace->options};

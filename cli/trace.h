@@ -21,7 +21,6 @@ struct trace_site {
     size_t index;                      /* in `trace.sites` */
     const struct trace_module *module; /* may be NULL */
     const struct unspool_place *place; /* NULL until `trace_name` */
-    struct trace_site *same_pc;
 };
 
 struct trace_frame {
@@ -58,7 +57,7 @@ struct trace {
     ARRAY(struct trace_detail) details; /* empty, or one for each frame */
     ARRAY(struct trace_site *) sites;
     ARRAY(struct trace_module *) modules;
-    struct map sites_by_pc;
+    struct map sites_by_address;
     struct map modules_by_handle;
     struct unspool_names *names;
 };

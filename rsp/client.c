@@ -2,7 +2,6 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "rsp/link.h"
 #include "rsp/transport.h"
 
 #include <poll.h>
@@ -35,11 +34,6 @@ struct exchange {
     int64_t deadline;
 };
 
-static int64_t now_ms(void)
-{
-    return clock_ms();
-}
-
 bool rsp_client_fail(struct rsp_client *client, const char *format, ...)
 {
     if (rsp_client_is_lost(client))
@@ -51,11 +45,19 @@ bool rsp_client_fail(struct rsp_client *client, const char *format, ...)
     return false;
 }
 
+static ssize_t write_some(const struct rsp_client *client, const char *bytes, size_t size)
+{
+    return client->is_serial ? write(client->fd, bytes, size)
+                             : send(client->fd, bytes, size, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
 static bool write_all(struct rsp_client *client, const char *bytes, size_t size)
 {
     while (size > 0) {
-        ssize_t sent = client->is_serial ? write(client->fd, bytes, size) : send(client->fd, bytes, size, MSG_NOSIGNAL);
-        if (sent < 0 && errno == EINTR)
+        ssize_t sent = write_some(client, bytes, size);
+        if (sent < 0 && errno == EAGAIN && poll(&(struct pollfd){client->fd, POLLOUT, 0}, 1, client->timeout_ms) == 0)
+            return rsp_client_fail(client, "the stub has read nothing for %g s", client->timeout_ms / 1000.0);
+        if (sent < 0 && (errno == EINTR || errno == EAGAIN))
             continue;
         if (sent < 0)
             return errno == EPIPE || errno == ECONNRESET
@@ -129,12 +131,16 @@ static bool take_packet(struct rsp_client *client, struct exchange *exchange)
 {
     const struct buffer *packet = &client->framer.packet;
     /* The last reply of a stub that then closes the connection still counts. */
-    if (client->acknowledges && !write_all(client, "+", 1))
+    if (client->acknowledges && !write_all(client, "+", 1) && errno != EAGAIN)
         buffer_truncate(&client->error, 0);
     char kind = buffer_string(packet)[0];
     bool is_unasked_stop = !exchange->wants_stop && (kind == 'T' || kind == 'S') && is_hex_from(packet, 1, 3);
     client->announced_stop |= is_unasked_stop;
-    if (is_unasked_stop || take_console_output(client, packet) || is_repeat(client, exchange, packet)) {
+    bool is_output = take_console_output(client, packet);
+    /* A probe shows that it is busy with an empty line of output, or with that of a monitor command. */
+    if (is_output && (packet->size == 1 || strncmp(client->request.data, "$qRcmd", strlen("$qRcmd")) == 0))
+        exchange->deadline = clock_ms() + client->timeout_ms;
+    if (is_unasked_stop || is_output || is_repeat(client, exchange, packet)) {
         if (++exchange->strays > STRAY_PACKET_LIMIT)
             rsp_client_fail(client, "the stub talks without end and does not answer");
         return false;
@@ -186,8 +192,10 @@ static void discard_second_replies(struct rsp_client *client)
 
 static void await_input(struct rsp_client *client, struct exchange *exchange)
 {
-    int64_t left = exchange->deadline - now_ms();
-    if (left <= 0 || exchange->received > INPUT_LIMIT) {
+    int64_t left = exchange->deadline - clock_ms();
+    if (exchange->received > INPUT_LIMIT) {
+        rsp_client_fail(client, "the stub talks without end and does not answer");
+    } else if (left <= 0) {
         rsp_client_fail(client, "no reply to '%.*s' within %g s%s", request_name_length(client),
                         client->request.data + 1, client->timeout_ms / 1000.0,
                         client->round_trips > 1 ? ""
@@ -198,7 +206,7 @@ static void await_input(struct rsp_client *client, struct exchange *exchange)
         exchange->received += client->unread.size;
         /* A long packet on a slow line is progress; noise is not. */
         if (client->framer.state == RSP_IN_PAYLOAD)
-            exchange->deadline = now_ms() + client->timeout_ms;
+            exchange->deadline = clock_ms() + client->timeout_ms;
     } else if (client->is_serial && !rsp_client_is_lost(client)) {
         prod_silent_stub(client, exchange);
     }
@@ -235,7 +243,7 @@ static enum status ask(struct rsp_client *client, bool wants_stop, struct rsp_sc
     buffer_vprintf(&payload, format, arguments);
     if (!send_request(client, &payload))
         return STATUS_SYSTEM;
-    struct exchange exchange = {.wants_stop = wants_stop, .deadline = now_ms() + client->timeout_ms};
+    struct exchange exchange = {.wants_stop = wants_stop, .deadline = clock_ms() + client->timeout_ms};
     while (!take_input(client, &exchange)) {
         if (rsp_client_is_lost(client))
             return STATUS_SYSTEM;
@@ -279,15 +287,38 @@ bool rsp_client_interrupt(struct rsp_client *client)
 
 enum status rsp_client_await_stop(struct rsp_client *client, int timeout_ms, struct rsp_scan *reply)
 {
-    int64_t deadline = now_ms() + timeout_ms;
+    int64_t deadline = clock_ms() + timeout_ms;
     for (;;) {
         struct exchange exchange = {.wants_stop = true};
         if (take_input(client, &exchange))
             return classify_reply(client, reply);
-        int64_t left = deadline - now_ms();
+        int64_t left = deadline - clock_ms();
         if (rsp_client_is_lost(client) || (timeout_ms > 0 && left <= 0) ||
             !fill_input(client, timeout_ms < 0 ? -1 : (int)MAX(left, 0)))
             return rsp_client_is_lost(client) ? STATUS_SYSTEM : STATUS_ABSENT;
+    }
+}
+
+/* The acknowledgements are for a reply that may be on its way, and for the one to this. Closing with a reply unread
+ * would reset the connection, and the stub might then never read the request. */
+void rsp_client_take_leave(const struct rsp_client *client)
+{
+    char bytes[4096] = "+$";
+    size_t size = strlen(bytes);
+    unsigned sum = 0;
+    for (const char *c = client->farewell; *c; c++)
+        sum += (uint8_t)(bytes[size++] = *c);
+    bytes[size++] = '#';
+    bytes[size++] = "0123456789abcdef"[sum >> 4 & 15];
+    bytes[size++] = "0123456789abcdef"[sum & 15];
+    bytes[size++] = '+';
+    if (write_some(client, bytes, size) < 0)
+        return;
+    for (int64_t deadline = clock_ms() + RETRY_MS, left; (left = deadline - clock_ms()) > 0;) {
+        ssize_t got =
+            poll(&(struct pollfd){client->fd, POLLIN, 0}, 1, (int)left) > 0 ? read(client->fd, bytes, sizeof bytes) : 0;
+        if (got <= 0 || memmem(bytes, (size_t)got, "$OK#", strlen("$OK#")))
+            return;
     }
 }
 
@@ -318,6 +349,8 @@ bool rsp_client_adopt(struct rsp_client *client, int fd)
     if (write_all(client, "+", 1) &&
         rsp_client_ask(client, &reply, "qSupported:multiprocess+;swbreak+;xmlRegisters=i386") == STATUS_OK)
         buffer_printf(&client->features, ";%s;", reply.at);
+    if (client->features.failed)
+        return rsp_client_fail(client, "out of memory");
     read_packet_size(client);
     if (!client->is_serial && rsp_client_offers(client, "QStartNoAckMode") &&
         rsp_client_ask(client, &reply, "QStartNoAckMode") == STATUS_OK && rsp_scan_is(&reply, "OK")) {
@@ -371,7 +404,7 @@ bool rsp_client_open(struct rsp_client *client, const char *address, unsigned ba
 /* A stub needs a moment to let go of its target once its input ends. */
 static void end_command(pid_t command)
 {
-    for (int64_t deadline = now_ms() + COMMAND_GRACE_MS; now_ms() < deadline; poll(NULL, 0, 2))
+    for (int64_t deadline = clock_ms() + COMMAND_GRACE_MS; clock_ms() < deadline; poll(NULL, 0, 2))
         if (waitpid(command, NULL, WNOHANG) != 0)
             return;
     kill(command, SIGTERM);

@@ -17,10 +17,12 @@ struct rsp_client {
     struct buffer features; /* the reply to qSupported, between semicolons */
     size_t packet_size;     /* the longest payload that the stub takes, and so presumably can send */
     bool announced_stop;    /* the stub reported a stop unasked, as QEMU does when connecting halts a running guest */
-    uint64_t round_trips;
+    const char *excess;     /* after STATUS_OVER_BUDGET: a phrase that names the limit */
+    char farewell[24];      /* the request that `rsp_client_take_leave` sends; the owner sets it */
 
     /* The rest is private. */
     int fd;
+    uint64_t round_trips;
     pid_t command; /* that carries the connection, or 0 */
     bool is_serial;
     bool acknowledges;
@@ -42,11 +44,21 @@ void rsp_client_close(struct rsp_client *client);
 
 static inline bool rsp_client_is_lost(const struct rsp_client *client)
 {
-    return client->error.size > 0;
+    return client->error.size > 0 || client->error.failed;
 }
 
 /* Ends the conversation for a reason, unless it has one already. Returns false. */
 PRINTF_LIKE(2) bool rsp_client_fail(struct rsp_client *client, const char *format, ...);
+
+/* Sends `farewell` whatever state the conversation is in, and gives the stub a moment to take it. Nothing more can be
+ * asked afterwards. It is async-signal-safe. */
+void rsp_client_take_leave(const struct rsp_client *client);
+
+static inline enum status rsp_client_exceed(struct rsp_client *client, const char *excess)
+{
+    client->excess = excess;
+    return STATUS_OVER_BUDGET;
+}
 
 /* Whether qSupported's reply has `feature` with a plus. */
 bool rsp_client_offers(const struct rsp_client *client, const char *feature);

@@ -3,7 +3,6 @@
 #include "base/cursor.h"
 #include "base/text.h"
 #include "rsp/queries.h"
-#include "rsp/xml.h"
 
 #include <elf.h>
 #include <inttypes.h>
@@ -15,6 +14,8 @@ enum {
     DOCUMENT_LIMIT = 64, /* includes, which may form a cycle */
     DESCRIBED_REGISTER_LIMIT = 1 << 16,
     REGISTER_BITS_LIMIT = 1 << 20,
+    MIPS64_SHORTEST_REPLY = 72 * 8,
+    GENERAL_REGISTERS_SIZE = 32 * 8, /* a gap can only follow these */
 };
 
 struct reading {
@@ -44,7 +45,7 @@ static enum status take_register(struct reading *reading, const char **attribute
     if (!name || !rsp_xml_number(attributes, "bitsize", &bits) || bits > REGISTER_BITS_LIMIT)
         return STATUS_CORRUPT;
     if (reading->description->registers.count == DESCRIBED_REGISTER_LIMIT)
-        return STATUS_OVER_BUDGET;
+        return rsp_client_exceed(reading->client, "it has more than 65536 registers");
     if (rsp_xml_number(attributes, "regnum", &number))
         reading->next_number = number;
     number = reading->next_number++;
@@ -82,14 +83,12 @@ static enum status end_element(void *context, const char *element, const char *t
 static enum status read_document(struct reading *reading, const char *name)
 {
     if (++reading->documents > DOCUMENT_LIMIT)
-        return STATUS_OVER_BUDGET;
-    AUTO_BUFFER struct buffer document = {0};
-    enum status status = rsp_read_object(reading->client, "features", name, &document);
+        return rsp_client_exceed(reading->client, "it has more than 64 documents");
+    enum status status = rsp_parse_object(reading->client, "features", name,
+                                          &(struct rsp_xml_handlers){start_element, end_element}, reading);
     /* A stub may offer the object for every target, and have a description for only some. */
-    if (reading->documents == 1 && (status == STATUS_UNSUPPORTED || status == STATUS_UNREADABLE))
-        return STATUS_OK;
-    TRY(status);
-    return rsp_xml_parse(&document, &(struct rsp_xml_handlers){start_element, end_element}, reading);
+    return reading->documents == 1 && (status == STATUS_UNSUPPORTED || status == STATUS_UNREADABLE) ? STATUS_OK
+                                                                                                    : status;
 }
 
 static int compare_numbers(const void *a, const void *b)
@@ -188,14 +187,11 @@ static const struct {
 static enum status add_default_register(struct rsp_description *description, const struct unspool_arch *arch,
                                         const struct register_info *info, size_t reply_size)
 {
-    enum {
-        MIPS64_SHORTEST_REPLY = 72 * 8
-    };
     size_t count = description->registers.count;
     struct rsp_register last = count ? description->registers.items[count - 1] : (struct rsp_register){.number = -1ULL};
     for (size_t i = 0; i < COUNT_OF(default_gaps); i++) {
         if (default_gaps[i].machine == arch->elf_machine && strcmp(default_gaps[i].before, info->name) == 0 &&
-            reply_size >= default_gaps[i].shortest_reply && last.offset + last.size < 257) {
+            reply_size >= default_gaps[i].shortest_reply && last.offset + last.size <= GENERAL_REGISTERS_SIZE) {
             last.number += default_gaps[i].registers;
             last.size += default_gaps[i].size;
         }
@@ -245,8 +241,9 @@ enum status rsp_read_registers(struct rsp_client *client, struct rsp_description
     if (status != STATUS_UNSUPPORTED || description->registers.count == 0)
         TRY(status);
     size_t size = rsp_scan_left(&reply) / 2;
-    client->packet_size =
-        MAX(client->packet_size, strstr(buffer_string(&client->features), "PacketSize") ? 0 : 2 * size);
+    /* A stub that names no limit has just shown what it can send. */
+    if (!strstr(buffer_string(&client->features), "PacketSize"))
+        client->packet_size = MAX(client->packet_size, 2 * size);
     if (description->registers.count == 0)
         TRY(describe_by_default(description, arch, size));
 

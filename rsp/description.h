@@ -1,5 +1,4 @@
-/* Which registers a stub has and where they lie in its `g` reply: from its target description, or else as gdb assumes.
- */
+/* Which registers a stub has and where they lie in its `g` reply: by its target description, or as gdb assumes. */
 #pragma once
 
 #include "arch/arch.h"

@@ -2,16 +2,16 @@
 
 #include "base/cleanup.h"
 #include "rsp/signals.h"
-#include "rsp/xml.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 enum {
-    THREAD_LIMIT = 1 << 20,
-    LIST_LIMIT = 1 << 16,     /* libraries, or regions of memory */
-    OBJECT_LIMIT = 256 << 20, /* bytes */
+    THREAD_LIMIT = 1 << 18,
+    LIST_LIMIT = 1 << 14, /* libraries, or regions of memory */
+    OBJECT_LIMIT = 4 << 20,
+    LONG_OBJECT_LIMIT = 128 << 20, /* for one that grows with the threads or libraries */
     FILE_LIMIT = INT32_MAX,
     REPLY_OVERHEAD = 16, /* framing, and the prefix of a reply that carries data */
 };
@@ -54,6 +54,7 @@ enum status rsp_parse_stop(const struct rsp_client *client, struct rsp_scan repl
 }
 
 struct thread_listing {
+    struct rsp_client *client;
     rsp_threads *threads;
     uint64_t pid; /* the process whose threads are wanted, or 0 for the first that is listed */
     size_t listed;
@@ -67,7 +68,7 @@ static enum status add_thread(struct thread_listing *listing, struct rsp_scan te
     if (text.failed)
         return STATUS_CORRUPT;
     if (++listing->listed > THREAD_LIMIT)
-        return STATUS_OVER_BUDGET;
+        return rsp_client_exceed(listing->client, "there are more than 262144");
     listing->pid = listing->pid ? listing->pid : id.pid;
     if (id.pid && id.pid != listing->pid)
         return STATUS_OK;
@@ -100,20 +101,12 @@ static enum status end_thread_element(void *context, const char *element, const 
     return STATUS_OK;
 }
 
-static enum status parse_object(struct rsp_client *client, const char *object, const struct rsp_xml_handlers *handlers,
-                                void *context)
-{
-    AUTO_BUFFER struct buffer document = {0};
-    TRY(rsp_read_object(client, object, "", &document));
-    return rsp_xml_parse(&document, handlers, context);
-}
-
-static enum status list_threads_by_packets(struct rsp_client *client, struct thread_listing *listing)
+static enum status list_threads_by_packets(struct thread_listing *listing)
 {
     AUTO_BUFFER struct buffer previous = {0};
     for (const char *request = "qfThreadInfo";; request = "qsThreadInfo") {
         struct rsp_scan reply;
-        TRY(rsp_client_ask(client, &reply, "%s", request));
+        TRY(rsp_client_ask(listing->client, &reply, "%s", request));
         /* A stub that does not tell the two requests apart would repeat itself for ever. */
         if (!rsp_scan_accept(&reply, "m") || strcmp(reply.at, buffer_string(&previous)) == 0)
             return STATUS_OK;
@@ -128,20 +121,18 @@ static enum status list_threads_by_packets(struct rsp_client *client, struct thr
 enum status rsp_list_threads(struct rsp_client *client, const struct rsp_stop *stop, rsp_threads *threads)
 {
     static const struct rsp_xml_handlers handlers = {start_thread_element, end_thread_element};
-    struct thread_listing listing = {.threads = threads, .pid = stop->thread.pid};
-    enum status status = parse_object(client, "threads", &handlers, &listing);
-    if (status != STATUS_OK || threads->count == 0) {
+    const struct thread_listing start = {.client = client, .threads = threads, .pid = stop->thread.pid};
+    struct thread_listing listing = start;
+    enum status status = rsp_parse_object(client, "threads", "", &handlers, &listing);
+    if (status != STATUS_OVER_BUDGET && (status != STATUS_OK || threads->count == 0)) {
         threads->count = 0;
-        status = list_threads_by_packets(client, &listing);
+        listing = start;
+        status = list_threads_by_packets(&listing);
     }
     if (status != STATUS_OK && status != STATUS_UNSUPPORTED && status != STATUS_UNREADABLE)
         return status;
-    if (threads->count > 0)
-        return STATUS_OK;
-    if (!ARRAY_PUSH(threads))
-        return STATUS_NO_MEMORY;
-    threads->items[0].id = stop->thread;
-    return STATUS_OK;
+    return threads->count > 0 || ARRAY_ADD(threads, (struct rsp_thread){.id = stop->thread}) ? STATUS_OK
+                                                                                             : STATUS_NO_MEMORY;
 }
 
 enum status rsp_select_thread(struct rsp_client *client, struct rsp_thread_id thread)
@@ -181,7 +172,9 @@ enum status rsp_read_object(struct rsp_client *client, const char *object, const
     snprintf(feature, sizeof feature, "qXfer:%s:read", object);
     if (!rsp_client_offers(client, feature))
         return STATUS_UNSUPPORTED;
-    for (size_t offset = 0; offset < OBJECT_LIMIT;) {
+    bool is_long = strcmp(object, "threads") == 0 || strcmp(object, "libraries-svr4") == 0 ||
+                   strcmp(object, "unspool-backtrace") == 0;
+    for (size_t offset = 0; offset < (is_long ? LONG_OBJECT_LIMIT : OBJECT_LIMIT);) {
         struct rsp_scan reply;
         TRY(rsp_client_ask(client, &reply, "%s:%s:%zx,%zx", feature, annex, offset,
                            client->packet_size - REPLY_OVERHEAD));
@@ -193,7 +186,16 @@ enum status rsp_read_object(struct rsp_client *client, const char *object, const
         if (is_last || out->failed)
             return out->failed ? STATUS_NO_MEMORY : STATUS_OK;
     }
-    return STATUS_OVER_BUDGET;
+    return rsp_client_exceed(client, is_long ? "it is longer than 128 MiB" : "it is longer than 4 MiB");
+}
+
+enum status rsp_parse_object(struct rsp_client *client, const char *object, const char *annex,
+                             const struct rsp_xml_handlers *handlers, void *context)
+{
+    AUTO_BUFFER struct buffer document = {0};
+    TRY(rsp_read_object(client, object, annex, &document));
+    client->excess = "its XML is nested more than 64 deep"; /* unless a handler names a limit of its own */
+    return rsp_xml_parse(&document, handlers, context);
 }
 
 static enum status start_library_element(void *context, const char *element, const char **attributes)
@@ -206,17 +208,19 @@ static enum status start_library_element(void *context, const char *element, con
     if (libraries->count == LIST_LIMIT)
         return STATUS_OVER_BUDGET;
     AUTO_FREE char *path = strdup(name);
-    struct rsp_library *library = path ? ARRAY_PUSH(libraries) : NULL;
-    if (!library)
+    if (!path || !ARRAY_ADD(libraries, (struct rsp_library){path, bias}))
         return STATUS_NO_MEMORY;
-    *library = (struct rsp_library){TAKE(path, NULL), bias};
+    path = NULL;
     return STATUS_OK;
 }
 
 enum status rsp_list_libraries(struct rsp_client *client, rsp_libraries *libraries)
 {
-    return parse_object(client, "libraries-svr4", &(struct rsp_xml_handlers){.start = start_library_element},
-                        libraries);
+    static const struct rsp_xml_handlers handlers = {.start = start_library_element};
+    enum status status = rsp_parse_object(client, "libraries-svr4", "", &handlers, libraries);
+    return status == STATUS_OVER_BUDGET && libraries->count == LIST_LIMIT
+               ? rsp_client_exceed(client, "there are more than 16384")
+               : status;
 }
 
 static enum status start_memory_element(void *context, const char *element, const char **attributes)
@@ -229,16 +233,12 @@ static enum status start_memory_element(void *context, const char *element, cons
         return STATUS_OK;
     if (ram->count == LIST_LIMIT)
         return STATUS_OVER_BUDGET;
-    struct range *range = ARRAY_PUSH(ram);
-    if (!range)
-        return STATUS_NO_MEMORY;
-    *range = (struct range){start, start + length};
-    return STATUS_OK;
+    return ARRAY_ADD(ram, (struct range){start, start + length}) ? STATUS_OK : STATUS_NO_MEMORY;
 }
 
 enum status rsp_list_ram(struct rsp_client *client, rsp_ranges *ram)
 {
-    return parse_object(client, "memory-map", &(struct rsp_xml_handlers){.start = start_memory_element}, ram);
+    return rsp_parse_object(client, "memory-map", "", &(struct rsp_xml_handlers){.start = start_memory_element}, ram);
 }
 
 enum status rsp_text_offset(struct rsp_client *client, uint64_t *value, bool *is_address)
@@ -290,7 +290,7 @@ static enum status copy_file(struct rsp_client *client, uint64_t file, int copy)
         if (write(copy, reply.at, (size_t)size) != (ssize_t)size)
             return STATUS_NO_MEMORY;
     }
-    return STATUS_OVER_BUDGET;
+    return rsp_client_exceed(client, "it is larger than 2 GiB");
 }
 
 enum status rsp_fetch_file(struct rsp_client *client, const char *path, int copy)

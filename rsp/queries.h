@@ -2,6 +2,7 @@
 #pragma once
 
 #include "rsp/client.h"
+#include "rsp/xml.h"
 
 /* A zero stands for what the stub did not say. */
 struct rsp_thread_id {
@@ -46,6 +47,10 @@ size_t rsp_read_memory(struct rsp_client *client, uint64_t address, void *bytes,
 /* Appends a whole qXfer object. STATUS_UNSUPPORTED if the stub does not offer it. */
 MUST_CHECK enum status rsp_read_object(struct rsp_client *client, const char *object, const char *annex,
                                        struct buffer *out);
+
+/* Reads such an object, and parses it as XML. */
+MUST_CHECK enum status rsp_parse_object(struct rsp_client *client, const char *object, const char *annex,
+                                        const struct rsp_xml_handlers *handlers, void *context);
 
 MUST_CHECK enum status rsp_list_libraries(struct rsp_client *client, rsp_libraries *libraries);
 

@@ -22,6 +22,10 @@ bool rsp_xml_number(const char **attributes, const char *name, uint64_t *value)
 #ifdef HAVE_EXPAT
 #include <expat.h>
 
+enum {
+    DEPTH_LIMIT = 64,
+};
+
 static const char white_space[] = " \t\r\n";
 
 struct parse {
@@ -29,6 +33,7 @@ struct parse {
     const struct rsp_xml_handlers *handlers;
     void *context;
     struct buffer text;
+    unsigned depth;
     enum status status;
 };
 
@@ -44,12 +49,17 @@ static void conclude(struct parse *parse, enum status status)
 static void on_start(void *context, const char *element, const char **attributes)
 {
     struct parse *parse = context;
-    conclude(parse, parse->handlers->start ? parse->handlers->start(parse->context, element, attributes) : STATUS_OK);
+    if (++parse->depth > DEPTH_LIMIT)
+        conclude(parse, STATUS_OVER_BUDGET);
+    else if (parse->status == STATUS_OK)
+        conclude(parse,
+                 parse->handlers->start ? parse->handlers->start(parse->context, element, attributes) : STATUS_OK);
 }
 
 static void on_end(void *context, const char *element)
 {
     struct parse *parse = context;
+    parse->depth--;
     while (parse->text.size > 0 && strchr(white_space, parse->text.data[parse->text.size - 1]))
         buffer_truncate(&parse->text, parse->text.size - 1);
     const char *text = buffer_string(&parse->text);
@@ -86,7 +96,7 @@ enum status rsp_xml_parse(const struct buffer *document, const struct rsp_xml_ha
     text += strspn(text, white_space);
     if (XML_Parse(parse.parser, text, (int)strnlen(text, INT_MAX), XML_TRUE) != XML_STATUS_OK &&
         parse.status == STATUS_OK)
-        parse.status = STATUS_CORRUPT;
+        parse.status = XML_GetErrorCode(parse.parser) == XML_ERROR_NO_MEMORY ? STATUS_NO_MEMORY : STATUS_CORRUPT;
     XML_ParserFree(parse.parser);
     buffer_free(&parse.text);
     return parse.status;

@@ -12,7 +12,8 @@ struct rsp_xml_handlers {
     enum status (*end)(void *context, const char *element, const char *text);
 };
 
-/* STATUS_CORRUPT for what is not XML or declares entities; STATUS_UNSUPPORTED in a build without expat. */
+/* STATUS_CORRUPT for what is not XML or declares entities; STATUS_OVER_BUDGET for elements more than 64 deep;
+ * STATUS_UNSUPPORTED in a build without expat. */
 MUST_CHECK enum status rsp_xml_parse(const struct buffer *document, const struct rsp_xml_handlers *handlers,
                                      void *context);
 

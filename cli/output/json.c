@@ -153,7 +153,7 @@ static void put_stack(struct json_writer *writer, const struct trace_stack *stac
     put_string(out, ", \"signal\": ", thread->signal);
     put_address(out, ", \"fault_address\": ", thread->has_fault_address, thread->fault_address);
     put_string(out, ", \"note\": ", thread->note);
-    put_string(out, ", \"end\": ", unspool_end_name(stack->end));
+    put_string(out, ", \"end\": ", stack->end == UNSPOOL_END_NONE ? NULL : unspool_end_name(stack->end));
     put_string(out, ", \"end_detail\": ", stack->end_detail);
     buffer_add_string(out, ", \"frames\": [");
     for (size_t i = 0; i < stack->frame_count && printer_drain(writer->printer); i++) {

@@ -1,4 +1,5 @@
 /* pprof's profile.proto, uncompressed. Its strings, mappings and locations are numbered as the tally's are. */
+#include "base/text.h"
 #include "cli/output/profile_formats.h"
 
 #include <string.h>
@@ -165,8 +166,11 @@ bool output_pprof(struct printer *printer, const struct tally *tally)
     put_samples(printer, tally, period);
     put_mappings(out, tally);
     put_locations(printer, tally);
-    for (uint32_t i = 0; i <= tally->strings.strings.count; i++)
-        put_bytes(out, PROFILE_STRING, string_set_get(&tally->strings, i), strlen(string_set_get(&tally->strings, i)));
+    AUTO_BUFFER struct buffer text = {0};
+    for (uint32_t i = 0; i <= tally->strings.strings.count; i++) {
+        text_escape_terminal(&text, string_set_get(&tally->strings, i)); /* the format takes only UTF-8 */
+        put_message(out, PROFILE_STRING, &text);
+    }
     for (size_t i = 0; i < COUNT_OF(words); i++)
         put_bytes(out, PROFILE_STRING, words[i], strlen(words[i]));
     return !out->failed;

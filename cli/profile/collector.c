@@ -1,5 +1,6 @@
 #include "cli/profile/collector.h"
 
+#include "base/clock.h"
 #include "unwind/modules/module.h"
 
 #include <unspool/sample.h>
@@ -21,7 +22,7 @@ struct walk_result {
 static struct walk_result walk_once(struct collector *collector, struct profiled_process *process,
                                     const struct sampled_thread *thread)
 {
-    struct unspool_walk_options options = collector->processes.warnings->options->walk;
+    struct unspool_walk_options options = collector->processes.source->options->walk;
     options.max_frames = options.max_frames ? MIN(options.max_frames, PROFILE_DEPTH_LIMIT) : PROFILE_DEPTH_LIMIT;
     struct unspool_sample sample = {.space = process->space,
                                     .stack_address = thread->registers.value[thread->arch->sp],
@@ -52,7 +53,7 @@ static bool is_whole(struct walk_result result)
 static struct walk_result walk_stopped_thread(struct collector *collector, struct profiled_process *process,
                                               const struct sampled_thread *thread)
 {
-    uint64_t age = sampler_clock_ns() - process->updated_ns;
+    uint64_t age = clock_ns() - process->updated_ns;
     if (age < MAP_LIFETIME_NS && is_in_code(process, thread)) {
         struct walk_result result = walk_once(collector, process, thread);
         if (is_whole(result) || age < process->retry_ns)

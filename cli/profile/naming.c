@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "cli/download.h"
+#include "cli/path.h"
 #include "cli/trace.h"
 #include "unwind/modules/image.h"
 
@@ -10,7 +11,7 @@
 
 struct naming {
     struct tally *tally;
-    struct source *warnings;
+    struct source *source;
     const struct profile_module *module;
     const char *path;
 };
@@ -20,11 +21,6 @@ static int open_file(void *context, const struct unspool_mapping *mapping)
     const struct naming *naming = context;
     return strcmp(mapping->path, naming->path) == 0 ? fcntl(naming->module->fd, F_DUPFD_CLOEXEC, 0)
                                                     : open_regular_file(mapping->path);
-}
-
-static void warn(void *context, const char *message)
-{
-    source_warn(((const struct naming *)context)->warnings, "%s", message);
 }
 
 static bool add_level(struct tally *tally, struct profile_site *site, uint32_t function,
@@ -45,7 +41,7 @@ static bool take_place(const struct naming *naming, struct profile_site *site, c
 {
     struct tally *tally = naming->tally;
     AUTO_BUFFER struct buffer unnamed = {0};
-    buffer_printf(&unnamed, "%s+0x%llx", basename(naming->path), (unsigned long long)site->offset);
+    buffer_printf(&unnamed, "%s+0x%llx", path_base_name(naming->path), (unsigned long long)site->offset);
     for (size_t i = 0; i < (place ? place->level_count : 1); i++) {
         const struct unspool_level *level = place ? &place->levels[i] : NULL;
         const char *function = level && level->function && level->function[0] ? level->function : unnamed.data;
@@ -57,10 +53,10 @@ static bool take_place(const struct naming *naming, struct profile_site *site, c
 
 static struct unspool_names *look_up(struct naming *naming, struct unspool_space *space)
 {
-    struct unspool_names *names = unspool_names_create(space, trace_names_flags(naming->warnings->options));
+    struct unspool_names *names = unspool_names_create(space, trace_names_flags(naming->source->options));
     if (!names)
         return NULL;
-    struct unspool_download_observer observer = download_observer(naming->warnings);
+    struct unspool_download_observer observer = download_observer(naming->source);
     unspool_names_observe(names, &observer);
     size_t position = 0;
     for (void *number; (number = map_next(&naming->module->sites, &position));)
@@ -72,15 +68,12 @@ static struct unspool_names *look_up(struct naming *naming, struct unspool_space
 /* The file is looked at alone and unrelocated, so that an offset is an address. */
 static bool name_module(struct naming *naming)
 {
-    const struct options *options = naming->warnings->options;
-    struct unspool_accessors accessors = {.open_file = open_file, .warn = warn, .context = naming};
-    struct unspool_space_options space_options = {
-        .flags = UNSPOOL_SPACE_ALL_MAPPED, .sysroot = options->sysroot, .debug_dirs = options->debug_dirs.items};
-    struct unspool_space *space = NULL;
+    struct source *source = naming->source;
+    struct unspool_accessors accessors = {.open_file = open_file, .context = naming};
     bool is_open = naming->module->fd >= 0 &&
-                   unspool_space_create(naming->module->arch, &accessors, &space_options, &space) == UNSPOOL_OK &&
-                   unspool_space_add_file(space, naming->path, 0) == UNSPOOL_OK;
-    struct unspool_names *names = is_open ? look_up(naming, space) : NULL;
+                   source_create_space(source, naming->module->arch, &accessors, UNSPOOL_SPACE_ALL_MAPPED) &&
+                   unspool_space_add_file(source->space, naming->path, 0) == UNSPOOL_OK;
+    struct unspool_names *names = is_open ? look_up(naming, source->space) : NULL;
     bool ok = true;
     size_t position = 0;
     for (void *number; ok && (number = map_next(&naming->module->sites, &position));) {
@@ -89,15 +82,15 @@ static bool name_module(struct naming *naming)
     }
     if (names)
         unspool_names_destroy(names);
-    unspool_space_destroy(space);
+    source_drop_space(source);
     return ok;
 }
 
-bool tally_name_sites(struct tally *tally, struct source *warnings)
+bool tally_name_sites(struct tally *tally, struct source *source)
 {
     for (size_t i = 0; i < tally->modules.count; i++) {
         const struct profile_module *module = &tally->modules.items[i];
-        if (!name_module(&(struct naming){tally, warnings, module, string_set_get(&tally->strings, module->path)}))
+        if (!name_module(&(struct naming){tally, source, module, string_set_get(&tally->strings, module->path)}))
             return false;
     }
     for (size_t i = 0; i < tally->sites.count; i++)

@@ -4,5 +4,5 @@
 #include "cli/profile/tally.h"
 #include "cli/sources/source.h"
 
-/* Gives every site at least one level. `warnings` holds the options and takes warnings. False when out of memory. */
-MUST_CHECK bool tally_name_sites(struct tally *tally, struct source *warnings);
+/* Gives every site at least one level. `source` has no target, and lends its space. False when out of memory. */
+MUST_CHECK bool tally_name_sites(struct tally *tally, struct source *source);

@@ -1,11 +1,12 @@
 #include "cli/profile/processes.h"
 
 #include "base/cleanup.h"
+#include "base/clock.h"
+#include "cli/path.h"
 #include "stub/linux/halt.h"
-#include "stub/linux/sampler.h"
+#include "unwind/modules/build_id.h"
 #include "unwind/modules/files.h"
 
-#include <stdio.h>
 #include <string.h>
 #include <unspool/names.h>
 
@@ -32,14 +33,14 @@ static void forget_sites(struct profiled_process *process)
 
 static void destroy(struct profiled_process *process)
 {
-    if (process && process->space) {
+    if (!process)
+        return;
+    if (process->space) {
         unspool_space_destroy(process->space);
         process_view_close(&process->view);
     }
-    if (process) {
-        forget_sites(process);
-        free(process->code.items);
-    }
+    forget_sites(process);
+    free(process->code.items);
     free(process);
 }
 
@@ -92,12 +93,12 @@ static int open_file(void *context, const struct unspool_mapping *mapping)
 
 static void warn(void *context, const char *message)
 {
-    source_warn(((struct profiled_process *)context)->set->warnings, "%s", message);
+    source_warn(((struct profiled_process *)context)->set->source, "%s", message);
 }
 
 bool profiled_process_open(struct profiled_process *process, pid_t tid, const struct unspool_arch *arch)
 {
-    const struct options *options = process->set->warnings->options;
+    const struct options *options = process->set->source->options;
     process->view.memory.tid = tid;
     if (process->space)
         return unspool_space_arch(process->space) == arch;
@@ -115,9 +116,7 @@ bool profiled_process_open(struct profiled_process *process, pid_t tid, const st
         process_view_close(&process->view);
         return false;
     }
-    char perf_map[40];
-    snprintf(perf_map, sizeof perf_map, "/tmp/perf-%d.map", process->pid);
-    unspool_space_add_perf_map(process->space, perf_map);
+    process_add_perf_map(process->pid, process->space);
     for (size_t i = 0; i < process->code.count; i++)
         unspool_space_add_mapping(process->space, &process->code.items[i]);
     return true;
@@ -126,7 +125,7 @@ bool profiled_process_open(struct profiled_process *process, pid_t tid, const st
 void profiled_process_update(struct profiled_process *process)
 {
     uint64_t generation = space_generation(process->space);
-    process->updated_ns = sampler_clock_ns();
+    process->updated_ns = clock_ns();
     if (process_view_update(&process->view, process->space) == STATUS_OK &&
         generation != space_generation(process->space))
         forget_sites(process);
@@ -156,8 +155,7 @@ static uint32_t module_number(struct profiled_process *process, const struct uns
 {
     struct tally *tally = process->set->tally;
     AUTO_BUFFER struct buffer hex = {0};
-    for (size_t i = 0; i < info->build_id_size; i++)
-        buffer_printf(&hex, "%02x", info->build_id[i]);
+    build_id_add_hex(&hex, (struct span){info->build_id, info->build_id_size});
     uint32_t path = string_set_add(&tally->strings, info->path), build_id = string_set_add(&tally->strings, hex.data);
     for (size_t i = 0; i < tally->modules.count; i++)
         if (tally->modules.items[i].path == path && tally->modules.items[i].build_id == build_id)
@@ -176,8 +174,8 @@ static uint32_t unfiled_site(struct profiled_process *process, uint64_t address,
 {
     struct unspool_symbol symbol;
     enum unspool_status status = unspool_space_symbol(process->space, address, &symbol);
-    if (status != UNSPOOL_OK && !otherwise && sampler_clock_ns() - process->refreshed_ns > GENERATED_REFRESH_NS) {
-        process->refreshed_ns = sampler_clock_ns();
+    if (status != UNSPOOL_OK && !otherwise && clock_ns() - process->refreshed_ns > GENERATED_REFRESH_NS) {
+        process->refreshed_ns = clock_ns();
         unspool_space_refresh_generated(process->space);
         status = unspool_space_symbol(process->space, address, &symbol);
     }
@@ -200,7 +198,7 @@ uint32_t profiled_process_site(struct profiled_process *process, uint64_t addres
         return unfiled_site(process, address, NULL);
     uint32_t number = is_vdso || !module_image(module) ? 0 : module_number(process, &info);
     site = number ? tally_module_site(process->set->tally, number, address - info.load_bias)
-                  : unfiled_site(process, address, basename(info.path));
+                  : unfiled_site(process, address, path_base_name(info.path));
     return site && map_put(&process->sites, address, (void *)(uintptr_t)site) ? site : 0;
 }
 

@@ -21,7 +21,7 @@ struct profiled_process {
 /* Set the first two members, and zero the rest. */
 struct process_set {
     struct tally *tally;
-    struct source *warnings; /* serves only to hold the options and take warnings */
+    struct source *source; /* it has no target: it holds the options and takes warnings */
     struct map processes;
 };
 

@@ -1,11 +1,14 @@
 #include "cli/profile/profile.h"
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "cli/diagnostic.h"
 #include "cli/output/profile_formats.h"
 #include "cli/profile/collector.h"
 #include "cli/profile/naming.h"
+#include "cli/sources/local/local.h"
 #include "cli/trace.h"
+#include "stub/linux/held_program.h"
 #include "stub/linux/trace.h"
 
 #include <inttypes.h>
@@ -19,25 +22,25 @@ enum {
     PTRACE_RATE = 100,
     TURN_MS = 25,
     PROGRESS_NS = 200000000,
-    EXIT_NOT_EXECUTABLE = 126,
-    EXIT_NOT_FOUND = 127,
-    EXIT_SIGNAL_BASE = 128,
 };
 
-static const struct format {
-    const char *name;
-    const char *suffixes[2];
-    bool (*write)(struct printer *printer, const struct tally *tally);
+typedef bool profile_writer(struct printer *printer, const struct tally *tally);
+
+static const struct {
+    const char *suffix;
+    enum profile_format format;
+    profile_writer *write;
 } formats[] = {
-    {"folded", {".folded", ".txt"}, output_folded},
-    {"svg", {".svg", ".svg"}, output_flame_graph},
-    {"pprof", {".pprof", ".pb"}, output_pprof},
+    {".folded", FORMAT_FOLDED, output_folded},
+    {".svg", FORMAT_SVG, output_flame_graph},
+    {".pprof", FORMAT_PPROF, output_pprof},
+    {".pb", FORMAT_PPROF, output_pprof},
 };
 
 struct session {
     const struct options *options;
     struct tally tally;
-    struct source warnings;
+    struct source source;
     struct collector collector;
     struct held_program program; /* `pid` is 0 if we did not start it */
     pid_t pid;
@@ -57,7 +60,7 @@ static void note_ending_signal(int signal_number, siginfo_t *info, void *context
     ending_signal = signal_number;
 }
 
-/* One that was ignored when we started, as under nohup, stays so. */
+/* One that was ignored when we started, as under nohup, stays so; but a script's `&` ignores SIGINT unasked. */
 static void catch_ending_signals(void)
 {
     for (size_t i = 0; i < COUNT_OF(ending_signals); i++) {
@@ -70,22 +73,21 @@ static void catch_ending_signals(void)
     }
 }
 
-static const struct format *choose_format(const struct options *options)
+static profile_writer *choose_writer(const struct options *options)
 {
     const char *suffix = options->output ? strrchr(options->output, '.') : NULL;
-    for (const struct format *format = formats; format < formats + COUNT_OF(formats); format++)
-        if (options->format ? strcasecmp(options->format, format->name) == 0
-                            : suffix && (strcasecmp(suffix, format->suffixes[0]) == 0 ||
-                                         strcasecmp(suffix, format->suffixes[1]) == 0))
-            return format;
-    return &formats[0];
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        if (options->format == FORMAT_BY_SUFFIX ? suffix && strcasecmp(suffix, formats[i].suffix) == 0
+                                                : options->format == formats[i].format)
+            return formats[i].write;
+    return output_folded;
 }
 
 static struct sampler *open_sampler(struct session *session)
 {
     const struct options *options = session->options;
     struct sample_sink sink = collector_sink(&session->collector);
-    struct sampler_options sampling = {session->pid, options->has_thread ? (pid_t)options->thread : 0,
+    struct sampler_options sampling = {session->pid, (pid_t)options->thread.value,
                                        options->rate ? options->rate : PERF_RATE, options->wall,
                                        session->program.pid != 0};
     struct sampler *sampler = options->wall || options->no_perf ? NULL : perf_sampler_open(&sampling, &sink);
@@ -113,12 +115,11 @@ static void take_samples(struct session *session, struct sampler *sampler)
     struct tally *tally = &session->tally;
     uint64_t limit = session->options->duration > 0 ? (uint64_t)(session->options->duration * 1e9) : UINT64_MAX;
     bool shows_progress = isatty(STDERR_FILENO);
-    for (uint64_t start = sampler_clock_ns(), shown = 0;
-         !sampler->has_ended && !ending_signal && tally->duration_ns < limit;) {
+    for (uint64_t start = clock_ns(), shown = 0; !sampler->has_ended && !ending_signal && tally->duration_ns < limit;) {
         /* The first samples show what is missing from the later ones, so they are fetched soon. */
         uint64_t turn_ms = MIN((uint64_t)TURN_MS, tally->duration_ns / 10000000 + 1);
         sampler->operations->serve(sampler, (int)MIN(turn_ms, (limit - tally->duration_ns) / 1000000 + 1));
-        tally->duration_ns = sampler_clock_ns() - start;
+        tally->duration_ns = clock_ns() - start;
         if (shows_progress && tally->duration_ns - shown >= PROGRESS_NS) {
             shown = tally->duration_ns;
             fprintf(stderr, "\033[K%" PRIu64 " samples in %.1f s; Ctrl-C ends the profile\r", tally->samples,
@@ -140,9 +141,11 @@ static void *sample(void *context)
         return NULL;
     session->tally.rate = sampler->options.rate;
     take_samples(session, sampler);
+    if (sampler->error)
+        source_warn(&session->source, "sampling ended early: %s", strerror(sampler->error));
     session->has_ended = sampler->has_ended;
     session->exit_status = sampler->exit_status;
-    uint64_t lost = sampler->operations->finish(sampler);
+    uint64_t lost = sampler->operations->finish(sampler); /* which may itself add to the tally's */
     session->tally.lost += lost;
     return NULL;
 }
@@ -199,7 +202,7 @@ static bool find_target(struct session *session, bool writes_to_stdout)
 {
     const struct options *options = session->options;
     if (options->target == TARGET_PROGRAM) {
-        if (!held_program_start(&session->program, options->program, writes_to_stdout))
+        if (!held_program_start(&session->program, options->program, writes_to_stdout ? HELD_OUTPUT_TO_STDERR : 0))
             return complain("cannot start %s: %s", options->program[0], strerror(errno));
         session->pid = session->program.pid;
         return true;
@@ -208,28 +211,26 @@ static bool find_target(struct session *session, bool writes_to_stdout)
     if (!proc_read_status(options->pid, &process))
         return complain("there is no process %d", options->pid);
     session->pid = process.process;
-    return !options->has_thread ||
-           (options->thread <= INT32_MAX && proc_read_status((pid_t)options->thread, &thread) &&
+    return !options->thread.is_given ||
+           (options->thread.value <= INT32_MAX && proc_read_status((pid_t)options->thread.value, &thread) &&
             thread.process == session->pid) ||
-           complain("there is no thread %" PRIu64, options->thread);
+           complain("there is no thread %" PRIu64, options->thread.value);
 }
 
-static int run_session(struct session *session, struct printer *printer, const struct format *format)
+static int run_session(struct session *session, struct printer *printer, profile_writer *write_profile)
 {
     if (!find_target(session, printer->file == stdout) || !run_sampler(session))
         return EXIT_UNREADABLE;
-    int failure = session->program.pid ? held_program_failure(&session->program) : 0;
-    if (failure) {
-        complain("cannot run %s: %s", session->options->program[0], strerror(failure));
-        return failure == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
-    }
+    int failure = session->program.pid ? held_program_finish(&session->program) : 0;
+    if (failure)
+        return local_refuse_program(session->options->program[0], failure);
     int sent = session->has_ended || came_from_terminal ? 0 : ending_signal ? ending_signal : SIGTERM;
     if (session->program.pid && sent)
         kill(session->pid, sent);
-    bool ok = (tally_name_sites(&session->tally, &session->warnings) && format->write(printer, &session->tally)) ||
+    bool ok = (tally_name_sites(&session->tally, &session->source) && write_profile(printer, &session->tally)) ||
               complain("out of memory");
     printer_flush(printer);
-    source_report_warnings(&session->warnings);
+    source_report_warnings(&session->source);
     summarise(session);
     int status = session->program.pid ? await_program(session, sent) : 0;
     return ok ? status : EXIT_UNREADABLE;
@@ -237,24 +238,24 @@ static int run_session(struct session *session, struct printer *printer, const s
 
 int profile_main(const struct options *options)
 {
-    const struct format *format = choose_format(options);
+    profile_writer *write_profile = choose_writer(options);
     struct printer printer;
     if (!printer_open(&printer, options->output))
         return EXIT_UNREADABLE;
     AUTO_FREE struct session *session = calloc(1, sizeof *session);
     int status = EXIT_UNREADABLE;
-    if (format->write == output_pprof && isatty(fileno(printer.file))) {
+    if (write_profile == output_pprof && isatty(fileno(printer.file))) {
         complain("pprof is a binary format: give a file with -o");
         status = EXIT_USAGE;
     } else if (!session) {
         complain("out of memory");
     } else if ((session->collector.walker = trace_walker())) {
-        session->options = session->warnings.options = options;
+        session->options = session->source.options = options;
         session->tally.is_wall = options->wall;
-        session->collector.processes = (struct process_set){&session->tally, &session->warnings, {0}};
-        status = run_session(session, &printer, format);
+        session->collector.processes = (struct process_set){&session->tally, &session->source, {0}};
+        status = run_session(session, &printer, write_profile);
         process_set_free(&session->collector.processes);
-        source_close(&session->warnings);
+        source_close(&session->source);
         tally_free(&session->tally);
     }
     return printer_close(&printer) || status ? status : EXIT_UNREADABLE;

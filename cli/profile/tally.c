@@ -37,9 +37,7 @@ uint32_t string_set_add(struct string_set *set, const char *text)
 {
     if (!text || !text[0])
         return 0;
-    uint64_t key = 0;
-    for (const char *c = text; *c; c++)
-        key = (key ^ (uint8_t)*c) * UINT64_C(0x100000001b3) + 1;
+    uint64_t key = hash_bytes(0, text, strlen(text));
     /* A collision takes the next key. */
     for (uint32_t found; (found = number_in(&set->numbers, key)); key++)
         if (strcmp(string_set_get(set, found), text) == 0)

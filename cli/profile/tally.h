@@ -1,5 +1,4 @@
-/* The samples so far, as a tree of calls. It grows with distinct stacks, whatever the time or the count of processes.
- */
+/* The samples so far, as a tree of calls. It grows with distinct stacks, not with time or the count of processes. */
 #pragma once
 
 #include "base/buffer.h"

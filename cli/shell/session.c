@@ -4,6 +4,7 @@
 #include "cli/interrupt.h"
 #include "cli/output/output.h"
 
+#include <ctype.h>
 #include <string.h>
 #include <strings.h>
 
@@ -118,11 +119,17 @@ static const struct shell_command *command_named(const char *word)
     return begun_count == 1 ? begun : NULL;
 }
 
+/* An argument may be a frame's number as `bt` prints it. */
+static bool starts_comment(const char *word, size_t position)
+{
+    return word[0] == '#' && (position == 0 || !isdigit((unsigned char)word[1]));
+}
+
 bool shell_execute(struct shell *shell, char *line)
 {
     char *words[WORD_LIMIT + 1] = {0};
     size_t count = 0;
-    for (char *word; count < WORD_LIMIT && (word = strtok_r(line, " \t\r\n", &line)) && word[0] != '#';)
+    for (char *word; count < WORD_LIMIT && (word = strtok_r(line, " \t\n", &line)) && !starts_comment(word, count);)
         words[count++] = word;
     if (!count)
         return true;

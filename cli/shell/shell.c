@@ -6,15 +6,13 @@
 #ifdef HAVE_READLINE
 #include "base/cleanup.h"
 #include "cli/interrupt.h"
-#include "cli/shell/session.h"
+#include "cli/shell/completion.h"
 
-#include <inttypes.h>
 #include <poll.h>
 #include <readline/history.h>
 #include <readline/readline.h>
 #include <signal.h>
 #include <string.h>
-#include <strings.h>
 
 enum {
     SERVE_SLICE_MS = 20,
@@ -71,6 +69,17 @@ static bool run_line(struct shell *shell, char *line)
     return ok;
 }
 
+/* Some editors begin a file with a byte-order mark. */
+static bool run_script_line(struct shell *shell, struct buffer *line)
+{
+    static const char mark[] = "\xef\xbb\xbf";
+    if (line->failed)
+        return complain("out of memory");
+    if (line->size > LINE_LIMIT)
+        return complain("a line is longer than %d bytes", LINE_LIMIT);
+    return !line->size || run_line(shell, line->data + (strncmp(line->data, mark, strlen(mark)) ? 0 : strlen(mark)));
+}
+
 /* A byte at a time, so that nothing waits unseen in a buffer. False if any command failed. */
 static bool read_script(struct shell *shell)
 {
@@ -86,61 +95,26 @@ static bool read_script(struct shell *shell)
         ssize_t count = read(STDIN_FILENO, &c, 1);
         if (count < 0 && errno == EINTR)
             continue;
-        if (c != '\n' && line.size <= LINE_LIMIT)
+        if (count < 0)
+            return complain("cannot read the commands: %s", strerror(errno));
+        if (c == '\0')
+            return complain("the commands are not UTF-8 text: they have a NUL byte");
+        if (c == '\n' || c == '\r') {
+            ok &= run_script_line(shell, &line);
+            buffer_truncate(&line, 0);
+        } else if (line.size <= LINE_LIMIT) {
             buffer_add_char(&line, c);
-        if (c != '\n')
-            continue;
-        if (line.size > LINE_LIMIT || line.failed)
-            ok = complain("a line is longer than %d bytes", LINE_LIMIT);
-        else if (line.size)
-            ok &= run_line(shell, line.data);
-        buffer_truncate(&line, 0);
-        shell->is_finished |= count <= 0;
+        }
+        shell->is_finished |= count == 0;
     }
     return ok;
 }
 
-/* Whether the first word is finished, and is `command`; any word will do for NULL. */
-static bool line_begins_with(const char *command)
-{
-    const char *line = rl_line_buffer + strspn(rl_line_buffer, " \t");
-    size_t length = strcspn(line, " \t");
-    return line[length] && (!command || strncasecmp(line, command, length) == 0);
-}
-
-/* The `index`th word that could come next; false past the last. An empty word is no candidate. */
-static bool candidate(size_t index, char *word, size_t size)
-{
-    const struct trace *trace = &current->trace;
-    const char *text = NULL;
-    if (line_begins_with("thread")) {
-        if (index >= trace->stacks.count)
-            return false;
-        snprintf(word, size, "%" PRIu64, trace_thread(trace, &trace->stacks.items[index])->tid);
-        return true;
-    }
-    if (line_begins_with("registers") || line_begins_with("memory")) {
-        if (index == UNSPOOL_REGISTER_LIMIT || !current->source.space)
-            return false;
-        text = unspool_register_name(unspool_space_arch(current->source.space), (unsigned)index);
-        text = text ? text : "";
-    } else if (line_begins_with("bt")) {
-        text = index == 0 ? "all" : NULL;
-    } else if (line_begins_with("help") || !line_begins_with(NULL)) {
-        text = shell_commands[index].name;
-    }
-    snprintf(word, size, "%s", text ? text : "");
-    return text;
-}
-
 static char *next_completion(const char *start, int state)
 {
-    static size_t index;
-    char word[32];
-    for (index = state ? index : 0; candidate(index++, word, sizeof word);)
-        if (*word && strncasecmp(word, start, strlen(start)) == 0)
-            return strdup(word);
-    return NULL;
+    static size_t position;
+    position = state ? position : 0;
+    return shell_complete(current, rl_line_buffer, start, &position);
 }
 
 static void take_line(char *line)

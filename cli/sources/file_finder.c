@@ -16,16 +16,6 @@ struct finder {
     int error;
 };
 
-bool file_has_build_id(int fd, struct span build_id)
-{
-    struct image *image;
-    if (image_open(fd, &image) != STATUS_OK)
-        return false;
-    bool matches = build_ids_are_equal(image_build_id(image), build_id);
-    image_close(image);
-    return matches;
-}
-
 PRINTF_LIKE(2) static void try_path(struct finder *finder, const char *format, ...)
 {
     if (finder->found >= 0)

@@ -1,8 +1,8 @@
 /* Finding, on this machine, a file that a core or a saved trace names. */
 #pragma once
 
+#include "cli/sources/build_ids.h"
 #include "cli/sources/source.h"
-#include "unwind/modules/image.h"
 
 struct wanted_file {
     const char *path;      /* as the target had it */
@@ -17,5 +17,3 @@ int file_finder_open(struct source *source, const struct wanted_file *wanted);
 
 /* The same where only names are wanted, so that a separate debug file will do. */
 int file_finder_open_for_names(struct source *source, const struct wanted_file *wanted);
-
-bool file_has_build_id(int fd, struct span build_id);

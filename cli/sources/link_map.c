@@ -105,7 +105,11 @@ void link_map_add_libraries(struct source *source, const struct image *executabl
     if (!link)
         source_warn(source, "the list of shared libraries cannot be read");
     /* The first entry is the executable, and the vDSO's name has no slash. */
-    for (uint64_t count = 0, previous = 0; link && count < LIBRARY_LIMIT; count++) {
+    for (uint64_t count = 0, previous = 0; link; count++) {
+        if (count == LIBRARY_LIMIT) {
+            source_warn(source, "the target has more than %d libraries; the rest are left out", LIBRARY_LIMIT);
+            return;
+        }
         if (word_at(source, link, LINK_PREVIOUS) != previous) {
             source_warn(source, "the list of shared libraries is damaged");
             return;

@@ -1,4 +1,5 @@
 #include "cli/sources/signals.h"
+#include "base/cursor.h"
 
 #include <elf.h>
 #include <stdio.h>
@@ -24,6 +25,19 @@ static const struct signal_row {
     {"WINCH", 28, 20, 23, false}, {"IO", 29, 22, 22, false},     {"PWR", 30, 19, 19, false},
     {"SYS", 31, 12, 31, false},   {"EMT", 0, 7, 0, false},
 };
+
+struct signal_facts signal_facts_parse(const struct unspool_arch *arch, struct span siginfo)
+{
+    struct cursor cursor = cursor_make(siginfo, arch->big_endian);
+    int number = (int)cursor_signed(&cursor, 4);
+    int second = (int)cursor_signed(&cursor, 4);
+    int third = (int)cursor_signed(&cursor, 4);
+    cursor_take(&cursor, arch->address_size - 4U);
+    uint64_t address = cursor_unsigned(&cursor, arch->address_size);
+    /* MIPS swaps si_errno and si_code. */
+    return (struct signal_facts){cursor.failed ? 0 : number, true, arch->elf_machine == EM_MIPS ? second : third,
+                                 address};
+}
 
 void thread_set_signal(struct source_thread *thread, const struct unspool_arch *arch, struct signal_facts facts)
 {

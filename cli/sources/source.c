@@ -2,6 +2,7 @@
 
 #include "cli/diagnostic.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -34,6 +35,12 @@ void source_release(struct source *source)
         source->operations->release(source);
     source->released = true;
     source->state = SOURCE_GONE;
+}
+
+void source_release_after(struct source *source, enum source_need done)
+{
+    if (source->need != NEEDED_TO_THE_END && source->need <= done)
+        source_release(source);
 }
 
 void source_drop_space(struct source *source)
@@ -81,6 +88,13 @@ bool source_create_space(struct source *source, const struct unspool_arch *arch,
     return status == UNSPOOL_OK || complain("%s", unspool_status_text(status));
 }
 
+bool source_add_perf_map(struct source *source)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/tmp/perf-%d.map", source->pid);
+    return unspool_space_add_perf_map(source->space, path) == UNSPOOL_OK || complain("out of memory");
+}
+
 struct source_thread *source_add_thread(struct source *source, uint64_t tid)
 {
     struct source_thread *thread = ARRAY_PUSH(&source->threads);
@@ -111,16 +125,17 @@ void source_warn(struct source *source, const char *format, ...)
     va_start(arguments, format);
     buffer_vprintf(&message, format, arguments);
     va_end(arguments);
-    if (message.failed || !message.data || source->warnings.count == WARNING_LIMIT)
+    if (message.failed || !message.data || source->warnings.count > WARNING_LIMIT)
         return;
     for (size_t i = 0; i < source->warnings.count; i++)
         if (strcmp(source->warnings.items[i], message.data) == 0)
             return;
-    char **slot = ARRAY_PUSH(&source->warnings);
-    if (slot) {
-        *slot = message.data;
-        message = (struct buffer){0};
+    if (source->warnings.count == WARNING_LIMIT) {
+        buffer_truncate(&message, 0);
+        buffer_add_string(&message, "further warnings are left out");
     }
+    if (ARRAY_ADD(&source->warnings, message.data))
+        message = (struct buffer){0};
 }
 
 void source_report_warnings(struct source *source)

@@ -5,6 +5,10 @@
 #include "arch/arch.h"
 #include "cli/options.h"
 
+enum {
+    SOURCE_THREAD_LIMIT = 1 << 18,
+};
+
 /* A stack that the other side has already walked. */
 struct source_walk {
     ARRAY(struct unspool_frame) frames;
@@ -29,6 +33,14 @@ enum source_state {
     SOURCE_GONE, /* it exited or was released; `space` still gives names */
 };
 
+/* How long a trace needs its target stopped. */
+enum source_need {
+    NEEDED_TO_THE_END,
+    NEEDED_FOR_WALK, /* its memory stays readable afterwards */
+    NEEDED_FOR_MODULES,
+    NEEDED_FOR_NAMES, /* they may take the target's own files */
+};
+
 struct source;
 
 /* Any of these may be NULL. A target that cannot run has none of the first three. */
@@ -40,8 +52,7 @@ struct source_operations {
     /* Serves a running target until it stops or ends by itself (then as `interrupt`), until `timeout_ms` has passed
      * (-1: never), or until a signal handler has run. */
     bool (*wait)(struct source *source, int timeout_ms);
-    /* Leaves the target as it was found. It is called once, in any state, before names are looked up; reads of the
-     * target's memory may fail afterwards. */
+    /* Leaves the target as it was found. It is called once, in any state. */
     void (*release)(struct source *source);
     /* Ends a program that we started. */
     void (*kill)(struct source *source);
@@ -55,6 +66,7 @@ struct source {
     void *context;
 
     enum source_state state;
+    enum source_need need;
     struct unspool_space *space;
     int pid;                             /* 0 if there is none */
     int exit_status;                     /* of a program that ended, as a shell gives it; else -1 */
@@ -71,6 +83,9 @@ MUST_CHECK bool source_open(struct source *source, const struct options *options
 void source_release(struct source *source);
 void source_close(struct source *source);
 
+/* Releases the target if it was needed for no more than `done`. */
+void source_release_after(struct source *source, enum source_need done);
+
 /* Each kind of source. It gets `source` zeroed but for `options` and `exit_status`, and sets `operations` and `context`
  * as soon as there is something to clean up. */
 MUST_CHECK bool process_source_open(struct source *source);
@@ -84,6 +99,9 @@ MUST_CHECK bool dump_source_open(struct source *source);
 MUST_CHECK bool source_create_space(struct source *source, const struct unspool_arch *arch,
                                     const struct unspool_accessors *accessors, unsigned flags);
 void source_drop_space(struct source *source);
+
+/* Names generated code from the perf map of the source's process. */
+MUST_CHECK bool source_add_perf_map(struct source *source);
 
 /* Appends a zeroed thread, which lives until the next is added. NULL, after a complaint, when out of memory. */
 struct source_thread *source_add_thread(struct source *source, uint64_t tid);

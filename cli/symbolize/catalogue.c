@@ -1,8 +1,8 @@
 #include "cli/symbolize/catalogue.h"
 
 #include "base/cleanup.h"
+#include "cli/sources/build_ids.h"
 #include "unwind/modules/build_id.h"
-#include "unwind/modules/image.h"
 
 #include <dirent.h>
 #include <elf.h>
@@ -14,18 +14,14 @@ enum {
 };
 
 struct catalogued_file {
-    uint8_t build_id[IMAGE_BUILD_ID_LIMIT];
-    size_t build_id_size;
+    struct build_id id;
     unsigned worth;
     char path[];
 };
 
 static uint64_t key_of(struct span build_id)
 {
-    uint64_t key = 0;
-    for (size_t i = 0; i < build_id.size; i++)
-        key = key * UINT64_C(0x100000001b3) + build_id.data[i];
-    return key;
+    return hash_bytes(0, build_id.data, build_id.size);
 }
 
 static bool add_image(struct catalogue *catalogue, const char *path, const struct image *image)
@@ -41,8 +37,8 @@ static bool add_image(struct catalogue *catalogue, const char *path, const struc
         return false;
     }
     free(known);
-    *file = (struct catalogued_file){.build_id_size = id.size, .worth = worth};
-    memcpy(file->build_id, id.data, id.size);
+    *file = (struct catalogued_file){.id.size = id.size, .worth = worth};
+    memcpy(file->id.bytes, id.data, id.size);
     memcpy(file->path, path, strlen(path) + 1);
     return true;
 }
@@ -92,7 +88,7 @@ bool catalogue_fill(struct catalogue *catalogue, const struct options *options)
 const char *catalogue_find(const struct catalogue *catalogue, struct span build_id)
 {
     const struct catalogued_file *file = map_get(&catalogue->files, key_of(build_id));
-    bool matches = file && build_ids_are_equal((struct span){file->build_id, file->build_id_size}, build_id);
+    bool matches = file && build_ids_are_equal(build_id_span(&file->id), build_id);
     return matches ? file->path : NULL;
 }
 

@@ -11,6 +11,8 @@ enum {
     REPLACEMENT_CHARACTER = 0xfffd,
 };
 
+const char json_no_memory[] = "out of memory";
+
 void json_fail(struct json_reader *reader, const char *error)
 {
     if (!reader->error)
@@ -99,12 +101,14 @@ static void read_string(struct json_reader *reader)
             json_fail(reader, "it ends too soon");
         else if (c < ' ')
             json_fail(reader, "a string has a control character");
-        else if (reader->text.size > TEXT_LIMIT || reader->text.failed)
-            json_fail(reader, "a string is too long");
+        else if (reader->text.size > TEXT_LIMIT)
+            json_fail(reader, "a string is longer than 16 MiB");
         else if (c == '\\')
             read_escape(reader, &high);
         else
             buffer_add_char(&reader->text, (char)c);
+        if (reader->text.failed)
+            json_fail(reader, json_no_memory);
     }
 }
 
@@ -112,9 +116,12 @@ static void read_word(struct json_reader *reader)
 {
     buffer_truncate(&reader->text, 0);
     int c;
-    while ((isalnum(c = next(reader)) || c == '-' || c == '+' || c == '.') && reader->text.size < TEXT_LIMIT)
+    while ((isalnum(c = next(reader)) || c == '-' || c == '+' || c == '.') && reader->text.size < TEXT_LIMIT &&
+           !reader->text.failed)
         buffer_add_char(&reader->text, (char)c);
     ungetc(c, reader->file);
+    if (reader->text.failed)
+        json_fail(reader, json_no_memory);
     const char *word = buffer_string(&reader->text);
     if (!isdigit((unsigned char)word[word[0] == '-']) && strcmp(word, "null") != 0 && strcmp(word, "true") != 0 &&
         strcmp(word, "false") != 0)
@@ -123,7 +130,7 @@ static void read_word(struct json_reader *reader)
 
 const char *json_scalar(struct json_reader *reader)
 {
-    bool is_string = peek(reader) == '"';
+    bool is_string = reader->is_string = peek(reader) == '"';
     (is_string ? read_string : read_word)(reader);
     reader->expects_comma = true;
     const char *text = buffer_string(&reader->text);
@@ -136,7 +143,7 @@ bool json_enter(struct json_reader *reader, char bracket)
         return false;
     expect(reader, bracket, bracket == '{' ? "an object was expected" : "an array was expected");
     if (++reader->depth > DEPTH_LIMIT)
-        json_fail(reader, "it is nested too deeply");
+        json_fail(reader, "it is nested more than 64 deep");
     reader->expects_comma = false;
     return !reader->error;
 }

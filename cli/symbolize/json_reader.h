@@ -14,7 +14,11 @@ struct json_reader {
     unsigned depth;
     bool expects_comma;
     struct buffer text; /* the latest key, string or number */
+    bool is_string;     /* of the latest scalar */
 };
+
+/* The one error that is not the fault of the text. */
+extern const char json_no_memory[];
 
 void json_fail(struct json_reader *reader, const char *error);
 

@@ -2,10 +2,10 @@
 #include "cli/symbolize/symbolize.h"
 
 #include "base/cleanup.h"
-#include "base/text.h"
 #include "cli/backtrace.h"
 #include "cli/diagnostic.h"
 #include "cli/path.h"
+#include "cli/sources/executable.h"
 #include "cli/sources/file_finder.h"
 #include "cli/symbolize/catalogue.h"
 #include "cli/symbolize/saved_trace.h"
@@ -19,15 +19,6 @@ struct session {
     int chosen; /* the file of the module that is being added, or -1 */
 };
 
-static size_t read_nothing(void *context, uint64_t address, void *buffer, size_t size)
-{
-    (void)context;
-    (void)address;
-    (void)buffer;
-    (void)size;
-    return 0;
-}
-
 static int open_file(void *context, const struct unspool_mapping *mapping)
 {
     struct session *session = context;
@@ -39,50 +30,46 @@ static int open_file(void *context, const struct unspool_mapping *mapping)
     return path.failed ? -1 : open_regular_file(path.data);
 }
 
-static struct span parse_build_id(const char *hex, uint8_t bytes[IMAGE_BUILD_ID_LIMIT])
+/* --exe, if it has the module's name. */
+static const char *namesake(const struct options *options, const struct trace_module *module)
 {
-    size_t size = hex ? strlen(hex) / 2 : 0;
-    for (size_t i = 0; i < size; i++) {
-        uint64_t byte;
-        if (i == IMAGE_BUILD_ID_LIMIT || !text_parse_number((char[]){hex[2 * i], hex[2 * i + 1], '\0'}, 16, &byte))
-            return (struct span){0};
-        bytes[i] = (uint8_t)byte;
-    }
-    return (struct span){bytes, size};
+    return options->exe && strcmp(path_base_name(options->exe), path_base_name(module->path)) == 0 ? options->exe
+                                                                                                   : NULL;
 }
 
 /* With no build id nothing can be checked, so only the user's word will do. */
 static int open_unchecked(struct source *source, const struct trace_module *module)
 {
-    const char *exe = source->options->exe;
-    if (exe && strcmp(path_base_name(exe), path_base_name(module->path)) == 0)
-        return open_regular_file(exe);
-    source_warn(source, "%s has no build id, so it gets names only from an --exe of the same name", module->path);
+    const char *exe = namesake(source->options, module);
+    if (!exe)
+        source_warn(source, "%s has no build id, so it gets names only from an --exe of the same name", module->path);
+    return exe ? open_regular_file(exe) : -1;
+}
+
+static int open_by_build_id(struct source *source, const struct trace_module *module, struct span id,
+                            const char *listed)
+{
+    struct wanted_file wanted = {module->path, id, listed ? listed : namesake(source->options, module), NULL};
+    AUTO_CLOSE int fd = file_finder_open_for_names(source, &wanted);
+    if (fd >= 0 && file_has_build_id(fd, id))
+        return TAKE(fd, -1);
+    if (fd >= 0)
+        source_warn(source, "the %s here does not match build id %s, so it is not used", module->path,
+                    module->build_id);
+    else if (module->path[0] != '[')
+        source_warn(source, "no file was found for %s with build id %s", module->path, module->build_id);
     return -1;
 }
 
 static void add_module(struct session *session, struct source *source, const struct trace_module *module)
 {
-    uint8_t bytes[IMAGE_BUILD_ID_LIMIT];
-    struct wanted_file wanted = {.path = module->path, .build_id = parse_build_id(module->build_id, bytes)};
-    const char *exe = session->options->exe;
-    const char *listed = wanted.build_id.size ? catalogue_find(&session->catalogue, wanted.build_id) : NULL;
-    wanted.preferred = listed                                                                  ? listed
-                       : exe && strcmp(path_base_name(exe), path_base_name(module->path)) == 0 ? exe
-                                                                                               : NULL;
-    AUTO_CLOSE int fd =
-        wanted.build_id.size ? file_finder_open_for_names(source, &wanted) : open_unchecked(source, module);
-    if (wanted.build_id.size && (fd < 0 || !file_has_build_id(fd, wanted.build_id))) {
-        if (fd >= 0)
-            source_warn(source, "the %s here does not match build id %s, so it is not used", module->path,
-                        module->build_id);
-        else if (module->path[0] != '[')
-            source_warn(source, "no file was found for %s with build id %s", module->path, module->build_id);
+    struct build_id id =
+        module->build_id ? build_id_from_hex(module->build_id, strlen(module->build_id)) : (struct build_id){0};
+    const char *listed = catalogue_find(&session->catalogue, build_id_span(&id));
+    session->chosen =
+        id.size ? open_by_build_id(source, module, build_id_span(&id), listed) : open_unchecked(source, module);
+    if (session->chosen < 0)
         return;
-    }
-    if (fd < 0)
-        return;
-    session->chosen = TAKE(fd, -1);
     /* Under its local path, a file's links lead to its neighbours. */
     enum unspool_status status =
         unspool_space_add_file(source->space, listed ? listed : module->path, module->load_bias);
@@ -92,12 +79,18 @@ static void add_module(struct session *session, struct source *source, const str
     session->chosen = -1;
 }
 
-static bool has_frames(const struct trace *trace, const struct trace_module *module)
+/* Only those that hold a frame are looked for. */
+static bool add_modules(struct session *session, const struct trace *trace)
 {
-    for (size_t i = 0; i < trace->sites.count; i++)
-        if (trace->sites.items[i]->module == module)
-            return true;
-    return false;
+    struct map added = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < trace->sites.count; i++) {
+        const struct trace_module *module = trace->sites.items[i]->module;
+        if (module && !map_get(&added, (uintptr_t)module) && (ok = map_put(&added, (uintptr_t)module, &added)))
+            add_module(session, trace->source, module);
+    }
+    map_free(&added);
+    return ok || complain("out of memory");
 }
 
 static unsigned worth_of(const struct unspool_place *place)
@@ -108,15 +101,12 @@ static unsigned worth_of(const struct unspool_place *place)
 static bool add_names(struct session *session, struct saved_trace *saved)
 {
     struct trace *trace = &saved->trace;
-    struct unspool_accessors accessors = {.memory.read = read_nothing, .open_file = open_file, .context = session};
+    struct unspool_accessors accessors = {.open_file = open_file, .context = session};
     if (!source_create_space(&saved->source, saved->arch, &accessors, 0))
         return false;
     if (!session->catalogue_is_whole)
         source_warn(&saved->source, "the debug directories hold too many files to search them all");
-    for (size_t i = 0; i < trace->modules.count; i++)
-        if (has_frames(trace, trace->modules.items[i]))
-            add_module(session, &saved->source, trace->modules.items[i]);
-    if (!trace_name(trace))
+    if (!add_modules(session, trace) || !trace_name(trace))
         return false;
     /* The device knew names that we cannot, such as those of generated code. */
     for (size_t i = 0; i < trace->sites.count; i++)
@@ -134,9 +124,11 @@ static int symbolize_one(struct session *session, struct json_reader *reader, co
     bool ok = false;
     if (ferror(reader->file))
         complain("cannot read %s: %s", name, strerror(errno));
+    else if (reader->error == json_no_memory)
+        complain("cannot read %s: %s", name, json_no_memory);
     else if (reader->error)
         complain("%s is not a JSON trace: line %zu: %s", name, reader->newlines + 1, reader->error);
-    else if (options->has_thread && !saved.trace.stacks.count)
+    else if (options->thread.is_given && !saved.trace.stacks.count)
         complain("%s has no such thread", name);
     else
         ok = (!saved.arch || add_names(session, &saved)) && backtrace_print(printer, &saved.trace);
@@ -153,10 +145,13 @@ static int symbolize_all(struct session *session, FILE *file, const char *name)
         return EXIT_UNREADABLE;
     struct json_reader reader = {.file = file};
     int status = 0;
-    do {
+    for (bool has_more = true; has_more;) {
         int latest = symbolize_one(session, &reader, name, &printer);
         status = latest ? latest : status;
-    } while (status != EXIT_UNREADABLE && !json_at_end(&reader));
+        has_more = status != EXIT_UNREADABLE && !json_at_end(&reader);
+        if (has_more && !session->options->json)
+            buffer_add_char(&printer.text, '\n');
+    }
     buffer_free(&reader.text);
     return printer_close(&printer) ? status : EXIT_UNREADABLE;
 }
@@ -165,11 +160,10 @@ int symbolize_main(const struct options *options)
 {
     bool is_stdin = !options->input || strcmp(options->input, "-") == 0;
     const char *name = is_stdin ? "standard input" : options->input;
-    AUTO_CLOSE int exe = options->exe ? open_regular_file(options->exe) : -1;
-    if (options->exe && exe < 0) {
-        complain("cannot read %s: %s", options->exe, strerror(errno));
+    struct image *exe = NULL;
+    if (options->exe && !executable_open(options->exe, &exe))
         return EXIT_UNREADABLE;
-    }
+    image_close(exe);
     FILE *file = is_stdin ? stdin : fopen(options->input, "re");
     if (!file) {
         complain("cannot read %s: %s", name, strerror(errno));

@@ -2,15 +2,11 @@
 
 #include "base/cleanup.h"
 
-#include <fcntl.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <time.h>
 
 enum {
     FOLLOW_EVERYTHING = TRACE_FOLLOW_THREADS | TRACE_FOLLOW_FORKS | TRACE_FOLLOW_EXEC,
-    EXIT_CANNOT_EXECUTE = 127,
-    EXIT_SIGNAL_BASE = 128,
     DEATH_POLL_LIMIT = 2000,
     DEATH_POLL_NS = 500000,
     EVENTS_PER_TURN = 256,
@@ -51,24 +47,6 @@ static bool mask_has(const char *status, const char *label, int signal_number)
     size_t length = strcspn(digits, "\n");
     size_t bit = (size_t)signal_number - 1;
     return bit / 4 < length && strtoul((char[]){digits[length - 1 - bit / 4], '\0'}, NULL, 16) >> bit % 4 & 1;
-}
-
-static _Noreturn void run_child(const struct follow *follow, const struct follow_options *options,
-                                const struct sigaction *child_action, int channel)
-{
-    sigaction(SIGCHLD, child_action, NULL);
-    sigprocmask(SIG_SETMASK, &follow->usual_mask, NULL);
-    if (options->output_to_stderr)
-        dup2(STDERR_FILENO, STDOUT_FILENO);
-    if (options->no_input)
-        dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-    char go;
-    if (read(channel, &go, 1) == 1) {
-        execvp(options->command[0], options->command);
-        int error = errno;
-        send(channel, &error, sizeof error, MSG_NOSIGNAL);
-    }
-    _exit(EXIT_CANNOT_EXECUTE);
 }
 
 static bool stop_process(struct follow *follow, pid_t pid, const struct trace_event *first)
@@ -214,7 +192,7 @@ bool follow_wait(struct follow *follow, int timeout_ms)
     return true;
 }
 
-static bool await_exec(struct follow *follow, int channel, bool *cannot_execute)
+static bool await_exec(struct follow *follow)
 {
     struct trace_event event;
     while (follow->state == FOLLOW_RUNNING) {
@@ -229,39 +207,35 @@ static bool await_exec(struct follow *follow, int channel, bool *cannot_execute)
             pass_on(follow, &event);
         }
     }
-    int error;
-    *cannot_execute = read(channel, &error, sizeof error) == sizeof error;
-    errno = *cannot_execute ? error : 0;
-    return !*cannot_execute;
+    return true;
 }
 
 bool follow_launch(struct follow *follow, const struct follow_options *options, bool *cannot_execute)
 {
     *follow = (struct follow){.state = FOLLOW_ENDED, .is_transparent = options->is_transparent};
     *cannot_execute = false;
+    struct held_program program;
+    if (!held_program_start(&program, options->command, options->streams))
+        return false;
+    follow->root = program.pid;
+    follow->state = FOLLOW_RUNNING;
     sigemptyset(&follow->awaited);
     sigaddset(&follow->awaited, SIGCHLD);
     if (options->is_transparent)
         sigfillset(&follow->awaited);
-    sigprocmask(SIG_BLOCK, &follow->awaited, &follow->usual_mask);
-    struct sigaction child_action;
-    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &child_action);
+    sigdelset(&follow->awaited, SIGBUS); /* blocked, it would be fatal when a file of ours is truncated */
+    sigprocmask(SIG_BLOCK, &follow->awaited, NULL);
+    signal(SIGCHLD, SIG_DFL);
 
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
-        return false;
-    AUTO_CLOSE int channel = ends[0];
-    follow->root = fork();
-    if (follow->root == 0) {
-        close(channel);
-        run_child(follow, options, &child_action, ends[1]);
+    int error = trace_seize(follow->root, FOLLOW_EVERYTHING) ? 0 : errno;
+    if (!error) {
+        held_program_release(&program, true);
+        error = await_exec(follow) ? 0 : errno;
     }
-    cleanup_close(&ends[1]);
-    if (follow->root < 0)
-        return false;
-    follow->state = FOLLOW_RUNNING;
-    return trace_seize(follow->root, FOLLOW_EVERYTHING) && send(channel, "", 1, MSG_NOSIGNAL) == 1 &&
-           await_exec(follow, channel, cannot_execute);
+    int exec_error = held_program_finish(&program);
+    *cannot_execute = exec_error != 0;
+    errno = exec_error ? exec_error : error;
+    return errno == 0;
 }
 
 /* A signal may overtake our interrupt. Returns whether any thread is left. */

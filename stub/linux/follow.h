@@ -3,14 +3,14 @@
 #pragma once
 
 #include "stub/linux/halt.h"
+#include "stub/linux/held_program.h"
 
 struct follow_options {
     char *const *command; /* ends with NULL; found on PATH */
     /* We stand in for the program: a signal sent to us goes to it, and we stop when it does. Otherwise we are its
      * debugger: it starts out stopped, and Ctrl-C stops it instead of reaching it. */
     bool is_transparent;
-    bool output_to_stderr;
-    bool no_input;
+    unsigned streams; /* enum held_streams */
 };
 
 enum follow_state {
@@ -32,7 +32,6 @@ struct follow {
     int error;
     bool was_asked_to_stop;
     sigset_t awaited;
-    sigset_t usual_mask;
 };
 
 /* False with errno: ENOENT, EACCES and the like if `cannot_execute` is set, or else why it cannot be traced. */

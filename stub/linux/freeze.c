@@ -1,13 +1,19 @@
 #include "stub/linux/freeze.h"
 
-#include <errno.h>
-#include <stdlib.h>
+#include "base/cleanup.h"
+#include "stub/linux/process_view.h"
+
+#include <fcntl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 
 enum {
     WATCH_PERIOD_NS = 100000000,
-    ATTEMPT_LIMIT = 20,
+    EXIT_POLL_NS = 20000,
+    EXIT_POLL_LIMIT = 100000,
+    BLIND_ATTEMPTS = 3,
+    ATTEMPT_LIMIT = 1000,
     NS_PER_SECOND = 1000000000,
 };
 
@@ -46,6 +52,7 @@ static void await_gathering(struct freeze *freeze, pid_t pid)
 static void *run_tracer(void *context)
 {
     struct freeze *freeze = context;
+    freeze->tracer_tid = (pid_t)syscall(SYS_gettid);
     freeze->error = halt_gather(&freeze->halt) ? 0 : errno;
     sem_post(&freeze->gathered);
     await(&freeze->finished);
@@ -59,6 +66,9 @@ static void let_go(struct freeze *freeze)
         return;
     sem_post(&freeze->finished);
     pthread_join(freeze->tracer, NULL);
+    /* A join returns before the kernel has let go of the threads that we could not detach from. */
+    for (int i = 0; i < EXIT_POLL_LIMIT && syscall(SYS_tgkill, getpid(), freeze->tracer_tid, 0) == 0; i++)
+        nanosleep(&(struct timespec){.tv_nsec = EXIT_POLL_NS}, NULL);
     sem_destroy(&freeze->gathered);
     sem_destroy(&freeze->finished);
     freeze->is_active = false;
@@ -105,12 +115,20 @@ static bool was_overtaken(const struct halt *halt)
     return stopped == 0 && !halt->only_tid && halt_live_thread(halt->pid);
 }
 
-/* An exec also kills a thread and gives its id to another, which looks like a refusal. */
+/* An exec also kills a thread and gives its id to another, which looks like a refusal. A refusal that persists is
+ * believed unless the memory that the process had before the attempt has gone. */
 bool freeze_begin(struct freeze *freeze, pid_t pid, pid_t only_tid)
 {
     for (int attempt = 1;; attempt++) {
+        bool is_blind = attempt < BLIND_ATTEMPTS;
+        AUTO_CLOSE int memory = is_blind ? -1 : proc_open(halt_live_thread(pid), "mem", O_RDONLY);
+        bool was_changing = is_blind || (memory < 0 && (errno == ENOENT || errno == ESRCH));
         bool is_held = try_to_begin(freeze, pid, only_tid);
-        if (attempt == ATTEMPT_LIMIT || !(is_held ? was_overtaken(&freeze->halt) : errno == EPERM))
+        int error = errno;
+        bool is_worth_retrying = is_held ? was_overtaken(&freeze->halt)
+                                         : error == EPERM && (was_changing || process_memory_is_stale(memory));
+        errno = error;
+        if (!is_worth_retrying || attempt == ATTEMPT_LIMIT)
             return is_held;
         freeze_end(freeze);
     }

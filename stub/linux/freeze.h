@@ -13,6 +13,7 @@ struct freeze {
     bool is_active;
     int error;
     pthread_t tracer;
+    pid_t tracer_tid;
     sem_t gathered;
     sem_t finished;
 };

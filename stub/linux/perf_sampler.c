@@ -1,5 +1,6 @@
 /* Sampling by the kernel's timer, which copies a running thread's registers and stack without stopping it. */
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/cursor.h"
 #include "base/map.h"
 #include "stub/linux/halt.h"
@@ -32,8 +33,7 @@ static const struct layout {
      "eax ebx ecx edx esi edi ebp esp eip eflags"},
     {"aarch64", NULL,
      "x0 x1 x2 x3 x4 x5 x6 x7 x8 x9 x10 x11 x12 x13 x14 x15 x16 x17 x18 x19 x20 x21 x22 x23 x24 x25 x26 x27 x28 x29 "
-     "x30 "
-     "sp pc",
+     "x30 sp pc",
      NULL},
     {"riscv64", NULL,
      "pc ra sp gp tp t0 t1 t2 fp s1 a0 a1 a2 a3 a4 a5 a6 a7 s2 s3 s4 s5 s6 s7 s8 s9 s10 s11 t3 t4 t5 t6", NULL},
@@ -279,7 +279,7 @@ static void serve(struct sampler *sampler, int timeout_ms)
 {
     struct perf_sampler *perf = (struct perf_sampler *)sampler;
     perf_rings_wait(&perf->rings, timeout_ms);
-    perf_rings_drain(&perf->rings, sampler_clock_ns() - SETTLING_NS, take_record, perf);
+    perf_rings_drain(&perf->rings, clock_ns() - SETTLING_NS, take_record, perf);
     sampler->has_ended = !halt_live_thread(sampler->options.pid);
 }
 

@@ -102,18 +102,15 @@ static bool has_mapping(const struct proc_maps *maps, const struct unspool_mappi
            strcmp(found->path ? found->path : "", wanted->path ? wanted->path : "") == 0;
 }
 
-/* A runtime names its map after its id in its own pid namespace, which is the last on this line. */
-static enum status add_perf_map(pid_t tid, struct unspool_space *space)
+/* A runtime names its map after its id in its own pid namespace, which is the last on the line. */
+enum status process_add_perf_map(pid_t pid, struct unspool_space *space)
 {
-    AUTO_BUFFER struct buffer status = {0};
-    if (!proc_read(tid, "status", &status))
-        return STATUS_OK;
-    const char *label = strstr(buffer_string(&status), "\nNStgid:") ? "\nNStgid:" : "\nTgid:";
-    char *field = strstr(buffer_string(&status), label);
-    if (!field)
-        return STATUS_OK;
-    long id = 0;
-    for (field += strlen(label); *field == '\t';)
+    AUTO_BUFFER struct buffer file = {0};
+    const char *status = proc_read(pid, "status", &file) ? buffer_string(&file) : "";
+    const char *label = strstr(status, "\nNStgid:") ? "\nNStgid:" : "\nTgid:";
+    char *field = strstr(status, label);
+    long id = pid;
+    for (field = field ? field + strlen(label) : ""; *field == '\t';)
         id = strtol(field + 1, &field, 10);
     char path[64];
     snprintf(path, sizeof path, "/tmp/perf-%ld.map", id);
@@ -147,11 +144,18 @@ enum status process_view_update(struct process_view *view, struct unspool_space 
     view->maps = fresh;
     enum status status = apply_changes(&old, &view->maps, space);
     if (status == STATUS_OK && !old.mappings.count)
-        status = add_perf_map(view->memory.tid, space);
+        status = process_add_perf_map(view->memory.tid, space);
     proc_maps_free(&old);
     if (status != STATUS_OK)
         proc_maps_free(&view->maps); /* so that the next update adds everything again */
     return status;
+}
+
+/* It then reads as empty, where address 0 would otherwise be an error. */
+bool process_memory_is_stale(int fd)
+{
+    char byte;
+    return pread(fd, &byte, 1, 0) == 0;
 }
 
 const struct unspool_arch *process_arch(pid_t tid)

@@ -29,5 +29,11 @@ void process_view_forget(struct process_view *view);
  * names the process's perf map. STATUS_ABSENT once the thread has exited, which leaves the space as it was. */
 MUST_CHECK enum status process_view_update(struct process_view *view, struct unspool_space *space);
 
+/* Names the process's perf map, as `process_view_update` does. Once it has gone, `pid` is taken to be its own. */
+enum status process_add_perf_map(pid_t pid, struct unspool_space *space);
+
+/* Whether `fd`, opened on a process's `mem`, is from before an exec or an exit. */
+bool process_memory_is_stale(int fd);
+
 /* The CPU that the process's executable is for, found without stopping it; or NULL. */
 const struct unspool_arch *process_arch(pid_t tid);

@@ -1,7 +1,9 @@
 /* Sampling by ptrace, one thread at a time. A running thread is stopped for one walk. A blocked one is walked where it
  * lies, from what /proc says of it, because waking it could cut its system call short. */
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "stub/linux/halt.h"
+#include "stub/linux/held_program.h"
 #include "stub/linux/process_view.h"
 #include "stub/linux/sampler.h"
 
@@ -14,10 +16,11 @@ enum {
     FOLLOW_EVERYTHING = TRACE_FOLLOW_THREADS | TRACE_FOLLOW_FORKS | TRACE_FOLLOW_EXEC,
     ATTACH_ROUND_LIMIT = 1000,
     EVENTS_PER_TURN = 1024,
-    EXIT_SIGNAL_BASE = 128,
     SCHEDULE_TEXT_SIZE = 64,
     STOP_COST_NS = 50000, /* the CPU time that being stopped and resumed can charge to a thread */
     NAME_LIFETIME_NS = 100000000,
+    FINISH_PATIENCE_NS = 1000000000,
+    FINISH_PAUSE_NS = 200000,
 };
 
 /* When /proc's few registers do not unwind a blocked thread, it is woken once, and then followed into the call that
@@ -171,17 +174,23 @@ static struct task *take_event(struct ptrace_sampler *tracer, const struct trace
     return task;
 }
 
+/* A thread that cannot be resumed would stay stopped for as long as we traced it. */
+static void resume(struct ptrace_sampler *tracer, const struct task *task, int signal_number)
+{
+    enum trace_resume how = task->is_job_stopped ? TRACE_LISTEN : task->parking ? TRACE_TO_SYSTEM_CALL : TRACE_CONTINUE;
+    if (!trace_resume(task->tid, how, signal_number) && errno != ESRCH) {
+        tracer->base.error = errno;
+        tracer->base.has_ended = true;
+    }
+}
+
 static void take_events(struct ptrace_sampler *tracer)
 {
     struct trace_event event;
     for (int i = 0; i < EVENTS_PER_TURN && trace_wait(-1, false, &event); i++) {
         const struct task *task = take_event(tracer, &event);
         if (task)
-            trace_resume(task->tid,
-                         task->is_job_stopped ? TRACE_LISTEN
-                         : task->parking      ? TRACE_TO_SYSTEM_CALL
-                                              : TRACE_CONTINUE,
-                         event.kind == TRACE_SIGNAL ? event.value : 0);
+            resume(tracer, task, event.kind == TRACE_SIGNAL ? event.value : 0);
     }
 }
 
@@ -257,13 +266,12 @@ static void serve(struct sampler *sampler, int timeout_ms)
     sigset_t child;
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
-    for (uint64_t now = sampler_clock_ns(), end = now + (uint64_t)timeout_ms * 1000000; now < end;
-         now = sampler_clock_ns()) {
+    for (uint64_t now = clock_ns(), end = now + (uint64_t)timeout_ms * 1000000; now < end; now = clock_ns()) {
         if (now >= tracer->tick_ns)
             tick(tracer, now);
         take_events(tracer);
         uint64_t wake = MIN(tracer->tick_ns, end);
-        uint64_t left = wake - MIN(wake, sampler_clock_ns());
+        uint64_t left = wake - MIN(wake, clock_ns());
         struct timespec pause = {(time_t)(left / 1000000000), (long)(left % 1000000000)};
         if (sampler->has_ended || (sigtimedwait(&child, NULL, &pause) < 0 && errno == EINTR))
             return;
@@ -274,20 +282,16 @@ static void serve(struct sampler *sampler, int timeout_ms)
  * so only stops that are already asked for need seeing through. */
 static uint64_t finish(struct sampler *sampler)
 {
-    enum {
-        PATIENCE_NS = 1000000000,
-        PAUSE_NS = 200000
-    };
     struct ptrace_sampler *tracer = (struct ptrace_sampler *)sampler;
     size_t position = 0;
-    for (uint64_t end = sampler_clock_ns() + PATIENCE_NS; sampler_clock_ns() < end;) {
+    for (uint64_t end = clock_ns() + FINISH_PATIENCE_NS; clock_ns() < end;) {
         take_events(tracer);
         const struct task *task;
         for (position = 0; (task = map_next(&tracer->tasks, &position)) && !task->owed;)
             continue;
         if (!task)
             break;
-        nanosleep(&(struct timespec){.tv_nsec = PAUSE_NS}, NULL);
+        nanosleep(&(struct timespec){.tv_nsec = FINISH_PAUSE_NS}, NULL);
     }
     position = 0;
     for (struct task *task; (task = map_next(&tracer->tasks, &position)); free(task))
@@ -333,7 +337,7 @@ struct sampler *ptrace_sampler_open(const struct sampler_options *options, const
     int error = added < 0 && errno != ENOENT ? errno : ESRCH;
     free(tids.items);
     tracer->period_ns = 1000000000 / options->rate;
-    tracer->slot_ns = tracer->tick_ns = sampler_clock_ns();
+    tracer->slot_ns = tracer->tick_ns = clock_ns();
     if (added >= 0 && tracer->tasks.count > 0)
         return &tracer->base;
     finish(&tracer->base);

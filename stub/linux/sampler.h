@@ -60,6 +60,7 @@ struct sampler {
     struct sample_sink sink;
     uint64_t lost; /* samples that were due and could not be taken */
     bool has_ended;
+    int error;       /* if not 0, sampling has ended though the target has not */
     int exit_status; /* as a shell gives it, if the sampler has waited for the first process; else -1 */
 };
 
@@ -68,23 +69,5 @@ struct sampler {
 struct sampler *perf_sampler_open(const struct sampler_options *options, const struct sample_sink *sink);
 struct sampler *ptrace_sampler_open(const struct sampler_options *options, const struct sample_sink *sink);
 
-/* The monotonic clock, by which perf's records are stamped too. */
-uint64_t sampler_clock_ns(void);
-
 /* A sampler needs a descriptor for each thread, or for each thread on each CPU. */
 void sampler_raise_file_limit(void);
-
-/* A child that has yet to run its program, so that a sampler can see it from the start. */
-struct held_program {
-    pid_t pid;
-    int channel;
-};
-
-/* `command` is found on PATH. With `output_to_stderr` it leaves our standard output alone. False with errno. */
-MUST_CHECK bool held_program_start(struct held_program *program, char *const *command, bool output_to_stderr);
-
-/* Lets it go on, or makes it exit. */
-void held_program_release(struct held_program *program, bool run_it);
-
-/* Once it has ended: the errno for which it could not be run, or 0. */
-int held_program_failure(struct held_program *program);

@@ -261,6 +261,21 @@ def test_rom_that_is_in_no_file(board, chip, caller):
     assert thread["end"] == "outermost"
 
 
+def test_a_dump_as_a_crash_log_spells_it(board):
+    running = board("m3")
+    options = running.dump_options()
+    registers = dict(option.split("=")[1:] for option in options[4:])
+    registers["pc"] = hex(int(registers["pc"], 16) | 1)
+    typed = [f"--Set-Register=${name.upper()} = {int(value, 16):08X}\r" for name, value in registers.items()]
+    assert trace(*options[:4], *typed) == trace(*options)
+
+
+def test_the_load_address_is_where_the_first_segment_lies(board):
+    running = board("rv32", "-DRETURNS")
+    given = "--load-address", hex(running.chip.flash)
+    assert places(trace(*running.dump_options(), *given)) == places(running.trace(*given)) == places(running.trace())
+
+
 def test_bad_dumps_get_one_line_that_names_the_cause(tmp_path):
     elf = build(CHIPS["m3"], "cortex_m.c", 0, ())
     (tmp_path / "ram").write_bytes(bytes(64))
@@ -274,7 +289,8 @@ def test_bad_dumps_get_one_line_that_names_the_cause(tmp_path):
         ([*usual, "--memory=0=empty"], "empty is empty"),
         ([*usual, "--memory=fffffff0=ram"], "does not fit"),
         ([*usual, "--memory=20000000=ram", "--memory=20000020=ram"], "overlap at 0x20000020"),
-        ([*usual, "--arch=riscv32"], "is not for riscv32"),
+        ([*usual, "--arch=riscv32"], "is for arm, not riscv32"),
+        ([*usual, "--set-register=cfsr=100000000"], "does not fit in 32 bits"),
         (["--exe=ram", *usual[2:]], "not an ELF file"),
     ]:
         result = run(UNSPOOL, "bt", *arguments, check=False, cwd=tmp_path)

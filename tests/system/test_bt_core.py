@@ -10,7 +10,7 @@ import pytest
 
 from support.scenes import (CALLERS, allow_cores, assert_lines, assert_refused, assert_whole, crash, gcore, line_of,
                             places, require_core_files, scenes, until, waiting)
-from support.tools import SEED, UNSPOOL, backtrace, functions, require, run
+from support.tools import SEED, UNSPOOL, backtrace, compile_program, functions, require, run
 
 
 @pytest.fixture
@@ -113,6 +113,8 @@ def test_the_wrong_file_gets_one_line(core, tmp_path):
     assert_refused("bt", "--core", tmp_path / "text.gz", saying="not a core: it is not an ELF file")
     assert_refused("bt", "--core", "/dev/zero", saying="not a core: it is not an ELF file")
     assert_refused("bt", "--core", scenes(), saying="not a core: it is an executable")
+    (tmp_path / "foreign").write_bytes(core.read_bytes()[:18] + b"\2\1" + core.read_bytes()[20:])
+    assert_refused("bt", "--core", tmp_path / "foreign", saying="from 64-bit little-endian LoongArch, which unspool")
     assert_refused("bt", "--core", core, "--exe", "/bin/true", saying="is a core of .*scenes")
     assert_refused("bt", "--core", core, "--exe", tmp_path / "absent", saying="No such file")
 
@@ -125,6 +127,9 @@ def test_a_directory_that_does_not_exist_is_named(core):
 def test_a_failure_costs_no_file(core, tmp_path):
     size = core.stat().st_size
     assert_refused("bt", "--core", core, "-o", core, saying="would be overwritten", status=2)
+    assert_refused("bt", "--exe", scenes(), "--memory", f"0={core}", "-o", core, saying="overwritten", status=2)
+    with open(core) as stream:
+        assert_refused("bt", "--core", "-", "-o", core, stdin=stream, saying="overwritten", status=2)
     (tmp_path / "earlier").write_text("x" * 10000)
     assert_refused("bt", "--core", __file__, "-o", tmp_path / "earlier", saying="not a core")
     assert (core.stat().st_size, (tmp_path / "earlier").read_text()) == (size, "x" * 10000)
@@ -162,3 +167,13 @@ def test_a_riscv_core_that_gdb_wrote_through_a_stub(spawn, tmp_path):
         "-ex", f"gcore {tmp_path}/core", "-ex", "kill", check=False)
     thread, = backtrace("--core", tmp_path / "core", "--exe", program)["threads"]
     assert functions(thread)[:5] == ["fault", *CALLERS] and thread["frames"][0]["module"] == str(program)
+
+
+@pytest.mark.cross
+def test_a_pa_risc_core_in_the_kernels_layout(tmp_path):
+    program = compile_program("programs/own_core.c", cc="hppa-linux-gnu-gcc", flags=("-O2", "-static"))
+    (tmp_path / "core").write_bytes(subprocess.check_output([require("qemu-hppa"), program]))
+    trace = backtrace("--core", tmp_path / "core", "--exe", program)
+    thread, = trace["threads"]
+    assert (trace["arch"], thread["signal"], functions(thread)[:3]) == ("hppa", "SIGSEGV", ["inner", "outer", "main"])
+    assert (thread["end"], trace["warnings"]) == ("outermost", [])

@@ -4,8 +4,9 @@ import os
 
 import pytest
 
+from support.debugging import Server
 from support.scenes import crash, forbid_cores, scenes, states, status_field, until, waiting
-from support.tools import UNSPOOL, backtrace, compile_program, run
+from support.tools import SEED, UNSPOOL, backtrace, compile_program, run
 
 pytestmark = pytest.mark.plain_build
 
@@ -14,7 +15,11 @@ def program():
     return scenes("-g", "-static")
 
 
-def fail_each(tmp_path, kind, *arguments, statuses=(0, 1), after=lambda: None, **options):
+def assert_runs(process):
+    until(lambda: states(process.pid) == {"S"} and status_field(process.pid, "TracerPid") == "0", "the target run on")
+
+
+def fail_each(tmp_path, kind, *arguments, statuses=(0, 1), after=lambda: None, one_in=1, **options):
     shim = compile_program("programs/fail_one_call.c", flags=("-O2", "-D_GNU_SOURCE", "-shared", "-fPIC"))
 
     def attempt(number):
@@ -30,19 +35,14 @@ def fail_each(tmp_path, kind, *arguments, statuses=(0, 1), after=lambda: None, *
     allocations, ptrace_calls, kept_by_libraries = attempt(0)
     count = allocations if kind == "FAIL_ALLOCATION" else ptrace_calls
     assert count > 5
-    for number in range(1, count + 1):
+    for number in range(1 + SEED % one_in, count + 1, one_in):
         assert attempt(number)[2] <= kept_by_libraries, f"{kind}={number} leaks"
 
 
 @pytest.mark.parametrize("kind", ["FAIL_ALLOCATION", "FAIL_PTRACE"])
 def test_a_live_process(spawn, tmp_path, kind):
     process = waiting(spawn, program(), "workers", 1)
-
-    def assert_runs():
-        until(lambda: states(process.pid) == {"S"}, "the target run on")
-        assert status_field(process.pid, "TracerPid") == "0"
-
-    fail_each(tmp_path, kind, "bt", "--group", process.pid, after=assert_runs)
+    fail_each(tmp_path, kind, "bt", "--group", process.pid, after=lambda: assert_runs(process))
 
 
 @pytest.mark.parametrize("kind", ["FAIL_ALLOCATION", "FAIL_PTRACE"])
@@ -58,3 +58,16 @@ def test_a_core(spawn, tmp_path):
 def test_symbolize(spawn, tmp_path):
     trace = backtrace("--no-source", "--max-frames", 2, waiting(spawn, program(), "read").pid)
     fail_each(tmp_path, "FAIL_ALLOCATION", "symbolize", "--json", "--exe", program(), input=json.dumps(trace))
+
+
+@pytest.mark.parametrize("options", [[], ["--registers"]], ids=["walked there", "walked here"])
+def test_a_remote_stub(spawn, tmp_path, options):
+    process = waiting(spawn, program(), "read")
+    with Server("--multi", "127.0.0.1:0") as server:
+        fail_each(tmp_path, "FAIL_ALLOCATION", "bt", "--no-source", "--remote", server.address, "--attach", process.pid,
+                  *options, after=lambda: assert_runs(process), one_in=5)
+
+
+@pytest.mark.parametrize("kind", ["FAIL_ALLOCATION", "FAIL_PTRACE"])
+def test_a_profile(tmp_path, kind):
+    fail_each(tmp_path, kind, "profile", "--no-source", "--wall", "--", program(), "thread-fault", 0, statuses=(139, 1))

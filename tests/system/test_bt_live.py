@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.scenes import (assert_refused, assert_whole, holds_run, scenes, states, status_field, until, waiting)
-from support.tools import UNSPOOL, backtrace, functions, require, run
+from support.tools import UNSPOOL, backtrace, compile_program, functions, require, run
 
 NESTED_PYTHON = """
 import sys, threading, time
@@ -220,10 +220,37 @@ def test_an_unprivileged_user_reads_a_deleted_executable(spawn, public_directory
     (("--core",), "needs a value"),
     (("--memory", "zz=file", "--exe", "file"), "ADDRESS=FILE"),
     (("--set-register", "pc=0"), "with --exe"),
-    (("--baud", "9600", "--core", "file"), "only to --remote"),
+    (("--baud", "9600", "--core", "file"), "--baud does not apply to a core"),
+    (("--set-register", "pc=0", "1"), "does not apply to a process"),
+    (("--thread", "1", "--", "true"), "does not apply to a program"),
+    (("--arch", "vax", "--remote", "unix:none"), "no CPU named 'vax'; the CPUs are x86_64, .*cortex-m"),
 ])
 def test_usage_errors(arguments, saying):
     assert_refused("bt", *arguments, saying=saying, status=2)
+
+
+def test_options_as_people_type_and_save_them(spawn):
+    pid = waiting(spawn, scenes(), "read").pid
+    expected = run(UNSPOOL, "bt", "--no-source", "--methods", "cfi,emulation", "--max-frames", 3, pid).stdout
+    for words in (["--No-Source", "--METHODS=CFI, Emulation", "--max-frames=0X3", f"{pid}\r"],
+                  ["--methods", "cfi,emulation\r", "--thread", f" {pid}\n", "--max-frames", 3, pid, "--no-source\r"],
+                  ["--no-source", f"  {pid}", "--max-frames", "3", "\r"]):
+        assert run(UNSPOOL, "BT", *words).stdout == expected
+
+
+@pytest.mark.plain_build
+@pytest.mark.parametrize("scope, user", [("1", 65534), ("3", 0)])
+def test_yama_is_named(spawn, public_directory, scope, user):
+    """The kernel need not have Yama: its setting is shown in a mount namespace, and the refusal comes from seccomp."""
+    if run("unshare", "--mount", "true", check=False).returncode:
+        pytest.skip("mount namespaces are not allowed")
+    process = waiting(spawn, shutil.copy(scenes(), public_directory), "read", user=user, group=user)
+    prepare = 'mount -t tmpfs none $0 && mkdir $0/yama && echo "$1" >$0/yama/ptrace_scope && shift && exec "$@"'
+    result = run("unshare", "--mount", "sh", "-c", prepare, "/proc/sys/kernel", scope,
+                 compile_program("programs/deny_ptrace.c"), user, shutil.copy(UNSPOOL, public_directory), "bt",
+                 process.pid, check=False)
+    assert result.returncode == 1
+    assert re.fullmatch(rf"unspool: .*Yama forbids it .*ptrace_scope is {scope}.*\n", result.stderr), result.stderr
 
 
 def test_output_that_cannot_be_written_is_an_error(spawn):

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from support.debugging import Client, Server, hex_text
+from support.scenes import states, until
 from support.stubs import Stub, piped_stub, run_to_fault
 from support.tools import SERVER, UNSPOOL, backtrace, compile_program, functions, require, run
 
@@ -28,6 +29,7 @@ def workshop(spawn):
     """A process with 41 threads, all of which have started."""
     process = spawn(compile_program("programs/workshop.c"), "spin", 40)
     assert process.stdout.readline().startswith("inner got")
+    until(lambda: states(process.pid) == {"S"}, "the workers go idle")
     return process
 
 
@@ -122,6 +124,8 @@ def test_gdbserver_through_a_command(workshop):
 
 
 def test_the_servers_own_backtraces_take_few_round_trips(workshop):
+    workshop.send_signal(signal.SIGSTOP)  # so that both connections find the same stacks
+    os.waitid(os.P_PID, workshop.pid, os.WSTOPPED)
     with Server("--attach", "127.0.0.1:0", workshop.pid) as server:
         served = backtrace("--remote", server.address)
         assert len(server.requests()) <= 10 and server.requests("qXfer:unspool-backtrace")

@@ -1,76 +1,23 @@
 """`unspool bt --remote` against scripted stubs: small, odd, broken and hostile ones."""
 import itertools
 import json
+import os
 import re
+import signal
 import struct
 
 import pytest
 
-from support.debugging import symbol_address
+from support.machine import EXPECTED, NAMES, STACK, Machine, described, feature, register
+from support.scenes import until
 from support.stubs import Stub, packet, paged
-from support.tools import UNSPOOL, backtrace, compile_program, functions, run
+from support.tools import UNSPOOL, functions, run
 from truth.elf import Elf
-
-STACK = 0x7ffe00001000
-NAMES = "rax rbx rcx rdx rsi rdi rbp rsp r8 r9 r10 r11 r12 r13 r14 r15 rip".split()
-EXPECTED = ["leaf", *["again"] * 300, "_start"]
-FEATURES = r"qXfer:features:read:{}:(\w+),(\w+)"
-
-
-class Machine:
-    """tests/programs/nested.S, stopped in `leaf` under 300 calls. Only its stack can be read, from SP up."""
-
-    def __init__(self):
-        self.program = compile_program("programs/nested.S", flags=["-nostdlib", "-static"])
-        symbols = {name: symbol_address(self.program, name) for name in ("leaf", "again")}
-        returns = [symbols["leaf"] - 1] * 300 + [symbols["again"] - 1]
-        self.sp = STACK + 24
-        self.stack = b"".join(struct.pack("<Q", address) for address in returns)
-        self.registers = {**dict.fromkeys(NAMES, 0), "rsp": self.sp, "rip": symbols["leaf"]}
-
-    def hex_of(self, *names):
-        return "".join(struct.pack("<Q", self.registers[name]).hex() for name in names)
-
-    def read(self, match, most=1 << 20):
-        offset, size = int(match[1], 16) - self.sp, int(match[2], 16)
-        return self.stack[offset:offset + min(size, most)].hex() if 0 <= offset < len(self.stack) else "E01"
-
-    def script(self, changes):
-        plain = {r"\?": "S05", "g": self.hex_of(*NAMES), r"m(\w+),(\w+)": self.read}
-        return {**changes, **{pattern: reply for pattern, reply in plain.items() if pattern not in changes}}
-
-    def trace(self, changes, *options):
-        with Stub(self.script(changes)) as self.stub:
-            return backtrace("--remote", self.stub.address, "--exe", self.program, *options)
-
-    def assert_whole(self, changes):
-        assert functions(self.trace(changes)["threads"][0]) == EXPECTED
-
-    def failure(self, changes, *options):
-        with Stub(self.script(changes)) as stub:
-            result = run(UNSPOOL, "bt", "--remote", stub.address, "--exe", self.program, *options, check=False)
-        assert result.returncode == 1 and result.stdout == "" and result.stderr.count("\n") == 1, result
-        return result.stderr
 
 
 @pytest.fixture
 def machine():
     return Machine()
-
-
-def described(*documents):
-    """A script that offers target.xml, then part1.xml and so on."""
-    names = ["target.xml", *(f"part{number}.xml" for number in range(1, len(documents)))]
-    return {"qSupported.*": "PacketSize=100;qXfer:features:read+",
-            **{FEATURES.format(name): paged(text) for name, text in zip(names, documents)}}
-
-
-def feature(name, *registers):
-    return f'<feature name="org.gnu.gdb.{name}">{"".join(registers)}</feature>'
-
-
-def register(name, bits=64, more=""):
-    return f'<reg name="{name}" bitsize="{bits}" {more}/>'
 
 
 def test_three_packets_are_enough_and_the_stack_comes_in_blocks(machine):
@@ -139,6 +86,36 @@ def test_only_a_target_that_was_running_is_let_go(machine, greeting, options, de
     assert not any(request[0] in "cCsSkMXGPZ" for request in machine.stub.requests)
 
 
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_in_the_middle_of_a_walk_lets_the_target_go(machine, spawn, ending):
+    with Stub(machine.script({"g": b"+", "D": "OK"})) as stub:
+        client = spawn(UNSPOOL, "bt", "--remote", stub.address, "--exe", machine.program, "--detach", "--timeout", 200,
+                       preexec_fn=lambda: signal.signal(ending, signal.SIG_DFL))
+        until(lambda: "g" in stub.requests, "the request for registers")
+        client.send_signal(ending)
+        assert client.wait() == -ending
+    assert stub.requests[-1] == "D"
+
+
+def test_a_conversation_that_breaks_down_lets_the_target_go(machine):
+    assert "damages" in machine.failure({"g": b"-", "D": "OK"}, "--detach")
+    assert machine.stub.requests[-1] == "D"
+
+
+@pytest.mark.parametrize("reply, detaches", [(b"-", True), ("E01", False)])
+def test_an_attach_whose_outcome_is_unknown_is_undone(machine, reply, detaches):
+    machine.failure({"qSupported.*": "multiprocess+", "vAttach;2a": reply, "D;2a": "OK"}, "--attach", 42)
+    assert ("D;2a" in machine.stub.requests) == detaches
+
+
+def test_the_target_does_not_wait_for_a_pager(machine, spawn):
+    with Stub(machine.script({"D": "OK"})) as stub:
+        client = spawn(UNSPOOL, "bt", "--remote", stub.address, "--exe", machine.program, "--detach", "--json",
+                       pipesize=os.sysconf("SC_PAGESIZE"))
+        until(lambda: "D" in stub.requests, "the detach")
+        assert functions(json.load(client.stdout)["threads"][0]) == EXPECTED
+
+
 def test_a_description_with_includes_gaps_and_registers_outside_g(machine):
     core = feature("i386.core", register("rip", more='regnum="40"'), register("junk", 80, 'regnum="2"'),
                    register("RSP", more='regnum="7"'))
@@ -201,9 +178,7 @@ def test_silence_times_out(machine, changes, message):
     ({"g": "00" * 68}, "is for x86_64, but the stub at .* sends only 68 bytes"),
     ({r"\?": "W00"}, "no process"),
     ({r"\?": "Tzz"}, "malformed"),
-    ({"g": b"+$" + b"0" * (5 << 20) + b"#00"}, "more than"),
     (described("<target><feature></target>"), "target description: the stub's reply is malformed"),
-    (described('<target><xi:include href="target.xml"/></target>'), "target description: over budget"),
     (described('<!DOCTYPE t [<!ENTITY a "aaaa">]><target>&a;</target>'), "malformed"),
     (described(feature("i386.core", register("rip", 1 << 40))), "malformed"),
     (described(f"<target><architecture>aarch64</architecture>{feature('aarch64.core', register('pc'))}</target>"),

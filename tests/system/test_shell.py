@@ -44,9 +44,11 @@ def test_looking_around_a_core(spawn, tmp_path):
     assert last("memory $pc 4").startswith(f"  0x{int(faulting['frames'][0]['pc'], 16):016x}  ")
 
 
-def test_crlf_blank_lines_comments_and_either_case(spawn):
+@pytest.mark.parametrize("text", ["\r\n# look\r\n  FRAME 0x1\r\n\r\nRegis SP", "\ufeffframe 1\rregisters $rsp\r",
+                                  "#1 is next\nframe #1 # as bt prints it\n\tregisters\tsp \n"], ids=range(3))
+def test_scripts_as_people_save_them(spawn, text):
     pid = waiting(spawn, scenes(), "read").pid
-    assert script("\r\n# look\r\n  FRAME 0x1\r\n\r\nRegis SP", "--no-source", pid).stdout == \
+    assert script(text, "--no-source", pid).stdout == \
         script("frame 1\nregisters rsp\n", "--no-source", pid).stdout != ""
 
 

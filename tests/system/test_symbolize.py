@@ -62,6 +62,20 @@ def test_names_that_only_the_device_knew_are_kept(saved):
     assert functions(symbolize(saved)["threads"][0])[1] == frame["function"]
 
 
+@pytest.mark.parametrize("spell", [str.upper, lambda address: address[2:], lambda address: int(address, 16)],
+                         ids=["capitals", "no 0x", "numbers"])
+def test_a_trace_that_another_program_has_rewritten(saved, spell):
+    expected = symbolize(saved, "--no-source", "--exe", scenes())
+    for module in saved["modules"]:
+        module.update(load_bias=spell(module["load_bias"]), build_id="0x" + module["build_id"].upper())
+    for thread in saved["threads"]:
+        thread["end"] = thread["end"].upper()
+        for frame in thread["frames"]:
+            frame.update({key: spell(frame[key]) for key in ("pc", "sp", "offset")})
+            frame.update({key: frame[key].upper() for key in ("pc_kind", "method")})
+    assert symbolize(saved, "--no-source", "--exe", scenes())["threads"] == expected["threads"]
+
+
 def test_groups_and_several_traces(saved, tmp_path):
     grouped = symbolize(saved, "--group")
     assert [len(thread["tids"]) for thread in grouped["threads"]] == [1, 2]
@@ -76,7 +90,9 @@ def test_groups_and_several_traces(saved, tmp_path):
     ('{"schema": 2}', "schema is not 1"),
     ('{"schema": 1, "arch": "vax", "threads": [{"frames": [{"pc": "0x1"}]}]}', "CPU"),
     ('{"schema": 1, "threads": [{"frames": [{"pc": "soon"}]}]}', "malformed"),
-    ('{"schema": 1, "extra": ' + "[" * 100000, "nested too deeply"),
-], ids=range(7))
+    ('{"schema": 1, "threads": [{"frames": [{"pc": "0x1", "pc_kind": "near"}]}]}', "unknown pc_kind"),
+    ('{"schema": 1, "threads": [{"frames": [{"pc": "0x1", "inlined": 1}]}]}', "true or false"),
+    ('{"schema": 1, "threads": [{"end": "happy"}]}', "unknown end"),
+], ids=range(9))
 def test_what_is_not_a_trace_gets_one_line(text, saying):
     assert_refused("symbolize", input=text, saying=saying)

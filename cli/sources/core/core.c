@@ -5,19 +5,15 @@
 #include "cli/path.h"
 #include "cli/sources/core/notes.h"
 #include "cli/sources/core/spool.h"
+#include "cli/sources/executable.h"
 #include "cli/sources/file_finder.h"
 #include "cli/sources/link_map.h"
-#include "unwind/modules/elf_bytes.h"
+#include "unwind/modules/build_id.h"
 
 #include <elf.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-
-enum {
-    SMALLEST_PAGE = 4096,
-    NOTE_BYTES_SEARCHED = 1024,
-};
 
 struct core {
     struct source *source;
@@ -62,21 +58,10 @@ static size_t fetch(void *context, uint64_t address, void *bytes, size_t size)
     return (size_t)MAX(count, 0);
 }
 
-/* The first page of each ELF file is in the core for this purpose. `room` holds the result. */
-static struct span build_id_at(struct core *core, uint64_t header_address, uint8_t room[NOTE_BYTES_SEARCHED])
+/* The first page of each ELF file is in the core for this purpose. */
+static struct build_id build_id_at(struct core *core, uint64_t header_address)
 {
-    struct unspool_memory memory = {read_ahead_read, &core->cache};
-    struct elf_headers headers;
-    if (elf_headers_read(&memory, header_address, &headers) != STATUS_OK)
-        return (struct span){0};
-    struct span id = {0};
-    for (const struct image_segment *note = headers.segments; note < headers.segments + headers.count && !id.size;
-         note++) {
-        size_t size = note->type == PT_NOTE ? (size_t)MIN(note->file_size, NOTE_BYTES_SEARCHED) : 0;
-        struct span bytes = {room, read_ahead_read(&core->cache, header_address + note->offset, room, size)};
-        id = elf_notes_build_id(bytes, note->alignment, headers.header.big_endian);
-    }
-    return id;
+    return build_id_of_loaded(&(struct unspool_memory){read_ahead_read, &core->cache}, header_address);
 }
 
 /* The same build may be back at that path, and another will be found out by its id. For the caller to free. */
@@ -92,14 +77,14 @@ static int open_file(void *context, const struct unspool_mapping *mapping)
 {
     struct core *core = context;
     const struct options *options = core->source->options;
-    uint8_t room[NOTE_BYTES_SEARCHED];
     AUTO_FREE char *path = without_deleted_mark(mapping->path);
     if (!path)
         return -1;
     bool is_executable = core->executable && strcmp(path, core->executable) == 0;
+    struct build_id id = mapping->end ? build_id_at(core, mapping->start - mapping->offset) : (struct build_id){0};
     struct wanted_file wanted = {
         .path = path,
-        .build_id = mapping->end ? build_id_at(core, mapping->start - mapping->offset, room) : (struct span){0},
+        .build_id = build_id_span(&id),
         .preferred = is_executable ? options->exe : NULL,
         .beside = options->core,
     };
@@ -112,17 +97,14 @@ static bool open_image(struct core *core)
     if (status == STATUS_CORRUPT)
         return complain("%s is not a core: it is not an ELF file, or ends within its header", core->name);
     if (status != STATUS_OK)
-        return complain("cannot read %s: %s", core->name,
-                        status == STATUS_SYSTEM        ? strerror(errno)
-                        : status == STATUS_UNSUPPORTED ? "this build has no libelf"
-                                                       : status_text(status));
+        return complain("cannot read %s: %s", core->name, image_failure_text(status));
     const struct image_header *header = image_header(core->image);
     if (header->type != ET_CORE)
         return complain("%s is not a core: it is %s", core->name,
                         header->type == ET_REL ? "an object file" : "an executable or a library");
-    core->arch = arch_by_elf(header->machine, header->address_size, header->big_endian);
-    return core->arch || complain("%s is from a CPU that this build does not know (%u-bit, ELF machine %u)", core->name,
-                                  header->address_size * 8U, header->machine);
+    struct cpu cpu = cpu_of_image(core->image);
+    core->arch = cpu_arch(cpu);
+    return core->arch || complain("%s is from %s, which unspool cannot unwind", core->name, cpu_name(cpu).text);
 }
 
 static bool read_segments(struct core *core)
@@ -136,16 +118,17 @@ static bool read_segments(struct core *core)
             whole_size = MAX(whole_size, segment->offset + segment->file_size);
         if (segment->type == PT_NOTE && notes_status == STATUS_OK)
             notes_status = core_notes_read(&core->notes, core->arch, image_segment_bytes(core->image, segment));
-        if (segment->type != PT_LOAD || segment->address + segment->memory_size <= segment->address)
-            continue;
-        struct image_segment *slot = ARRAY_PUSH(&core->loads);
-        if (!slot)
+        if (segment->type == PT_LOAD && segment->address + segment->memory_size > segment->address &&
+            !ARRAY_ADD(&core->loads, *segment))
             return complain("out of memory");
-        *slot = *segment;
     }
     if (core->loads.count)
         qsort(core->loads.items, core->loads.count, sizeof *core->loads.items, compare_loads);
 
+    if (notes_status == STATUS_NO_MEMORY)
+        return complain("out of memory");
+    if (notes_status == STATUS_OVER_BUDGET)
+        return complain("%s has more than %d threads", core->name, SOURCE_THREAD_LIMIT);
     if (!core->notes.threads.count && (size < whole_size || !whole_size))
         return complain("%s is truncated: it ends before its list of threads", core->name);
     if (!core->notes.threads.count)
@@ -200,10 +183,6 @@ static bool add_mappings(struct core *core)
         file.permissions = load ? permissions_of(load) : UNSPOOL_AS_IN_FILE;
         status = unspool_space_add_mapping(space, &file);
     }
-    char perf_map[32];
-    snprintf(perf_map, sizeof perf_map, "/tmp/perf-%d.map", core->source->pid);
-    if (status == UNSPOOL_OK)
-        status = unspool_space_add_perf_map(space, perf_map);
     return status == UNSPOOL_OK || complain("cannot map %s: %s", core->name, unspool_status_text(status));
 }
 
@@ -215,7 +194,7 @@ static bool fits_startup(const struct core *core, const struct image *image)
     uint64_t bias = startup->entry - header->entry;
     size_t count;
     image_segments(image, &count);
-    return arch_by_elf(header->machine, header->address_size, header->big_endian) == core->arch &&
+    return cpu_is(cpu_of_image(image), core->arch) &&
            (!startup->entry ||
             (count == startup->program_header_count && (header->type == ET_DYN ? bias % SMALLEST_PAGE : bias) == 0));
 }
@@ -227,14 +206,10 @@ static bool check_given_executable(struct core *core, uint64_t header_address)
     if (!path)
         return true;
     struct image *image;
-    AUTO_CLOSE int fd = open_regular_file(path);
-    if (fd < 0)
-        return complain("cannot read %s: %s", path, strerror(errno));
-    if (image_open(fd, &image) != STATUS_OK)
-        return complain("%s is not an ELF file", path);
-    uint8_t room[NOTE_BYTES_SEARCHED];
-    struct span id = build_id_at(core, header_address, room);
-    bool matches = id.size ? file_has_build_id(fd, id) : fits_startup(core, image);
+    if (!executable_open(path, &image))
+        return false;
+    struct build_id id = build_id_at(core, header_address);
+    bool matches = id.size ? build_ids_are_equal(image_build_id(image), build_id_span(&id)) : fits_startup(core, image);
     image_close(image);
     const char *own = core->executable ? core->executable : "another program";
     if (!matches && strcmp(path_base_name(path), path_base_name(own)) != 0)
@@ -318,5 +293,5 @@ bool core_source_open(struct source *source)
         .memory = {read_ahead_read, &core->cache}, .open_file = open_file, .context = core};
     return core->fd >= 0 && open_image(core) && read_segments(core) && add_threads(core) &&
            source_create_space(source, core->arch, &accessors, UNSPOOL_SPACE_ALL_MAPPED) && add_mappings(core) &&
-           (core->notes.files.count ? use_file_list(core) : use_link_map(core));
+           source_add_perf_map(source) && (core->notes.files.count ? use_file_list(core) : use_link_map(core));
 }

@@ -40,12 +40,9 @@ static enum status read_thread(struct core_notes *notes, struct note *note)
                              &thread.registers);
     if (note->body.failed)
         return STATUS_CORRUPT;
-    if (notes->threads.count == CORE_THREAD_LIMIT)
+    if (notes->threads.count == SOURCE_THREAD_LIMIT)
         return STATUS_OVER_BUDGET;
-    struct core_thread *slot = ARRAY_PUSH(&notes->threads);
-    if (slot)
-        *slot = thread;
-    return slot ? STATUS_OK : STATUS_NO_MEMORY;
+    return ARRAY_ADD(&notes->threads, thread) ? STATUS_OK : STATUS_NO_MEMORY;
 }
 
 /* struct elf_prpsinfo is read from its end, because the size of a uid differs. */
@@ -64,15 +61,9 @@ static void read_process(struct core_notes *notes, struct note *note)
 
 static void read_signal(struct core_thread *thread, struct note *note)
 {
-    int number = (int)cursor_signed(&note->body, 4);
-    int second = (int)cursor_signed(&note->body, 4);
-    int third = (int)cursor_signed(&note->body, 4);
-    cursor_take(&note->body, note->arch->address_size - 4U);
-    uint64_t address = read_word(note);
-    /* MIPS swaps si_errno and si_code. */
-    if (!note->body.failed && number == thread->signal.number)
-        thread->signal =
-            (struct signal_facts){number, true, note->arch->elf_machine == EM_MIPS ? second : third, address};
+    struct signal_facts facts = signal_facts_parse(note->arch, (struct span){note->body.data, note->body.size});
+    if (facts.number == thread->signal.number)
+        thread->signal = facts;
 }
 
 static void read_startup(struct core_startup *startup, struct note *note)
@@ -107,12 +98,8 @@ static enum status read_files(struct core_notes *notes, struct note *note)
         file.end = read_word(note);
         file.offset = read_word(note) * page_size;
         file.path = cursor_string(&paths);
-        if (paths.failed || file.start >= file.end)
-            continue;
-        struct unspool_mapping *slot = ARRAY_PUSH(&notes->files);
-        if (!slot)
+        if (!paths.failed && file.start < file.end && !ARRAY_ADD(&notes->files, file))
             return STATUS_NO_MEMORY;
-        *slot = file;
     }
     return paths.failed ? STATUS_CORRUPT : STATUS_OK;
 }
@@ -172,6 +159,8 @@ enum status core_notes_read(struct core_notes *notes, const struct unspool_arch 
         enum status status = cursor.failed ? STATUS_CORRUPT : STATUS_OK;
         if (!cursor.failed && (is_named(name, "CORE") || is_named(name, "LINUX")))
             status = read_note(notes, &note);
+        if (status == STATUS_OVER_BUDGET || status == STATUS_NO_MEMORY)
+            return status; /* the notes that follow would be taken for the last thread's */
         if (first_trouble == STATUS_OK)
             first_trouble = status;
     }

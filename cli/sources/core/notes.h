@@ -3,10 +3,6 @@
 
 #include "cli/sources/signals.h"
 
-enum {
-    CORE_THREAD_LIMIT = 1 << 20,
-};
-
 struct core_thread {
     uint32_t tid;
     struct signal_facts signal;
@@ -33,6 +29,6 @@ struct core_notes {
     char command[81];
 };
 
-/* Adds one PT_NOTE segment. STATUS_CORRUPT keeps whatever came before the damage. */
+/* Adds one PT_NOTE segment. A failure keeps whatever came before it; STATUS_OVER_BUDGET is for too many threads. */
 MUST_CHECK enum status core_notes_read(struct core_notes *notes, const struct unspool_arch *arch, struct span segment);
 void core_notes_free(struct core_notes *notes);

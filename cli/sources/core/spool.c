@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "cli/diagnostic.h"
+#include "unwind/modules/image.h"
 
 #include <elf.h>
 #include <fcntl.h>
@@ -17,11 +18,13 @@
 #endif
 #ifdef HAVE_ZSTD
 #include <zstd.h>
+#include <zstd_errors.h>
 #endif
 
 enum {
     CHUNK_SIZE = 64 << 10,
     WINDOW_LOG_LIMIT = 28,
+    HEADERS_SIZE = 8 << 20, /* holds any table of program headers, or of sections, that has a 16-bit count */
 };
 
 #define SPOOL_SIZE_LIMIT (UINT64_C(1) << 42)
@@ -30,7 +33,8 @@ struct spool {
     int input;
     int output;
     uint64_t size;
-    bool has_failed; /* and has complained */
+    uint64_t size_limit; /* what the headers account for; 0 until they have been read */
+    bool has_failed;     /* and has complained */
     const char *name;
     struct span unread;
     uint8_t in[CHUNK_SIZE];
@@ -55,13 +59,44 @@ static void consume(struct spool *spool, size_t size)
     spool->unread = (struct span){spool->unread.data + size, spool->unread.size - size};
 }
 
-/* Zeros, which are most of many cores, become holes. */
+static bool set_length(struct spool *spool)
+{
+    if (ftruncate(spool->output, (off_t)spool->size) != 0)
+        spool->has_failed = !complain("cannot copy %s to a temporary file: %s", spool->name, strerror(errno));
+    return !spool->has_failed;
+}
+
+/* A core says how large it is, so a stream that runs on need not be followed. The count of a longer table of program
+ * headers comes only at the end. */
+static uint64_t declared_size(int fd)
+{
+    struct image *image;
+    if (image_open(fd, &image) != STATUS_OK)
+        return 0;
+    size_t count;
+    const struct image_segment *segments = image_segments(image, &count);
+    uint64_t size = count < PN_XNUM ? 0 : SPOOL_SIZE_LIMIT;
+    for (size_t i = 0; i < count && image_header(image)->type == ET_CORE; i++)
+        if (segments[i].file_size)
+            size = MAX(size, MIN(segments[i].offset, SPOOL_SIZE_LIMIT) + MIN(segments[i].file_size, SPOOL_SIZE_LIMIT));
+    image_close(image);
+    return size;
+}
+
+static bool is_within_limit(struct spool *spool)
+{
+    if (!spool->size_limit && spool->size >= HEADERS_SIZE && set_length(spool))
+        spool->size_limit = declared_size(spool->output) + HEADERS_SIZE;
+    if (spool->size_limit > SPOOL_SIZE_LIMIT + HEADERS_SIZE)
+        spool->has_failed = !complain("%s is larger than the limit of 4 TiB", spool->name);
+    return !spool->has_failed && (!spool->size_limit || spool->size <= spool->size_limit);
+}
+
+/* Zeros, which are most of many cores, become holes. False when no more is wanted. */
 static bool emit(struct spool *spool, const uint8_t *bytes, size_t size)
 {
     if (spool->size == 0 && memcmp(bytes, ELFMAG, MIN(size, SELFMAG)) != 0)
         spool->has_failed = !complain("%s is not a core: it is not an ELF file", spool->name);
-    else if (spool->size > SPOOL_SIZE_LIMIT)
-        spool->has_failed = !complain("%s is larger than the limit of 4 TiB", spool->name);
     bool is_zero = size == 0 || (bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0);
     for (size_t done = 0; !is_zero && done < size && !spool->has_failed;) {
         ssize_t count = pwrite(spool->output, bytes + done, size - done, (off_t)(spool->size + done));
@@ -70,8 +105,16 @@ static bool emit(struct spool *spool, const uint8_t *bytes, size_t size)
         done += (size_t)MAX(count, 0);
     }
     spool->size += size;
-    return !spool->has_failed;
+    return !spool->has_failed && is_within_limit(spool);
 }
+
+#if defined HAVE_LZMA || defined HAVE_ZSTD
+static void refuse_window(struct spool *spool)
+{
+    spool->has_failed =
+        !complain("%s was compressed with a window of more than 256 MiB; decompress it first", spool->name);
+}
+#endif
 
 /* Each of these gives true if the stream was whole. */
 
@@ -123,6 +166,8 @@ static bool copy_xz(struct spool *spool)
         if (!emit(spool, spool->out, CHUNK_SIZE - stream.avail_out))
             break;
     }
+    if (result == LZMA_MEMLIMIT_ERROR)
+        refuse_window(spool);
     lzma_end(&stream);
     return result == LZMA_STREAM_END;
 }
@@ -146,6 +191,8 @@ static bool copy_zstd(struct spool *spool)
             break;
         has_more = wanted && out.pos == CHUNK_SIZE;
     }
+    if (ZSTD_getErrorCode(wanted) == ZSTD_error_frameParameter_windowTooLarge)
+        refuse_window(spool);
     ZSTD_freeDCtx(stream);
     return wanted == 0;
 }
@@ -202,11 +249,11 @@ static int copy_out(struct source *source, struct spool *spool, const struct for
         complain("%s has no %s data that can be read", spool->name, format->name);
         return -1;
     }
-    if (ftruncate(output, (off_t)spool->size) != 0) {
-        complain("cannot copy %s to a temporary file: %s", spool->name, strerror(errno));
+    if (!set_length(spool))
         return -1;
-    }
-    if (!is_whole)
+    if (spool->size_limit && spool->size > spool->size_limit)
+        source_warn(source, "%s runs on past the end of its last segment; the rest was not read", spool->name);
+    else if (!is_whole)
         source_warn(source, "the %s data of %s is truncated or damaged", format->name, spool->name);
     return TAKE(output, -1);
 }

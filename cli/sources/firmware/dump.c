@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "base/cursor.h"
 #include "cli/diagnostic.h"
+#include "cli/sources/executable.h"
 #include "cli/sources/firmware/firmware.h"
 
 #include <errno.h>
@@ -92,34 +93,23 @@ static bool add_region(struct dump *dump, const struct memory_option *option)
     void *bytes = mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
     if (bytes == MAP_FAILED)
         return complain("cannot read %s: %s", option->path, strerror(errno));
-    struct region *region = ARRAY_PUSH(&dump->regions);
-    if (!region) {
-        munmap(bytes, (size_t)facts.st_size);
-        return complain("out of memory");
-    }
-    *region = (struct region){option->address, {bytes, (size_t)facts.st_size}, option->path};
-    return true;
+    if (ARRAY_ADD(&dump->regions, (struct region){option->address, {bytes, (size_t)facts.st_size}, option->path}))
+        return true;
+    munmap(bytes, (size_t)facts.st_size);
+    return complain("out of memory");
 }
 
 static bool open_firmware(struct dump *dump)
 {
     const struct options *options = dump->options;
-    enum status status = image_open_path(options->exe, &dump->exe);
-    if (status != STATUS_OK)
-        return complain("cannot read %s: %s", options->exe,
-                        status == STATUS_SYSTEM    ? strerror(errno)
-                        : status == STATUS_CORRUPT ? "it is not an ELF file"
-                                                   : status_text(status));
-    const struct image_header *header = image_header(dump->exe);
-    dump->arch = options->arch ? arch_by_name(options->arch) : firmware_arch(dump->exe);
-    if (!dump->arch && options->arch)
-        return complain("--arch: there is no CPU named '%s'", options->arch);
-    if (!dump->arch)
-        dump->arch = arch_by_elf(header->machine, header->address_size, header->big_endian);
-    if (!dump->arch)
-        return complain("%s is for a CPU that is not supported (ELF machine %u)", options->exe, header->machine);
-    return (dump->arch->elf_machine == header->machine && dump->arch->address_size == header->address_size) ||
-           complain("%s is not for %s", options->exe, dump->arch->name);
+    if (!executable_open(options->exe, &dump->exe))
+        return false;
+    struct cpu cpu = cpu_of_image(dump->exe);
+    dump->arch = options->arch ? options->arch : firmware_arch(dump->exe);
+    if (!dump->arch && !(dump->arch = cpu_arch(cpu)))
+        return complain("%s is for %s, which unspool cannot unwind", options->exe, cpu_name(cpu).text);
+    return cpu_is(cpu, dump->arch) ||
+           complain("%s is for %s, not %s", options->exe, cpu_name(cpu).text, dump->arch->name);
 }
 
 /* A crash log may give only the banked stack pointers, and a handler runs on the main one. */
@@ -156,7 +146,9 @@ bool dump_source_open(struct source *source)
     if (!thread || !take_registers(dump, &thread->registers) ||
         !source_create_space(source, dump->arch, &accessors, UNSPOOL_SPACE_BARE_METAL))
         return false;
-    enum unspool_status status = unspool_space_add_file(source->space, options->exe, options->load_address);
+    uint64_t bias =
+        options->load_address.is_given ? options->load_address.value - executable_start(dump->exe, true) : 0;
+    enum unspool_status status = unspool_space_add_file(source->space, options->exe, bias);
     if (status != UNSPOOL_OK)
         return complain("cannot load %s: %s", options->exe, unspool_status_text(status));
     if (!bytes_at(dump, thread->registers.value[dump->arch->sp]).size)

@@ -16,7 +16,7 @@ enum {
     TAG_CPU_RAW_NAME = 4,
     TAG_CPU_NAME = 5,
     TAG_PROFILE = 7,
-    TAG_COMPATIBILITY = 32
+    TAG_COMPATIBILITY = 32,
 };
 
 /* A tag's value is a string or a number, and past 32 its parity says which. */
@@ -120,7 +120,7 @@ bool firmware_set_registers(const struct options *options, const struct unspool_
         int number = register_number(arch, given->name);
         if (number < 0 && !is_idle_register(arch, given->name) && strcasecmp(given->name, "x0") != 0)
             return complain("--set-register: %s has no register named '%s'", arch->name, given->name);
-        if (number >= 0 && arch_wrap(arch, given->value) != given->value)
+        if ((number >= 0 || status_register_named(given->name)) && arch_wrap(arch, given->value) != given->value)
             return complain("--set-register: the value for %s does not fit in %u bits", given->name,
                             arch->address_size * 8U);
         if (number >= 0)

@@ -7,8 +7,7 @@
 /* Cortex-M if the file's build attributes say so, and otherwise NULL. */
 const struct unspool_arch *firmware_arch(struct image *exe);
 
-/* Applies --set-register. False, after a complaint, for a name that the CPU does not have or a value too wide for it.
- */
+/* Applies --set-register. False, after a complaint, for a name that the CPU lacks or a value too wide for it. */
 MUST_CHECK bool firmware_set_registers(const struct options *options, const struct unspool_arch *arch,
                                        struct unspool_registers *registers);
 

@@ -5,6 +5,7 @@
 
 #include "arch/arm/cortex_m.h"
 #include "base/cleanup.h"
+#include "base/map.h"
 #include "cli/sources/firmware/fault.h"
 #include "unwind/code.h"
 
@@ -139,10 +140,8 @@ static void go(struct search *search, struct path path, uint64_t address, uint32
 {
     path.address = (uint32_t)address;
     path.mode = mode;
-    uint64_t hash = 0;
-    for (size_t i = 0; i < sizeof path; i++)
-        hash = (hash ^ ((const uint8_t *)&path)[i]) * 0x100000001b3 + 1;
-    uint64_t *seen = &search->seen[(hash >> 32) % SEEN_SIZE];
+    uint64_t hash = hash_bytes(0, &path, sizeof path);
+    uint64_t *seen = &search->seen[hash_u64(hash) % SEEN_SIZE];
     if (*seen != hash && search->pending_count < PENDING_LIMIT)
         search->pending[search->pending_count++] = path;
     *seen = hash;

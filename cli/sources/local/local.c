@@ -1,10 +1,12 @@
 #include "cli/sources/local/local.h"
 
 #include "cli/diagnostic.h"
+#include "stub/linux/held_program.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 bool local_create_space(struct source *source, struct process_view *view, pid_t tid, const struct unspool_arch *arch)
 {
@@ -54,4 +56,11 @@ bool local_take_stop(struct source *source, struct process_view *view, const str
                                                   : status_text(status));
     source->state = SOURCE_STOPPED;
     return true;
+}
+
+int local_refuse_program(const char *name, int error)
+{
+    bool lacks_interpreter = error == ENOENT && strchr(name, '/') && access(name, F_OK) == 0;
+    complain("cannot run %s: %s", name, lacks_interpreter ? "its interpreter is missing" : strerror(error));
+    return error == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
 }

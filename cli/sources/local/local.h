@@ -11,3 +11,6 @@ MUST_CHECK bool local_create_space(struct source *source, struct process_view *v
 
 /* Takes the stopped threads and the current map, and sets SOURCE_STOPPED. It makes a space if there is none. */
 MUST_CHECK bool local_take_stop(struct source *source, struct process_view *view, const struct halt *halt);
+
+/* Complains that exec failed with `error`, and gives the exit status for that. */
+int local_refuse_program(const char *name, int error);

@@ -8,7 +8,6 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 enum {
     REHEARSAL_FRAMES = 256,
@@ -42,21 +41,14 @@ static void rehearse(struct source *source, pid_t tid)
     unspool_backtrace(walker, source->space, &registers, &source->options->walk, pcs, COUNT_OF(pcs));
 }
 
-/* After an exec, the memory that was opened before it reads as empty. */
-static bool view_is_stale(const struct process_view *view)
-{
-    char byte;
-    return view->maps.mappings.count && read(view->memory.fd, &byte, 1) == 0;
-}
-
 static bool stop(struct source *source)
 {
     const struct options *options = source->options;
     struct process_source *process = source->context;
-    pid_t only_tid = options->has_thread && options->command == COMMAND_BT ? (pid_t)options->thread : 0;
+    pid_t only_tid = options->command == COMMAND_BT ? (pid_t)options->thread.value : 0;
     if (!freeze_begin(&process->freeze, source->pid, only_tid))
         return refuse(source->pid, process->freeze.halt.refused ? process->freeze.halt.refused : source->pid, errno);
-    if (source->space && view_is_stale(&process->view))
+    if (source->space && process_memory_is_stale(process->view.memory.fd))
         source_drop_space(source);
     if (!local_take_stop(source, &process->view, &process->freeze.halt))
         return false;
@@ -112,10 +104,10 @@ bool process_source_open(struct source *source)
     pid_t tid = status.state == 'Z' ? halt_live_thread(source->pid) : options->pid;
     if (!tid)
         return refuse(source->pid, source->pid, EPERM);
-    if (options->has_thread) {
-        tid = (pid_t)MIN(options->thread, INT_MAX);
+    if (options->thread.is_given) {
+        tid = (pid_t)MIN(options->thread.value, INT_MAX);
         if (!proc_read_status(tid, &status) || status.process != source->pid)
-            return complain("process %d has no thread %" PRIu64, source->pid, options->thread);
+            return complain("process %d has no thread %" PRIu64, source->pid, options->thread.value);
     }
 
     struct process_source *process = calloc(1, sizeof *process);
@@ -124,6 +116,7 @@ bool process_source_open(struct source *source)
     process->view.memory.fd = -1;
     source->context = process;
     source->operations = &operations;
+    source->need = NEEDED_FOR_WALK;
     rehearse(source, tid);
     return stop(source);
 }

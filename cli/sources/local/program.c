@@ -9,12 +9,6 @@
 #include <string.h>
 #include <unistd.h>
 
-enum {
-    /* As a shell has them. */
-    EXIT_NOT_EXECUTABLE = 126,
-    EXIT_NOT_FOUND = 127,
-};
-
 struct program_source {
     struct process_view view;
     struct follow follow;
@@ -98,9 +92,8 @@ static bool refuse(struct source *source, bool cannot_execute, int error)
     const struct program_source *program = source->context;
     const char *name = source->options->program[0];
     if (cannot_execute) {
-        source->exit_status = error == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
-        bool lacks_interpreter = error == ENOENT && strchr(name, '/') && access(name, F_OK) == 0;
-        return complain("cannot run %s: %s", name, lacks_interpreter ? "its interpreter is missing" : strerror(error));
+        source->exit_status = local_refuse_program(name, error);
+        return false;
     }
     AUTO_BUFFER struct buffer cause = {0};
     trace_explain_refusal(program->follow.root, error, &cause);
@@ -119,12 +112,11 @@ bool program_source_open(struct source *source)
     source->operations = &operations;
 
     bool is_shell = options->command == COMMAND_SHELL;
-    struct follow_options launch = {
-        .command = options->program,
-        .is_transparent = !is_shell,
-        .output_to_stderr = options->json && (!options->output || strcmp(options->output, "-") == 0),
-        .no_input = is_shell && !isatty(STDIN_FILENO), /* our commands are there */
-    };
+    struct follow_options launch = {.command = options->program, .is_transparent = !is_shell};
+    if (options->json && (!options->output || strcmp(options->output, "-") == 0))
+        launch.streams |= HELD_OUTPUT_TO_STDERR;
+    if (is_shell && !isatty(STDIN_FILENO))
+        launch.streams |= HELD_NO_INPUT; /* our commands are there */
     bool cannot_execute;
     if (!follow_launch(&program->follow, &launch, &cannot_execute))
         return refuse(source, cannot_execute, errno);

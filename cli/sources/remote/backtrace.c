@@ -1,9 +1,9 @@
-/* unspool-server's backtrace object, which brings every thread's frames in one exchange. docs/protocol.md has its form.
- */
+/* unspool-server's backtrace object, which brings every thread's frames in one exchange (docs/packets.md). */
 #include "cli/sources/remote/remote.h"
 
 #include "base/cleanup.h"
 #include "cli/diagnostic.h"
+#include "cli/sources/spellings.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -59,6 +59,8 @@ static bool next_line(struct rsp_scan *document, const char *kind, struct rsp_sc
 
 static enum status take_thread(struct remote *remote, struct rsp_scan line)
 {
+    if (remote->walks.count == SOURCE_THREAD_LIMIT)
+        return STATUS_OVER_BUDGET;
     struct source_thread *thread = ARRAY_PUSH(&remote->walks) ? ARRAY_PUSH(&remote->source->threads) : NULL;
     if (!thread)
         return STATUS_NO_MEMORY;
@@ -83,10 +85,7 @@ static enum status take_frame(struct source_walk *walk, struct rsp_scan line)
     if (!take_number(line, "lookup", &frame->lookup_pc))
         frame->lookup_pc = frame->pc - !frame->exact_pc;
     struct rsp_scan method = value_of(line, "method");
-    for (frame->method = UNSPOOL_METHOD_REGISTERS; frame->method <= UNSPOOL_METHOD_BAD_CALL; frame->method++)
-        if (rsp_scan_is(&method, unspool_method_name(frame->method)))
-            return STATUS_OK;
-    return STATUS_UNSUPPORTED;
+    return method_named(method.at, rsp_scan_left(&method), &frame->method) ? STATUS_OK : STATUS_UNSUPPORTED;
 }
 
 static enum status take_end(struct source_walk *walk, struct rsp_scan line)
@@ -94,10 +93,7 @@ static enum status take_end(struct source_walk *walk, struct rsp_scan line)
     struct rsp_scan reason = value_of(line, "reason");
     free(walk->end_detail);
     walk->end_detail = string_of(line, "detail");
-    for (walk->end = UNSPOOL_END_OUTERMOST; walk->end <= UNSPOOL_END_LOOP; walk->end++)
-        if (rsp_scan_is(&reason, unspool_end_name(walk->end)))
-            return STATUS_OK;
-    return STATUS_UNSUPPORTED;
+    return end_named(reason.at, rsp_scan_left(&reason), &walk->end) ? STATUS_OK : STATUS_UNSUPPORTED;
 }
 
 static enum status take_walks(struct remote *remote, struct rsp_scan document)
@@ -131,9 +127,7 @@ static bool walks_will_do(const struct remote *remote)
 static void take_module(struct remote *remote, struct remote_module *module, struct rsp_scan line)
 {
     struct rsp_scan id = value_of(line, "build-id");
-    size_t size = MIN(rsp_scan_left(&id) / 2, sizeof module->build_id);
-    rsp_scan_hex_bytes(&id, module->build_id, size);
-    module->build_id_size = id.failed ? 0 : size;
+    module->build_id = build_id_from_hex(id.at, rsp_scan_left(&id));
     AUTO_CLOSE int fd = remote_open_local_copy(remote, module);
     uint8_t header[HEADER_BYTES];
     ssize_t got = fd < 0 ? -1 : pread(fd, header, sizeof header, 0);
@@ -159,16 +153,15 @@ static bool has_frame_outside(const struct remote *remote, const rsp_ranges *mod
     return false;
 }
 
-/* Only the files that hold a frame are needed, unless one is in generated code, which any of them may have registered.
- */
+/* Only the files that hold a frame are needed, unless one is in generated code, which any file may have registered. */
 static bool take_mappings(struct remote *remote, struct rsp_scan document)
 {
     rsp_ranges used = {0};
     struct rsp_scan line;
     bool ok = true;
     for (struct rsp_scan rest = document; ok && next_line(&rest, "module ", &line);)
-        if ((ok = ARRAY_PUSH(&used) || complain("out of memory")))
-            used.items[used.count - 1] = (struct range){number_of(line, "start"), number_of(line, "end")};
+        ok = ARRAY_ADD(&used, (struct range){number_of(line, "start"), number_of(line, "end")}) ||
+             complain("out of memory");
     bool needs_all = has_frame_outside(remote, &used);
     for (struct rsp_scan rest = document; ok && next_line(&rest, "map ", &line);) {
         AUTO_FREE char *path = string_of(line, "path");
@@ -178,10 +171,11 @@ static bool take_mappings(struct remote *remote, struct rsp_scan document)
              remote_add_mapping(remote, &mapping);
     }
     free(used.items);
-    for (struct rsp_scan rest = document; ok && next_line(&rest, "module ", &line);)
-        for (size_t i = 0; i < remote->modules.count; i++)
-            if (remote->modules.items[i].header_address == number_of(line, "start"))
-                take_module(remote, &remote->modules.items[i], line);
+    for (struct rsp_scan rest = document; ok && next_line(&rest, "module ", &line);) {
+        struct remote_module *module = remote_module_at(remote, number_of(line, "start"));
+        if (module)
+            take_module(remote, module, line);
+    }
     return ok;
 }
 
@@ -211,8 +205,8 @@ static enum status read_backtraces(struct remote *remote, struct buffer *documen
 {
     const struct options *options = remote->options;
     AUTO_BUFFER struct buffer annex = {0};
-    if (options->has_thread)
-        buffer_printf(&annex, "%" PRIx64 ";maps", options->thread);
+    if (options->thread.is_given)
+        buffer_printf(&annex, "%" PRIx64 ";maps", options->thread.value);
     else
         buffer_add_string(&annex, "all;maps");
     buffer_printf(&annex, ";frames=%zx", options->walk.max_frames);

@@ -3,16 +3,12 @@
 
 #include "base/cleanup.h"
 #include "cli/diagnostic.h"
+#include "cli/path.h"
 #include "cli/sources/file_finder.h"
-#include "unwind/modules/elf_bytes.h"
+#include "unwind/modules/build_id.h"
 
-#include <elf.h>
 #include <string.h>
 #include <sys/mman.h>
-
-enum {
-    NOTE_BYTES_LIMIT = 1024,
-};
 
 struct remote_module *remote_add_module(struct remote *remote, const char *path, uint64_t header_address)
 {
@@ -25,30 +21,18 @@ struct remote_module *remote_add_module(struct remote *remote, const char *path,
     return module;
 }
 
+struct remote_module *remote_module_at(const struct remote *remote, uint64_t header_address)
+{
+    for (size_t i = 0; i < remote->modules.count; i++)
+        if (remote->modules.items[i].header_address == header_address)
+            return &remote->modules.items[i];
+    return NULL;
+}
+
 void remote_forget_modules(struct remote *remote)
 {
     while (remote->modules.count > 0)
         free(remote->modules.items[--remote->modules.count].path);
-}
-
-static void read_build_id(struct remote *remote, struct remote_module *module)
-{
-    struct unspool_memory memory = remote_memory(remote);
-    struct elf_headers headers;
-    if (module->build_id_size > 0 || elf_headers_read(&memory, module->header_address, &headers) != STATUS_OK)
-        return;
-    const struct image_segment *first = elf_headers_find(&headers, PT_LOAD);
-    for (const struct image_segment *segment = headers.segments; segment < headers.segments + headers.count;
-         segment++) {
-        uint8_t bytes[NOTE_BYTES_LIMIT];
-        struct span notes = {bytes, (size_t)MIN(segment->memory_size, sizeof bytes)};
-        uint64_t address = module->header_address + (segment->address - (first->address - first->offset));
-        if (segment->type != PT_NOTE || !memory_read(&memory, address, bytes, notes.size))
-            continue;
-        struct span id = elf_notes_build_id(notes, segment->alignment, headers.header.big_endian);
-        if (id.size > 0 && id.size <= sizeof module->build_id)
-            memcpy(module->build_id, id.data, module->build_id_size = id.size);
-    }
 }
 
 static int open_in_sysroot(const struct remote *remote, const char *path)
@@ -63,14 +47,14 @@ static int open_in_sysroot(const struct remote *remote, const char *path)
         return fd;
     /* A cross compiler's sysroot keeps in one folder what a board spreads over several. */
     buffer_truncate(&full, 0);
-    buffer_printf(&full, "%s/lib/%s", remote->options->sysroot, basename(path));
+    buffer_printf(&full, "%s/lib/%s", remote->options->sysroot, path_base_name(path));
     return open_regular_file(buffer_string(&full));
 }
 
 int remote_open_local_copy(struct remote *remote, const struct remote_module *module)
 {
-    struct wanted_file wanted = {module->path, {module->build_id, module->build_id_size}, remote->options->exe, NULL};
-    AUTO_CLOSE int fd = module->build_id_size ? file_finder_open(remote->source, &wanted) : -1;
+    struct wanted_file wanted = {module->path, build_id_span(&module->build_id), remote->options->exe, NULL};
+    AUTO_CLOSE int fd = module->build_id.size ? file_finder_open(remote->source, &wanted) : -1;
     if (fd < 0 || !file_has_build_id(fd, wanted.build_id))
         return -1;
     remote->has_local_module = true;
@@ -80,13 +64,16 @@ int remote_open_local_copy(struct remote *remote, const struct remote_module *mo
 int remote_fetch_file(struct remote *remote, const char *path)
 {
     errno = ENOENT;
-    if (remote->lacks_file_access || remote->is_bare_metal)
+    if (remote->lacks_file_access)
         return -1;
     AUTO_CLOSE int copy = memfd_create("remote file", MFD_CLOEXEC);
     if (copy < 0)
         return -1;
     enum status status = rsp_fetch_file(&remote->client, path, copy);
-    remote->lacks_file_access = status == STATUS_UNSUPPORTED;
+    if (status == STATUS_UNSUPPORTED)
+        remote_do_without_files(remote);
+    if (status == STATUS_OVER_BUDGET)
+        source_warn(remote->source, "cannot fetch %s: %s", path, remote->client.excess);
     remote_report_loss(remote);
     errno = status == STATUS_ABSENT || status == STATUS_UNSUPPORTED ? ENOENT : EIO;
     return status == STATUS_OK && lseek(copy, 0, SEEK_SET) == 0 ? TAKE(copy, -1) : -1;
@@ -107,8 +94,7 @@ static bool is_program(struct remote *remote, const struct remote_module *module
     struct span id = image_build_id(remote->exe);
     for (const struct remote_module *other = remote->modules.items;
          other < remote->modules.items + remote->modules.count; other++)
-        if (other->is_program ||
-            (id.size && id.size == other->build_id_size && memcmp(id.data, other->build_id, id.size) == 0))
+        if (other->is_program || build_ids_are_equal(id, build_id_span(&other->build_id)))
             return other == module;
     AUTO_BUFFER struct buffer path = {0};
     return remote_program_path(remote, &path) && strcmp(path.data, module->path) == 0;
@@ -117,8 +103,9 @@ static bool is_program(struct remote *remote, const struct remote_module *module
 /* A file that the user gave is opened even if it is another build, so that the space says so. */
 static int open_module(struct remote *remote, struct remote_module *module)
 {
-    if (!remote->is_bare_metal)
-        read_build_id(remote, module);
+    struct unspool_memory memory = remote_memory(remote);
+    if (!remote->is_bare_metal && !module->build_id.size)
+        module->build_id = build_id_of_loaded(&memory, module->header_address);
     if (is_program(remote, module))
         return open_regular_file(remote->options->exe);
     int fd = remote_open_local_copy(remote, module);
@@ -131,7 +118,7 @@ static int open_module(struct remote *remote, struct remote_module *module)
         return fd;
     }
     /* With a build id, this machine's file was tried already. */
-    return module->build_id_size == 0 && remote->lacks_file_access ? open_regular_file(module->path) : -1;
+    return module->build_id.size == 0 && remote->lacks_file_access ? open_regular_file(module->path) : -1;
 }
 
 int remote_open_file(void *context, const struct unspool_mapping *mapping)

@@ -26,10 +26,7 @@ static const char *const stack_top_names[] = {"_estack",   "__StackTop",   "__st
 
 static bool add_range(rsp_ranges *ranges, struct range range)
 {
-    struct range *slot = ARRAY_PUSH(ranges);
-    if (slot)
-        *slot = range;
-    return slot || complain("out of memory");
+    return ARRAY_ADD(ranges, range) || complain("out of memory");
 }
 
 static const struct range *find_range(const rsp_ranges *ranges, uint64_t address)

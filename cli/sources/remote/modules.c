@@ -4,6 +4,7 @@
 #include "base/cleanup.h"
 #include "cli/diagnostic.h"
 #include "cli/sources/link_map.h"
+#include "stub/linux/proc.h"
 #include "unwind/modules/elf_bytes.h"
 #include "unwind/modules/files.h"
 
@@ -13,7 +14,6 @@
 #include <string.h>
 
 enum {
-    SMALLEST_PAGE = 4096,
     MAP_TEXT_LIMIT = 64 << 20,
 };
 
@@ -28,50 +28,32 @@ bool remote_add_mapping(struct remote *remote, const struct unspool_mapping *map
     return status == UNSPOOL_OK || complain("the target's memory map: %s", unspool_status_text(status));
 }
 
-/* Takes the next line of /proc/PID/maps, whose lines end with NUL. */
-static bool scan_mapping(struct rsp_scan *text, struct unspool_mapping *mapping)
-{
-    struct rsp_scan line = rsp_scan_field(text, '\0');
-    mapping->start = rsp_scan_hex(&line);
-    rsp_scan_expect(&line, "-");
-    mapping->end = rsp_scan_hex(&line);
-    rsp_scan_expect(&line, " ");
-    mapping->permissions = 0;
-    for (unsigned i = 0; i < 3 && rsp_scan_left(&line); i++)
-        mapping->permissions |= (unsigned)(*line.at++ != '-') << i;
-    rsp_scan_field(&line, ' ');
-    mapping->offset = rsp_scan_hex(&line);
-    mapping->path = line.failed ? NULL : strpbrk(line.at, "/[");
-    return !line.failed;
-}
-
 /* An emulator's stub may serve its host's /proc, and then the program is not in the map. */
-static bool fetch_memory_map(struct remote *remote, struct buffer *text)
+static bool fetch_memory_map(struct remote *remote, struct proc_maps *maps)
 {
     char path[40];
     snprintf(path, sizeof path, "/proc/%d/maps", remote->source->pid);
     AUTO_CLOSE int fd = remote->source->pid && remote->auxv.size ? remote_fetch_file(remote, path) : -1;
     char part[SMALLEST_PAGE];
-    for (ssize_t size; fd >= 0 && text->size < MAP_TEXT_LIMIT && (size = read(fd, part, sizeof part)) > 0;)
-        buffer_add(text, part, (size_t)size);
-    for (size_t i = 0; i < text->size; i++)
-        if (text->data[i] == '\n')
-            text->data[i] = '\0';
+    for (ssize_t size; fd >= 0 && maps->text.size < MAP_TEXT_LIMIT && (size = read(fd, part, sizeof part)) > 0;)
+        buffer_add(&maps->text, part, (size_t)size);
+    if (maps->text.failed || !proc_maps_parse(maps))
+        return false;
     uint64_t headers = remote_auxv_value(remote, AT_PHDR);
-    struct rsp_scan lines = rsp_scan_make(buffer_string(text), text->size);
-    for (struct unspool_mapping mapping; !text->failed && scan_mapping(&lines, &mapping);)
-        if (mapping.path && headers >= mapping.start && headers < mapping.end)
+    for (size_t i = 0; i < maps->mappings.count; i++) {
+        const struct unspool_mapping *mapping = &maps->mappings.items[i];
+        if (mapping->path && range_holds((struct range){mapping->start, mapping->end}, headers))
             return true;
+    }
     return false;
 }
 
-static bool add_memory_map(struct remote *remote, const struct buffer *text)
+static bool add_memory_map(struct remote *remote, const struct proc_maps *maps)
 {
     if (!remote_create_space(remote, UNSPOOL_SPACE_ALL_MAPPED))
         return false;
-    struct rsp_scan lines = rsp_scan_make(text->data, text->size);
-    for (struct unspool_mapping mapping; scan_mapping(&lines, &mapping);)
-        if (!remote_add_mapping(remote, &mapping))
+    for (size_t i = 0; i < maps->mappings.count; i++)
+        if (!remote_add_mapping(remote, &maps->mappings.items[i]))
             return false;
     uint64_t headers = remote_auxv_value(remote, AT_PHDR);
     for (size_t i = 0; i < remote->modules.count; i++)
@@ -102,40 +84,30 @@ static uint64_t linked_base(const struct elf_headers *headers)
 
 uint64_t remote_program_bias(struct remote *remote)
 {
-    struct elf_headers headers;
-    elf_headers_of_image(remote->exe, &headers);
-    uint64_t first_page =
-        elf_headers_extent(&headers).start & ~(uint64_t)(remote->is_bare_metal ? 0 : SMALLEST_PAGE - 1);
+    unsigned type = image_header(remote->exe)->type;
+    uint64_t first_page = executable_start(remote->exe, remote->is_bare_metal);
     uint64_t entry = remote_auxv_value(remote, AT_ENTRY), offset;
     bool is_address;
-    if (remote->options->has_load_address)
-        return remote->options->load_address - first_page;
-    if (entry && headers.header.type == ET_EXEC)
+    if (remote->options->load_address.is_given)
+        return remote->options->load_address.value - first_page;
+    if (entry && type == ET_EXEC)
         return 0;
     if (entry)
         return (remote_auxv_value(remote, AT_PHDR) & ~(uint64_t)(SMALLEST_PAGE - 1)) - first_page;
     if (rsp_text_offset(&remote->client, &offset, &is_address) == STATUS_OK)
         return is_address ? offset - first_page : offset;
-    if (headers.header.type == ET_DYN && !remote->is_bare_metal)
+    if (type == ET_DYN && !remote->is_bare_metal)
         source_warn(remote->source,
                     "%s is position-independent and the stub does not say where it lies: give --load-address",
                     remote->options->exe);
     return 0;
 }
 
-static bool is_loaded_at(const struct remote *remote, uint64_t address)
-{
-    for (size_t i = 0; i < remote->modules.count; i++)
-        if (remote->modules.items[i].header_address == address)
-            return true;
-    return false;
-}
-
 /* A library that cannot be found costs only its own frames. */
 static bool add_library(struct remote *remote, const char *path, uint64_t bias)
 {
     struct unspool_space *space = remote->source->space;
-    if (!path[0] || is_loaded_at(remote, bias))
+    if (!path[0] || remote_module_at(remote, bias))
         return true;
     if (!remote_add_module(remote, path, bias))
         return false;
@@ -149,7 +121,10 @@ static bool add_library(struct remote *remote, const char *path, uint64_t bias)
 static bool add_listed_libraries(struct remote *remote, bool *ok)
 {
     rsp_libraries libraries = {0};
-    bool is_listed = rsp_list_libraries(&remote->client, &libraries) == STATUS_OK && libraries.count > 0;
+    enum status status = rsp_list_libraries(&remote->client, &libraries);
+    if (status == STATUS_OVER_BUDGET)
+        source_warn(remote->source, "some of the target's libraries are left out: %s", remote->client.excess);
+    bool is_listed = (status == STATUS_OK || status == STATUS_OVER_BUDGET) && libraries.count > 0;
     for (size_t i = 0; i < libraries.count; i++) {
         *ok = *ok && add_library(remote, libraries.items[i].path, libraries.items[i].load_bias);
         free(libraries.items[i].path);
@@ -189,8 +164,8 @@ static bool add_program_from_file(struct remote *remote, struct elf_headers *hea
 static bool add_program_from_memory(struct remote *remote, struct elf_headers *headers, uint64_t *bias)
 {
     struct unspool_memory memory = remote_memory(remote);
-    uint64_t address = remote->options->has_load_address
-                           ? remote->options->load_address
+    uint64_t address = remote->options->load_address.is_given
+                           ? remote->options->load_address.value
                            : remote_auxv_value(remote, AT_PHDR) & ~(uint64_t)(SMALLEST_PAGE - 1);
     if (!address || elf_headers_read(&memory, address, headers) != STATUS_OK) {
         source_warn(remote->source, "the stub does not say what it is running: give --exe for names and tables");
@@ -204,7 +179,7 @@ static bool add_program_from_memory(struct remote *remote, struct elf_headers *h
 
 bool remote_find_modules(struct remote *remote)
 {
-    AUTO_BUFFER struct buffer map = {0};
+    __attribute__((cleanup(proc_maps_free))) struct proc_maps map = {0};
     if (fetch_memory_map(remote, &map))
         return add_memory_map(remote, &map);
     if (!remote_create_space(remote, remote->is_bare_metal ? UNSPOOL_SPACE_BARE_METAL : 0))

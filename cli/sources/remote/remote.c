@@ -2,10 +2,11 @@
 #include "cli/sources/remote/remote.h"
 
 #include "base/cleanup.h"
-#include "base/cursor.h"
 #include "base/text.h"
 #include "cli/diagnostic.h"
+#include "cli/rescue.h"
 #include "cli/sources/firmware/firmware.h"
+#include "cli/sources/signals.h"
 #include "rsp/signals.h"
 
 #include <inttypes.h>
@@ -16,7 +17,6 @@
 enum {
     DEFAULT_TIMEOUT_MS = 10000,
     RSP_SIGNAL_STOP = 17,
-    SMALLEST_KERNEL_CODE = 0x80, /* SI_KERNEL, which has no address */
 };
 
 bool remote_complain(struct remote *remote, const char *what, enum status status)
@@ -28,6 +28,7 @@ bool remote_complain(struct remote *remote, const char *what, enum status status
     const char *cause = status == STATUS_UNREADABLE    ? "the stub answered with an error"
                         : status == STATUS_UNSUPPORTED ? "the stub does not know the request"
                         : status == STATUS_CORRUPT     ? "the stub's reply is malformed"
+                        : status == STATUS_OVER_BUDGET ? remote->client.excess
                                                        : status_text(status);
     return complain("%s: cannot %s: %s", address, what, cause);
 }
@@ -45,10 +46,13 @@ bool remote_create_space(struct remote *remote, unsigned flags)
     if (!source_create_space(remote->source, remote->arch, &accessors, flags))
         return false;
     remote_forget_modules(remote);
-    char perf_map[40];
-    snprintf(perf_map, sizeof perf_map, "/tmp/perf-%d.map", remote->source->pid);
-    return !remote->source->pid || remote->is_bare_metal ||
-           unspool_space_add_perf_map(remote->source->space, perf_map) == UNSPOOL_OK || complain("out of memory");
+    return !remote->source->pid || source_add_perf_map(remote->source);
+}
+
+void remote_do_without_files(struct remote *remote)
+{
+    remote->lacks_file_access = true;
+    remote->source->need = NEEDED_FOR_MODULES;
 }
 
 void remote_name_signal(struct source_thread *thread, int rsp_signal)
@@ -61,19 +65,16 @@ void remote_name_signal(struct source_thread *thread, int rsp_signal)
 
 static void read_fault_address(struct remote *remote, struct source_thread *thread)
 {
-    const struct unspool_arch *arch = remote->arch;
     AUTO_BUFFER struct buffer info = {0};
-    if (!thread->signal[0] || !strstr("SIGSEGV SIGBUS SIGILL SIGFPE", thread->signal) ||
-        rsp_read_object(&remote->client, "siginfo", "", &info) != STATUS_OK)
+    if (!thread->signal[0] || rsp_read_object(&remote->client, "siginfo", "", &info) != STATUS_OK)
         return;
-    struct cursor cursor = cursor_make((struct span){(const uint8_t *)info.data, info.size}, arch->big_endian);
-    cursor_u32(&cursor);
-    /* MIPS has si_code before si_errno and the rest after it, and si_errno is 0 for a fault. */
-    uint32_t code = cursor_u32(&cursor);
-    code |= cursor_u32(&cursor);
-    cursor_seek(&cursor, arch->address_size == 8 ? 16 : 12);
-    thread->fault_address = cursor_unsigned(&cursor, arch->address_size);
-    thread->has_fault_address = !cursor.failed && code > 0 && code < SMALLEST_KERNEL_CODE;
+    struct source_thread told = {0};
+    thread_set_signal(&told, remote->arch,
+                      signal_facts_parse(remote->arch, (struct span){(const uint8_t *)info.data, info.size}));
+    if (strcmp(told.signal, thread->signal) == 0) {
+        thread->fault_address = told.fault_address;
+        thread->has_fault_address = told.has_fault_address;
+    }
 }
 
 static bool add_thread(struct remote *remote, const struct rsp_thread *listed, bool is_only)
@@ -84,7 +85,7 @@ static bool add_thread(struct remote *remote, const struct rsp_thread *listed, b
     if (!thread)
         return false;
     snprintf(thread->name, sizeof thread->name, "%s", listed->name);
-    if (remote->options->has_thread && thread->tid != remote->options->thread)
+    if (!options_select_thread(remote->options, thread->tid))
         return true;
     enum status status = is_only && !listed->id.tid ? STATUS_OK : rsp_select_thread(&remote->client, listed->id);
     if (status == STATUS_OK || is_only)
@@ -120,16 +121,19 @@ static bool read_threads(struct remote *remote)
 static struct source_thread *chosen_thread(const struct remote *remote)
 {
     struct source *source = remote->source;
-    for (size_t i = 0; remote->options->has_thread && i < source->threads.count; i++)
-        if (source->threads.items[i].tid == remote->options->thread)
+    for (size_t i = 0; i < source->threads.count; i++)
+        if (options_select_thread(remote->options, source->threads.items[i].tid))
             return &source->threads.items[i];
     return &source->threads.items[0];
 }
 
-static bool examine_firmware(struct remote *remote)
+static bool read_firmware(struct remote *remote)
 {
     struct source *source = remote->source;
     source->pid = 0;
+    remote_do_without_files(remote);
+    if (!remote_guard_begin(remote) || !remote_find_modules(remote))
+        return false;
     for (size_t i = 0; i < source->threads.count; i++)
         if (!remote_guard_add_thread(remote, &source->threads.items[i].registers))
             return false;
@@ -165,10 +169,10 @@ static bool read_stopped_target(struct remote *remote)
         return false;
     if (is_done)
         return true;
-    return read_description(remote) && remote_choose_cpu(remote) && read_threads(remote) &&
-           firmware_set_registers(remote->options, remote->arch, &chosen_thread(remote)->registers) &&
-           (!remote->is_bare_metal || remote_guard_begin(remote)) && remote_find_modules(remote) &&
-           (!remote->is_bare_metal || examine_firmware(remote));
+    if (!read_description(remote) || !remote_choose_cpu(remote) || !read_threads(remote) ||
+        !firmware_set_registers(remote->options, remote->arch, &chosen_thread(remote)->registers))
+        return false;
+    return remote->is_bare_metal ? read_firmware(remote) : remote_find_modules(remote);
 }
 
 static bool resume_target(struct source *source)
@@ -217,38 +221,47 @@ static bool interrupt_target(struct source *source)
 }
 
 /* A stub holds its target stopped when a client just leaves, so only one that we found running is detached from. */
-static void let_go(struct remote *remote)
+static void release_target(struct source *source)
 {
+    struct remote *remote = source->context;
     struct rsp_client *client = &remote->client;
     struct rsp_scan reply;
-    if (!TAKE(remote->was_running, false) || remote->stop.has_exited || rsp_client_is_lost(client))
+    if (!client->farewell[0] || remote->stop.has_exited)
         return;
-    uint64_t pid = remote->stop.thread.pid;
-    enum status status = pid ? rsp_client_ask(client, &reply, "D;%" PRIx64, pid) : rsp_client_ask(client, &reply, "D");
-    /* Some stubs close the connection instead of answering. */
-    if (status == STATUS_UNREADABLE || status == STATUS_UNSUPPORTED)
+    if (source->state == SOURCE_RUNNING && rsp_client_interrupt(client) &&
+        rsp_client_await_stop(client, client->timeout_ms, &reply) == STATUS_OK &&
+        rsp_parse_stop(client, reply, &remote->stop) == STATUS_OK && remote->stop.has_exited)
+        return;
+    source->state = SOURCE_STOPPED;
+    enum status status = rsp_client_ask(client, &reply, "%s", client->farewell);
+    if (status == STATUS_SYSTEM)
+        rsp_client_take_leave(client); /* to no effect if the stub closed the connection instead of answering */
+    else if (status != STATUS_OK)
         complain("warning: %s refused to detach, so the target may still be stopped", remote->options->remote);
+    rescue_set(NULL, NULL);
     remote->has_reported_loss = true;
     rsp_client_fail(client, "the target was released");
 }
 
-static void release_target(struct source *source)
+/* A running target needs nothing, and some stubs would stop it at any byte. */
+static void release_in_haste(void *context)
 {
-    struct remote *remote = source->context;
-    struct rsp_scan reply;
-    if (source->state == SOURCE_RUNNING && remote->was_running && rsp_client_interrupt(&remote->client) &&
-        rsp_client_await_stop(&remote->client, remote->client.timeout_ms, &reply) == STATUS_OK &&
-        rsp_parse_stop(&remote->client, reply, &remote->stop) != STATUS_OK)
-        return;
-    /* Names may yet need a board's own files, and its stub may end with the detach. */
-    if (remote->is_bare_metal || remote->lacks_file_access)
-        let_go(remote);
+    const struct remote *remote = context;
+    if (remote->source->state == SOURCE_STOPPED && remote->client.farewell[0])
+        rsp_client_take_leave(&remote->client);
+}
+
+/* `pid` is 0 if it is not known, or the stub has no notion of processes. */
+static void plan_to_detach(struct remote *remote, uint64_t pid)
+{
+    snprintf(remote->client.farewell, sizeof remote->client.farewell, pid ? "D;%" PRIx64 : "D", pid);
+    rescue_set(release_in_haste, remote);
 }
 
 static void destroy_remote(struct source *source)
 {
     struct remote *remote = source->context;
-    let_go(remote);
+    rescue_set(NULL, NULL);
     rsp_client_close(&remote->client);
     rsp_description_free(&remote->description);
     remote_memory_forget(remote);
@@ -276,25 +289,45 @@ static void print_console_output(void *context, const char *text)
     fputs(buffer_string(&escaped), stderr);
 }
 
+static bool prepare_stub(struct remote *remote)
+{
+    const struct options *options = remote->options;
+    struct rsp_scan reply;
+    if (options->attach.is_given)
+        rsp_client_ask(&remote->client, &reply, "!");
+    for (size_t i = 0; i < options->monitor.count; i++) {
+        enum status status = rsp_monitor(&remote->client, options->monitor.items[i]);
+        if (status != STATUS_OK)
+            return remote_complain(remote, "run the monitor command", status);
+    }
+    return true;
+}
+
+/* The stub may have attached even if its reply never reaches us. */
+static enum status attach(struct remote *remote, struct rsp_scan *reply)
+{
+    struct rsp_client *client = &remote->client;
+    uint64_t target = remote->options->attach.value;
+    if (!rsp_client_is_lost(client))
+        plan_to_detach(remote, rsp_client_offers(client, "multiprocess") ? target : 0);
+    enum status status = rsp_client_ask_stop(client, reply, "vAttach;%" PRIx64, target);
+    if (status == STATUS_UNREADABLE || status == STATUS_UNSUPPORTED)
+        client->farewell[0] = '\0';
+    return status;
+}
+
 static bool find_stop(struct remote *remote)
 {
     const struct options *options = remote->options;
     struct rsp_client *client = &remote->client;
     struct rsp_scan reply;
-    if (options->has_attach)
-        rsp_client_ask(client, &reply, "!");
-    for (size_t i = 0; i < options->monitor.count; i++) {
-        enum status status = rsp_monitor(client, options->monitor.items[i]);
-        if (status != STATUS_OK)
-            return remote_complain(remote, "run the monitor command", status);
-    }
-    enum status status = options->has_attach ? rsp_client_ask_stop(client, &reply, "vAttach;%" PRIx64, options->attach)
-                                             : rsp_client_ask_stop(client, &reply, "?");
+    enum status status = options->attach.is_given ? attach(remote, &reply) : rsp_client_ask_stop(client, &reply, "?");
     if (status == STATUS_OK)
         status = rsp_parse_stop(client, reply, &remote->stop);
     if (status != STATUS_OK)
-        return remote_complain(remote, options->has_attach ? "attach" : "learn why the target stopped", status);
-    remote->was_running = options->has_attach || options->detach || client->announced_stop;
+        return remote_complain(remote, options->attach.is_given ? "attach" : "learn why the target stopped", status);
+    if (options->attach.is_given || options->detach || client->announced_stop)
+        plan_to_detach(remote, remote->stop.thread.pid);
     return !remote->stop.has_exited ||
            complain("%s: the stub has no process or target; name one with --attach", options->remote);
 }
@@ -314,16 +347,19 @@ bool remote_source_open(struct source *source)
     if (!remote)
         return complain("out of memory");
     source->operations = &operations;
+    source->need = NEEDED_FOR_NAMES;
     remote->source = source;
     remote->options = options;
     remote->client.fd = -1;
     remote->client.console = print_console_output;
     remote->client.timeout_ms =
         options->timeout > 0 ? (int)MIN(options->timeout * 1000 + 0.999, INT_MAX) : DEFAULT_TIMEOUT_MS;
-    if (options->exe && !remote_open_exe(remote))
+    if (options->exe && !executable_open(options->exe, &remote->exe))
         return false;
     if (!rsp_client_open(&remote->client, options->remote, options->baud))
         return remote->client.fd < 0 ? complain("%s", buffer_string(&remote->client.error))
                                      : remote_complain(remote, "connect", STATUS_SYSTEM);
-    return find_stop(remote) && read_stopped_target(remote);
+    if (!options->attach.is_given && (options->detach || remote->client.announced_stop))
+        plan_to_detach(remote, 0);
+    return prepare_stub(remote) && find_stop(remote) && read_stopped_target(remote);
 }

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "base/map.h"
-#include "cli/sources/source.h"
+#include "cli/sources/build_ids.h"
+#include "cli/sources/executable.h"
 #include "rsp/description.h"
 #include "rsp/queries.h"
-#include "unwind/modules/image.h"
 
 /* What may be read on a chip with no operating system, where reading a peripheral can change it. */
 struct remote_guard {
@@ -22,8 +22,7 @@ struct remote_guard {
 struct remote_module {
     char *path;
     uint64_t header_address;
-    uint8_t build_id[IMAGE_BUILD_ID_LIMIT];
-    size_t build_id_size; /* 0 until it is known */
+    struct build_id build_id; /* empty until it is known */
     bool is_program;
 };
 
@@ -36,7 +35,6 @@ struct remote {
     const struct unspool_arch *arch;
     struct image *exe;  /* --exe, or NULL */
     struct buffer auxv; /* empty if the stub has none */
-    bool was_running;   /* before we connected */
     bool has_reported_loss;
 
     bool is_bare_metal;
@@ -62,12 +60,13 @@ void remote_report_loss(struct remote *remote);
 /* Makes the source's space over the stub's memory and files. */
 MUST_CHECK bool remote_create_space(struct remote *remote, unsigned flags);
 
+/* Says that nothing more will be fetched from the target once its modules are known. */
+void remote_do_without_files(struct remote *remote);
+
 /* Fills in a signal that the stub reported, unless it is only how debuggers stop things. */
 void remote_name_signal(struct source_thread *thread, int rsp_signal);
 
 /* cpu.c */
-
-MUST_CHECK bool remote_open_exe(struct remote *remote);
 
 /* Sets `arch` and `is_bare_metal` from the description, the target's own ELF header, --exe and --arch. */
 MUST_CHECK bool remote_choose_cpu(struct remote *remote);
@@ -105,6 +104,7 @@ void remote_guard_free(struct remote_guard *guard);
 
 /* NULL, after a complaint, when out of memory. The module lives until the next is added. */
 struct remote_module *remote_add_module(struct remote *remote, const char *path, uint64_t header_address);
+struct remote_module *remote_module_at(const struct remote *remote, uint64_t header_address); /* or NULL */
 void remote_forget_modules(struct remote *remote);
 
 /* A descriptor for a file on this machine that has the module's build id, or -1. */
