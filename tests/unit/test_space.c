@@ -179,6 +179,14 @@ TEST(a_file_mapped_as_data_is_no_module)
     assert_string_equal(buffer_string(&warnings), "");
 }
 
+TEST(the_calling_process_is_known_by_its_files_where_memory_cannot_be_read)
+{
+    unspool_space_destroy(space);
+    assert_int_equal(unspool_space_create(unspool_self_arch(), NULL, NULL, &space), UNSPOOL_OK);
+    assert_int_equal(unspool_self_add_modules(space), UNSPOOL_OK);
+    assert_string_equal(name_at((uintptr_t)set_up), "set_up");
+}
+
 TEST(the_code_mapping_alone_is_enough)
 {
     add_program(true);
@@ -274,6 +282,7 @@ int main(void)
         WITH_SPACE(a_missing_file_leaves_what_memory_shows),
 #ifdef HAVE_LIBELF
         WITH_SPACE(a_file_mapped_as_data_is_no_module),
+        WITH_SPACE(the_calling_process_is_known_by_its_files_where_memory_cannot_be_read),
         WITH_SPACE(the_code_mapping_alone_is_enough),
         WITH_SPACE(an_excerpt_of_the_code_has_names_and_claims_nothing_around_it),
         WITH_SPACE(another_file_is_named_in_a_warning_and_never_used),

@@ -45,9 +45,17 @@ static uint64_t header_address(const struct dl_phdr_info *info)
     return 0;
 }
 
-static enum status add_object(struct listing *listing, struct unspool_module *module, uint64_t address)
+/* The file serves where the space has no reader, or patchelf has moved the program headers. */
+static enum status identify(struct unspool_module *module, const struct dl_phdr_info *info)
 {
-    enum status status = module_identify_in_memory(module, address);
+    enum status status = module_identify_in_memory(module, header_address(info));
+    struct image *image = status == STATUS_UNREADABLE ? module_open_unchecked(module) : NULL;
+    return image ? module_adopt_file(module, image, info->dlpi_addr) : status;
+}
+
+static enum status add_object(struct listing *listing, struct unspool_module *module, const struct dl_phdr_info *info)
+{
+    enum status status = identify(module, info);
     if (status != STATUS_OK)
         return status == STATUS_NO_MEMORY ? status : STATUS_OK;
     const struct mapping *before = listing->previous ? space_mapping_at(listing->previous, module->range.start) : NULL;
@@ -60,15 +68,14 @@ static int visit(struct dl_phdr_info *info, size_t size, void *context)
     (void)size;
     struct listing *listing = context;
     char path[PATH_MAX];
-    uint64_t address = header_address(info);
     struct unspool_mapping mapping = {.path = info->dlpi_name ? info->dlpi_name : ""};
     if (!listing->seen_executable)
         mapping.path = executable_path(path);
-    else if (address == getauxval(AT_SYSINFO_EHDR))
+    else if (header_address(info) == getauxval(AT_SYSINFO_EHDR))
         mapping.path = "[vdso]";
     listing->seen_executable = true;
     struct unspool_module *module = module_create(listing->space->target, &mapping);
-    listing->status = module ? add_object(listing, module, address) : STATUS_NO_MEMORY;
+    listing->status = module ? add_object(listing, module, info) : STATUS_NO_MEMORY;
     module_release(module);
     return listing->status != STATUS_OK;
 }
