@@ -318,6 +318,9 @@ void judge_find_caller(struct unspool_walker *walker, const struct frame *callee
     struct trial trial = {walker, callee, caller, outcome, 0, false};
     enum rung doubted = RUNG_COUNT;
     for (; trial.rung < RUNG_COUNT; trial.rung++) {
+        const struct rung_info *info = ladder_rung(trial.rung);
+        if (info->applies && !info->applies(walker->arch, callee))
+            continue;
         const struct row *row = ladder_row(walker, callee->site, trial.rung);
         enum verdict verdict = row ? try_row(&trial, row) : VERDICT_REJECT;
         if (verdict == VERDICT_ACCEPT)

@@ -1,6 +1,10 @@
 /* The rungs: each proposes a row for a site from the code and its tables alone. */
 #include "unwind/walker.h"
 
+enum {
+    SYSTEM_CALL_LENGTH_LIMIT = 8, /* with a delay slot */
+};
+
 static enum status propose_signal(struct unspool_walker *walker, const struct site *site, enum rung rung,
                                   struct row *row)
 {
@@ -62,12 +66,35 @@ static enum status propose_trap_handler(struct unspool_walker *walker, const str
     return STATUS_ABSENT;
 }
 
-/* Just after clone the two sides run the same code. The one whose stack leads nowhere is the child. */
+static bool follows_system_call(struct unspool_walker *walker, struct code_point at)
+{
+    for (unsigned length = walker->arch->instruction_alignment; length <= SYSTEM_CALL_LENGTH_LIMIT; length *= 2)
+        if (code_decode(&walker->code, (struct code_point){at.address - length, at.mode}, &walker->instruction) ==
+                STATUS_OK &&
+            walker->instruction.flow == FLOW_SYSTEM_CALL &&
+            instruction_end(at.address - length, &walker->instruction) == at.address)
+            return true;
+    return false;
+}
+
+/* A child that has yet to run holds its parent's link register, which any other rung would follow. */
+static bool may_be_unstarted_thread(const struct unspool_arch *arch, const struct frame *frame)
+{
+    return arch->link != REGISTER_NONE && registers_has(&frame->registers, arch->system_call_result) &&
+           frame->registers.value[arch->system_call_result] == 0;
+}
+
+/* Just after clone the two sides run the same code. The child is the one whose result is zero, or later, the one whose
+ * stack leads nowhere. */
 static enum status propose_new_thread(struct unspool_walker *walker, const struct site *site, enum rung rung,
                                       struct row *row)
 {
-    (void)rung;
-    if (!site->location.exact || site->code == CODE_ABSENT || !emulate_follows_clone(&walker->emulator, site->location))
+    struct emulator *emulator = &walker->emulator;
+    if (!site->location.exact || site->code == CODE_ABSENT)
+        return STATUS_ABSENT;
+    if (rung == RUNG_NEW_THREAD
+            ? !emulate_follows_clone(emulator, site->location)
+            : !follows_system_call(walker, site->location.at) || !emulate_starts_thread(emulator, site->location))
         return STATUS_ABSENT;
     row_begin(row, rule_undefined(), rule_undefined(), 0);
     return STATUS_OK;
@@ -99,6 +126,8 @@ static enum status propose_frame_pointer(struct unspool_walker *walker, const st
 
 static const struct rung_info rungs[] = {
     [RUNG_SIGNAL] = {"signal trampoline", 0, UNSPOOL_METHOD_SIGNAL, .is_firm = true, .propose = propose_signal},
+    [RUNG_UNSTARTED_THREAD] = {"thread that has yet to run", UNSPOOL_RUNG_EMULATION, UNSPOOL_METHOD_EMULATION,
+                               .applies = may_be_unstarted_thread, .propose = propose_new_thread},
     [RUNG_BAD_CALL] = {"bad call", 0, UNSPOOL_METHOD_BAD_CALL, .is_guess = true, .is_firm = true,
                        .propose = propose_bad_call},
     [RUNG_CFI] = {"cfi", UNSPOOL_RUNG_TABLES, UNSPOOL_METHOD_CFI, .is_firm = true,

@@ -19,6 +19,8 @@ void shortcut_learn(const struct unspool_walker *walker, struct site *site, cons
     const struct row *row = outcome->row;
     if (site->shortcut.extent || arch->big_endian != (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__) || arch->cross_exception)
         return;
+    if (ladder_rung(outcome->rung)->applies)
+        return;
     for (enum rung earlier = 0; earlier < outcome->rung; earlier++)
         if (site->rows[earlier])
             return;

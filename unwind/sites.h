@@ -8,6 +8,7 @@
 /* The ways to a row, in the order in which they are tried. */
 enum rung {
     RUNG_SIGNAL,
+    RUNG_UNSTARTED_THREAD,
     RUNG_TRAP_HANDLER,
     RUNG_BAD_CALL,
     RUNG_CORRECTION,

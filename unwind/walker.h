@@ -54,6 +54,8 @@ struct rung_info {
     bool is_guess;         /* its row has to pass every check */
     bool is_firm;          /* if its row meets unreadable memory, the trace ends there */
     const char *if_absent; /* NULL if that is not worth explaining */
+                           /* For a rung that suits only some values of the registers; NULL for the others. */
+    bool (*applies)(const struct unspool_arch *arch, const struct frame *frame);
     enum status (*propose)(struct unspool_walker *walker, const struct site *site, enum rung rung, struct row *row);
 };
 

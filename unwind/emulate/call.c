@@ -161,6 +161,7 @@ void run_call(struct run *run, struct value target, uint32_t target_mode, unsign
     /* A new thread's first act is to call the function that it was given. */
     if ((target.kind == VALUE_CONSTANT || target.kind == VALUE_GLOBAL) && link == run->arch->link)
         run->state.history.marks &= (uint8_t)~MARK_AFTER_CLONE;
+    run->starts_thread |= run->state.history.marks & MARK_AFTER_CLONE;
     /* Some C libraries enter the kernel through a pointer. */
     if (target.kind == VALUE_UNKNOWN && run->arch->callee_pops)
         run_note_system_call(run);

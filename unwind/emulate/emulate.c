@@ -5,6 +5,7 @@
 #include "unwind/emulate/compare.h"
 #include "unwind/emulate/entry.h"
 #include "unwind/emulate/forward.h"
+#include "unwind/emulate/graph.h"
 #include "unwind/emulate/known.h"
 #include "unwind/emulate/reach.h"
 #include "unwind/emulate/references.h"
@@ -69,6 +70,17 @@ bool emulate_follows_clone(struct emulator *emulator, struct location location)
 {
     const struct run *run = emulate_state_at(emulator, location);
     return run && (run->state.history.marks & MARK_AFTER_CLONE);
+}
+
+bool emulate_starts_thread(struct emulator *emulator, struct location location)
+{
+    struct run *run = emulate_state_at(emulator, location);
+    if (!run || !(run->state.history.marks & MARK_AFTER_CLONE))
+        return false;
+    while (!run->starts_thread && run_follow_deferred(run))
+        continue;
+    /* A fork that runs its handlers calls through pointers too, but it also makes calls of its own. */
+    return run->starts_thread && !run->evidence.calls_soundly;
 }
 
 struct run *emulate_function(struct emulator *emulator, const struct function *function)

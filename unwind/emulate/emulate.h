@@ -89,6 +89,9 @@ enum reach emulate_reach(struct emulator *emulator, struct code_point target, un
 /* Whether the location comes after a system call that makes a thread, with no call between. */
 bool emulate_follows_clone(struct emulator *emulator, struct location location);
 
+/* Whether, moreover, the child goes on to call the function that it was given, rather than return as fork's does. */
+bool emulate_starts_thread(struct emulator *emulator, struct location location);
+
 /* Whether some module's entry point leads to the location by jumps alone. */
 bool emulate_is_under_entry_point(struct emulator *emulator, struct location location);
 
