@@ -58,6 +58,7 @@ static int follow_program(struct source *source, struct printer *printer)
     }
     if (!has_printed && source->options->json)
         output_json(printer, &(struct trace){.source = source, .options = source->options});
+    printer_drop_old_text(printer);
     return source->exit_status;
 }
 

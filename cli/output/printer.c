@@ -27,15 +27,20 @@ bool printer_open(struct printer *printer, const char *path)
     return true;
 }
 
+/* A pipe or a device has nothing to truncate. */
+void printer_drop_old_text(struct printer *printer)
+{
+    if (TAKE(printer->holds_old_text, false) && ftruncate(fileno(printer->file), 0) != 0 && errno != EINVAL)
+        printer->error = errno;
+}
+
 void printer_flush(struct printer *printer)
 {
     struct buffer *text = &printer->text;
     if (text->failed)
         printer->error = ENOMEM;
-    /* A pipe or a device has nothing to truncate. */
-    if (text->size && TAKE(printer->holds_old_text, false) && ftruncate(fileno(printer->file), 0) != 0 &&
-        errno != EINVAL)
-        printer->error = errno;
+    if (text->size)
+        printer_drop_old_text(printer);
     if (!printer->error && text->size &&
         (fwrite(text->data, 1, text->size, printer->file) != text->size || fflush(printer->file) != 0) &&
         errno != EINTR)

@@ -28,6 +28,9 @@ struct printer {
  * replace them. False after a complaint. */
 MUST_CHECK bool printer_open(struct printer *printer, const char *path);
 
+/* For a run that succeeded and may have printed nothing, so that an earlier result is not taken for its own. */
+void printer_drop_old_text(struct printer *printer);
+
 /* Writes what is buffered once there is plenty. False when nothing more should be printed: the output failed, or the
  * user pressed Ctrl-C in the shell. */
 bool printer_drain(struct printer *printer);

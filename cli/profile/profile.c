@@ -229,6 +229,8 @@ static int run_session(struct session *session, struct printer *printer, profile
         kill(session->pid, sent);
     bool ok = (tally_name_sites(&session->tally, &session->source) && write_profile(printer, &session->tally)) ||
               complain("out of memory");
+    if (ok)
+        printer_drop_old_text(printer);
     printer_flush(printer);
     source_report_warnings(&session->source);
     summarise(session);

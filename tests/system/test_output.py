@@ -4,6 +4,8 @@ import pty
 import re
 import shutil
 
+import pytest
+
 from support.scenes import forbid_cores, line_of, scenes, waiting
 from support.tools import UNSPOOL, backtrace, run
 
@@ -24,6 +26,13 @@ def on_terminal(spawn, *command, **environment):
         except OSError:  # how a terminal ends
             pass
     return output.decode()
+
+
+@pytest.mark.parametrize("command", [["bt"], ["profile", "--no-perf", "--rate", 1]], ids=["bt", "profile"])
+def test_an_empty_result_replaces_an_earlier_one(tmp_path, command):
+    (tmp_path / "out").write_text("an earlier result\n")
+    run(UNSPOOL, *command, "-o", tmp_path / "out", "--", "true")
+    assert "earlier" not in (tmp_path / "out").read_text()
 
 
 def test_the_layout():

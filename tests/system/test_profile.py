@@ -3,12 +3,12 @@ import os
 import pty
 import re
 import signal
-import time
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
+from support.scenes import status_field, until
 from support.tools import UNSPOOL, compile_program, require, run
 from truth.elf import Elf
 
@@ -56,10 +56,6 @@ def profile(*arguments, **options):
 
 def plug():
     return compile_program("programs/busy.c", flags=["-O2", "-shared", "-fPIC"], name="plug.so")
-
-
-def status_of(pid):
-    return dict(line.split(":\t", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines() if ":\t" in line)
 
 
 def start_profiler(spawn, *arguments, samples=rb"\d+"):
@@ -143,8 +139,7 @@ def test_wall_time_shows_blocked_threads_and_lets_their_calls_finish(busy):
 
 def test_a_blocked_write_is_not_cut_short(busy, spawn):
     target = spawn(busy, "write")
-    while not re.match(r"1 0x1 \w+ 0x100000 ", Path(f"/proc/{target.pid}/syscall").read_text()):
-        time.sleep(0.01)
+    until(lambda: re.match(r"1 0x1 \w+ 0x100000 ", Path(f"/proc/{target.pid}/syscall").read_text()), "the write block")
     found = profile("--wall", "--duration", 0.3, target.pid)
     assert found.count("main", "write_much") == found.total > 0
     target.stdout.read()
@@ -153,8 +148,7 @@ def test_a_blocked_write_is_not_cut_short(busy, spawn):
 
 def test_an_idle_target_gets_a_hint(spawn, mechanism):
     target = spawn("cat")
-    while not status_of(target.pid)["State"].startswith("S") or status_of(target.pid)["Name"] != "cat":
-        time.sleep(0.01)
+    until(lambda: (status_field(target.pid, "Name"), status_field(target.pid, "State")) == ("cat", "S"), "cat block")
     found = profile(*mechanism, "--duration", 0.1, target.pid)
     assert found.total == 0 and "--wall" in found.summary
 
@@ -166,7 +160,7 @@ def test_ctrl_c_writes_the_result_and_leaves_the_target_running(busy, mechanism,
     profiler.send_signal(signal.SIGINT)
     assert Profile(profiler.stdout.read()).count("main", "share") > 0 and profiler.wait() == 0
     assert b"reached a root" in profiler.terminal.readline()
-    assert status_of(target.pid)["TracerPid"] == "0" and status_of(target.pid)["State"][0] not in "TtZ"
+    assert status_field(target.pid, "TracerPid") == "0" and status_field(target.pid, "State") not in "TtZ"
 
 
 def test_a_stopped_target_stays_stopped(busy, spawn):
@@ -174,8 +168,7 @@ def test_a_stopped_target_stays_stopped(busy, spawn):
     target.send_signal(signal.SIGSTOP)
     os.waitid(os.P_PID, target.pid, os.WSTOPPED)
     profile("--wall", "--duration", 0.1, target.pid)
-    while status_of(target.pid)["State"][0] != "T":
-        time.sleep(0.01)
+    until(lambda: status_field(target.pid, "State") == "T", "the target stay stopped")
 
 
 def test_exit_statuses(busy, mechanism, tmp_path):

@@ -13,7 +13,7 @@ import pytest
 
 from support.debugging import Client, Server, hex_text
 from support.scenes import states, until
-from support.stubs import Stub, piped_stub, run_to_fault
+from support.stubs import Stub, paged, piped_stub, run_to_fault
 from support.tools import SERVER, UNSPOOL, backtrace, compile_program, functions, require, run
 
 CALLERS = ["mishap", "caller", "main"]
@@ -109,6 +109,15 @@ def test_names_and_lines_come_from_the_boards_own_files(faulted):
     assert (frame["function"], frame["module"]) == ("fault", str(faulted.program))
     assert frame["file"].endswith("mishaps.c") and frame["line"] > 0
     assert not any(hex_text("libc.so.6") + "," in request for request in stub.requests)
+
+
+def test_a_list_of_too_many_libraries_is_cut_with_a_warning(faulted):
+    libraries = "<library-list-svr4>" + '<library name="" l_addr="0x0"/>' * 20000 + "</library-list-svr4>"
+    script = {**without(faulted, "vFile"), r"qXfer:libraries-svr4:read::(\w+),(\w+)": paged(libraries)}
+    with Stub(script, faulted) as stub:
+        trace = backtrace("--remote", stub.address, "--no-source")
+    assert functions(trace["threads"][0])[:2] == ["fault", "compare"]
+    assert "some of the target's libraries are left out: there are more than 16384" in trace["warnings"]
 
 
 def test_another_build_of_the_program_is_not_trusted(faulted):

@@ -63,6 +63,11 @@ MUST_CHECK bool remote_create_space(struct remote *remote, unsigned flags);
 /* Says that nothing more will be fetched from the target once its modules are known. */
 void remote_do_without_files(struct remote *remote);
 
+/* threads.c */
+
+/* Gives the source its threads, with --set-register applied. */
+MUST_CHECK bool remote_read_threads(struct remote *remote);
+
 /* Fills in a signal that the stub reported, unless it is only how debuggers stop things. */
 void remote_name_signal(struct source_thread *thread, int rsp_signal);
 
