@@ -64,17 +64,16 @@ bool run_is_near_code(const struct run *run, uint64_t constant)
 {
     if (!run->module)
         return is_within(run, constant, LITERAL_REACH);
+    const struct module_layout *layout = module_layout(run->module);
     return is_within(run, constant, MODULE_REACH) &&
-           arch_wrap(run->arch, constant) >= module_layout(run->module)->segments[0].range.start;
+           (!layout->segment_count || arch_wrap(run->arch, constant) >= layout->segments[0].range.start);
 }
 
-static const struct module_segment *segment_at(const struct module_layout *layout, uint64_t address, unsigned size)
+static const struct module_segment *segment_holding(const struct unspool_module *module, uint64_t address,
+                                                    unsigned size)
 {
-    for (const struct module_segment *segment = layout->segments; segment < layout->segments + layout->segment_count;
-         segment++)
-        if (range_holds(segment->range, address) && size <= segment->range.end - address)
-            return segment;
-    return NULL;
+    const struct module_segment *segment = module_segment_at(module, address);
+    return segment && size <= segment->range.end - address ? segment : NULL;
 }
 
 static bool read_integer(struct run *run, uint64_t address, unsigned size, bool is_signed, uint64_t *result)
@@ -93,7 +92,7 @@ static bool is_constant(const struct run *run, uint64_t address, unsigned size)
     if (!module)
         return !run->module && is_within(run, address, LITERAL_REACH);
     const struct module_layout *layout = module_layout(module);
-    const struct module_segment *segment = segment_at(layout, address, size);
+    const struct module_segment *segment = segment_holding(module, address, size);
     /* Firmware and some PLTs put code and variables in one segment. */
     return segment && (!(segment->permissions & UNSPOOL_WRITE) ||
                        ((segment->permissions & UNSPOOL_EXECUTE) && range_holds(layout->text, address) &&
@@ -104,7 +103,7 @@ static bool is_linked(const struct run *run, uint64_t address, unsigned size)
 {
     struct unspool_module *module = code_module_at(run->emulator->code, address);
     const struct module_layout *layout = module ? module_layout(module) : NULL;
-    if (!layout || !segment_at(layout, address, size))
+    if (!layout || !segment_holding(module, address, size))
         return false;
     bool by_global_pointer =
         run->arch->global_pointer != REGISTER_NONE && layout->got && address - layout->got < GOT_REACH;
