@@ -122,6 +122,22 @@ static bool may_return_without_call(const struct trial *trial)
            is_generated(trial, trial->callee->site) && is_generated(trial, trial->caller->site);
 }
 
+/* An RTOS starts a task with the address of an exit function in its link register. A weaker rung's row may instead
+ * have found any pointer to a function. */
+static bool is_planted_by_scheduler(const struct trial *trial)
+{
+    struct unspool_walker *walker = trial->walker;
+    struct site *site = trial->caller->site;
+    struct function function;
+    if (!code_is_bare_metal(&walker->code) || trial->rung < RUNG_CFI || trial->rung > RUNG_FROM_START ||
+        !function_by_symbol(&walker->emulator, site->location.at, &function) ||
+        function.start.address != site->location.at.address)
+        return false;
+    enum arrival arrival = arrival_at(walker, site);
+    return arrival == ARRIVAL_NO_CALL ||
+           (arrival == ARRIVAL_DIRECT_CALL && !call_reaches(walker, trial->callee->site, site));
+}
+
 /* Whether the code before the return address could have made this call. */
 static enum verdict check_call(const struct trial *trial, const struct row *row)
 {
@@ -229,6 +245,8 @@ static enum verdict enter_caller(const struct trial *trial, const struct row *ro
     enum verdict stack = check_stack(trial, row);
     if (stack == VERDICT_REJECT)
         return stack;
+    if (is_planted_by_scheduler(trial))
+        return end(trial, UNSPOOL_END_OUTERMOST, NULL);
     enum verdict call = check_call(trial, row);
     return MAX(stack, call);
 }

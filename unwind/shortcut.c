@@ -17,7 +17,8 @@ void shortcut_learn(const struct unspool_walker *walker, struct site *site, cons
 {
     const struct unspool_arch *arch = walker->arch;
     const struct row *row = outcome->row;
-    if (site->shortcut.extent || arch->big_endian != (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__) || arch->cross_exception)
+    if (site->shortcut.extent || arch->big_endian != (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__) ||
+        arch->cross_exception || code_is_bare_metal(&walker->code))
         return;
     if (ladder_rung(outcome->rung)->applies)
         return;
