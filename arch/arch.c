@@ -24,11 +24,6 @@ const struct unspool_arch *arch_by_elf(unsigned machine, unsigned address_size, 
     return NULL;
 }
 
-#define FOR_EACH_REGISTER(info, arch)                                   \
-    for (const struct register_feature *feature = (arch)->features;     \
-         feature < (arch)->features + (arch)->feature_count; feature++) \
-        for (const struct register_info *info = feature->registers; info < feature->registers + feature->count; info++)
-
 const struct register_info *arch_register_by_number(const struct unspool_arch *arch, unsigned number)
 {
     FOR_EACH_REGISTER (info, arch)

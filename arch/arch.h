@@ -118,6 +118,12 @@ extern const struct unspool_arch *const arch_registry[];
 const struct unspool_arch *arch_by_name(const char *name);
 const struct unspool_arch *arch_by_elf(unsigned machine, unsigned address_size, bool big_endian);
 
+/* Declares `info` and runs it over a CPU's register table. */
+#define FOR_EACH_REGISTER(info, arch)                                   \
+    for (const struct register_feature *feature = (arch)->features;     \
+         feature < (arch)->features + (arch)->feature_count; feature++) \
+        for (const struct register_info *info = feature->registers; info < feature->registers + feature->count; info++)
+
 /* The table entry for one of the unwinder's registers, or for a name in either letter case; NULL if there is none. */
 const struct register_info *arch_register_by_number(const struct unspool_arch *arch, unsigned number);
 const struct register_info *arch_register_by_name(const struct unspool_arch *arch, const char *name);

@@ -15,13 +15,6 @@ __attribute__((noinline)) uintptr_t host_return_address(void)
     return (uintptr_t)__builtin_return_address(0);
 }
 
-void host_saved_numbers(uint8_t numbers[HOST_SAVED_COUNT])
-{
-    static const uint8_t columns[] = {HOST_SAVED};
-    for (size_t i = 0; i < HOST_SAVED_COUNT; i++)
-        numbers[i] = (uint8_t)arch_register_from_dwarf(host_arch(), columns[i]);
-}
-
 /* A context keeps the general registers as one array. The others that unwinding uses are known by gdb's names. */
 struct context_register {
     const char *name;
@@ -86,18 +79,28 @@ static size_t offset_in_context(const struct register_info *info)
     return info->dwarf >= 0 && info->dwarf < GENERAL_COUNT ? GENERAL((size_t)info->dwarf) : 0;
 }
 
-void host_context_registers(const struct unspool_arch *arch, const void *context, struct unspool_registers *registers)
+void host_layout_make(struct host_layout *layout)
 {
-    *registers = (struct unspool_registers){0};
-    for (unsigned feature = 0; feature < arch->feature_count; feature++) {
-        for (unsigned i = 0; i < arch->features[feature].count; i++) {
-            const struct register_info *info = &arch->features[feature].registers[i];
-            size_t offset = info->number == REGISTER_NONE ? 0 : offset_in_context(info);
-            if (offset == 0)
-                continue;
-            CONTEXT_WORD value;
-            memcpy(&value, (const char *)context + offset, sizeof value);
-            registers_set(registers, info->number, arch_wrap(arch, value));
+    static const uint8_t saved_columns[] = {HOST_SAVED};
+    const struct unspool_arch *arch = host_arch();
+    *layout = (struct host_layout){.pc_number = arch->pc};
+    for (size_t i = 0; i < HOST_SAVED_COUNT; i++)
+        layout->saved_numbers[i] = (uint8_t)arch_register_from_dwarf(arch, saved_columns[i]);
+    FOR_EACH_REGISTER (info, arch) {
+        size_t offset = info->number == REGISTER_NONE ? 0 : offset_in_context(info);
+        if (offset != 0) {
+            layout->in_context |= BIT(info->number);
+            layout->context_offsets[info->number] = (uint16_t)offset;
         }
+    }
+}
+
+void host_context_registers(const struct host_layout *layout, const void *context, struct unspool_registers *registers)
+{
+    *registers = (struct unspool_registers){.known = layout->in_context};
+    FOR_EACH_BIT (number, layout->in_context) {
+        CONTEXT_WORD value;
+        memcpy(&value, (const char *)context + layout->context_offsets[number], sizeof value);
+        registers->value[number] = (uintptr_t)value;
     }
 }

@@ -84,8 +84,23 @@ static inline __attribute__((always_inline)) void host_capture(struct host_captu
     __asm__ volatile(HOST_SAVE : : HOST_ADDRESS_CONSTRAINT(capture->saved) : "memory" HOST_SAVE_CLOBBERS);
 }
 
-/* The unwinder's number for each of a capture's `saved`. */
-void host_saved_numbers(uint8_t numbers[HOST_SAVED_COUNT]);
+/* Where the unwinder's registers are kept. It is worked out once, which takes longer than a warm walk. */
+struct host_layout {
+    uint8_t saved_numbers[HOST_SAVED_COUNT]; /* of each of a capture's `saved` */
+    uint8_t pc_number;
+    uint64_t in_context; /* a mask of those that a ucontext_t has */
+    uint16_t context_offsets[REGISTER_LIMIT];
+};
 
-/* `context` is a ucontext_t. */
-void host_context_registers(const struct unspool_arch *arch, const void *context, struct unspool_registers *registers);
+/* These are async-signal-safe. `context` is a ucontext_t. */
+void host_layout_make(struct host_layout *layout);
+void host_context_registers(const struct host_layout *layout, const void *context, struct unspool_registers *registers);
+
+static inline void host_capture_registers(const struct host_layout *layout, const struct host_capture *capture,
+                                          struct unspool_registers *registers)
+{
+    registers->known = 0;
+    for (size_t i = 0; i < HOST_SAVED_COUNT; i++)
+        registers_set(registers, layout->saved_numbers[i], capture->saved[i]);
+    registers_set(registers, layout->pc_number, capture->return_address);
+}

@@ -2,6 +2,8 @@
 #include "arch/aarch64/decoder.h"
 #include "arch/arm/flags.h"
 
+#include <elf.h>
+
 enum {
     DEFAULT_ADDRESS_BITS = 48,
     UPPER_HALF_BIT = 55,
@@ -61,7 +63,7 @@ const struct unspool_arch arch_aarch64 = {
     .name = "aarch64",
     .gdb_name = "aarch64",
     .triple = "aarch64-unknown-linux-gnu",
-    .elf_machine = 183,
+    .elf_machine = EM_AARCH64,
     .address_size = 8,
     .features = aarch64_features,
     .feature_count = AARCH64_FEATURE_COUNT,

@@ -53,16 +53,13 @@ uint32_t arm_status_with_mode(uint32_t cpsr, uint32_t mode)
 }
 
 /* Each loads r7 and makes the call. The kernel's own ARM form also carries the old ABI's number. */
-#define TRAMPOLINES(number, prefix)                                            \
-    {ARM_MODE_THUMB, 6, 4, prefix, {0x4f, 0xf0, number, 0x07, 0x00, 0xdf}},    \
-        {ARM_MODE_THUMB, 4, 2, prefix, {number, 0x27, 0x00, 0xdf}},            \
-        {0, 8, 4, prefix, {number, 0x70, 0xa0, 0xe3, 0x00, 0x00, 0x00, 0xef}}, \
-    {                                                                          \
-        0, 8, 4, prefix,                                                       \
-        {                                                                      \
-            number, 0x70, 0xa0, 0xe3, number, 0x00, 0x90, 0xef                 \
-        }                                                                      \
-    }
+/* clang-format off */
+#define TRAMPOLINES(number, prefix) \
+    {ARM_MODE_THUMB, 6, 4, prefix, {0x4f, 0xf0, number, 0x07, 0x00, 0xdf}}, \
+    {ARM_MODE_THUMB, 4, 2, prefix, {number, 0x27, 0x00, 0xdf}}, \
+    {0, 8, 4, prefix, {number, 0x70, 0xa0, 0xe3, 0x00, 0x00, 0x00, 0xef}}, \
+    {0, 8, 4, prefix, {number, 0x70, 0xa0, 0xe3, number, 0x00, 0x90, 0xef}}
+/* clang-format on */
 
 static const struct trampoline {
     uint8_t mode;

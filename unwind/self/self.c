@@ -28,7 +28,7 @@ struct slot {
 struct unspool_self {
     _Atomic(struct unspool_space *) current;
     const struct unspool_arch *arch;
-    uint8_t saved_numbers[HOST_SAVED_COUNT];
+    struct host_layout layout;
     unsigned rungs;
     bool reads_stacks_in_place;
     size_t main_stack_limit;
@@ -53,7 +53,9 @@ void unspool_self_accessors(struct unspool_accessors *accessors)
 
 void unspool_self_registers(const void *context, struct unspool_registers *registers)
 {
-    host_context_registers(host_arch(), context, registers);
+    struct host_layout layout;
+    host_layout_make(&layout);
+    host_context_registers(&layout, context, registers);
 }
 
 static bool is_in_use(struct unspool_self *self, const struct unspool_space *space)
@@ -114,7 +116,7 @@ static enum status set_up(struct unspool_self *self, const struct unspool_self_o
     struct unspool_space *empty;
     TRY((enum status)unspool_space_create(self->arch, &accessors, options->space, &empty));
     atomic_store(&self->current, empty);
-    host_saved_numbers(self->saved_numbers);
+    host_layout_make(&self->layout);
     self->rungs = options->rungs;
     self->reads_stacks_in_place = accessors.memory.read == own_memory_read && !self->arch->stack_grows_up;
     self->main_stack_limit = own_stack_limit();
@@ -202,14 +204,10 @@ static bool get_ready(struct unspool_self *self, const void *context, const stru
         return false;
     start->options =
         (struct unspool_walk_options){.rungs = self->rungs, .return_pc = !context, .skip_frames = !context};
-    if (context) {
-        host_context_registers(self->arch, context, &start->registers);
-    } else {
-        start->registers.known = 0;
-        for (size_t i = 0; i < HOST_SAVED_COUNT; i++)
-            registers_set(&start->registers, self->saved_numbers[i], capture->saved[i]);
-        registers_set(&start->registers, self->arch->pc, capture->return_address);
-    }
+    if (context)
+        host_context_registers(&self->layout, context, &start->registers);
+    else
+        host_capture_registers(&self->layout, capture, &start->registers);
     if (self->reads_stacks_in_place)
         start->options.stack =
             own_stack_view(&slot->stack, self->main_stack_limit, (uintptr_t)start->registers.value[self->arch->sp]);
