@@ -3,6 +3,7 @@
 #include "stub/connection.h"
 #include "stub/invocation.h"
 #include "stub/linux/system.h"
+#include "stub/linux/truncation.h"
 #include "stub/listener.h"
 #include "stub/log.h"
 
@@ -131,6 +132,7 @@ static bool prepare(struct invocation *line)
         log_error("--debug-format takes timestamp, all or none, not %s", line->debug_format);
         return false;
     }
+    survive_truncated_files("unspool-server");
     if (line->new_session)
         setsid();
     line->server.stdio_is_link = line->fd < 0 && line->address.transport == RSP_STDIO;

@@ -20,10 +20,7 @@ enum {
 
 bool server_watch(struct server *server, struct watch *watch)
 {
-    struct watch **slot = ARRAY_PUSH(&server->watches);
-    if (slot)
-        *slot = watch;
-    return slot != NULL;
+    return ARRAY_ADD(&server->watches, watch);
 }
 
 /* The gap is closed before the next poll, since the list may be being walked. */
@@ -100,10 +97,8 @@ static bool prepare_poll(struct server *server, int *timeout)
     server->watches.count = kept;
     for (size_t i = 0; i < kept; i++) {
         const struct watch *watch = server->watches.items[i];
-        struct pollfd *polled = ARRAY_PUSH(&server->polled);
-        if (!polled)
+        if (!ARRAY_ADD(&server->polled, (struct pollfd){.fd = watch->events ? watch->fd : -1, .events = watch->events}))
             return false;
-        *polled = (struct pollfd){.fd = watch->events ? watch->fd : -1, .events = watch->events};
         if (watch->deadline != 0)
             *timeout = sooner(*timeout, watch->deadline - clock_ms());
     }

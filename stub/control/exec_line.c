@@ -42,10 +42,7 @@ void exec_line_free(struct exec_line *made)
 
 static void add_word(struct exec_line *made, const char *word)
 {
-    char **slot = ARRAY_PUSH(&made->words);
-    if (slot)
-        *slot = (char *)word;
-    made->failed |= !slot;
+    made->failed |= !ARRAY_ADD(&made->words, (char *)word);
 }
 
 /* A bare name means the file in our directory if there is one, as it does for gdbserver, and else one on the PATH. */

@@ -89,14 +89,27 @@ void process_run_on(struct process *process)
 }
 
 /* Stops of threads that have exited may still be queued. */
-static void drop_stops_of(struct process *process)
+static void drop_stops_of(struct target *target, pid_t pid)
 {
-    struct schedule *schedule = process->target->schedule;
+    struct schedule *schedule = target->schedule;
     size_t kept = 0;
     for (size_t i = 0; i < schedule->stops.count; i++)
-        if (schedule->stops.items[i].pid != process->pid)
+        if (schedule->stops.items[i].pid != pid)
             schedule->stops.items[kept++] = schedule->stops.items[i];
     schedule->stops.count = kept;
+}
+
+bool target_forget_ended(struct target *target, pid_t pid)
+{
+    const struct schedule *schedule = target->schedule;
+    for (size_t i = 0; i < schedule->stops.count; i++) {
+        const struct stop *stop = &schedule->stops.items[i];
+        if ((stop->kind == STOP_EXITED || stop->kind == STOP_KILLED) && (pid == 0 || stop->pid == pid)) {
+            drop_stops_of(target, stop->pid);
+            return true;
+        }
+    }
+    return false;
 }
 
 static bool is_guest_of(const struct process *other, const struct process *process)
@@ -120,7 +133,7 @@ void process_detach(struct process *process)
 {
     process_dismiss_guests(process);
     forget_catches(process);
-    drop_stops_of(process);
+    drop_stops_of(process->target, process->pid);
     if (!shares_with_client(process) || process->space->inserted_count == 0) {
         process_release(process);
         return;
@@ -146,7 +159,7 @@ void process_kill(struct process *process)
     for (struct process *other = process->target->processes; other; other = other->next)
         if (other == process || is_guest_of(other, process))
             kill_alone(other);
-    drop_stops_of(process);
+    drop_stops_of(process->target, process->pid);
 }
 
 bool target_has_phase(const struct target *target, enum process_phase phase)

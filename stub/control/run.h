@@ -43,6 +43,9 @@ void target_stay(struct target *target);
  * signals that it is owed. */
 void process_detach(struct process *process);
 
+/* If that process (any, for 0) has ended and the client has yet to hear of it, it now never will. */
+bool target_forget_ended(struct target *target, pid_t pid);
+
 /* The process goes away later, without a stop. */
 void process_kill(struct process *process);
 bool target_has_phase(const struct target *target, enum process_phase phase);

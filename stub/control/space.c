@@ -146,11 +146,8 @@ struct address_space *space_fork(const struct address_space *parent, pid_t child
     size_t position = 0;
     for (const struct trap *trap; (trap = map_next(&parent->traps, &position));)
         inherit(space, trap);
-    for (size_t i = 0; i < parent->scratch.count; i++) {
-        struct scratch_page *page = ARRAY_PUSH(&space->scratch);
-        if (page)
-            *page = parent->scratch.items[i];
-    }
+    for (size_t i = 0; i < parent->scratch.count; i++)
+        (void)!ARRAY_ADD(&space->scratch, parent->scratch.items[i]);
     return space;
 }
 

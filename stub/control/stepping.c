@@ -31,10 +31,8 @@ static bool plant(struct thread *thread, struct code_point at, unsigned kind)
     const struct unspool_arch *arch = thread->process->cpu.arch;
     if (step_ends_at(thread, at.address))
         return true;
-    uint64_t *address = ARRAY_PUSH(&thread->motion->step_traps);
-    if (!address)
+    if (!ARRAY_ADD(&thread->motion->step_traps, at.address))
         return false;
-    *address = at.address;
     struct trap *trap =
         space_plant(thread->process->space, at.address, arch->breakpoint(arch, kind, at.mode & MODE_DECODER_MASK));
     if (trap)

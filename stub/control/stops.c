@@ -14,12 +14,10 @@ static struct thread *thread_of(const struct target *target, const struct stop *
 
 void target_queue_stop(struct target *target, struct stop stop)
 {
-    struct stop *slot = target->has_client ? ARRAY_PUSH(&target->schedule->stops) : NULL;
-    if (!slot) {
+    if (!target->has_client || !ARRAY_ADD(&target->schedule->stops, stop)) {
         target->tracer->out_of_memory |= target->has_client;
         return;
     }
-    *slot = stop;
     struct thread *thread = thread_of(target, &stop);
     if (thread)
         thread->motion->pending++;

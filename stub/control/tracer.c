@@ -59,11 +59,9 @@ static void poll_stopping(struct process *process)
 {
     struct tracer *tracer = process->target->tracer;
     pid_array stopping = {0};
-    for (const struct thread *thread = process->threads; thread; thread = thread->next) {
-        pid_t *tid = thread->state == THREAD_STOPPING ? ARRAY_PUSH(&stopping) : NULL;
-        if (tid)
-            *tid = thread->tid;
-    }
+    for (const struct thread *thread = process->threads; thread; thread = thread->next)
+        if (thread->state == THREAD_STOPPING)
+            (void)!ARRAY_ADD(&stopping, thread->tid);
     for (size_t i = 0; i < stopping.count; i++)
         collect(tracer, stopping.items[i]);
     free(stopping.items);

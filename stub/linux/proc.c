@@ -146,12 +146,7 @@ static bool list_numbered_entries(const char *path, pid_array *ids)
     bool complete = true;
     for (const struct dirent *entry; complete && (entry = readdir(directory));) {
         long id = strtol(entry->d_name, NULL, 10);
-        if (id <= 0)
-            continue;
-        pid_t *slot = ARRAY_PUSH(ids);
-        if (slot)
-            *slot = (pid_t)id;
-        complete = slot != NULL;
+        complete = id <= 0 || ARRAY_ADD(ids, (pid_t)id);
     }
     closedir(directory);
     return complete;

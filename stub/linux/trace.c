@@ -19,9 +19,10 @@ enum {
     PEEK_LIMIT = 1 << 16,
 };
 
-/* A request that fails has no effect, and giving up halfway (a pc not moved back over a trap, a thread not resumed)
- * harms the program. So a failure is believed only if it happens twice. */
-static long request(int what, pid_t tid, uintptr_t address, const void *data)
+/* A request that fails has no effect, but the program's safety hangs on nearly every one: unread registers leave the pc
+ * inside a trap's instruction, an unread siginfo delivers our SIGTRAP, and an unread event leaves a child frozen. So a
+ * failure, such as the kernel's want of memory for a register set, is believed only if it happens twice. */
+static long request(int what, pid_t tid, uintptr_t address, void *data)
 {
     long result = syscall(SYS_ptrace, (long)what, (long)tid, address, data);
     if (result < 0)
@@ -127,7 +128,7 @@ bool trace_get_siginfo(pid_t tid, siginfo_t *info)
 
 bool trace_set_siginfo(pid_t tid, const siginfo_t *info)
 {
-    return request(PTRACE_SETSIGINFO, tid, 0, info) == 0;
+    return request(PTRACE_SETSIGINFO, tid, 0, (void *)info) == 0;
 }
 
 static bool get_signal_mask(pid_t tid, struct trace_signal_mask *mask)
@@ -137,7 +138,7 @@ static bool get_signal_mask(pid_t tid, struct trace_signal_mask *mask)
 
 bool trace_set_signal_mask(pid_t tid, const struct trace_signal_mask *mask)
 {
-    return request(PTRACE_SETSIGMASK, tid, KERNEL_MASK_SIZE, mask) == 0;
+    return request(PTRACE_SETSIGMASK, tid, KERNEL_MASK_SIZE, (void *)mask) == 0;
 }
 
 bool trace_block_signals(pid_t tid, struct trace_signal_mask *previous)

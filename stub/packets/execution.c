@@ -191,12 +191,9 @@ static void catch_system_calls(struct request *request)
     struct rsp_scan scan = request_scan(request);
     uint64_t enable = rsp_scan_hex(&scan);
     process->caught_calls.count = 0;
-    while (rsp_scan_accept(&scan, ";")) {
-        uint64_t *call = ARRAY_PUSH(&process->caught_calls);
-        scan.failed |= !call;
-        if (call)
-            *call = rsp_scan_hex(&scan);
-    }
+    while (rsp_scan_accept(&scan, ";"))
+        if (!ARRAY_ADD(&process->caught_calls, rsp_scan_hex(&scan)))
+            scan.failed = true;
     bool valid = rsp_scan_done(&scan) && enable <= 1;
     process->catch_system_calls = valid && enable;
     (valid ? reply_ok : reply_malformed)(request);

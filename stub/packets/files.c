@@ -13,7 +13,6 @@
 #include <sys/stat.h>
 
 enum {
-    OPEN_FILE_LIMIT = 1024,
     FIRST_READ_SIZE = 4096,
     READ_GROWTH = 4,
     PERMISSIONS = 0777,
@@ -144,7 +143,7 @@ static struct open_file *free_slot(struct files *files)
     for (size_t i = 0; i < files->open.count; i++)
         if (files->open.items[i].fd < 0)
             return &files->open.items[i];
-    return files->open.count < OPEN_FILE_LIMIT ? ARRAY_PUSH(&files->open) : NULL;
+    return ARRAY_PUSH(&files->open);
 }
 
 OPERATION(open_file)
@@ -157,11 +156,17 @@ OPERATION(open_file)
         return fail(EINVAL);
     if ((flags & ~O_NOFOLLOW) != O_RDONLY && call->request->connection->server->options.read_only)
         return fail(EROFS);
+    AUTO_CLOSE int fd = system_open(call->files->viewer, path, flags, mode);
+    if (fd < 0)
+        return -1;
+    /* The last eighth is kept for the memory of new children, which would die of traps that we could not remove. */
+    if (fd >= sysconf(_SC_OPEN_MAX) / 8 * 7)
+        return fail(EMFILE);
     struct open_file *file = free_slot(call->files);
     if (!file)
-        return fail(EMFILE);
-    *file = (struct open_file){system_open(call->files->viewer, path, flags, mode), 0, FIRST_READ_SIZE};
-    return file->fd < 0 ? -1 : file - call->files->open.items + 1;
+        return fail(ENOMEM);
+    *file = (struct open_file){TAKE(fd, -1), 0, FIRST_READ_SIZE};
+    return file - call->files->open.items + 1;
 }
 
 OPERATION(close_file)

@@ -22,12 +22,10 @@ static void free_words(word_list *words)
 /* Takes over `word`. */
 static bool add_word(word_list *words, char *word)
 {
-    char **slot = word ? ARRAY_PUSH(words) : NULL;
-    if (slot)
-        *slot = word;
-    else
+    bool added = word && ARRAY_ADD(words, word);
+    if (!added)
         free(word);
-    return slot != NULL;
+    return added;
 }
 
 /* Splits shell text into words, with quotes and backslashes but no expansion. */

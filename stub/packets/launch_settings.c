@@ -17,37 +17,29 @@ static char *hex_argument(struct request *request)
     return NULL;
 }
 
-/* Takes over `change`. */
-static void change_environment(struct request *request, char *change, bool sets)
+static void change_environment(struct request *request, const char *change, bool sets)
 {
-    if (change && sets != (strchr(change, '=') != NULL)) {
-        free(change);
+    char *copy = NULL;
+    if (sets != (strchr(change, '=') != NULL)) {
         reply_malformed(request);
-        return;
-    }
-    char **slot = change ? ARRAY_PUSH(&request->connection->launch.environment) : NULL;
-    if (slot) {
-        *slot = change;
+    } else if ((copy = strdup(change)) && ARRAY_ADD(&request->connection->launch.environment, copy)) {
         reply_ok(request);
-    } else if (request->reply->size == 0) {
-        free(change);
+    } else {
+        free(copy);
         reply_error(request, ENOMEM, "out of memory");
     }
 }
 
 static void set_variable(struct request *request)
 {
-    change_environment(request, strdup(request->arguments), true);
+    change_environment(request, request->arguments, true);
 }
 
-static void set_encoded_variable(struct request *request)
+static void change_encoded_variable(struct request *request)
 {
-    change_environment(request, hex_argument(request), true);
-}
-
-static void unset_variable(struct request *request)
-{
-    change_environment(request, hex_argument(request), false);
+    AUTO_FREE char *change = hex_argument(request);
+    if (change)
+        change_environment(request, change, strcmp(request->packet->name, "QEnvironmentUnset") != 0);
 }
 
 static void reset_environment(struct request *request)
@@ -95,8 +87,8 @@ static void set_shell(struct request *request)
 }
 
 const struct packet launch_setting_packets[] = {
-    {"QEnvironmentHexEncoded", set_encoded_variable, 0, false, "QEnvironmentHexEncoded+"},
-    {"QEnvironmentUnset", unset_variable, 0, false, "QEnvironmentUnset+"},
+    {"QEnvironmentHexEncoded", change_encoded_variable, 0, false, "QEnvironmentHexEncoded+"},
+    {"QEnvironmentUnset", change_encoded_variable, 0, false, "QEnvironmentUnset+"},
     {"QEnvironmentReset", reset_environment, 0, false, "QEnvironmentReset+"},
     {"QEnvironment", set_variable, NEEDS_LLDB, false, NULL},
     {"QSetWorkingDir", set_directory, 0, false, "QSetWorkingDir+"},

@@ -11,23 +11,25 @@ enum {
     DETACH_PATIENCE_MS = 1000,
 };
 
-/* The process that the arguments name, or else the selected one. */
-static struct process *named_process(struct request *request)
+/* The process that the arguments name, or else the selected one. Without one, the request has been answered. For a
+ * client that `is_leaving` it, a process that has just ended by itself is no error. */
+static struct process *named_process(struct request *request, bool is_leaving)
 {
     pid_t pid = 0;
     if (request->size > 0 && !request_pid(request, &pid))
         return NULL;
-    struct process *process = pid > 0 && request->connection->features.multiprocess
-                                  ? target_find_process(request->target, pid)
-                                  : request_shown_process(request);
-    if (!process)
+    pid = request->connection->features.multiprocess ? pid : 0;
+    struct process *process = pid ? target_find_process(request->target, pid) : request_shown_process(request);
+    if (!process && is_leaving && target_forget_ended(request->target, pid))
+        reply_ok(request);
+    else if (!process)
         reply_error(request, ESRCH, "there is no such process");
     return process;
 }
 
 static void was_attached(struct request *request)
 {
-    const struct process *process = named_process(request);
+    const struct process *process = named_process(request, false);
     if (process)
         buffer_add_char(request->reply, process->attached ? '1' : '0');
 }
@@ -58,7 +60,7 @@ static void await_detach(struct request *request)
 
 static void detach(struct request *request)
 {
-    struct process *process = named_process(request);
+    struct process *process = named_process(request, true);
     if (!process)
         return;
     log_notice("Detaching from process %d", process->pid);
@@ -78,7 +80,7 @@ static void await_kill(struct request *request)
 
 static void kill_one(struct request *request)
 {
-    struct process *process = named_process(request);
+    struct process *process = named_process(request, true);
     if (!process)
         return;
     deselect(request->connection, process);

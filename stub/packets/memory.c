@@ -126,9 +126,8 @@ static void allocate(struct request *request)
         return;
     }
     allocation_list *allocations = connection_state(request->connection, sizeof *allocations, release_allocations);
-    struct allocation *kept = allocations ? ARRAY_PUSH(allocations) : NULL;
-    if (kept)
-        *kept = made;
+    if (allocations)
+        (void)!ARRAY_ADD(allocations, made);
     rsp_put_number(request->reply, made.address);
 }
 

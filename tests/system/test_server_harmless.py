@@ -105,6 +105,16 @@ def test_a_process_that_is_killed_while_stopped(echo):
         assert client.ask("vCont;c") == f"X09;process:{echo.pid:x}"
 
 
+@pytest.mark.parametrize("packet", ["D", "vKill"])
+def test_leaving_a_process_that_has_just_been_killed(echo, packet):
+    with attached(echo) as server, connect(server.port) as client:
+        assert client.ask("!") == "OK"
+        echo.kill()
+        echo.wait()
+        assert client.ask(f"{packet};{echo.pid:x}") == "OK"
+        assert client.ask("vRun;" + hex_text("/bin/true")).startswith("T") and client.ask("vCont;c").startswith("W00")
+
+
 def test_reads_hide_traps_and_writes_keep_them(echo):
     with attached(echo) as server, connect(server.port) as client:
         original = client.ask(f"m{echo.mark},4")

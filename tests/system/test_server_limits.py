@@ -1,0 +1,106 @@
+"""Past each of the server's limits the refusal is quick, under a cap on memory and time, and the server goes on."""
+import contextlib
+import re
+
+import pytest
+
+from support.caps import cap
+from support.debugging import Client, Server, hex_text, symbol_address
+from support.driving import NEVER, bytecode, connect, fixed_program
+from support.tools import SERVER, require, run
+
+pytestmark = pytest.mark.plain_build
+
+
+@pytest.fixture
+def server():
+    with Server("127.0.0.1:0", fixed_program("scenes"), "report", preexec_fn=cap) as server:
+        server.mark = f"{symbol_address(fixed_program('scenes'), 'mark'):x}"
+        yield server
+
+
+@pytest.fixture
+def client(server):
+    with connect(server.port) as client:
+        yield client
+        assert client.ask("qC").startswith("QC")
+
+
+def test_a_packet_without_end(server, client):
+    client.socket.sendall(b"$m")
+    for _ in range(64):
+        client.socket.sendall(b"0" * (1 << 20))
+    assert client.ask("") == "" and "longer" not in server.output  # a new packet abandons it
+    client.socket.sendall(b"$m" + b"0" * (5 << 20) + b"#00")
+    assert client.receive() == "E.the packet is too long"
+    server.expect("refused a packet that is longer than")
+
+
+def test_clients_at_once(server):
+    with contextlib.ExitStack() as clients:
+        for _ in range(64):
+            clients.enter_context(connect(server.port))
+        with Client(server.port) as extra:
+            assert extra.ask("qSupported") is None
+        server.expect("too many clients")
+
+
+def test_networks():
+    result = run(SERVER, *["--allow=192.0.2.0/24"] * 33, "--multi", "127.0.0.1:0", check=False)
+    assert result.returncode == 2 and "too many networks" in result.stderr
+
+
+def test_open_files_leave_room_for_a_child():
+    program = fixed_program("scenes")
+    with Server("127.0.0.1:0", program, "children", prefix=(require("prlimit"), "--nofile=64")) as server, \
+            connect(server.port) as client:
+        replies = [client.ask(f"vFile:open:{hex_text('/dev/null')},0,0") for _ in range(64)]
+        assert replies[0] == "F1" and replies[-1] == "F-1,18"
+        assert client.ask(f"Z0,{symbol_address(program, 'mark'):x},1;{NEVER}") == "OK"
+        assert client.ask("QPassSignals:14") == "OK" and client.ask("vCont;c").startswith("W00")
+        server.expect("fork gave 500")
+
+
+@pytest.mark.parametrize("code", ["210000", "2201210000"], ids=["steps", "stack"])
+def test_a_condition_that_never_ends_counts_as_true(server, client, code):
+    assert client.ask(f"Z0,{server.mark},1;{bytecode(code)}") == "OK"
+    assert "swbreak" in client.ask("vCont;c")
+
+
+def test_conditions_at_one_address(server, client):
+    assert client.ask(f"Z0,{server.mark},1;{NEVER * 1024}") == "OK"
+    assert client.ask(f"Z0,{server.mark},1;{NEVER * 1025}").startswith("E")
+
+
+def test_a_read_of_all_memory_is_cut_short(server, client):
+    assert 1 < len(client.ask(f"x{server.mark},ffffffffffff")) <= 1 + (4 << 20)
+
+
+def test_debug_registers(server, client):
+    replies = [client.ask(f"Z2,{0x10000 + 8 * slot:x},8") for slot in range(5)]
+    assert replies == ["OK"] * 4 + ["E.there are not enough debug registers"]
+
+
+def test_saved_register_states(server):
+    with Client(server.port) as lldb:
+        lldb.ask("QStartNoAckMode")
+        replies = [lldb.ask("QSaveRegisterState") for _ in range(1025)]
+    assert replies[-2] == "1024" and replies[-1].startswith("E")
+
+
+def test_a_shell_command_that_prints_too_much(client):
+    client.send(f"qPlatform_shell:{hex_text('yes | head -c 10000000')},0")
+    assert len(client.receive().split(",", 3)[3]) == 2 << 20
+
+
+def test_a_client_that_never_reads(server):
+    """The replies that it asks for are more than the server's cap on memory."""
+    with Client(server.port) as greedy:
+        greedy.ask("QStartNoAckMode")
+        file = greedy.ask(f"vFile:open:{hex_text('/dev/zero')},0,0")[1:]
+        for _ in range(1000):
+            greedy.send(f"vFile:pread:{file},100000,0")
+        with connect(server.port) as other:
+            assert other.ask("vMustReplyEmpty") == ""
+        assert len(server.requests("vFile:pread")) < 100
+        assert re.fullmatch(r"F100000;\0+", greedy.receive())
