@@ -152,11 +152,12 @@ static void *sample(void *context)
 
 static bool run_sampler(struct session *session)
 {
-    sigset_t child;
-    sigemptyset(&child);
-    sigaddset(&child, SIGCHLD);
+    sigset_t samplers;
+    sigemptyset(&samplers);
+    sigaddset(&samplers, SIGCHLD);
+    sigaddset(&samplers, SIGALRM);
     signal(SIGCHLD, SIG_DFL);
-    pthread_sigmask(SIG_BLOCK, &child, NULL);
+    pthread_sigmask(SIG_BLOCK, &samplers, NULL);
     catch_ending_signals();
     sampler_raise_file_limit();
     pthread_t thread;

@@ -14,7 +14,7 @@
 
 enum {
     FOLLOW_EVERYTHING = TRACE_FOLLOW_THREADS | TRACE_FOLLOW_FORKS | TRACE_FOLLOW_EXEC,
-    ATTACH_ROUND_LIMIT = 1000,
+    ATTACH_ROUND_LIMIT = 200,
     EVENTS_PER_TURN = 1024,
     SCHEDULE_TEXT_SIZE = 64,
     STOP_COST_NS = 50000, /* the CPU time that being stopped and resumed can charge to a thread */
@@ -302,25 +302,50 @@ static uint64_t finish(struct sampler *sampler)
     return lost;
 }
 
-/* Returns how many were new, or -1. One that we trace already was started by a thread that we had seized. */
-static int seize_threads(struct ptrace_sampler *tracer, const pid_array *tids)
+/* Gives 0, an errno, or EAGAIN if the thread is new to us or its seize was cut short. One that we trace already was
+ * started by a thread that we had seized. */
+static int seize_thread(struct ptrace_sampler *tracer, pid_t tid)
 {
-    int added = 0;
-    for (size_t i = 0; i < tids->count; i++) {
-        pid_t tid = tids->items[i];
-        struct proc_status status;
-        if (map_get(&tracer->tasks, (uint64_t)tid))
-            continue;
-        int error = trace_seize(tid, FOLLOW_EVERYTHING) ? 0 : errno;
-        if (!error) {
-            added += add_task(tracer, tid) != NULL;
-        } else if (!proc_is_dead(tid) && proc_read_status(tid, &status) &&
-                   status.tracer != (pid_t)syscall(SYS_gettid)) {
-            errno = error;
-            return -1;
-        }
+    struct proc_status status;
+    int error = trace_seize(tid, FOLLOW_EVERYTHING) ? 0 : errno;
+    if (error == EAGAIN)
+        return EAGAIN;
+    if (error && (proc_is_dead(tid) || !proc_read_status(tid, &status)))
+        return 0;
+    if (error && status.tracer != (pid_t)syscall(SYS_gettid))
+        return error;
+    return !map_get(&tracer->tasks, (uint64_t)tid) && add_task(tracer, tid) ? EAGAIN : 0;
+}
+
+/* The leader is always tried, since an exec may have given its id to a thread that we do not have. */
+static int seize_threads(struct ptrace_sampler *tracer, pid_array *tids)
+{
+    pid_t pid = tracer->base.options.pid;
+    if (!proc_list_threads(pid, tids))
+        return errno == ENOENT ? ESRCH : errno;
+    int result = 0;
+    struct seize_limit limit;
+    trace_limit_seizes(&limit);
+    for (size_t i = 0; i < tids->count && (result == 0 || result == EAGAIN); i++) {
+        bool is_known = tids->items[i] != pid && map_get(&tracer->tasks, (uint64_t)tids->items[i]);
+        int error = is_known ? 0 : seize_thread(tracer, tids->items[i]);
+        result = error ? error : result;
     }
-    return added;
+    trace_unlimit_seizes(&limit);
+    return result;
+}
+
+/* An exec waits for us to collect the threads that it has killed, and can look like a refusal. Gives an errno, or 0. */
+static int attach(struct ptrace_sampler *tracer)
+{
+    pid_array tids = {0};
+    int error = EAGAIN;
+    for (int round = 0; round < ATTACH_ROUND_LIMIT && (error == EAGAIN || error == EPERM); round++) {
+        take_events(tracer);
+        error = seize_threads(tracer, &tids);
+    }
+    free(tids.items);
+    return error && error != EAGAIN ? error : tracer->tasks.count ? 0 : ESRCH;
 }
 
 struct sampler *ptrace_sampler_open(const struct sampler_options *options, const struct sample_sink *sink)
@@ -330,15 +355,10 @@ struct sampler *ptrace_sampler_open(const struct sampler_options *options, const
     if (!tracer)
         return NULL;
     tracer->base = (struct sampler){.operations = &operations, .options = *options, .sink = *sink, .exit_status = -1};
-    pid_array tids = {0};
-    int added = 1;
-    for (int round = 0; added > 0 && round < ATTACH_ROUND_LIMIT; round++)
-        added = proc_list_threads(options->pid, &tids) ? seize_threads(tracer, &tids) : -1;
-    int error = added < 0 && errno != ENOENT ? errno : ESRCH;
-    free(tids.items);
+    int error = attach(tracer);
     tracer->period_ns = 1000000000 / options->rate;
     tracer->slot_ns = tracer->tick_ns = clock_ns();
-    if (added >= 0 && tracer->tasks.count > 0)
+    if (!error)
         return &tracer->base;
     finish(&tracer->base);
     errno = error;

@@ -64,8 +64,8 @@ struct sampler {
     int exit_status; /* as a shell gives it, if the sampler has waited for the first process; else -1 */
 };
 
-/* Each gives NULL with errno if it cannot be used. The second needs SIGCHLD blocked, and a thread of its own that exits
- * after `finish`: that is what detaches it. */
+/* Each gives NULL with errno if it cannot be used. The second needs SIGCHLD and SIGALRM blocked in every thread, and a
+ * thread of its own that exits after `finish`: that is what detaches it. */
 struct sampler *perf_sampler_open(const struct sampler_options *options, const struct sample_sink *sink);
 struct sampler *ptrace_sampler_open(const struct sampler_options *options, const struct sample_sink *sink);
 

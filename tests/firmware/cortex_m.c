@@ -1,7 +1,8 @@
 /* Faults inside two nested interrupts, prints the process stack pointer, and waits in the HardFault handler.
  *
  * PROCESS_STACK runs thread mode on PSP. IN_THREAD faults there, with no interrupts. READS_PSP has the usual assembly
- * entry that hands the stacked frame to C. FAULT is the statement that faults. */
+ * entry that hands the stacked frame to C. FAULT is the statement that faults. TASK enters `application` as an
+ * RTOS enters a task, with the start of an exit function for its return address. */
 #include "firmware.h"
 
 #define NVIC_ENABLE WORD_AT(0xe000e100)
@@ -109,6 +110,14 @@ FUNCTION void application(void)
     NO_TAIL_CALL();
 }
 
+#ifdef TASK
+FUNCTION void task_exit(void)
+{
+    for (;;)
+        sink++;
+}
+#endif
+
 FUNCTION int main(void)
 {
     NVIC_PRIORITIES = 0x4080;
@@ -122,6 +131,9 @@ FUNCTION int main(void)
     FPCCR |= 1 << 26; /* s16 to s31 are stacked too */
 #endif
     __asm__ volatile("dsb; isb");
+#endif
+#ifdef TASK
+    __asm__ volatile("mov lr, %0; bx %1" ::"r"(task_exit), "r"(application) : "lr", "memory");
 #endif
     application();
     return 0;

@@ -181,6 +181,12 @@ def test_nested_exceptions(board, chip, flags):
     assert places(trace(*running.dump_options())) == places(thread)
 
 
+@pytest.mark.parametrize("flags", ["-Os", "-Os -g"])
+def test_a_task_ends_at_its_own_function(board, flags):
+    running = board("m3", "-DTASK", "-DIN_THREAD", "-DPROCESS_STACK", "-DREADS_PSP", *flags.split())
+    assert_whole(running.trace(), ["examine", "crash", "wait_for_work", "application"], ["crash"])
+
+
 @pytest.mark.parametrize("chip", ["m0", "m3"])
 def test_unknown_process_stack_stops_with_the_reason_until_it_is_given(board, chip):
     running = board(chip, "-DPROCESS_STACK")

@@ -70,4 +70,5 @@ def test_a_remote_stub(spawn, tmp_path, options):
 
 @pytest.mark.parametrize("kind", ["FAIL_ALLOCATION", "FAIL_PTRACE"])
 def test_a_profile(tmp_path, kind):
-    fail_each(tmp_path, kind, "profile", "--no-source", "--wall", "--", program(), "thread-fault", 0, statuses=(139, 1))
+    fail_each(tmp_path, kind, "profile", "--no-source", "--wall", "-o", tmp_path / "folded", "--", program(),
+              "thread-fault", 0, statuses=(139, 1))

@@ -43,7 +43,7 @@ def test_a_stub_that_goes_too_far(message):
 
 
 def test_a_stub_that_talks_and_never_listens():
-    assert "has read nothing for 2 s" in Machine().failure({"g": b"+" + packet("O") * 110_000}, "--timeout", 2)
+    assert "has read nothing for 5 s" in Machine().failure({"g": b"+" + packet("O") * 110_000}, "--timeout", 5)
 
 
 def zstd(data, *options):

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support.scenes import status_field, until
+from support.scenes import scenes, status_field, until
 from support.tools import UNSPOOL, compile_program, require, run
 from truth.elf import Elf
 
@@ -169,6 +169,15 @@ def test_a_stopped_target_stays_stopped(busy, spawn):
     os.waitid(os.P_PID, target.pid, os.WSTOPPED)
     profile("--wall", "--duration", 0.1, target.pid)
     until(lambda: status_field(target.pid, "State") == "T", "the target stay stopped")
+
+
+def test_a_process_that_keeps_calling_exec_from_a_thread(spawn, tmp_path):
+    log = tmp_path / "log"
+    target = spawn(scenes(), "exec", 30, stdout=open(log, "w"))
+    for _ in range(15):
+        profile("--no-perf", "--no-source", "--duration", 0.01, target.pid, timeout=60)
+    size = log.stat().st_size
+    until(lambda: log.stat().st_size > size, "the program go on")
 
 
 def test_exit_statuses(busy, mechanism, tmp_path):

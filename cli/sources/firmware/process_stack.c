@@ -186,7 +186,7 @@ static void search_handler(struct search *search, const struct source *source, u
 {
     struct unspool_module *module = space_module_at(source->space, search->frames[outermost].lookup_pc);
     uint64_t table = firmware_status(source, CORTEX_M_VTOR), handler;
-    if (!table && module)
+    if (!table && module && module_layout(module)->segment_count)
         table = module_layout(module)->segments[0].range.start;
     if (!search->frames[outermost].has_cfa || !read_vector(search, table, exception, &handler))
         return;
