@@ -81,7 +81,7 @@ static bool threads_source(struct request *request, __attribute__((unused)) stru
     buffer_add_string(object, "<threads>");
     for (struct thread *thread = NULL; (thread = target_next_thread(request->target, thread));) {
         char name[PROC_NAME_SIZE];
-        proc_thread_name(thread->process->pid, thread->tid, name);
+        proc_thread_name(thread->process->shown_pid, thread->tid, name); /* a guest has none there */
         buffer_add_string(object, "<thread id=\"");
         thread_id_write(object, request->connection, thread_id_of(thread));
         buffer_add_string(object, "\" name=\"");

@@ -47,10 +47,11 @@ static void apply_mode(struct request *request, int (*apply)(const char *path, m
         buffer_printf(request->reply, "F%x", apply(path, mode) == 0 ? 0U : (unsigned)errno);
 }
 
+/* Given no permissions, lldb asks for none, and nobody but root could use such a directory. */
 static int ensure_directory(const char *path, mode_t mode)
 {
     struct stat status;
-    return stat(path, &status) == 0 && S_ISDIR(status.st_mode) ? 0 : mkdir(path, mode);
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode) ? 0 : mkdir(path, mode ? mode : 0777);
 }
 
 static void make_directory(struct request *request)

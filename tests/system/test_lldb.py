@@ -134,6 +134,7 @@ def test_platform_mode_through_one_forwarded_port(spawn, tmp_path, workshop):
         assert server.replies("O" + hex_text("inner got 21"))
         assert len([request for request in server.requests("vFile:open") if hex_text("made/copy") in request]) == 2
     assert answer(output, "platform shell pwd; ls; exit 0").split() == [str(remote), "made"]
+    assert (remote / "made").stat().st_mode == remote.stat().st_mode
     assert (tmp_path / "back").read_text() == open(__file__).read()
     assert re.search(rf"^{running.pid} .* {name}", output, re.M)
     assert "libc.so.6`__libc_start_main" in answer(output, "bt") and "inner got 21" in output

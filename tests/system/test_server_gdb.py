@@ -49,7 +49,7 @@ def test_interrupt_works_while_sigint_is_blocked(spawn):
     program = fixed_program("scenes")
     with Server("127.0.0.1:0", program, "echo") as server:
         client = spawn(*gdb_command(f"target remote {server.address}", "continue", "bt", "print mark(6)",
-                                    "shell echo resuming", "continue", program=program), stderr=subprocess.STDOUT)
+                                    "echo resuming\\n", "continue", program=program), stderr=subprocess.STDOUT)
         server.expect("ready")
         pid = server.expect(r"pid = (\d+)")[1]
         until(lambda: status_field(pid, "State") == "S", "the program wait for input")
