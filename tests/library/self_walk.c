@@ -286,6 +286,35 @@ static void check_sample(void)
     unspool_space_destroy(sample.space);
 }
 
+/* libunwind exports only this function, whose code has to be run to find its list. The link exports it here. */
+static struct {
+    uint32_t version, generation;
+    const void *first;
+} libunwind_list;
+
+void *_U_dyn_info_list_addr(void);
+void *_U_dyn_info_list_addr(void)
+{
+    return &libunwind_list;
+}
+
+static void check_libunwind_list(void)
+{
+    static const struct {
+        uintptr_t next, previous, start, end, global_pointer;
+        uint32_t format, padding;
+        uintptr_t load_offset;
+        const char *name;
+        uintptr_t table[3];
+    } registration = {.start = 0x1000, .end = 0x1010, .name = "generated"};
+    struct unspool_self_walk walk;
+    struct unspool_symbol symbol;
+    libunwind_list.first = &registration;
+    CHECK(unspool_self_refresh(self) == UNSPOOL_OK && unspool_self_begin(self, NULL, &walk));
+    CHECK(unspool_space_symbol(walk.space, 0x1008, &symbol) == UNSPOOL_OK && strcmp(symbol.name, "generated") == 0);
+    unspool_self_finish(&walk);
+}
+
 static void check_exhaustion(void)
 {
     struct unspool_self *small;
@@ -308,6 +337,7 @@ int main(int argc, char **argv)
     CHECK(pthread_create(&thread, NULL, run_thread, NULL) == 0 && pthread_join(thread, NULL) == 0);
     check_bad_pointers();
     check_sample();
+    check_libunwind_list();
     check_exhaustion();
     plugin_path = argv[1];
     if (argc > 1)

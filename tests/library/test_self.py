@@ -13,6 +13,7 @@ pytestmark = pytest.mark.plain_build
 ARCHIVE = "build/lib/libunspool.a"
 CROSS_OPTIONS = ["--server-only", "--without-libelf", "CFLAGS=-O1"]
 WRAP_ALLOCATORS = "-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc"
+SELF_WALK = [WRAP_ALLOCATORS, "-Wl,--export-dynamic-symbol=_U_dyn_info_list_addr"]
 NO_TABLES = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables", "-fomit-frame-pointer"]
 
 
@@ -57,7 +58,7 @@ def test_each_header_stands_alone(cc, standard):
 
 @pytest.mark.parametrize("flags", [[], NO_TABLES, [*NO_TABLES, "-s"]], ids=["tables", "no tables", "stripped"])
 def test_walking_the_calling_process(flags, tmp_path):
-    program = link("self_walk.c", tmp_path / "self_walk", WRAP_ALLOCATORS, *flags)
+    program = link("self_walk.c", tmp_path / "self_walk", *SELF_WALK, *flags)
     assert run(program, plugin(*flags)).stdout.endswith("done\n")
 
 
@@ -100,7 +101,7 @@ def test_every_port(triple, emulator, tmp_path):
     cc = require(f"{triple}-gcc")
     library = build(f"library-{triple}", [f"--host={triple}", *CROSS_OPTIONS], ARCHIVE)
     for flags in [], NO_TABLES:
-        program = link("self_walk.c", tmp_path / "self_walk", WRAP_ALLOCATORS, *flags, library=library, cc=cc)
+        program = link("self_walk.c", tmp_path / "self_walk", *SELF_WALK, *flags, library=library, cc=cc)
         # Without the path, an i386 program would mix this loader with the host's own 32-bit libc.
         options = ["-E", f"LD_LIBRARY_PATH=/usr/{triple}/lib"]
         output = run(require(emulator), "-L", f"/usr/{triple}", *options, program, plugin(*flags, cc=cc)).stdout

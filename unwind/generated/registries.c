@@ -51,6 +51,17 @@ static void getter_step(struct getter *getter, const struct instruction *instruc
     }
 }
 
+/* A descriptor holds it in its second word. */
+static uint64_t global_pointer_of(const struct unspool_module *module, uint64_t symbol)
+{
+    const struct unspool_arch *arch = module_arch(module);
+    uint64_t value;
+    bool is_described =
+        module_function_pointer(module, symbol) != symbol &&
+        memory_read_integer(module_memory(module), arch, symbol + arch->address_size, arch->address_size, &value);
+    return is_described ? value : module_layout(module)->got + arch->global_pointer_bias;
+}
+
 /* libunwind hides its list, and exports only a function that returns the list's address. That is the last address in
  * the module's data which the function computes. */
 static uint64_t run_getter(struct unspool_module *module, uint64_t symbol)
@@ -63,7 +74,7 @@ static uint64_t run_getter(struct unspool_module *module, uint64_t symbol)
     if (arch->entry_address != REGISTER_NONE)
         registers_set(&registers, arch->entry_address, at.address);
     if (arch->global_pointer != REGISTER_NONE)
-        registers_set(&registers, arch->global_pointer, module_layout(module)->got + arch->global_pointer_bias);
+        registers_set(&registers, arch->global_pointer, global_pointer_of(module, symbol));
     uint64_t resume = 0, result = 0;
     bool is_last = false;
     struct instruction instruction;
