@@ -7,6 +7,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+enum {
+    EMPTY_LOOK_LIMIT = 100,
+};
+
 enum progress {
     SEIZED,
     LOOK_AGAIN, /* after the kernel's events have been collected */
@@ -57,7 +61,11 @@ static enum progress seize_listed(struct process *process, const pid_array *tids
     trace_unlimit_seizes(&limit);
     if (progress != SEIZED || process->threads)
         return progress;
-    return proc_is_dead(process->pid) ? refuse(process->target, process->pid, process->pid, EPERM) : LOOK_AGAIN;
+    if (proc_is_dead(process->pid))
+        return refuse(process->target, process->pid, process->pid, EPERM);
+    /* Either an exec has just replaced every thread, or /proc is that of another PID namespace. */
+    return ++process->empty_looks < EMPTY_LOOK_LIMIT ? LOOK_AGAIN
+                                                     : refuse(process->target, process->pid, process->pid, ESRCH);
 }
 
 /* After a refusal, the process is on its way out. */

@@ -120,6 +120,7 @@ struct process {
     size_t thread_counts[THREAD_STATE_COUNT];
     bool ending;             /* all its threads are going, by exit or exec */
     unsigned execs_to_start; /* the shell, the wrapper and the program */
+    unsigned empty_looks;    /* at its threads during an attach, which found none to seize */
     int start_report;        /* where a launched child says why it could not exec, or -1 */
 
     struct hardware_point points[HARDWARE_POINT_LIMIT];

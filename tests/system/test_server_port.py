@@ -223,6 +223,13 @@ def test_a_refused_attach_names_its_cause(spawn, cause):
     assert result.returncode == 1 and cause in result.stderr and result.stderr.count("\n") == 1, result.stderr
 
 
+@needs_root
+@pytest.mark.plain_build
+def test_a_process_that_only_proc_can_see(spawn):
+    result = run(require("unshare"), "--pid", "--fork", SERVER, "--attach", "-", spawn("cat").pid, check=False)
+    assert result.returncode == 1 and "no such process" in result.stderr
+
+
 def test_an_inherited_descriptor_is_the_link(workshop):
     ours, theirs = socket.socketpair()
     arguments = (f"--fd={theirs.fileno()}", "--native-regs", "--setsid")
