@@ -340,9 +340,8 @@ static void read_packet_size(struct rsp_client *client)
     client->packet_size = (size_t)MAX(SMALLEST_PACKET_SIZE, MIN(size, LARGEST_PACKET_SIZE));
 }
 
-bool rsp_client_adopt(struct rsp_client *client, int fd)
+static bool agree_on_features(struct rsp_client *client)
 {
-    client->fd = fd;
     client->acknowledges = client->framer.reads_replies = true;
     struct rsp_scan reply;
     /* The first byte settles a reply that an earlier client left unacknowledged. */
@@ -398,7 +397,7 @@ static int connect_to(struct rsp_client *client, const char *text, unsigned baud
 bool rsp_client_open(struct rsp_client *client, const char *address, unsigned baud)
 {
     client->fd = address[0] == '|' ? start_command(client, address + 1) : connect_to(client, address, baud);
-    return client->fd >= 0 && rsp_client_adopt(client, client->fd);
+    return client->fd >= 0 && agree_on_features(client);
 }
 
 /* A stub needs a moment to let go of its target once its input ends. */

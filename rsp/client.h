@@ -37,9 +37,6 @@ struct rsp_client {
 /* Connects to what `rsp_address_parse` takes, or to "| COMMAND", and agrees on features. On failure `error` names the
  * cause. Close the client either way. */
 MUST_CHECK bool rsp_client_open(struct rsp_client *client, const char *address, unsigned baud);
-
-/* The same over a connected descriptor, which the client takes over. */
-MUST_CHECK bool rsp_client_adopt(struct rsp_client *client, int fd);
 void rsp_client_close(struct rsp_client *client);
 
 static inline bool rsp_client_is_lost(const struct rsp_client *client)

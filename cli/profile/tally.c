@@ -55,7 +55,7 @@ const char *string_set_get(const struct string_set *set, uint32_t number)
     return number ? set->strings.items[number - 1] : "";
 }
 
-void string_set_free(struct string_set *set)
+static void string_set_free(struct string_set *set)
 {
     for (size_t i = 0; i < set->strings.count; i++)
         free(set->strings.items[i]);

@@ -29,7 +29,6 @@ struct string_set {
 /* 0 when out of memory, and for NULL or an empty string. */
 uint32_t string_set_add(struct string_set *set, const char *text);
 const char *string_set_get(const struct string_set *set, uint32_t number);
-void string_set_free(struct string_set *set);
 
 /* One build of one file, whichever processes load it. */
 struct profile_module {

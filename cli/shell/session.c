@@ -72,7 +72,8 @@ static bool await_stop(struct shell *shell)
     return shell_report_state(shell);
 }
 
-bool shell_require_stop(struct shell *shell)
+/* Makes sure of a stopped target and its trace. It waits for a target that can stop by itself; Ctrl-C then stops it. */
+static bool require_stop(struct shell *shell)
 {
     struct source *source = &shell->source;
     if (source->state == SOURCE_RUNNING && !source->operations->wait)
@@ -138,5 +139,5 @@ bool shell_execute(struct shell *shell, char *line)
         return false;
     if (count - 1 > command->argument_limit)
         return complain("usage: %s %s", command->name, command->arguments);
-    return (!command->needs_stop || shell_require_stop(shell)) && command->run(shell, words + 1);
+    return (!command->needs_stop || require_stop(shell)) && command->run(shell, words + 1);
 }

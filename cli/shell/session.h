@@ -35,8 +35,6 @@ bool shell_execute(struct shell *shell, char *line);
 /* Takes in a change of the source's state, and says where the target stopped or how it ended. */
 bool shell_report_state(struct shell *shell);
 
-/* Makes sure of a stopped target and its trace. It waits for a target that can stop by itself; Ctrl-C then stops it. */
-bool shell_require_stop(struct shell *shell);
 void shell_forget_stop(struct shell *shell);
 void shell_show_frame(struct shell *shell);
 
