@@ -7,9 +7,6 @@
 /* The module's own file, or NULL if it is missing or does not match the target. */
 struct image *module_image(struct unspool_module *module);
 
-/* Whether a file was found and turned down, with a warning. */
-bool module_file_mismatched(struct unspool_module *module);
-
 /* Its separate debug file, or NULL. Each kind of search is made once. A walk never downloads; a debug file that arrives
  * later lends its symbols too, unless the space is prepared. */
 struct image *module_debug_image(struct unspool_module *module, bool download);

@@ -171,7 +171,7 @@ void module_reject_file(struct unspool_module *module, struct image *image)
         add_build_id(&reason, build_id_of(module));
     }
     module_warn(module, "%s does not match the target and is ignored: %s", module->path, buffer_string(&reason));
-    module->opened = module->mismatched = true;
+    module->opened = true;
     image_close(image);
 }
 

@@ -80,7 +80,6 @@ struct unspool_module {
     bool imports_listed;
     bool plt_listed;
     bool prepared;
-    bool mismatched;
     bool listed; /* a mark for making a space's listing */
     struct image *image;
     struct image *debug_image;

@@ -69,11 +69,6 @@ enum status module_prepare(struct unspool_module *module)
     return STATUS_OK;
 }
 
-bool module_file_mismatched(struct unspool_module *module)
-{
-    return !module_image(module) && module->mismatched;
-}
-
 const struct unspool_arch *module_arch(const struct unspool_module *module)
 {
     return module->target->arch;

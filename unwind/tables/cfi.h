@@ -13,8 +13,7 @@ enum {
 enum pointer_encoding {
     POINTER_ABSOLUTE = 0x00,
     POINTER_ULEB = 0x01,
-    POINTER_U16 = 0x02,
-    POINTER_U32 = 0x03,
+    POINTER_U16 = 0x02, /* and 0x03 for 32 bits */
     POINTER_U64 = 0x04,
     POINTER_SIGNED = 0x08,
     POINTER_FORMAT_MASK = 0x0f,
@@ -24,7 +23,6 @@ enum pointer_encoding {
     POINTER_ALIGNED = 0x50,
     POINTER_BASE_MASK = 0x70,
     POINTER_INDIRECT = 0x80,
-    POINTER_OMITTED = 0xff,
 };
 
 /* A run of entries. Where `bytes` is empty they are fetched from the target, each as it is needed. */
