@@ -142,7 +142,8 @@ static void turn_on(int fd, int level, int option)
     setsockopt(fd, level, option, &(int){1}, sizeof(int));
 }
 
-void rsp_tune_socket(int fd)
+/* Harmless on what is not TCP. */
+static void tune_socket(int fd)
 {
     turn_on(fd, IPPROTO_TCP, TCP_NODELAY);
     turn_on(fd, SOL_SOCKET, SO_KEEPALIVE);
@@ -232,7 +233,7 @@ int rsp_accept(int listener_fd)
 {
     int fd = accept4(listener_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (fd >= 0)
-        rsp_tune_socket(fd);
+        tune_socket(fd);
     return fd;
 }
 
@@ -288,7 +289,7 @@ static int connect_to(const union socket_address *address, socklen_t size, int t
         return -1;
     }
     setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){0}, sizeof timeout);
-    rsp_tune_socket(fd);
+    tune_socket(fd);
     return TAKE(fd, -1);
 }
 

@@ -45,6 +45,3 @@ int rsp_accept(int listener_fd);
 
 /* Connects to a socket, or opens a serial line in raw mode. Returns a blocking descriptor, or -1. */
 int rsp_connect(const struct rsp_address *address, int timeout_ms, struct buffer *error);
-
-/* Turns off Nagle's delay and turns on keep-alives; harmless on what is not TCP. */
-void rsp_tune_socket(int fd);

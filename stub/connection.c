@@ -214,7 +214,7 @@ bool connection_take_interrupt(struct connection *connection)
     return true;
 }
 
-void connection_send(struct connection *connection, const struct buffer *payload)
+static void send_packet(struct connection *connection, const struct buffer *payload)
 {
     log_packet("->", buffer_string(payload), payload->size);
     connection->link->broken |= payload->failed;
@@ -228,7 +228,7 @@ void connection_print(struct connection *connection, const char *text, size_t si
         buffer_truncate(&packet, 0);
         buffer_add_char(&packet, 'O');
         rsp_put_hex(&packet, text + done, MIN(size - done, (size_t)CONSOLE_CHUNK));
-        connection_send(connection, &packet);
+        send_packet(connection, &packet);
     }
 }
 
@@ -242,7 +242,7 @@ static bool conclude(struct connection *connection)
     if (request->reply->failed)
         reply_error(request, ENOMEM, "out of memory");
     if (!request->silent)
-        connection_send(connection, request->reply);
+        send_packet(connection, request->reply);
     return true;
 }
 
@@ -311,7 +311,7 @@ static bool report_stop(struct connection *connection)
         reads++;
     connection->awaits_stop = false;
     stop_reply_report(reply, connection, &stop);
-    connection_send(connection, reply);
+    send_packet(connection, reply);
     return true;
 }
 

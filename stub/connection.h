@@ -75,8 +75,5 @@ bool connection_advance(struct connection *connection);
 bool connection_flush(struct connection *connection);
 void connection_close(struct connection *connection);
 
-/* Frames and sends a packet that is not the reply itself. */
-void connection_send(struct connection *connection, const struct buffer *payload);
-
 /* Sends text to the client's console in `O` packets: allowed before the reply to `qRcmd`, or while it awaits a stop. */
 void connection_print(struct connection *connection, const char *text, size_t size);
