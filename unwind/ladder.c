@@ -1,4 +1,5 @@
 /* The rungs: each proposes a row for a site from the code and its tables alone. */
+#include "unwind/generated/generated.h"
 #include "unwind/walker.h"
 
 enum {
@@ -100,6 +101,22 @@ static enum status propose_new_thread(struct unspool_walker *walker, const struc
     return STATUS_OK;
 }
 
+/* makecontext plants a return address beneath a coroutine: no call comes before it, and no return after. Generated code
+ * is left out, since interpreters push such addresses too. */
+static enum status propose_coroutine(struct unspool_walker *walker, const struct site *site, enum rung rung,
+                                     struct row *row)
+{
+    (void)rung;
+    const struct unspool_module *module = code_module_at(&walker->code, site->location.at.address);
+    struct code_point call;
+    if (site->location.exact || !module || module_is_code_list(module) ||
+        code_call_before(&walker->code, site->location.at, &call, &walker->instruction) != STATUS_ABSENT ||
+        !emulate_never_returns(&walker->emulator, (struct location){site->location.at, true}))
+        return STATUS_ABSENT;
+    row_begin(row, rule_undefined(), rule_undefined(), 0);
+    return STATUS_OK;
+}
+
 static enum status propose_frame_pointer(struct unspool_walker *walker, const struct site *site, enum rung rung,
                                          struct row *row)
 {
@@ -136,6 +153,8 @@ static const struct rung_info rungs[] = {
                     .propose = table_rung_propose},
     [RUNG_EXIDX_INTERRUPTED] = {"exidx, away from a call", UNSPOOL_RUNG_TABLES, UNSPOOL_METHOD_EXIDX, .is_guess = true,
                                 .propose = table_rung_propose},
+    [RUNG_COROUTINE] = {"start of a coroutine", UNSPOOL_RUNG_EMULATION, UNSPOOL_METHOD_EMULATION,
+                        .propose = propose_coroutine},
     [RUNG_TRAP_HANDLER] = {"trap handler", 0, UNSPOOL_METHOD_EXCEPTION, .is_firm = true,
                            .propose = propose_trap_handler},
     [RUNG_CORRECTION] = {"emulation, which proves the table wrong here", UNSPOOL_RUNG_EMULATION,

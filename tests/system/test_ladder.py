@@ -3,7 +3,7 @@ import pytest
 
 from support.ladder import copy_without_tables, ladder
 from support.scenes import waiting
-from support.tools import UNSPOOL, backtrace, functions, run
+from support.tools import UNSPOOL, backtrace, compile_program, functions, run
 
 
 def thread_of(process, *options):
@@ -64,3 +64,10 @@ def test_noise_yields_no_false_frame(spawn):
     names = from_block(thread)
     assert names[:2] == ["block", None]
     assert names[2:3] == ["main"] or (len(names) == 2 and thread["end"] == "no-method" and thread["end_detail"])
+
+
+@pytest.mark.parametrize("cc", ["gcc", "i686-linux-gnu-gcc"])
+def test_a_coroutine_ends_at_its_planted_root(cc):
+    program = compile_program("programs/coroutine.c", cc=cc, flags=("-O1", "-static"))
+    thread = backtrace("--no-source", "--", program, check=False)["threads"][0]
+    assert (functions(thread)[-3:-1], thread["end"]) == (["abort", "in_coroutine"], "outermost"), thread
