@@ -5,8 +5,14 @@
 #include "stub/linux/process_view.h"
 #include "stub/linux/system.h"
 
+#include <ctype.h>
 #include <regex.h>
 #include <string.h>
+
+enum {
+    PATTERN_LIMIT = 128,
+    PLUS_LIMIT = 5,
+};
 
 enum number_key {
     KEY_PID,
@@ -68,6 +74,18 @@ static const bool has_patterns = false;
 #else
 static const bool has_patterns = true;
 #endif
+
+/* The C library copies what a `+` or a count repeats, and backtracks for a back reference, without any bound. */
+static bool is_tame_pattern(const char *pattern)
+{
+    unsigned pluses = 0;
+    for (const char *at = pattern; *at; at++) {
+        pluses += *at == '+';
+        if (*at == '{' || (*at == '\\' && at[1] && isdigit((unsigned char)*++at)))
+            return false;
+    }
+    return pluses <= PLUS_LIMIT && strlen(pattern) <= PATTERN_LIMIT;
+}
 
 static bool matches_pattern(const char *pattern, const char *name)
 {
@@ -173,11 +191,16 @@ static void list_first(struct request *request)
         return;
     }
     struct filter filter = parse_filter(request_scan(request));
+    AUTO_BUFFER struct buffer name = filter.name;
+    if (rsp_scan_is(&filter.name_match, "regex") && !is_tame_pattern(buffer_string(&name))) {
+        listing->ids.count = 0;
+        reply_error(request, E2BIG, "the pattern is too complex");
+        return;
+    }
     size_t kept = 0;
     for (size_t i = 0; i < listing->ids.count; i++)
         if (matches(&filter, listing->ids.items[i]))
             listing->ids.items[kept++] = listing->ids.items[i];
-    buffer_free(&filter.name);
     listing->ids.count = kept;
     listing->next = 0;
     list_next(request);

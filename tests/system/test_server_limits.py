@@ -93,6 +93,11 @@ def test_a_shell_command_that_prints_too_much(client):
     assert len(client.receive().split(",", 3)[3]) == 2 << 20
 
 
+@pytest.mark.parametrize("pattern", ["(((a{255}){255}){255}){255}", r"(.*)(.*)\1\2", "a?" * 100, "a" + "+" * 40])
+def test_a_pattern_that_could_run_away(client, pattern):
+    assert "the pattern is too complex" in client.ask(f"qfProcessInfo:name:{hex_text(pattern)};name_match:regex;")
+
+
 def test_a_client_that_never_reads(server):
     """The replies that it asks for are more than the server's cap on memory."""
     with Client(server.port) as greedy:
