@@ -32,6 +32,6 @@ def build(name, options, *targets):
             run(ROOT / "configure", *options, cwd=folder, env=ENVIRONMENT)
             recipe.write_text(wanted)
         complaints = make("WERROR=1", *targets, cwd=folder).stderr
-        # Linking glibc statically always draws a note about host names, which it looks up through plug-ins.
-        assert not re.search("warning(?!: Using 'getaddrinfo')", complaints), complaints
+        # Linking glibc statically always draws notes about host and user names, which it looks up through plug-ins.
+        assert not re.search(r"warning(?!: Using '\w+' in statically linked)", complaints), complaints
     return folder / "build"
