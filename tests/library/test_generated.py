@@ -153,10 +153,12 @@ def thread_in(pid, name):
 
 @pytest.mark.plain_build
 def test_node(start):
-    thread = thread_in(start(require("node"), "--perf-basic-prof", HERE / "hot.js"), "hot.js")
+    # When a function leaves the interpreter depends on a background compiler. The second flag names it there too.
+    pid = start(require("node"), "--perf-basic-prof", "--interpreted-frames-native-stack", HERE / "hot.js")
+    thread = thread_in(pid, "hot.js")
     names = functions(thread)
     assert thread["end"] == "outermost" and "__libc_start_main" in names
-    assert any(name and re.search(r"[*^~]outer ", name) for name in names)
+    assert any(name and re.search(r"[*^~]outer ", name) for name in names), names
 
 
 @pytest.mark.plain_build
