@@ -32,6 +32,9 @@ bool target_expects_stop(const struct target *target);
 /* Non-stop mode: queues again the stop of every thread that the client is meant to know as stopped. */
 void target_repeat_stops(struct target *target);
 
+/* Non-stop mode: in a process that has not run since the attach, resumes the threads that have nothing to report. */
+void target_resume_bystanders(struct target *target);
+
 /* Stops every thread without changing its intent, until `target_unpause`. True once they have all stopped. */
 bool target_pause(struct target *target);
 void target_unpause(struct target *target);

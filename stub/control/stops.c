@@ -278,3 +278,13 @@ void target_repeat_stops(struct target *target)
         if (thread->intent.kind == INTENT_STAY && thread->motion->pending == 0)
             target_queue_stop(target, thread->stop);
 }
+
+void target_resume_bystanders(struct target *target)
+{
+    for (struct thread *thread = NULL; (thread = target_next_thread(target, thread));) {
+        struct process *process = thread->process;
+        if (thread->stop.kind == STOP_NONE && thread->intent.kind == INTENT_STAY && process->job != JOB_STOPPED &&
+            process->attached && process_next_thread(process, NULL)->stop.kind == STOP_ATTACHED)
+            thread_set_intent(thread, INTENT_CONTINUE);
+    }
+}

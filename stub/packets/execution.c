@@ -160,6 +160,8 @@ static void why_stopped(struct request *request)
 {
     struct connection *connection = request->connection;
     if (request->target->policy.non_stop) {
+        if (connection->features.one_initial_stop)
+            target_resume_bystanders(request->target);
         target_repeat_stops(request->target);
         next_stop(request);
         connection->ends_sequence = connection->is_notified && connection->features.one_initial_stop;

@@ -108,6 +108,16 @@ def test_non_stop_mode_leaves_other_threads_running():
     assert len(re.findall(r"^[* ] +\d.*\(running\)", output, re.M)) == 2 and "exited normally" in output
 
 
+def test_connecting_in_non_stop_mode_after_an_attach_tells_the_truth_about_each_thread(spawn):
+    process = spawn(workshop(), "spin", 4)
+    process.stdout.readline()
+    with Server("--attach", "127.0.0.1:0", process.pid) as server:
+        output = gdb("set non-stop on", f"target remote {server.address}", "info threads",
+                     f"shell cat /proc/{process.pid}/task/*/status", "detach", program=workshop())
+    shown = re.findall(r"^[* ] +\d+ +Thread .*", output, re.M)
+    assert len(shown) == 5 and sum("(running)" not in line for line in shown) == output.count("(tracing stop)") > 0
+
+
 def test_a_false_condition_on_the_programs_own_breakpoint():
     output, requests = debug(fixed_program("scenes"), ["own-trap"], "break *at_own_trap if watched == 1", "continue")
     assert any(re.match("Z0.*;X", request) for request in requests) and "exited with code 04" in output
