@@ -71,3 +71,9 @@ def test_a_coroutine_ends_at_its_planted_root(cc):
     program = compile_program("programs/coroutine.c", cc=cc, flags=("-O1", "-static"))
     thread = backtrace("--no-source", "--", program, check=False)["threads"][0]
     assert (functions(thread)[-3:-1], thread["end"]) == (["abort", "in_coroutine"], "outermost"), thread
+
+
+def test_a_damaged_return_address_is_no_planted_root():
+    program = compile_program("programs/coroutine.c", flags=("-O1", "-static", "-DSMASHED"))
+    thread = backtrace("--no-source", "--methods", "cfi,emulation", "--", program, check=False)["threads"][0]
+    assert "in_coroutine" in functions(thread) and thread["end"] == "no-method", thread

@@ -112,6 +112,12 @@ bool emulate_never_returns(struct emulator *emulator, struct location location)
     return forward_never_returns(emulator, location);
 }
 
+bool emulate_is_dead_end(struct emulator *emulator, struct location location)
+{
+    begin_question(emulator);
+    return forward_is_dead_end(emulator, location);
+}
+
 enum status emulate_from_found_start(struct emulator *emulator, struct location location, struct row *row)
 {
     begin_question(emulator);

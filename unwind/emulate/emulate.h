@@ -76,6 +76,9 @@ MUST_CHECK enum status emulate_against_table(struct emulator *emulator, struct l
 /* Whether no path from the location leads to a return. */
 bool emulate_never_returns(struct emulator *emulator, struct location location);
 
+/* Whether that is certain: every path can be followed, and ends in a trap, an exit or a call that never returns. */
+bool emulate_is_dead_end(struct emulator *emulator, struct location location);
+
 /* Looks for the function's start, and runs from there. */
 MUST_CHECK enum status emulate_from_found_start(struct emulator *emulator, struct location location, struct row *row);
 

@@ -108,3 +108,14 @@ bool forward_never_returns(struct emulator *emulator, struct location location)
     run_destroy(run);
     return never;
 }
+
+bool forward_is_dead_end(struct emulator *emulator, struct location location)
+{
+    struct run *run = run_forward(emulator, location, false);
+    if (!run)
+        return false;
+    bool has_exit = run->summary.kind == CALLEE_RETURNS;
+    bool is_dead_end = !has_exit && !run->exhausted && !run->evidence.open;
+    run_destroy(run);
+    return is_dead_end;
+}
