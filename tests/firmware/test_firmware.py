@@ -10,6 +10,7 @@ from typing import NamedTuple
 import pytest
 
 from support.debugging import TIMEOUT, Client, symbol_address
+from support.scenes import until
 from support.tools import ROOT, UNSPOOL, backtrace, compile_program, functions, require, run
 
 pytestmark = pytest.mark.boards
@@ -75,6 +76,10 @@ class Board:
                      "-display", "none", "-monitor", "none", "-nic", "none", *options, "-kernel", self.elf,
                      "-gdb", f"unix:{self.stub},server=on,wait=off", stderr=subprocess.STDOUT)
         self.psp = int(next(line for line in qemu.stdout if re.fullmatch(r"[0-9a-f]+\n", line)), 16)
+        # It prints that line a few instructions before it waits, and traces are compared with each other.
+        listing = run(binutil(self.chip, "objdump"), "-d", self.elf).stdout
+        waits = {int(address, 16) for address in re.findall(r"\twfi\n *(\w+):", listing)}
+        until(lambda: int(self.trace()["frames"][0]["pc"], 16) in waits, "the firmware wait")
 
     def trace(self, *options, exe=None):
         return trace("--remote", f"unix:{self.stub}", "--exe", exe or self.elf, *options)
