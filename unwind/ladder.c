@@ -111,7 +111,7 @@ static enum status propose_coroutine(struct unspool_walker *walker, const struct
     struct code_point call;
     if (site->location.exact || !module || module_is_code_list(module) ||
         code_call_before(&walker->code, site->location.at, &call, &walker->instruction) != STATUS_ABSENT ||
-        !emulate_is_dead_end(&walker->emulator, (struct location){site->location.at, true}))
+        emulate_outlook(&walker->emulator, (struct location){site->location.at, true}) != OUTLOOK_DEAD_END)
         return STATUS_ABSENT;
     row_begin(row, rule_undefined(), rule_undefined(), 0);
     return STATUS_OK;

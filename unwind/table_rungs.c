@@ -21,7 +21,7 @@ static void forget_unsaved(struct unspool_walker *walker, const struct site *sit
 {
     uint64_t optional = arch_optional_saves(walker->arch);
     if (!(row->described & optional) && row->return_address.kind == RULE_SAVED &&
-        emulate_never_returns(&walker->emulator, site->location))
+        emulate_outlook(&walker->emulator, site->location) != OUTLOOK_MAY_RETURN)
         FOR_EACH_BIT (reg, optional)
             row_set(row, (unsigned)reg, rule_undefined());
 }

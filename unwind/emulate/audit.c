@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/cleanup.h"
+#include "base/sorted.h"
 #include "unwind/emulate/compare.h"
 #include "unwind/emulate/graph.h"
 #include "unwind/tables/tables.h"
@@ -40,17 +41,10 @@ static uint32_t mode_at(const struct audit *audit, uint64_t address)
 static bool function_by_table(struct emulator *emulator, struct code_point at, struct function *function)
 {
     const struct audit *audit = emulator->function_context;
-    size_t low = 0;
-    for (size_t high = audit->functions.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (audit->functions.items[middle].end <= at.address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    if (low == audit->functions.count || !range_holds(audit->functions.items[low], at.address))
+    size_t count = ARRAY_COUNT_UP_TO(&audit->functions, at.address);
+    if (count == 0 || !range_holds(audit->functions.items[count - 1], at.address))
         return false;
-    struct range range = audit->functions.items[low];
+    struct range range = audit->functions.items[count - 1];
     struct function named;
     bool has_name = function_by_symbol(emulator, at, &named) && named.start.address == range.start;
     *function = (struct function){{range.start, arch_start_mode(audit->arch, at.mode)},
@@ -188,10 +182,8 @@ static enum status list_functions(struct audit *audit)
     struct table_query query = {audit->arch, audit->module, audit->code.memory, &audit->blind.scratch, 0};
     size_t mark = query.scratch->used;
     for (struct range function; cfi_next_function(&query, &function) == STATUS_OK; query.scratch->used = mark) {
-        struct range *item = ARRAY_PUSH(&audit->functions);
-        if (!item)
+        if (!ARRAY_ADD(&audit->functions, function))
             return STATUS_NO_MEMORY;
-        *item = function;
         query.address = MAX(function.end, function.start + 1);
     }
     return STATUS_OK;

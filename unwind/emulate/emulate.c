@@ -106,16 +106,10 @@ enum status emulate_against_table(struct emulator *emulator, struct location loc
     return compare_refutes_table(emulator, location, &bounds, table, row) ? STATUS_OK : STATUS_ABSENT;
 }
 
-bool emulate_never_returns(struct emulator *emulator, struct location location)
+enum outlook emulate_outlook(struct emulator *emulator, struct location location)
 {
     begin_question(emulator);
-    return forward_never_returns(emulator, location);
-}
-
-bool emulate_is_dead_end(struct emulator *emulator, struct location location)
-{
-    begin_question(emulator);
-    return forward_is_dead_end(emulator, location);
+    return forward_outlook(emulator, location);
 }
 
 enum status emulate_from_found_start(struct emulator *emulator, struct location location, struct row *row)

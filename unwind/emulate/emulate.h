@@ -73,11 +73,14 @@ MUST_CHECK enum status emulate_forward(struct emulator *emulator, struct locatio
 MUST_CHECK enum status emulate_against_table(struct emulator *emulator, struct location location, struct range function,
                                              const struct row *table, struct row *row);
 
-/* Whether no path from the location leads to a return. */
-bool emulate_never_returns(struct emulator *emulator, struct location location);
+/* What lies ahead of a location. */
+enum outlook {
+    OUTLOOK_MAY_RETURN, /* a return is sure to follow, or the search gave up */
+    OUTLOOK_NO_SURE_RETURN,
+    OUTLOOK_DEAD_END, /* every path can be followed, and ends in a trap, an exit or a call that never returns */
+};
 
-/* Whether that is certain: every path can be followed, and ends in a trap, an exit or a call that never returns. */
-bool emulate_is_dead_end(struct emulator *emulator, struct location location);
+enum outlook emulate_outlook(struct emulator *emulator, struct location location);
 
 /* Looks for the function's start, and runs from there. */
 MUST_CHECK enum status emulate_from_found_start(struct emulator *emulator, struct location location, struct row *row);

@@ -148,7 +148,7 @@ enum status entry_row(struct run *run, struct location location, struct row *row
     if (!entry_replay(run, location))
         return STATUS_ABSENT;
     bool is_new_thread =
-        (run->state.history.marks & MARK_AFTER_CLONE) && forward_never_returns(run->emulator, location);
+        (run->state.history.marks & MARK_AFTER_CLONE) && forward_outlook(run->emulator, location) != OUTLOOK_MAY_RETURN;
     bool is_inside = function_holds(&run->function, location_lookup_address(location));
     if (is_new_thread || (run->is_root && (node->round == 0 || is_inside))) {
         row_begin(row, rule_undefined(), rule_undefined(), 0);

@@ -99,23 +99,16 @@ enum status forward_row(struct emulator *emulator, struct location location, enu
     return status;
 }
 
-bool forward_never_returns(struct emulator *emulator, struct location location)
+enum outlook forward_outlook(struct emulator *emulator, struct location location)
 {
     struct run *run = run_forward(emulator, location, false);
     if (!run)
-        return false;
-    bool never = !run->row_is_sure && !run->exhausted;
+        return OUTLOOK_MAY_RETURN;
+    enum outlook outlook = OUTLOOK_DEAD_END;
+    if (run->row_is_sure || run->exhausted)
+        outlook = OUTLOOK_MAY_RETURN;
+    else if (run->summary.kind == CALLEE_RETURNS || run->evidence.open)
+        outlook = OUTLOOK_NO_SURE_RETURN;
     run_destroy(run);
-    return never;
-}
-
-bool forward_is_dead_end(struct emulator *emulator, struct location location)
-{
-    struct run *run = run_forward(emulator, location, false);
-    if (!run)
-        return false;
-    bool has_exit = run->summary.kind == CALLEE_RETURNS;
-    bool is_dead_end = !has_exit && !run->exhausted && !run->evidence.open;
-    run_destroy(run);
-    return is_dead_end;
+    return outlook;
 }
