@@ -38,15 +38,16 @@ ALL_LIBS := $(LIBS_READLINE) $(LIBS_EXPAT) $(LIBRARY_LIBS)
 # V=1 shows whole commands.
 show = $(if $(V),,@printf '  %-5s %s\n' $1 $@;) mkdir -p $(@D);
 
-LIBRARY_OBJECTS := $(call objects_in,base arch $(PORTS:%=arch/%) unwind unwind/*)
-SERVER_OBJECTS := $(call objects_in,stub stub/* stub/linux/$(HOST_PORT))
+LIBRARY_OBJECTS := $(call objects_in,base arch $(PORTS:%=arch/%) unwind unwind/* unwind/*/*)
+TARGET_OBJECTS := $(call objects_in,target target/* target/debug/* target/linux/$(HOST_PORT))
+SERVER_OBJECTS := $(call objects_in,stub stub/*)
 CLI_OBJECTS := $(call objects_in,cli cli/* cli/*/*)
 RSP_OBJECTS := $(call objects_in,rsp rsp/*)
 
 # The programs and the tests take what they use from one archive of everything but the two mains.
 INTERNAL := $(BUILD)/obj/internal.a
-$(INTERNAL): $(filter-out %/main.o,$(SERVER_OBJECTS) $(if $(filter no,$(SERVER_ONLY)),$(CLI_OBJECTS))) $(RSP_OBJECTS) \
-		$(LIBRARY_OBJECTS)
+$(INTERNAL): $(filter-out %/main.o,$(SERVER_OBJECTS) $(if $(filter no,$(SERVER_ONLY)),$(CLI_OBJECTS))) \
+		$(TARGET_OBJECTS) $(RSP_OBJECTS) $(LIBRARY_OBJECTS)
 	$(call show,AR) rm -f $@; $(AR) qcsT $@ $^
 
 $(BUILD)/obj/%.o: $(SOURCE)/%.c build/config.mk

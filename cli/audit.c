@@ -3,9 +3,9 @@
 #include "base/text.h"
 #include "cli/diagnostic.h"
 #include "cli/options.h"
-#include "unwind/emulate/audit.h"
-#include "unwind/explain.h"
-#include "unwind/modules/image.h"
+#include "unwind/elf/image.h"
+#include "unwind/sweep/audit.h"
+#include "unwind/walk/explain.h"
 
 #include <errno.h>
 #include <getopt.h>

@@ -5,7 +5,7 @@
 #include "cli/rescue.h"
 #include "cli/shell/shell.h"
 #include "cli/symbolize/symbolize.h"
-#include "stub/linux/truncation.h"
+#include "target/linux/truncation.h"
 
 #include <fcntl.h>
 #include <string.h>

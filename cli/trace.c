@@ -3,7 +3,7 @@
 #include "base/cleanup.h"
 #include "cli/diagnostic.h"
 #include "cli/download.h"
-#include "unwind/modules/build_id.h"
+#include "unwind/elf/build_id.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -13,7 +13,7 @@ TIDY_TARGET_mips := mips64el-linux-gnuabi64
 TIDY_TARGET_parisc := powerpc64le-linux-gnu
 TIDY_TARGET_powerpc := powerpc64le-linux-gnu
 TIDY_TARGET_riscv := riscv64-linux-gnu
-tidy_target = $(addprefix --target=,$(if $(filter stub/linux/%,$1),$(TIDY_TARGET_$(word 3,$(subst /, ,$1)))))
+tidy_target = $(addprefix --target=,$(if $(filter target/linux/%,$1),$(TIDY_TARGET_$(word 3,$(subst /, ,$1)))))
 
 lint: lint-format lint-tidy lint-shell lint-python
 

@@ -1,7 +1,7 @@
 #include "stub/admission.h"
 
 #include "base/text.h"
-#include "stub/linux/peer.h"
+#include "stub/host/peer.h"
 
 #include <arpa/inet.h>
 #include <stdlib.h>

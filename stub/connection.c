@@ -5,10 +5,10 @@
 #include "base/clock.h"
 #include "rsp/fields.h"
 #include "rsp/link.h"
-#include "stub/control/run.h"
 #include "stub/log.h"
 #include "stub/packets/dispatch.h"
 #include "stub/packets/stop_reply.h"
+#include "target/debug/run.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 /* One client, after admission. */
 #pragma once
 
-#include "stub/control/launch.h"
 #include "stub/packets/packet.h"
 #include "stub/server.h"
+#include "target/debug/launch.h"
 
 enum dialect {
     DIALECT_GDB,

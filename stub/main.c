@@ -1,11 +1,11 @@
 /* unspool-server: opens the way in, starts or attaches to the program, and serves. */
 #include "base/cleanup.h"
 #include "stub/connection.h"
+#include "stub/host/system.h"
 #include "stub/invocation.h"
-#include "stub/linux/system.h"
-#include "stub/linux/truncation.h"
 #include "stub/listener.h"
 #include "stub/log.h"
+#include "target/linux/truncation.h"
 
 #include <fcntl.h>
 #include <stdio.h>

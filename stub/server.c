@@ -3,10 +3,10 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "stub/connection.h"
-#include "stub/control/run.h"
-#include "stub/control/tracer.h"
-#include "stub/linux/spawn.h"
 #include "stub/log.h"
+#include "target/debug/run.h"
+#include "target/debug/tracer.h"
+#include "target/linux/spawn.h"
 
 #include <limits.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "rsp/transport.h"
-#include "stub/control/target.h"
+#include "target/debug/target.h"
 
 #include <poll.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/profile/processes.h"
-#include "stub/linux/sampler.h"
+#include "cli/profile/sampler.h"
 
 enum {
     PROFILE_DEPTH_LIMIT = 4096, /* frames of one sample; a deeper stack is cut */

@@ -4,7 +4,7 @@
 #include "cli/download.h"
 #include "cli/path.h"
 #include "cli/trace.h"
-#include "unwind/modules/image.h"
+#include "unwind/elf/image.h"
 
 #include <fcntl.h>
 #include <string.h>

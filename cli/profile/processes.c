@@ -3,8 +3,8 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "cli/path.h"
-#include "stub/linux/halt.h"
-#include "unwind/modules/build_id.h"
+#include "target/observe/halt.h"
+#include "unwind/elf/build_id.h"
 #include "unwind/modules/files.h"
 
 #include <string.h>

@@ -3,7 +3,7 @@
 
 #include "cli/profile/tally.h"
 #include "cli/sources/source.h"
-#include "stub/linux/process_view.h"
+#include "target/linux/process_view.h"
 
 struct profiled_process {
     struct process_set *set;

@@ -8,8 +8,8 @@
 #include "cli/profile/naming.h"
 #include "cli/sources/local/local.h"
 #include "cli/trace.h"
-#include "stub/linux/held_program.h"
-#include "stub/linux/trace.h"
+#include "target/linux/ptrace.h"
+#include "target/observe/held_program.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -105,7 +105,7 @@ static struct sampler *open_sampler(struct session *session)
         return sampler;
     }
     AUTO_BUFFER struct buffer cause = {0};
-    trace_explain_refusal(session->pid, errno, &cause);
+    ptrace_explain_refusal(session->pid, errno, &cause);
     complain("cannot sample process %d: %s", session->pid, buffer_string(&cause));
     return NULL;
 }

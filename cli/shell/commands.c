@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "cli/diagnostic.h"
 #include "cli/output/output.h"
-#include "unwind/modules/build_id.h"
+#include "unwind/elf/build_id.h"
 #include "unwind/modules/module.h"
 
 #include <inttypes.h>

@@ -1,8 +1,8 @@
 #include "cli/sources/build_ids.h"
 
 #include "rsp/fields.h"
-#include "unwind/modules/build_id.h"
-#include "unwind/modules/elf_bytes.h"
+#include "unwind/elf/build_id.h"
+#include "unwind/elf/elf_bytes.h"
 
 #include <elf.h>
 #include <strings.h>

@@ -1,7 +1,7 @@
 /* The build ids by which a target's files are recognised here. */
 #pragma once
 
-#include "unwind/modules/image.h"
+#include "unwind/elf/image.h"
 
 #include <unspool/target.h>
 

@@ -1,7 +1,7 @@
 #include "cli/sources/executable.h"
 
 #include "cli/diagnostic.h"
-#include "unwind/modules/elf_bytes.h"
+#include "unwind/elf/elf_bytes.h"
 
 #include <elf.h>
 #include <errno.h>

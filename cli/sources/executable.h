@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/sources/source.h"
-#include "unwind/modules/image.h"
+#include "unwind/elf/image.h"
 
 enum {
     SMALLEST_PAGE = 4096, /* of any CPU's Linux */

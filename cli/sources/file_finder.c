@@ -3,7 +3,7 @@
 #include "base/cleanup.h"
 #include "cli/download.h"
 #include "cli/path.h"
-#include "unwind/modules/build_id.h"
+#include "unwind/elf/build_id.h"
 #include "unwind/modules/debuginfod.h"
 
 #include <string.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/sources/source.h"
-#include "unwind/modules/image.h"
+#include "unwind/elf/image.h"
 
 /* Adds the interpreter (if `interpreter_base` is not 0) and each library of `executable` to the source's space. What
  * cannot be read or opened becomes a warning. */

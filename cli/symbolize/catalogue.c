@@ -2,7 +2,7 @@
 
 #include "base/cleanup.h"
 #include "cli/sources/build_ids.h"
-#include "unwind/modules/build_id.h"
+#include "unwind/elf/build_id.h"
 
 #include <dirent.h>
 #include <elf.h>

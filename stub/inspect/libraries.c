@@ -1,7 +1,7 @@
 #include "stub/inspect/libraries.h"
 
 #include "base/cursor.h"
-#include "stub/linux/proc.h"
+#include "target/linux/proc.h"
 
 #include <elf.h>
 #include <limits.h>

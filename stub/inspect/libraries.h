@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/status.h"
-#include "stub/control/target.h"
+#include "target/debug/target.h"
 
 enum {
     LIBRARY_LIMIT = 1 << 16,

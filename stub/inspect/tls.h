@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/status.h"
-#include "stub/control/target.h"
+#include "target/debug/target.h"
 
 /* Where a stopped thread keeps a module's variables. `link_map` is the module's entry in the dynamic linker's list, or
  * 0 for the program. STATUS_ABSENT if the thread has none yet. */

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/read_ahead.h"
-#include "stub/control/target.h"
-#include "stub/linux/process_view.h"
+#include "target/debug/target.h"
+#include "target/linux/process_view.h"
 
 #include <unspool.h>
 

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "rsp/fields.h"
 #include "stub/connection.h"
-#include "stub/linux/system.h"
+#include "stub/host/system.h"
 #include "stub/packets/launch.h"
 
 #include <string.h>

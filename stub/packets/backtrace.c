@@ -4,8 +4,8 @@
 #include "rsp/signals.h"
 #include "stub/connection.h"
 #include "stub/inspect/unwinder.h"
-#include "stub/linux/trace.h"
 #include "stub/packets/transfer.h"
+#include "target/linux/ptrace.h"
 
 #include <errno.h>
 #include <string.h>
@@ -89,7 +89,7 @@ static void write_signal(struct buffer *out, const struct thread *thread)
     put_number(out, " signal=", (uint64_t)rsp_signal_from_host(signal));
     bool is_fault = signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE;
     siginfo_t info;
-    if (is_fault && trace_get_siginfo(thread->tid, &info) && info.si_code > 0 && info.si_code != SI_KERNEL)
+    if (is_fault && ptrace_get_siginfo(thread->tid, &info) && info.si_code > 0 && info.si_code != SI_KERNEL)
         put_number(out, " fault=", (uintptr_t)info.si_addr);
 }
 

@@ -1,5 +1,5 @@
 /* Z and z: breakpoints, with their conditions and commands, and watchpoints. */
-#include "stub/control/breakpoints.h"
+#include "target/debug/breakpoints.h"
 
 #include "stub/packets/dispatch.h"
 

@@ -1,8 +1,8 @@
 #include "stub/packets/dispatch.h"
 
 #include "base/cleanup.h"
-#include "stub/control/run.h"
 #include "stub/log.h"
+#include "target/debug/run.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* Resuming, interrupting, and asking why the target stopped. */
 #include "base/cleanup.h"
-#include "stub/control/run.h"
 #include "stub/packets/dispatch.h"
 #include "stub/packets/stop_reply.h"
+#include "target/debug/run.h"
 
 struct action {
     struct thread_id threads;

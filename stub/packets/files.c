@@ -1,10 +1,10 @@
 /* Host I/O: the client's access to this machine's files. Flags, modes and errors have the protocol's own values. */
 #include "base/cleanup.h"
 #include "base/cursor.h"
-#include "stub/inspect/digest.h"
-#include "stub/linux/system.h"
+#include "stub/host/system.h"
+#include "stub/packets/digest.h"
 #include "stub/packets/paths.h"
-#include "unwind/modules/image.h"
+#include "unwind/elf/image.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -1,9 +1,9 @@
 /* Detaching, killing and restarting. */
 #include "base/clock.h"
-#include "stub/control/run.h"
 #include "stub/log.h"
 #include "stub/packets/launch.h"
 #include "stub/packets/stop_reply.h"
+#include "target/debug/run.h"
 
 #include <errno.h>
 

@@ -1,10 +1,10 @@
 /* lldb's questions about this machine, the process and their files. */
 #include "base/cleanup.h"
-#include "stub/inspect/digest.h"
-#include "stub/linux/process_view.h"
-#include "stub/linux/system.h"
+#include "stub/host/system.h"
+#include "stub/packets/digest.h"
 #include "stub/packets/paths.h"
-#include "unwind/modules/image.h"
+#include "target/linux/process_view.h"
+#include "unwind/elf/image.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Reading, writing and allocating memory. */
-#include "stub/control/run.h"
 #include "stub/packets/backtrace.h"
 #include "stub/packets/dispatch.h"
+#include "target/debug/run.h"
 
 #include <errno.h>
 #include <inttypes.h>

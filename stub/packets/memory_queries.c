@@ -2,9 +2,9 @@
 #include "base/cleanup.h"
 #include "rsp/fields.h"
 #include "stub/connection.h"
-#include "stub/inspect/digest.h"
-#include "stub/linux/proc.h"
 #include "stub/packets/backtrace.h"
+#include "stub/packets/digest.h"
+#include "target/linux/proc.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* What the client and the server agree on. */
-#include "stub/control/run.h"
 #include "stub/packets/dispatch.h"
+#include "target/debug/run.h"
 
 #include <string.h>
 

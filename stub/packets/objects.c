@@ -2,10 +2,10 @@
 #include "base/cursor.h"
 #include "base/text.h"
 #include "stub/connection.h"
-#include "stub/linux/osdata.h"
-#include "stub/linux/proc.h"
-#include "stub/linux/system.h"
+#include "stub/host/osdata.h"
+#include "stub/host/system.h"
 #include "stub/packets/transfer.h"
+#include "target/linux/proc.h"
 
 #include <elf.h>
 #include <errno.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "rsp/fields.h"
-#include "stub/control/target.h"
+#include "target/debug/target.h"
 
 /* -1 stands for all, and 0 for any. */
 struct thread_id {

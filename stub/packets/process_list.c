@@ -2,8 +2,8 @@
 #include "base/cleanup.h"
 #include "rsp/fields.h"
 #include "stub/connection.h"
-#include "stub/linux/process_view.h"
-#include "stub/linux/system.h"
+#include "stub/host/system.h"
+#include "target/linux/process_view.h"
 
 #include <ctype.h>
 #include <regex.h>

@@ -1,5 +1,5 @@
 /* lldb's `platform shell`. */
-#include "stub/linux/shell.h"
+#include "stub/host/shell.h"
 
 #include "base/cleanup.h"
 #include "base/clock.h"

@@ -1,7 +1,7 @@
 /* The details of a thread's signal, in the layout that its program would see. */
 #include "base/cursor.h"
-#include "stub/linux/trace.h"
 #include "stub/packets/transfer.h"
+#include "target/linux/ptrace.h"
 
 #include <errno.h>
 #include <string.h>
@@ -48,7 +48,7 @@ static siginfo_t convert(const siginfo_t *from, size_t from_word, size_t to_word
 
 static bool fetch(struct request *request, siginfo_t *info)
 {
-    if (!trace_get_siginfo(request->thread->tid, info)) {
+    if (!ptrace_get_siginfo(request->thread->tid, info)) {
         reply_error(request, errno, "the thread has no signal");
         return false;
     }
@@ -87,7 +87,7 @@ static void write_siginfo(struct request *request)
         return;
     memcpy((uint8_t *)&info + offset, bytes.data, bytes.size);
     info = convert(&info, request->process->cpu.arch->address_size, sizeof(long));
-    if (trace_set_siginfo(request->thread->tid, &info))
+    if (ptrace_set_siginfo(request->thread->tid, &info))
         rsp_put_number(request->reply, bytes.size);
     else
         reply_error(request, errno, "cannot change the signal: %s", strerror(errno));

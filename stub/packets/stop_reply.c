@@ -1,10 +1,10 @@
 #include "stub/packets/stop_reply.h"
 
 #include "rsp/signals.h"
-#include "stub/linux/proc.h"
-#include "stub/linux/trace.h"
 #include "stub/log.h"
 #include "stub/packets/lldb_threads.h"
+#include "target/linux/proc.h"
+#include "target/linux/ptrace.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -46,7 +46,7 @@ static void describe_fault(const struct thread *thread, int signal, struct buffe
     };
     siginfo_t info;
     char name[RSP_SIGNAL_NAME_SIZE];
-    if (!trace_get_siginfo(thread->tid, &info))
+    if (!ptrace_get_siginfo(thread->tid, &info))
         return;
     for (size_t i = 0; i < COUNT_OF(causes); i++)
         if (causes[i].signal == signal && causes[i].code == info.si_code)

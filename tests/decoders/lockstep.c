@@ -1,10 +1,10 @@
 /* Steps a child through the C library with the server's software step, and at each instruction compares what the CPU
  * did with what the decoder said. It runs on the host and on every board. */
 #include "arch/execute.h"
-#include "stub/control/step_plan.h"
-#include "stub/linux/host.h"
-#include "stub/linux/memory.h"
-#include "stub/linux/trace.h"
+#include "target/debug/step_plan.h"
+#include "target/linux/host.h"
+#include "target/linux/memory.h"
+#include "target/linux/ptrace.h"
 #include "tests/decoders/workload.h"
 
 #include <inttypes.h>
@@ -56,10 +56,10 @@ static bool note_store(void *context, uint64_t address, const void *bytes, size_
     return true;
 }
 
-static struct trace_event run(int signal)
+static struct ptrace_event run(int signal)
 {
-    struct trace_event event;
-    require(regcache_flush(&cache) && trace_resume(child, TRACE_CONTINUE, signal) && trace_wait(child, true, &event),
+    struct ptrace_event event;
+    require(regcache_flush(&cache) && ptrace_resume(child, TRACEE_CONTINUE, signal) && ptrace_wait(child, true, &event),
             "the child cannot be run");
     regcache_invalidate(&cache);
     return event;
@@ -74,7 +74,7 @@ static void back_up_to_trap(void)
                 "the pc cannot be set");
 }
 
-static struct trace_event run_to(const struct step_plan *plan)
+static struct ptrace_event run_to(const struct step_plan *plan)
 {
     struct store saved[STEP_PLAN_LIMIT];
     for (size_t i = 0; i < plan->count; i++) {
@@ -84,10 +84,10 @@ static struct trace_event run_to(const struct step_plan *plan)
                     tracee_memory_write(&memory, saved[i].address, trap.data, trap.size),
                 "a trap cannot be planted");
     }
-    struct trace_event event = run(0);
-    for (size_t i = plan->count; i-- > 0 && event.kind == TRACE_SIGNAL;)
+    struct ptrace_event event = run(0);
+    for (size_t i = plan->count; i-- > 0 && event.kind == TRACEE_SIGNAL;)
         require(tracee_memory_write(&memory, saved[i].address, saved[i].bytes, saved[i].size), "a trap is stuck");
-    if (event.kind == TRACE_SIGNAL && event.value == SIGTRAP)
+    if (event.kind == TRACEE_SIGNAL && event.value == SIGTRAP)
         back_up_to_trap();
     return event;
 }
@@ -150,11 +150,11 @@ static bool step(uint64_t data)
     bool is_call = instruction.flow == FLOW_SYSTEM_CALL;
     signal_returns += is_call && cpu.arch->signal_row(cpu.arch, &reader, plain, &row);
 
-    struct trace_event event = run_to(&plan);
+    struct ptrace_event event = run_to(&plan);
     steps++;
-    require(is_call || (event.kind == TRACE_SIGNAL && event.value == SIGTRAP), "the child got away");
-    if (event.kind != TRACE_SIGNAL) {
-        require(event.kind == TRACE_EXITED && event.value == 0, "the workload gave a wrong result");
+    require(is_call || (event.kind == TRACEE_SIGNAL && event.value == SIGTRAP), "the child got away");
+    if (event.kind != TRACEE_SIGNAL) {
+        require(event.kind == TRACEE_EXITED && event.value == 0, "the workload gave a wrong result");
         return false;
     }
     if (event.value == SIGUSR1 || event.value == SIGUSR2)
@@ -196,15 +196,15 @@ static void inject_call(void)
 int main(void)
 {
     int gate[2];
-    struct trace_event event;
+    struct ptrace_event event;
     require(pipe(gate) == 0 && (child = fork()) >= 0, "there is no child");
     if (child == 0) {
         char byte;
         _exit(read(gate[0], &byte, 1) == 1 && workload_run() ? 0 : 1);
     }
     cache.tid = child;
-    require(trace_seize(child, TRACE_KILL_WITH_US) && write(gate[1], "", 1) == 1 && trace_wait(child, true, &event) &&
-                host_describe(child, &cpu) && tracee_memory_open(&memory, child),
+    require(ptrace_seize(child, TRACEE_KILL_WITH_US) && write(gate[1], "", 1) == 1 &&
+                ptrace_wait(child, true, &event) && host_describe(child, &cpu) && tracee_memory_open(&memory, child),
             "the child cannot be traced");
     inject_call();
     for (uint64_t data = data_registers(); step(data);)

@@ -1,7 +1,7 @@
 /* Agent expressions, as conditions and as commands. The input is also the target's memory. */
 #include "tests/fuzz/fuzz.h"
 
-#include "stub/agent/agent.h"
+#include "target/debug/agent/agent.h"
 
 #include <string.h>
 

@@ -5,9 +5,9 @@
 
 #include "base/cleanup.h"
 #include "rsp/fields.h"
-#include "stub/linux/proc.h"
-#include "stub/linux/shell.h"
+#include "stub/host/shell.h"
 #include "stub/packets/dispatch.h"
+#include "target/linux/proc.h"
 
 #include <fcntl.h>
 #include <regex.h>

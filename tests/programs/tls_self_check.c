@@ -1,7 +1,7 @@
 /* The server's search for thread-local storage, turned on its own process, so that it runs where ptrace does not.
  * For the program and each library that it is given, it must agree with the dynamic linker, in two threads. */
 #include "stub/inspect/tls.h"
-#include "stub/linux/proc.h"
+#include "target/linux/proc.h"
 
 #include <dlfcn.h>
 #include <link.h>

@@ -12,8 +12,9 @@ MAY_INCLUDE = {
     "arch": ("arch/", "base/"),
     "rsp": ("rsp/", "arch/", "base/"),
     "unwind": ("unwind/", "arch/", "base/"),
-    "stub": ("stub/", "rsp/", "unwind/", "arch/", "base/"),
-    "cli": ("cli/", "stub/linux/", "rsp/", "unwind/", "arch/", "base/"),
+    "target": ("target/", "rsp/", "unwind/", "arch/", "base/"),
+    "stub": ("stub/", "target/", "rsp/", "unwind/", "arch/", "base/"),
+    "cli": ("cli/", "stub/", "target/", "rsp/", "unwind/", "arch/", "base/"),
 }
 
 
@@ -30,4 +31,4 @@ def test_includes_point_down(layer):
 
 def test_only_the_linux_layer_calls_ptrace():
     users = [name for layer in MAY_INCLUDE for name, text in sources(layer) if "<sys/ptrace.h>" in text]
-    assert users and [name for name in users if not name.startswith("stub/linux/")] == []
+    assert users and [name for name in users if not name.startswith("target/linux/")] == []

@@ -1,4 +1,4 @@
-#include "stub/agent/agent.h"
+#include "target/debug/agent/agent.h"
 #include "tests/unit/unit.h"
 
 #include <string.h>

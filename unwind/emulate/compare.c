@@ -1,8 +1,8 @@
 #include "unwind/emulate/compare.h"
 
-#include "unwind/emulate/entry.h"
-#include "unwind/emulate/forward.h"
-#include "unwind/emulate/rows.h"
+#include "unwind/emulate/engine/entry.h"
+#include "unwind/emulate/engine/forward.h"
+#include "unwind/emulate/engine/rows.h"
 
 enum {
     PROLOGUE_REACH = 512,

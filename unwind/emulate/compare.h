@@ -1,7 +1,7 @@
 /* Whether two rows say the same thing, and whether the code refutes a table. */
 #pragma once
 
-#include "unwind/emulate/run.h"
+#include "unwind/emulate/engine/run.h"
 
 enum agreement {
     ROWS_AGREE,

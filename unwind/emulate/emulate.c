@@ -1,15 +1,15 @@
 /* The questions that the walk asks of the emulator. */
 #include "unwind/emulate/emulate.h"
 
-#include "unwind/emulate/candidates.h"
 #include "unwind/emulate/compare.h"
-#include "unwind/emulate/entry.h"
-#include "unwind/emulate/forward.h"
-#include "unwind/emulate/graph.h"
-#include "unwind/emulate/known.h"
+#include "unwind/emulate/engine/entry.h"
+#include "unwind/emulate/engine/forward.h"
+#include "unwind/emulate/engine/graph.h"
 #include "unwind/emulate/reach.h"
-#include "unwind/emulate/references.h"
-#include "unwind/emulate/search.h"
+#include "unwind/emulate/starts/candidates.h"
+#include "unwind/emulate/starts/known.h"
+#include "unwind/emulate/starts/references.h"
+#include "unwind/emulate/starts/search.h"
 
 enum {
     QUESTION_FUEL = 2000000, /* instructions, over every run that one question starts */

@@ -2,7 +2,7 @@
  * when it has no answer, and STATUS_OVER_BUDGET when it gave up. */
 #pragma once
 
-#include "unwind/sites.h"
+#include "unwind/walk/sites.h"
 
 struct function {
     struct code_point start;

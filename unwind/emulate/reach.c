@@ -1,11 +1,11 @@
 #include "unwind/emulate/reach.h"
 
-#include "unwind/emulate/block.h"
-#include "unwind/emulate/entry.h"
-#include "unwind/emulate/graph.h"
-#include "unwind/emulate/known.h"
-#include "unwind/emulate/linkage.h"
-#include "unwind/emulate/orphans.h"
+#include "unwind/emulate/engine/block.h"
+#include "unwind/emulate/engine/entry.h"
+#include "unwind/emulate/engine/graph.h"
+#include "unwind/emulate/engine/linkage.h"
+#include "unwind/emulate/engine/unreached_blocks.h"
+#include "unwind/emulate/starts/known.h"
 
 enum {
     LANDING_REACH = 256,

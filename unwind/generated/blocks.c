@@ -42,7 +42,7 @@ static void release(void *detail)
 
 static enum status visit(struct code_list *list, struct cursor *entry, int64_t age)
 {
-    const struct unspool_arch *arch = list->target->arch;
+    const struct unspool_arch *arch = list->access->arch;
     struct block *block = calloc(1, sizeof *block);
     if (!block)
         return STATUS_NO_MEMORY;
@@ -61,7 +61,7 @@ static enum status visit(struct code_list *list, struct cursor *entry, int64_t a
 
 static enum status collect(struct code_list *list, const struct registries *registries)
 {
-    size_t word = list->target->arch->address_size;
+    size_t word = list->access->arch->address_size;
     uint64_t size = MIN(registries->ours.end - registries->ours.start, REGISTRY_SECTION_LIMIT);
     /* Compilers may pad between the copies, and padding reads as version 0. */
     for (uint64_t offset = 0; offset < size; offset += word) {

@@ -37,7 +37,7 @@ static enum status add_sections(struct code_list *list, struct unspool_module *m
 
 static enum status visit(struct code_list *list, struct cursor *entry, int64_t age)
 {
-    const struct unspool_arch *arch = list->target->arch;
+    const struct unspool_arch *arch = list->access->arch;
     cursor_take(entry, arch->address_size);
     uint64_t address = cursor_unsigned(entry, arch->address_size);
     cursor_seek(entry, size_field_offset(arch));
@@ -50,7 +50,7 @@ static enum status visit(struct code_list *list, struct cursor *entry, int64_t a
     struct image *image;
     if (!bytes || image_adopt(bytes, (size_t)size, &image) != STATUS_OK)
         return STATUS_OK;
-    struct unspool_module *module = module_create(list->target, &(struct unspool_mapping){.path = "[jit]"});
+    struct unspool_module *module = module_create(list->access, &(struct unspool_mapping){.path = "[jit]"});
     if (!module) {
         image_close(image);
         return STATUS_NO_MEMORY;
@@ -64,7 +64,7 @@ static enum status visit(struct code_list *list, struct cursor *entry, int64_t a
 
 static enum status collect(struct code_list *list, const struct registries *registries)
 {
-    const struct unspool_arch *arch = list->target->arch;
+    const struct unspool_arch *arch = list->access->arch;
     if (!registries->gdb_descriptor)
         return STATUS_OK;
     uint8_t bytes[24];

@@ -58,7 +58,7 @@ static size_t read_with_constants(void *context, uint64_t address, void *buffer,
 
 struct cursor code_list_cursor(const struct code_list *list, uint64_t address, void *buffer, size_t size)
 {
-    struct cursor cursor = cursor_make((struct span){buffer, size}, list->target->arch->big_endian);
+    struct cursor cursor = cursor_make((struct span){buffer, size}, list->access->arch->big_endian);
     cursor.failed = !memory_read(&list->memory, address, buffer, size);
     return cursor;
 }
@@ -82,7 +82,7 @@ enum status code_list_follow(struct code_list *list, uint64_t first, size_t entr
             marked = address;
         uint8_t bytes[ENTRY_SIZE_LIMIT];
         struct cursor entry = code_list_cursor(list, address, bytes, entry_size);
-        address = cursor_unsigned(&entry, list->target->arch->address_size);
+        address = cursor_unsigned(&entry, list->access->arch->address_size);
         if (entry.failed)
             return STATUS_UNREADABLE;
         TRY(visit(list, &entry, (int64_t)count));
@@ -136,7 +136,7 @@ static enum status index_records(struct code_list *list)
     struct unspool_mapping extent = {.start = list->records.items[0].start,
                                      .end = list->records.items[list->records.count - 1].end,
                                      .path = list->generator->title};
-    if (!(list->module = module_create(list->target, &extent)))
+    if (!(list->module = module_create(list->access, &extent)))
         return STATUS_NO_MEMORY;
     list->module->opened = true;
     list->module->code_list = list;
@@ -169,14 +169,14 @@ static struct code_list *list_of(struct unspool_space *space, size_t index)
     if (list->generator)
         return list;
     *list = (struct code_list){
-        .generator = generators[index], .target = space->target, .memory = {read_with_constants, space}};
+        .generator = generators[index], .access = space->access, .memory = {read_with_constants, space}};
     enum status status = collect(list, space);
     if (index_records(list) != STATUS_OK) {
         clear_records(list);
         status = STATUS_NO_MEMORY;
     }
     if (status != STATUS_OK)
-        target_warn(space->target, "%s is incomplete: %s", list->generator->title, describe_trouble(status));
+        access_warn(space->access, "%s is incomplete: %s", list->generator->title, describe_trouble(status));
     return list;
 }
 

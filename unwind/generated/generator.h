@@ -19,7 +19,7 @@ struct code_record {
 
 struct code_list {
     const struct generator *generator;
-    struct target *target;
+    struct space_access *access;
     struct unspool_memory memory; /* with the constants that a core leaves out, from the modules' files */
     struct unspool_module *module;
     ARRAY(struct code_record) records; /* sorted and disjoint, once collected */

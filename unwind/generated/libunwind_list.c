@@ -41,7 +41,7 @@ static size_t read_name(const struct code_list *list, uint64_t address, char nam
 
 static enum status visit(struct code_list *list, struct cursor *entry, int64_t age)
 {
-    const struct unspool_arch *arch = list->target->arch;
+    const struct unspool_arch *arch = list->access->arch;
     size_t word = arch->address_size;
     struct registration fields = {0};
     cursor_take(entry, word); /* prev */
@@ -69,7 +69,7 @@ static enum status visit(struct code_list *list, struct cursor *entry, int64_t a
 
 static enum status collect(struct code_list *list, const struct registries *registries)
 {
-    const struct unspool_arch *arch = list->target->arch;
+    const struct unspool_arch *arch = list->access->arch;
     uint64_t first;
     if (!registries->libunwind_list ||
         !memory_read_integer(&list->memory, arch, registries->libunwind_list + 8, arch->address_size, &first))

@@ -47,7 +47,7 @@ static enum status add_line(struct code_list *list, char *line, int64_t age)
     char *name = line + strspn(line, blanks);
     for (size_t length = strlen(name); length > 0 && strchr(blanks, name[length - 1]); length--)
         name[length - 1] = '\0';
-    uint64_t start = arch_code_pointer(list->target->arch, pointer, 0).address;
+    uint64_t start = arch_code_pointer(list->access->arch, pointer, 0).address;
     return code_list_add(list, (struct code_record){start, start + size, age, name});
 }
 
@@ -55,7 +55,7 @@ static enum status collect(struct code_list *list, const struct unspool_space *s
 {
     if (!space->perf_map_path)
         return STATUS_OK;
-    AUTO_CLOSE int fd = target_open_path(list->target, space->perf_map_path);
+    AUTO_CLOSE int fd = access_open_path(list->access, space->perf_map_path);
     if (fd < 0)
         return STATUS_OK;
     TRY(read_whole(list, fd));

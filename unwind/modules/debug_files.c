@@ -3,7 +3,7 @@
 #include "base/buffer.h"
 #include "base/cleanup.h"
 #include "base/cursor.h"
-#include "unwind/modules/build_id.h"
+#include "unwind/elf/build_id.h"
 #include "unwind/modules/debuginfod.h"
 #include "unwind/modules/internal.h"
 
@@ -45,7 +45,7 @@ void debug_files_observe(struct unspool_module *module, const struct unspool_dow
 
 static const char *const *debug_directories(const struct search *search)
 {
-    return search->module->target->options.debug_dirs;
+    return search->module->access->options.debug_dirs;
 }
 
 static struct cursor section_cursor(struct image *image, const char *name)
@@ -93,7 +93,7 @@ PRINTF_LIKE(3) static void try_path(struct search *search, enum side side, const
         return;
     search->side = side;
     consider(search, side == SIDE_HOST ? open_regular_file(search->path.data)
-                                       : target_open_path(search->module->target, search->path.data));
+                                       : access_open_path(search->module->access, search->path.data));
 }
 
 static void try_build_id(struct search *search)

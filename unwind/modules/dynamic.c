@@ -24,13 +24,13 @@ void dynamic_section_read(const struct unspool_module *module, struct dynamic_se
     section->module = module;
     section->size = 0;
     if (segment)
-        section->size = module_read(module, arch_wrap(module->target->arch, segment->address + module->load_bias),
+        section->size = module_read(module, arch_wrap(module->access->arch, segment->address + module->load_bias),
                                     section->bytes, (size_t)MIN(segment->memory_size, sizeof section->bytes));
 }
 
 bool dynamic_value(const struct dynamic_section *section, uint64_t tag, uint64_t *value)
 {
-    const struct unspool_arch *arch = section->module->target->arch;
+    const struct unspool_arch *arch = section->module->access->arch;
     struct cursor cursor = cursor_make((struct span){section->bytes, section->size}, arch->big_endian);
     for (uint64_t found; (found = cursor_unsigned(&cursor, arch->address_size)) != DT_NULL;) {
         *value = cursor_unsigned(&cursor, arch->address_size);
@@ -49,21 +49,21 @@ uint64_t dynamic_address(const struct dynamic_section *section, uint64_t tag)
     /* glibc relocates some of these in memory, on some CPUs. */
     if (!module->image && range_holds(module->range, value))
         return value;
-    return arch_wrap(module->target->arch, value + module->load_bias);
+    return arch_wrap(module->access->arch, value + module->load_bias);
 }
 
 static uint32_t read_u32(const struct unspool_module *module, uint64_t address)
 {
     uint8_t bytes[4];
     return module_read(module, address, bytes, 4) == 4
-               ? (uint32_t)bytes_load(bytes, 4, module->target->arch->big_endian)
+               ? (uint32_t)bytes_load(bytes, 4, module->access->arch->big_endian)
                : 0;
 }
 
 /* The GNU hash table states no count: the symbols end with the chain of the highest bucket. */
 static uint64_t count_by_gnu_hash(const struct unspool_module *module, uint64_t table)
 {
-    const struct unspool_arch *arch = module->target->arch;
+    const struct unspool_arch *arch = module->access->arch;
     size_t bucket_count = read_u32(module, table);
     uint64_t first_hashed = read_u32(module, table + 4);
     uint64_t buckets = table + 16 + (uint64_t)read_u32(module, table + 8) * arch->address_size;

@@ -1,7 +1,7 @@
 /* The files behind a module, for the readers of names and lines. Unlike module.h, these may allocate and open files. */
 #pragma once
 
-#include "unwind/modules/image.h"
+#include "unwind/elf/image.h"
 #include "unwind/modules/module.h"
 
 /* The module's own file, or NULL if it is missing or does not match the target. */

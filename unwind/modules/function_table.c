@@ -36,7 +36,7 @@ static bool names_code(const struct image_symbol *symbol, const struct image_sec
 static bool describe(const struct unspool_module *module, const struct image *image, const struct image_symbol *symbol,
                      struct function *function)
 {
-    const struct unspool_arch *arch = module->target->arch;
+    const struct unspool_arch *arch = module->access->arch;
     const struct image_section *section = image_symbol_section(image, symbol);
     if (!names_code(symbol, section))
         return false;

@@ -27,11 +27,11 @@ static struct function_table *table_of(struct unspool_module *module)
  * of the address's neighbourhood; NULL when the whole table should be used. */
 static struct function_table *build_near(struct unspool_module *module, uint64_t address)
 {
-    if (module->functions || module->origin == HEADERS_NONE || module->target->arch->function_descriptors ||
+    if (module->functions || module->origin == HEADERS_NONE || module->access->arch->function_descriptors ||
         module->quick_lookups == QUICK_LOOKUP_LIMIT)
         return NULL;
     module->quick_lookups++;
-    uint64_t value = arch_wrap(module->target->arch, address - module->load_bias);
+    uint64_t value = arch_wrap(module->access->arch, address - module->load_bias);
     return function_table_build(module, (struct range){value - MIN(value, QUICK_REACH), value + QUICK_REACH});
 }
 
@@ -83,7 +83,7 @@ static bool reaches(struct unspool_module *module, const struct function_table *
         return true;
     uint8_t memory[4096] __attribute__((aligned(16)));
     struct arena scratch = {memory, sizeof memory, 0};
-    struct table_query query = {.arch = module->target->arch,
+    struct table_query query = {.arch = module->access->arch,
                                 .module = module,
                                 .memory = module_memory(module),
                                 .scratch = &scratch,

@@ -54,7 +54,7 @@ static bool is_segment_of(const struct unspool_module *module, const struct mapp
     for (unsigned i = 0; i < module->headers->count; i++) {
         const struct image_segment *segment = &module->headers->segments[i];
         if (maps_part_of(mapping, segment) &&
-            arch_wrap(module->target->arch, implied_bias(mapping, segment)) == module->load_bias)
+            arch_wrap(module->access->arch, implied_bias(mapping, segment)) == module->load_bias)
             return true;
     }
     return false;
@@ -133,7 +133,7 @@ static void forget_headers(struct unspool_module *module, const struct mapping *
 static bool identify(struct unspool_module *module, const struct mapping *mapping)
 {
     enum status status = STATUS_ABSENT;
-    if (mapping->offset == 0 && !(module->target->options.flags & UNSPOOL_SPACE_BARE_METAL))
+    if (mapping->offset == 0 && !(module->access->options.flags & UNSPOOL_SPACE_BARE_METAL))
         status = module_identify_in_memory(module, mapping->start);
     if (status == STATUS_CORRUPT)
         return false;
@@ -171,7 +171,7 @@ static void found_module(struct unspool_space *space, struct mapping *first, str
     if (is_device(first->path) || !code_follows(first, run))
         return;
     struct unspool_mapping line = {first->start, first->end, first->offset, first->permissions, first->path};
-    struct unspool_module *module = module_create(space->target, &line);
+    struct unspool_module *module = module_create(space->access, &line);
     if (module && identify(module, first) && has_code(module, first, run)) {
         first->module = module;
         claim(module, run);

@@ -2,7 +2,7 @@
 #include "unwind/modules/internal.h"
 
 #include "base/cleanup.h"
-#include "unwind/modules/build_id.h"
+#include "unwind/elf/build_id.h"
 
 #include <elf.h>
 #include <string.h>
@@ -40,7 +40,7 @@ static enum status set_headers(struct unspool_module *module, const struct elf_h
         module->origin = HEADERS_NONE;
         return STATUS_NO_MEMORY;
     }
-    const struct unspool_arch *arch = module->target->arch;
+    const struct unspool_arch *arch = module->access->arch;
     struct range extent = elf_headers_extent(headers);
     *module->headers = *headers;
     module->origin = origin;
@@ -55,7 +55,7 @@ static struct span read_fingerprint(const struct unspool_module *module, const s
                                     uint8_t bytes[FINGERPRINT_LIMIT])
 {
     size_t size = (size_t)MIN(segment->memory_size, FINGERPRINT_LIMIT);
-    uint64_t address = arch_wrap(module->target->arch, segment->address + module->load_bias);
+    uint64_t address = arch_wrap(module->access->arch, segment->address + module->load_bias);
     bool read =
         size > 0 && range_holds(module->range, address) && memory_read(module_memory(module), address, bytes, size);
     return (struct span){bytes, read ? size : 0};
@@ -65,7 +65,7 @@ enum status module_identify_in_memory(struct unspool_module *module, uint64_t he
 {
     struct elf_headers headers;
     TRY(elf_headers_read(module_memory(module), header_address, &headers));
-    if (!is_for_arch(&headers.header, module->target->arch))
+    if (!is_for_arch(&headers.header, module->access->arch))
         return STATUS_CORRUPT;
     const struct image_segment *first = elf_headers_find(&headers, PT_LOAD);
     TRY(set_headers(module, &headers, HEADERS_FROM_MEMORY, header_address - (first->address - first->offset)));
@@ -92,7 +92,7 @@ static void read_build_id_in_place(struct unspool_module *module, const struct i
             id.data >= bytes.data + bytes.size)
             continue;
         uint64_t address = segments[i].address + (uint64_t)(id.data - bytes.data) + module->load_bias;
-        if (memory_read(module_memory(module), arch_wrap(module->target->arch, address), module->build_id, id.size))
+        if (memory_read(module_memory(module), arch_wrap(module->access->arch, address), module->build_id, id.size))
             module->build_id_size = id.size;
     }
 }
@@ -132,7 +132,7 @@ static bool excerpt_matches(const struct unspool_module *module, const struct im
 
 static bool matches(const struct unspool_module *module, const struct image *image)
 {
-    if (!is_for_arch(image_header(image), module->target->arch))
+    if (!is_for_arch(image_header(image), module->access->arch))
         return false;
     if (module->is_excerpt)
         return excerpt_matches(module, image);
@@ -160,8 +160,8 @@ static void add_build_id(struct buffer *text, struct span id)
 void module_reject_file(struct unspool_module *module, struct image *image)
 {
     AUTO_BUFFER struct buffer reason = {0};
-    if (!is_for_arch(image_header(image), module->target->arch)) {
-        buffer_printf(&reason, "it is not for %s", module->target->arch->name);
+    if (!is_for_arch(image_header(image), module->access->arch)) {
+        buffer_printf(&reason, "it is not for %s", module->access->arch->name);
     } else if (module->build_id_size == 0) {
         buffer_add_string(&reason, "its contents differ");
     } else {
@@ -193,10 +193,10 @@ enum status module_adopt_file(struct unspool_module *module, struct image *image
     struct elf_headers headers;
     elf_headers_of_image(image, &headers);
     const struct image_segment *first = elf_headers_find(&headers, PT_LOAD);
-    bool header_is_loaded = first && first->offset == 0 && !(module->target->options.flags & UNSPOOL_SPACE_BARE_METAL);
+    bool header_is_loaded = first && first->offset == 0 && !(module->access->options.flags & UNSPOOL_SPACE_BARE_METAL);
     enum status status = STATUS_ABSENT;
     if (header_is_loaded)
-        status = module_identify_in_memory(module, arch_wrap(module->target->arch, first->address + load_bias));
+        status = module_identify_in_memory(module, arch_wrap(module->access->arch, first->address + load_bias));
     module->is_excerpt &= status != STATUS_OK;
     if (status != STATUS_OK)
         status = first ? set_headers(module, &headers, HEADERS_FROM_FILE, load_bias) : STATUS_CORRUPT;
@@ -234,7 +234,7 @@ struct image *module_open_unchecked(struct unspool_module *module)
         return copy_vdso(module);
     struct image *image = NULL;
 #ifdef HAVE_LIBELF
-    AUTO_CLOSE int fd = target_open(module->target, &module->first);
+    AUTO_CLOSE int fd = access_open(module->access, &module->first);
     enum status status = fd < 0 ? STATUS_SYSTEM : image_open(fd, &image);
     if (status == STATUS_SYSTEM)
         module_warn(module, "cannot open %s: %s", module->path, strerror(errno));

@@ -33,14 +33,14 @@ static struct range constant_slots(const struct unspool_module *module)
     const struct image_section *got = module->image ? image_section_named(module->image, ".got") : NULL;
     if (!got)
         return module->layout.relro;
-    uint64_t start = arch_wrap(module->target->arch, got->address + module->load_bias);
+    uint64_t start = arch_wrap(module->access->arch, got->address + module->load_bias);
     return (struct range){start, start + got->size};
 }
 
 static bool add_relocations(struct unspool_module *module, const struct dynamic_section *dynamic,
                             const struct elf_symbols *symbols, struct relocation_tags tags, bool have_addends)
 {
-    const struct unspool_arch *arch = module->target->arch;
+    const struct unspool_arch *arch = module->access->arch;
     size_t word = arch->address_size, entry_size = word * (have_addends ? 3 : 2);
     uint64_t size, skipped;
     if (!dynamic_value(dynamic, tags.relative_count, &skipped))
@@ -69,12 +69,12 @@ static bool add_global_got(struct unspool_module *module, const struct dynamic_s
                            const struct elf_symbols *symbols)
 {
     uint64_t local_count, first;
-    if (module->target->arch->elf_machine != EM_MIPS || !dynamic_value(dynamic, DT_MIPS_LOCAL_GOTNO, &local_count) ||
+    if (module->access->arch->elf_machine != EM_MIPS || !dynamic_value(dynamic, DT_MIPS_LOCAL_GOTNO, &local_count) ||
         !dynamic_value(dynamic, DT_MIPS_GOTSYM, &first))
         return true;
     for (uint64_t index = first; index < symbols->count; index++)
         if (!add_import(module, symbols, index,
-                        module->layout.got + (local_count + index - first) * module->target->arch->address_size))
+                        module->layout.got + (local_count + index - first) * module->access->arch->address_size))
             return false;
     return true;
 }

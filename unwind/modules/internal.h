@@ -2,14 +2,14 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "unwind/elf/elf_bytes.h"
 #include "unwind/generated/generated.h"
-#include "unwind/modules/elf_bytes.h"
 #include "unwind/modules/files.h"
 
 #include <unspool/names.h>
 
 /* How to reach a target. A space shares it with its siblings and its modules. */
-struct target {
+struct space_access {
     size_t references;
     const struct unspool_arch *arch;
     struct unspool_accessors accessors;
@@ -27,7 +27,7 @@ struct mapping {
 };
 
 struct unspool_space {
-    struct target *target;
+    struct space_access *access;
     ARRAY(struct mapping) mappings; /* sorted and disjoint */
     ARRAY(struct unspool_module *) listing;
     uint64_t version; /* of the mappings; never 0 */
@@ -62,7 +62,7 @@ struct plt_stub {
 
 struct unspool_module {
     size_t references;
-    struct target *target;
+    struct space_access *access;
     struct unspool_mapping first; /* the mapping through which its file is opened; it owns the path */
     char *path;
     struct range range;
@@ -101,12 +101,12 @@ struct unspool_module {
 };
 
 /* target.c */
-struct target *target_create(const struct unspool_arch *arch, const struct unspool_accessors *accessors,
-                             const struct unspool_space_options *options);
-void target_release(struct target *target);
-int target_open(const struct target *target, const struct unspool_mapping *mapping);
-int target_open_path(const struct target *target, const char *path);
-PRINTF_LIKE(2) void target_warn(const struct target *target, const char *format, ...);
+struct space_access *access_create(const struct unspool_arch *arch, const struct unspool_accessors *accessors,
+                                   const struct unspool_space_options *options);
+void access_release(struct space_access *access);
+int access_open(const struct space_access *access, const struct unspool_mapping *mapping);
+int access_open_path(const struct space_access *access, const char *path);
+PRINTF_LIKE(2) void access_warn(const struct space_access *access, const char *format, ...);
 
 /* space.c. A sibling starts empty, has the same target, and may be given the original's prepared modules. */
 MUST_CHECK enum status space_create_sibling(const struct unspool_space *original, struct unspool_space **sibling);
@@ -122,7 +122,7 @@ MUST_CHECK enum status space_add_module(struct unspool_space *space, struct unsp
 struct unspool_module *mapping_module(struct unspool_space *space, struct mapping *mapping);
 
 /* module.c. A new module has one reference. */
-struct unspool_module *module_create(struct target *target, const struct unspool_mapping *first);
+struct unspool_module *module_create(struct space_access *access, const struct unspool_mapping *first);
 void module_release(struct unspool_module *module);
 MUST_CHECK enum status module_prepare(struct unspool_module *module);
 

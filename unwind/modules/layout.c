@@ -14,7 +14,7 @@ unsigned segment_permissions(const struct image_segment *segment)
 
 static struct range biased(const struct unspool_module *module, uint64_t address, uint64_t size)
 {
-    uint64_t start = arch_wrap(module->target->arch, address + module->load_bias);
+    uint64_t start = arch_wrap(module->access->arch, address + module->load_bias);
     return size > 0 && start + size > start ? (struct range){start, start + size} : (struct range){0};
 }
 
@@ -64,7 +64,7 @@ static void lay_out_sections(struct unspool_module *module)
     struct module_layout *layout = &module->layout;
     struct range text = {0};
     /* PA-RISC's linkers point both DT_PLTGOT and the data pointer at .data. */
-    const char *got_name = module->target->arch->elf_machine == EM_PARISC ? ".data" : ".got";
+    const char *got_name = module->access->arch->elf_machine == EM_PARISC ? ".data" : ".got";
     size_t count;
     const struct image_section *sections = image_sections(module->image, &count);
     for (size_t i = 0; i < count; i++) {
@@ -108,7 +108,7 @@ static void lay_out_entries(struct unspool_module *module)
     dynamic_section_read(module, &dynamic);
     if (can_be_run(module, &dynamic))
         layout->entry = module_function_pointer(
-            module, arch_wrap(module->target->arch, module->headers->header.entry + module->load_bias));
+            module, arch_wrap(module->access->arch, module->headers->header.entry + module->load_bias));
     layout->init = module_function_pointer(module, dynamic_address(&dynamic, DT_INIT));
     layout->fini = module_function_pointer(module, dynamic_address(&dynamic, DT_FINI));
     uint64_t got = dynamic_address(&dynamic, DT_PLTGOT);
@@ -206,7 +206,7 @@ size_t module_read(const struct unspool_module *module, uint64_t address, void *
 
 bool module_decode(const struct unspool_module *module, struct code_point at, struct instruction *instruction)
 {
-    const struct unspool_arch *arch = module->target->arch;
+    const struct unspool_arch *arch = module->access->arch;
     uint8_t bytes[INSTRUCTION_MAX_LENGTH];
     struct span code = module_file_bytes(module, at.address);
     if (code.size == 0)
@@ -216,7 +216,7 @@ bool module_decode(const struct unspool_module *module, struct code_point at, st
 
 uint64_t module_function_pointer(const struct unspool_module *module, uint64_t address)
 {
-    const struct unspool_arch *arch = module->target->arch;
+    const struct unspool_arch *arch = module->access->arch;
     /* Some ABIs on such a CPU have no descriptors, and then the address is that of code. */
     const struct module_segment *segment = arch->function_descriptors ? module_segment_at(module, address) : NULL;
     if (!segment || range_holds(module->layout.text, address))

@@ -115,7 +115,7 @@ enum status space_add_module(struct unspool_space *space, struct unspool_module 
 {
     for (unsigned i = 0; i < module->headers->count; i++) {
         const struct image_segment *segment = &module->headers->segments[i];
-        uint64_t start = arch_wrap(space->target->arch, segment->address + module->load_bias);
+        uint64_t start = arch_wrap(space->access->arch, segment->address + module->load_bias);
         if (segment->type == PT_LOAD && segment->memory_size > 0)
             TRY(replace(space, (struct mapping){.start = start,
                                                 .end = start + segment->memory_size,
@@ -129,7 +129,7 @@ enum status space_add_module(struct unspool_space *space, struct unspool_module 
 
 static enum status add_file(struct unspool_space *space, struct unspool_module *module, uint64_t load_bias)
 {
-    AUTO_CLOSE int fd = target_open(space->target, &module->first);
+    AUTO_CLOSE int fd = access_open(space->access, &module->first);
     if (fd < 0 && (fd = open_regular_file(module->path)) < 0)
         return STATUS_SYSTEM;
     struct image *image;
@@ -140,7 +140,7 @@ static enum status add_file(struct unspool_space *space, struct unspool_module *
 
 enum unspool_status unspool_space_add_file(struct unspool_space *space, const char *path, uint64_t load_bias)
 {
-    struct unspool_module *module = module_create(space->target, &(struct unspool_mapping){.path = path});
+    struct unspool_module *module = module_create(space->access, &(struct unspool_mapping){.path = path});
     enum status status = module ? add_file(space, module, load_bias) : STATUS_NO_MEMORY;
     int saved = errno;
     module_release(module);
@@ -150,7 +150,7 @@ enum unspool_status unspool_space_add_file(struct unspool_space *space, const ch
 
 enum unspool_status unspool_space_add_loaded(struct unspool_space *space, const char *path, uint64_t address)
 {
-    struct unspool_module *module = module_create(space->target, &(struct unspool_mapping){.path = path});
+    struct unspool_module *module = module_create(space->access, &(struct unspool_mapping){.path = path});
     enum status status = module ? module_identify_in_memory(module, address) : STATUS_NO_MEMORY;
     if (status == STATUS_OK)
         status = space_add_module(space, module);

@@ -16,14 +16,14 @@ static size_t length_without_mark(const char *path)
     return length > mark_length && strcmp(path + length - mark_length, mark) == 0 ? length - mark_length : length;
 }
 
-struct unspool_module *module_create(struct target *target, const struct unspool_mapping *first)
+struct unspool_module *module_create(struct space_access *access, const struct unspool_mapping *first)
 {
     struct unspool_module *module = calloc(1, sizeof *module);
     if (!module)
         return NULL;
     module->references = 1;
-    module->target = target;
-    target->references++;
+    module->access = access;
+    access->references++;
     module->first = *first;
     module->first.path = strdup(first->path);
     module->path = strndup(first->path, length_without_mark(first->path));
@@ -52,7 +52,7 @@ void module_release(struct unspool_module *module)
     free(module->headers);
     free(module->path);
     free((void *)module->first.path);
-    target_release(module->target);
+    access_release(module->access);
     free(module);
 }
 
@@ -71,12 +71,12 @@ enum status module_prepare(struct unspool_module *module)
 
 const struct unspool_arch *module_arch(const struct unspool_module *module)
 {
-    return module->target->arch;
+    return module->access->arch;
 }
 
 const struct unspool_memory *module_memory(const struct unspool_module *module)
 {
-    return &module->target->accessors.memory;
+    return &module->access->accessors.memory;
 }
 
 struct cfi_tables **module_cfi_tables(struct unspool_module *module)

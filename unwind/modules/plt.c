@@ -23,7 +23,7 @@ static struct range plt_range(const struct unspool_module *module, const struct 
 {
     if (!(section->flags & SHF_EXECINSTR) || strncmp(section->name, ".plt", 4) != 0)
         return (struct range){0};
-    uint64_t start = arch_wrap(module->target->arch, section->address + module->load_bias);
+    uint64_t start = arch_wrap(module->access->arch, section->address + module->load_bias);
     return (struct range){start, start + MIN(section->size, PLT_SIZE_LIMIT)};
 }
 
@@ -36,7 +36,7 @@ static bool note_load(void *context, uint64_t address, void *bytes, size_t size)
 
 static struct run run_from(const struct unspool_module *module, uint64_t start, uint64_t limit)
 {
-    const struct unspool_arch *arch = module->target->arch;
+    const struct unspool_arch *arch = module->access->arch;
     struct unspool_registers registers = {0};
     FOR_EACH_BIT (reg, arch->stub_got_registers)
         registers_set(&registers, (unsigned)reg, module->layout.got);

@@ -18,13 +18,13 @@ static uint64_t first_generation(const struct unspool_space *space)
 }
 
 /* Takes over one reference to `target`. */
-static struct unspool_space *create(struct target *target)
+static struct unspool_space *create(struct space_access *access)
 {
-    struct unspool_space *space = target ? calloc(1, sizeof *space) : NULL;
+    struct unspool_space *space = access ? calloc(1, sizeof *space) : NULL;
     if (space)
-        *space = (struct unspool_space){.target = target, .version = 1, .generation = first_generation(space)};
+        *space = (struct unspool_space){.access = access, .version = 1, .generation = first_generation(space)};
     else
-        target_release(target);
+        access_release(access);
     return space;
 }
 
@@ -34,14 +34,14 @@ enum unspool_status unspool_space_create(const struct unspool_arch *arch, const 
     *space = NULL;
     if (!arch)
         return UNSPOOL_UNSUPPORTED;
-    *space = create(target_create(arch, accessors, options));
+    *space = create(access_create(arch, accessors, options));
     return *space ? UNSPOOL_OK : UNSPOOL_NO_MEMORY;
 }
 
 enum status space_create_sibling(const struct unspool_space *original, struct unspool_space **sibling)
 {
-    original->target->references++;
-    *sibling = create(original->target);
+    original->access->references++;
+    *sibling = create(original->access);
     return *sibling ? STATUS_OK : STATUS_NO_MEMORY;
 }
 
@@ -53,23 +53,23 @@ void unspool_space_destroy(struct unspool_space *space)
     mappings_free(space);
     free(space->listing.items);
     free(space->perf_map_path);
-    target_release(space->target);
+    access_release(space->access);
     free(space);
 }
 
 const struct unspool_arch *unspool_space_arch(const struct unspool_space *space)
 {
-    return space->target->arch;
+    return space->access->arch;
 }
 
 const struct unspool_memory *space_memory(const struct unspool_space *space)
 {
-    return &space->target->accessors.memory;
+    return &space->access->accessors.memory;
 }
 
 unsigned space_flags(const struct unspool_space *space)
 {
-    return space->target->options.flags;
+    return space->access->options.flags;
 }
 
 uint64_t space_generation(const struct unspool_space *space)

@@ -74,7 +74,7 @@ static int visit(struct dl_phdr_info *info, size_t size, void *context)
     else if (header_address(info) == getauxval(AT_SYSINFO_EHDR))
         mapping.path = "[vdso]";
     listing->seen_executable = true;
-    struct unspool_module *module = module_create(listing->space->target, &mapping);
+    struct unspool_module *module = module_create(listing->space->access, &mapping);
     listing->status = module ? add_object(listing, module, info) : STATUS_NO_MEMORY;
     module_release(module);
     return listing->status != STATUS_OK;

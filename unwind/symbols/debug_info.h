@@ -2,7 +2,7 @@
  * an error: what cannot be read is absent, and sets its file's `status`. */
 #pragma once
 
-#include "unwind/modules/image.h"
+#include "unwind/elf/image.h"
 
 struct Dwarf_Debug_s;
 struct Dwarf_Die_s;

@@ -8,7 +8,7 @@
 #include "cli/sources/executable.h"
 #include "cli/sources/file_finder.h"
 #include "cli/sources/link_map.h"
-#include "unwind/modules/build_id.h"
+#include "unwind/elf/build_id.h"
 
 #include <elf.h>
 #include <inttypes.h>

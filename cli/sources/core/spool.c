@@ -2,7 +2,7 @@
 
 #include "base/cleanup.h"
 #include "cli/diagnostic.h"
-#include "unwind/modules/image.h"
+#include "unwind/elf/image.h"
 
 #include <elf.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/sources/source.h"
-#include "unwind/modules/image.h"
+#include "unwind/elf/image.h"
 
 /* Cortex-M if the file's build attributes say so, and otherwise NULL. */
 const struct unspool_arch *firmware_arch(struct image *exe);

@@ -1,7 +1,7 @@
 #include "cli/sources/local/local.h"
 
 #include "cli/diagnostic.h"
-#include "stub/linux/held_program.h"
+#include "target/observe/held_program.h"
 
 #include <errno.h>
 #include <stdio.h>

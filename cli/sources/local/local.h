@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cli/sources/source.h"
-#include "stub/linux/halt.h"
-#include "stub/linux/process_view.h"
+#include "target/linux/process_view.h"
+#include "target/observe/halt.h"
 
 /* Gives the source a new space, with nothing in it, over `view`. The view must be open or have a descriptor of -1. */
 MUST_CHECK bool local_create_space(struct source *source, struct process_view *view, pid_t tid,

@@ -2,7 +2,7 @@
 #include "cli/diagnostic.h"
 #include "cli/sources/local/local.h"
 #include "cli/trace.h"
-#include "stub/linux/freeze.h"
+#include "target/observe/freeze.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -21,7 +21,7 @@ struct process_source {
 static bool refuse(pid_t pid, pid_t tid, int error)
 {
     AUTO_BUFFER struct buffer cause = {0};
-    trace_explain_refusal(tid, error, &cause);
+    ptrace_explain_refusal(tid, error, &cause);
     return complain("cannot attach to process %d: %s", pid, buffer_string(&cause));
 }
 

@@ -2,7 +2,7 @@
 #include "cli/diagnostic.h"
 #include "cli/sources/local/local.h"
 #include "cli/sources/signals.h"
-#include "stub/linux/follow.h"
+#include "target/observe/follow.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -96,7 +96,7 @@ static bool refuse(struct source *source, bool cannot_execute, int error)
         return false;
     }
     AUTO_BUFFER struct buffer cause = {0};
-    trace_explain_refusal(program->follow.root, error, &cause);
+    ptrace_explain_refusal(program->follow.root, error, &cause);
     abandon(source);
     return complain("cannot trace %s: %s", name, buffer_string(&cause));
 }

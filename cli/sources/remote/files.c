@@ -5,7 +5,7 @@
 #include "cli/diagnostic.h"
 #include "cli/path.h"
 #include "cli/sources/file_finder.h"
-#include "unwind/modules/build_id.h"
+#include "unwind/elf/build_id.h"
 
 #include <string.h>
 #include <sys/mman.h>

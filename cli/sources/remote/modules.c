@@ -4,8 +4,8 @@
 #include "base/cleanup.h"
 #include "cli/diagnostic.h"
 #include "cli/sources/link_map.h"
-#include "stub/linux/proc.h"
-#include "unwind/modules/elf_bytes.h"
+#include "target/linux/proc.h"
+#include "unwind/elf/elf_bytes.h"
 #include "unwind/modules/files.h"
 
 #include <elf.h>

@@ -1,0 +1,140 @@
+#include "base/cleanup.h"
+#include "base/cursor.h"
+#include "target/debug/agent/agent.h"
+#include "target/debug/internal.h"
+
+static void free_bytecode(bytecode_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        buffer_free(&list->items[i]);
+    free(list->items);
+}
+
+void breakpoint_script_free(struct breakpoint_script *script)
+{
+    free_bytecode(&script->conditions);
+    free_bytecode(&script->commands);
+    *script = (struct breakpoint_script){0};
+}
+
+enum status breakpoint_insert(struct process *process, uint64_t address, unsigned kind,
+                              struct breakpoint_script *script)
+{
+    const struct unspool_arch *arch = process->cpu.arch;
+    struct trap *trap = space_plant(process->space, address, arch->breakpoint(arch, kind, 0));
+    if (!trap)
+        return STATUS_SYSTEM;
+    trap->for_client = true;
+    breakpoint_script_free(&trap->script);
+    trap->script = TAKE(*script, (struct breakpoint_script){0});
+    return STATUS_OK;
+}
+
+void breakpoint_remove(struct process *process, uint64_t address)
+{
+    struct trap *trap = space_trap(process->space, address);
+    if (!trap)
+        return;
+    trap->for_client = false;
+    breakpoint_script_free(&trap->script);
+    trap_update(process->space, trap);
+}
+
+static bool read_register(void *context, unsigned number, uint64_t *value)
+{
+    struct thread *thread = context;
+    const struct register_info *info = process_register(thread->process, number);
+    uint8_t bytes[REGISTER_SIZE_LIMIT];
+    if (!info || !regcache_read(&thread->registers, info, bytes))
+        return false;
+    bool big_endian = thread->process->cpu.arch->big_endian;
+    size_t size = MIN(info->bits / 8U, sizeof *value);
+    *value = bytes_load(bytes + (big_endian ? info->bits / 8U - size : 0), size, big_endian);
+    return true;
+}
+
+static struct span span_of(const struct buffer *bytecode)
+{
+    return (struct span){(const uint8_t *)bytecode->data, bytecode->size};
+}
+
+static bool condition_holds(const bytecode_list *conditions, const struct agent_target *agent)
+{
+    for (size_t i = 0; i < conditions->count; i++) {
+        uint64_t value;
+        if (agent_evaluate(span_of(&conditions->items[i]), agent, &value) != STATUS_OK || value != 0)
+            return true;
+    }
+    return conditions->count == 0;
+}
+
+bool breakpoint_judge(struct thread *thread, const struct trap *trap)
+{
+    struct process *process = thread->process;
+    AUTO_BUFFER struct buffer output = {0};
+    struct agent_target agent = {.memory = process_memory(process),
+                                 .read_register = read_register,
+                                 .context = thread,
+                                 .address_size = process->cpu.arch->address_size,
+                                 .big_endian = process->cpu.arch->big_endian,
+                                 .output = &output};
+    if (!trap->for_client || process->phase != PROCESS_DEBUGGED || !condition_holds(&trap->script.conditions, &agent))
+        return false;
+    bool failed = false;
+    for (size_t i = 0; i < trap->script.commands.count && !failed; i++)
+        failed = agent_evaluate(span_of(&trap->script.commands.items[i]), &agent, NULL) != STATUS_OK;
+    if (output.size > 0)
+        (void)!write(process->target->print_fd, output.data, output.size);
+    return failed || trap->script.commands.count == 0;
+}
+
+static struct hardware_point *find_point(struct process *process, struct hardware_point wanted)
+{
+    for (struct hardware_point *point = process->points; point < process->points + process->point_count; point++)
+        if (point->kind == wanted.kind && point->address == wanted.address && point->length == wanted.length)
+            return point;
+    return NULL;
+}
+
+/* Threads take the new set as they resume. One takes it now, so that the client hears if the kernel refuses. */
+enum status hardware_point_insert(struct process *process, struct hardware_point point)
+{
+    if (find_point(process, point))
+        return STATUS_OK;
+    if (process->point_count == HARDWARE_POINT_LIMIT)
+        return STATUS_OVER_BUDGET;
+    process->points[process->point_count] = point;
+    TRY(host_points_check(&process->cpu, process->points, process->point_count + 1));
+    process->point_generation++;
+    const struct thread *thread = process_stopped_thread(process);
+    if (thread && !host_points_apply(&process->cpu, thread->tid, process->points, process->point_count + 1))
+        return STATUS_SYSTEM;
+    process->point_count++;
+    return STATUS_OK;
+}
+
+void hardware_point_remove(struct process *process, struct hardware_point point)
+{
+    struct hardware_point *found = find_point(process, point);
+    if (!found)
+        return;
+    *found = process->points[--process->point_count];
+    process->point_generation++;
+}
+
+void process_clear_points(struct process *process)
+{
+    if (process->point_count == 0)
+        return;
+    process->point_count = 0;
+    process->point_generation++;
+    process_halt(process);
+}
+
+void thread_update_points(struct thread *thread)
+{
+    const struct process *process = thread->process;
+    if (thread->motion->point_generation != process->point_generation &&
+        host_points_apply(&process->cpu, thread->tid, process->points, process->point_count))
+        thread->motion->point_generation = process->point_generation;
+}

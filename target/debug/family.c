@@ -1,0 +1,195 @@
+/* New threads, new processes and new programs. */
+#include "target/debug/internal.h"
+#include "target/linux/proc.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The child's first stop, which comes before it runs any code. False if it was killed instead. */
+static bool first_stop(struct tracer *tracer, pid_t child, struct ptrace_event *event)
+{
+    if (tracer_take_early(tracer, child, event))
+        return true;
+    /* Its stop may have been collected, and lost for want of memory to keep it. */
+    siginfo_t info;
+    if (tracer->out_of_memory && ptrace_get_siginfo(child, &info)) {
+        if (!ptrace_wait_for_stop(child, event))
+            *event = (struct ptrace_event){child, TRACEE_INTERRUPTED, SIGTRAP};
+        return true;
+    }
+    return tracer_await(tracer, child, event);
+}
+
+static void introduce_thread(struct thread *parent, struct thread *child)
+{
+    const struct process *process = parent->process;
+    if (process->phase == PROCESS_DEBUGGED && parent->report_clone) {
+        child->hidden = true;
+        thread_queue_stop(parent, STOP_CLONE, child->tid, 0);
+        return;
+    }
+    if (parent->intent.kind != INTENT_STAY)
+        thread_set_intent(child, parent->intent.kind == INTENT_STOP ? INTENT_STOP : INTENT_CONTINUE);
+    if (process->phase == PROCESS_DEBUGGED && process->target->policy.report_threads)
+        thread_queue_stop(child, STOP_THREAD_CREATED, 0, 0);
+}
+
+static void adopt_thread(struct thread *parent, struct ptrace_event first)
+{
+    struct thread *child = thread_create(parent->process, first.tid, THREAD_STOPPING);
+    if (!child) {
+        parent->process->target->tracer->out_of_memory = true;
+        return;
+    }
+    introduce_thread(parent, child);
+    thread_handle_event(child, first);
+}
+
+/* The child starts as a stowaway, which is let go as soon as no trap can hurt it. */
+static struct thread *adopt_process(struct process *parent, struct ptrace_event first, bool shares_memory)
+{
+    struct address_space *space = shares_memory ? parent->space : space_fork(parent->space, first.tid);
+    if (shares_memory)
+        space->users++;
+    struct process *process = space ? process_create(parent->target, first.tid, space) : NULL;
+    struct thread *thread = process ? thread_create(process, first.tid, THREAD_STOPPING) : NULL;
+    if (!thread) {
+        /* The server now winds up, and the kernel releases the child when it exits. */
+        parent->target->tracer->out_of_memory = true;
+        if (process)
+            process_destroy(process);
+        if (!shares_memory)
+            space_clean_child(parent->space, first.tid);
+        return NULL;
+    }
+    process->phase = PROCESS_STOWAWAY;
+    process->cpu = parent->cpu;
+    process->attached = parent->attached;
+    thread_set_intent(thread, INTENT_CONTINUE);
+    thread_handle_event(thread, first);
+    return thread;
+}
+
+static void announce_process(struct thread *parent, struct thread *child, enum stop_kind kind)
+{
+    const struct process *original = parent->process;
+    struct process *process = child->process;
+    process->phase = PROCESS_UNANNOUNCED;
+    thread_set_intent(child, INTENT_STAY);
+    if (original->target->policy.children_inherit_points && original->point_count > 0) {
+        memcpy(process->points, original->points, sizeof process->points);
+        process->point_count = original->point_count;
+        process->point_generation++;
+    }
+    thread_queue_stop(parent, kind, child->tid, 0);
+}
+
+/* The client's breakpoints are its parent's, so a guest with memory of its own has none. */
+static void introduce_guest(struct thread *parent, struct thread *child)
+{
+    struct process *guest = child->process;
+    guest->phase = PROCESS_DEBUGGED;
+    guest->shown_pid = child->stop.pid = parent->process->shown_pid;
+    if (guest->space != parent->process->space)
+        space_remove_breakpoints(guest->space);
+    thread_set_intent(child, INTENT_STAY);
+    introduce_thread(parent, child);
+}
+
+void thread_handle_child(struct thread *parent, enum ptrace_event_kind kind)
+{
+    struct process *process = parent->process;
+    const struct target_policy *policy = &process->target->policy;
+    pid_t tid;
+    if (!ptrace_event_message(parent->tid, &tid) || map_get(&process->target->tracer->threads, (uint64_t)tid))
+        return;
+    /* The kind of event follows the child's exit signal, not whether it is a thread. */
+    bool is_thread = ptrace_signal_thread(process->pid, tid, 0) || errno == EPERM;
+    struct ptrace_event first;
+    if (!first_stop(process->target->tracer, tid, &first))
+        return;
+    if (is_thread) {
+        adopt_thread(parent, first);
+        return;
+    }
+    bool shares_memory = ptrace_shares_memory(parent->tid, tid, kind != TRACEE_FORK);
+    struct thread *child = adopt_process(process, first, shares_memory);
+    if (!child || process->phase != PROCESS_DEBUGGED)
+        return;
+    if (kind == TRACEE_VFORK && policy->report_vforks)
+        announce_process(parent, child, STOP_VFORK);
+    else if (kind == TRACEE_FORK && policy->report_forks && !shares_memory)
+        announce_process(parent, child, STOP_FORK);
+    else if (kind == TRACEE_CLONE && policy->shows_guests)
+        introduce_guest(parent, child);
+}
+
+static bool find_orphan(struct process *process, struct ptrace_event *first)
+{
+    struct tracer *tracer = process->target->tracer;
+    size_t position = 0;
+    for (const struct ptrace_event *event; (event = map_next(&tracer->early, &position));) {
+        struct proc_status status;
+        if (proc_read_status(event->tid, &status) && status.process == event->tid &&
+            (status.parent == process->pid || !map_get(&tracer->threads, (uint64_t)status.parent)))
+            return tracer_take_early(tracer, event->tid, first);
+    }
+    return false;
+}
+
+/* A thread that is killed in the middle of a fork never reports it, and the child would stay frozen. */
+void process_release_orphans(struct process *process)
+{
+    for (struct ptrace_event first; find_orphan(process, &first);)
+        adopt_process(process, first, false);
+}
+
+/* The thread that called exec has taken the leader's id, and every other thread has gone without a word. */
+static void keep_only(struct thread *leader)
+{
+    struct process *process = leader->process;
+    pid_t former;
+    struct thread *caller = ptrace_event_message(leader->tid, &former)
+                                ? map_get(&process->target->tracer->threads, (uint64_t)former)
+                                : NULL;
+    if (caller && caller != leader) {
+        thread_set_intent(leader, caller->intent.kind);
+        leader->motion->system_call = caller->motion->system_call;
+        leader->motion->resumed = caller->motion->resumed;
+        leader->motion->signals.count = 0;
+    }
+    for (struct thread *thread = process->threads, *next; thread; thread = next) {
+        next = thread->next;
+        if (thread != leader)
+            thread_destroy(thread);
+    }
+    leader->hidden = false;
+    leader->intent.range = (struct range){0};
+    passage_cancel(leader);
+    step_end(leader);
+    thread_drop_stops(leader);
+}
+
+void thread_handle_exec(struct thread *leader)
+{
+    struct process *process = leader->process;
+    keep_only(leader);
+    process_release_orphans(process);
+    struct address_space *space = space_open(leader->tid);
+    if (space) {
+        process_forget_program(process);
+        process->space = space;
+    } else {
+        process->target->tracer->out_of_memory = true;
+    }
+    process->ending = false;
+    regcache_invalidate(&leader->registers);
+    struct host_cpu cpu;
+    if (host_describe(leader->tid, &cpu))
+        process->cpu = cpu;
+    if (process->execs_to_start > 0)
+        process->execs_to_start--;
+    else if (process->phase == PROCESS_DEBUGGED && process->target->policy.report_execs)
+        thread_queue_stop(leader, STOP_EXEC, 0, 0);
+}

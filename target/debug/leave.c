@@ -1,0 +1,219 @@
+/* The ways that debugging ends: detach, kill, and the loss of the client. */
+#include "target/debug/internal.h"
+
+/* Whether a process of the client's runs in the same memory, as between vfork and exec. */
+static bool shares_with_client(const struct process *process)
+{
+    for (const struct process *other = process->target->processes; other && process->space->users > 1;
+         other = other->next)
+        if (other != process && other->space == process->space &&
+            (other->phase == PROCESS_DEBUGGED || other->phase == PROCESS_UNANNOUNCED))
+            return true;
+    return false;
+}
+
+static bool is_space_still(const struct process *process)
+{
+    for (const struct process *other = process->target->processes; other; other = other->next)
+        if (other->space == process->space && !process_is_still(other))
+            return false;
+    return true;
+}
+
+static void thread_detach(struct thread *thread)
+{
+    signal_release_all(thread);
+    regcache_flush(&thread->registers);
+    thread_update_points(thread);
+    ptrace_detach(thread->tid, signal_take_due(thread));
+}
+
+static void begin_leaving(struct process *process)
+{
+    process->phase = PROCESS_LEAVING;
+    for (struct thread *thread = process->threads; thread; thread = thread->next) {
+        passage_cancel(thread);
+        step_end(thread);
+        thread_set_intent(thread, INTENT_STAY);
+    }
+    if (shares_with_client(process))
+        return;
+    space_remove_breakpoints(process->space);
+    if (is_space_still(process))
+        scratch_unmap(process);
+}
+
+/* Only a thread that is waiting for the child of its vfork is left for a later turn. */
+void process_release(struct process *process)
+{
+    if (process->phase != PROCESS_LEAVING)
+        begin_leaving(process);
+    for (struct thread *thread = process->threads, *next; thread; thread = next) {
+        next = thread->next;
+        if (thread->state == THREAD_STOPPED)
+            thread_detach(thread);
+        if (thread->state == THREAD_STOPPED || thread->state == THREAD_EXITING)
+            thread_destroy(thread);
+    }
+    if (!process->threads)
+        process_destroy(process);
+}
+
+void process_advance_stowaway(struct process *process)
+{
+    if (shares_with_client(process))
+        return;
+    process_halt(process);
+    if (process_is_still(process))
+        process_release(process);
+}
+
+static void forget_catches(struct process *process)
+{
+    process->catch_system_calls = false;
+    process_clear_points(process);
+    for (struct thread *thread = process->threads; thread; thread = thread->next) {
+        thread->report_clone = thread->report_exit = false;
+        thread_drop_stops(thread);
+        signal_pass_pending(thread, 0);
+    }
+}
+
+void process_run_on(struct process *process)
+{
+    for (struct thread *thread = process->threads; thread; thread = thread->next) {
+        signal_release_all(thread);
+        thread->stop.kind = STOP_NONE;
+        thread_set_intent(thread, INTENT_CONTINUE);
+    }
+}
+
+/* Stops of threads that have exited may still be queued. */
+static void drop_stops_of(struct target *target, pid_t pid)
+{
+    struct schedule *schedule = target->schedule;
+    size_t kept = 0;
+    for (size_t i = 0; i < schedule->stops.count; i++)
+        if (schedule->stops.items[i].pid != pid)
+            schedule->stops.items[kept++] = schedule->stops.items[i];
+    schedule->stops.count = kept;
+}
+
+bool target_forget_ended(struct target *target, pid_t pid)
+{
+    const struct schedule *schedule = target->schedule;
+    for (size_t i = 0; i < schedule->stops.count; i++) {
+        const struct stop *stop = &schedule->stops.items[i];
+        if ((stop->kind == STOP_EXITED || stop->kind == STOP_KILLED) && (pid == 0 || stop->pid == pid)) {
+            drop_stops_of(target, stop->pid);
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_guest_of(const struct process *other, const struct process *process)
+{
+    return process_is_guest(other) && (other == process || other->shown_pid == process->pid);
+}
+
+void process_dismiss_guests(struct process *process)
+{
+    for (struct process *guest = process->target->processes; guest; guest = guest->next) {
+        if (!is_guest_of(guest, process))
+            continue;
+        guest->shown_pid = guest->pid;
+        forget_catches(guest);
+        guest->phase = PROCESS_STOWAWAY;
+        process_run_on(guest);
+    }
+}
+
+void process_detach(struct process *process)
+{
+    process_dismiss_guests(process);
+    forget_catches(process);
+    drop_stops_of(process->target, process->pid);
+    if (!shares_with_client(process) || process->space->inserted_count == 0) {
+        process_release(process);
+        return;
+    }
+    process->phase = PROCESS_STOWAWAY;
+    process_run_on(process);
+}
+
+static void kill_alone(struct process *process)
+{
+    kill(process->pid, SIGKILL);
+    process->phase = PROCESS_DYING;
+    process->shown_pid = process->pid;
+    for (struct thread *thread = process->threads; thread; thread = thread->next) {
+        passage_cancel(thread);
+        thread_drop_stops(thread);
+        thread_set_intent(thread, INTENT_STAY);
+    }
+}
+
+void process_kill(struct process *process)
+{
+    for (struct process *other = process->target->processes; other; other = other->next)
+        if (other == process || is_guest_of(other, process))
+            kill_alone(other);
+    drop_stops_of(process->target, process->pid);
+}
+
+bool target_has_phase(const struct target *target, enum process_phase phase)
+{
+    const struct process *process = target->processes;
+    while (process && process->phase != phase)
+        process = process->next;
+    return process != NULL;
+}
+
+static void abandon(struct process *process)
+{
+    bool runs = process->attached;
+    process_dismiss_guests(process);
+    space_remove_breakpoints(process->space);
+    forget_catches(process);
+    for (struct thread *thread = process->threads; thread; thread = thread->next) {
+        runs |= thread->intent.kind != INTENT_STAY;
+        step_end(thread);
+        if (thread->stop.kind > STOP_JOB_CONTROL)
+            thread->stop.kind = STOP_STARTED;
+    }
+    if (!runs)
+        return;
+    /* With the client gone, job control has the last word again. */
+    if (process->job == JOB_OVERRIDDEN) {
+        process->job = JOB_STOPPED;
+        process_halt(process);
+    }
+    process_run_on(process);
+}
+
+void target_abandon(struct target *target)
+{
+    struct schedule *schedule = target->schedule;
+    target->has_client = false;
+    for (struct process *process = target->processes; process; process = process->next)
+        if (process->phase == PROCESS_DEBUGGED)
+            abandon(process);
+    target->policy = (struct target_policy){0};
+    schedule->stops.count = 0;
+    schedule->paused = schedule->interrupt_wanted = schedule->lost_resumed = false;
+}
+
+bool target_wind_up(struct target *target)
+{
+    bool still = target_pause(target);
+    for (struct process *process = target->processes, *next; process; process = next) {
+        next = process->next;
+        if (!process->attached && (process->phase == PROCESS_DEBUGGED || process->phase == PROCESS_STARTING))
+            process_kill(process);
+        else if (process->phase == PROCESS_DEBUGGED && still)
+            process_detach(process);
+    }
+    target_reconcile(target);
+    return !target->processes;
+}

@@ -1,0 +1,169 @@
+/* Copies of the instructions under traps, in pages that we map in the target on first need. A slot holds one
+ * instruction and a way back, is shared by all threads, and is never rewritten. */
+#include "base/cursor.h"
+#include "target/debug/internal.h"
+#include "target/linux/proc.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    SCRATCH_SIZE = 64 << 10,
+    SCRATCH_PAGE_LIMIT = 64,
+    SLOT_SIZE = 32,
+    REACH = 1 << 30, /* leaves half of a 32-bit displacement for the module's own size */
+    LOWEST_ADDRESS = 1 << 20,
+};
+
+/* A call or return that we emulated would leave a shadow stack out of step. */
+static bool may_emulate(const struct process *process, const struct instruction *instruction)
+{
+    struct proc_status status;
+    bool uses_call_stack =
+        instruction->flow == FLOW_CALL || instruction->flow == FLOW_CALL_INDIRECT || instruction->flow == FLOW_RETURN;
+    return (instruction->traits & TRAIT_COMPLETE) &&
+           (!uses_call_stack || (proc_read_status(process_live_tid(process), &status) && !status.shadow_stack));
+}
+
+const struct detour *detour_decode(struct process *process, struct trap *trap, struct code_point at)
+{
+    const struct unspool_arch *arch = process->cpu.arch;
+    if (!trap->detour)
+        trap->detour = calloc(1, sizeof *trap->detour);
+    struct detour *detour = trap->detour;
+    if (!detour || detour->current)
+        return detour;
+    uint8_t bytes[INSTRUCTION_MAX_LENGTH];
+    struct span code = {bytes, process_read(process, at.address, bytes, sizeof bytes)};
+    at.mode &= MODE_DECODER_MASK;
+    if (arch->decode(arch, code, at, &detour->instruction) != STATUS_OK)
+        return NULL;
+    if (memcmp(detour->bytes, bytes, detour->instruction.length) != 0)
+        detour->slot = 0;
+    memcpy(detour->bytes, bytes, detour->instruction.length);
+    detour->may_emulate = may_emulate(process, &detour->instruction);
+    detour->current = true;
+    return detour;
+}
+
+static bool is_movable(const struct instruction *instruction, struct code_point at)
+{
+    return instruction->flow == FLOW_NEXT && instruction->next_mode == (at.mode & MODE_DECODER_MASK) &&
+           !(at.mode & (MODE_IN_DELAY_SLOT | MODE_NULLIFIED)) &&
+           !(instruction->traits & (TRAIT_LOAD_LINKED | TRAIT_STORE_CONDITIONAL)) &&
+           (!(instruction->traits & TRAIT_USES_PC) || instruction->displacement_offset != 0);
+}
+
+/* A filter that we do not share could kill the program for a call that it never made. */
+static bool may_make_calls(const struct thread *thread)
+{
+    struct proc_status theirs;
+    struct proc_status ours;
+    if (!proc_read_status(thread->tid, &theirs))
+        return false;
+    return theirs.seccomp_mode == 0 || (theirs.seccomp_filters > 0 && proc_read_status(getpid(), &ours) &&
+                                        theirs.seccomp_filters == ours.seccomp_filters);
+}
+
+/* The top of the nearest hole below `address`: the heap grows up, so it will not run into that. */
+static uint64_t free_address_below(const struct thread *thread, uint64_t address)
+{
+    struct proc_maps maps = {0};
+    uint64_t found = 0;
+    uint64_t floor = LOWEST_ADDRESS;
+    bool read = proc_read_maps(thread->tid, &maps);
+    for (size_t i = 0; read && i < maps.mappings.count && maps.mappings.items[i].start <= address; i++) {
+        const struct unspool_mapping *mapping = &maps.mappings.items[i];
+        if (mapping->start >= floor + 2 * (uint64_t)SCRATCH_SIZE)
+            found = (mapping->start - SCRATCH_SIZE) & ~(uint64_t)(SCRATCH_SIZE - 1);
+        floor = MAX(floor, mapping->end);
+    }
+    proc_maps_free(&maps);
+    return found;
+}
+
+static bool serves(const struct scratch_page *page, uint64_t address, bool must_be_near)
+{
+    return page->used < SCRATCH_SIZE && (!must_be_near || page->address - address + REACH < 2 * (uint64_t)REACH);
+}
+
+static struct scratch_page *find_page(struct thread *thread, uint64_t address, bool must_be_near)
+{
+    struct address_space *space = thread->process->space;
+    for (size_t i = 0; i < space->scratch.count; i++)
+        if (serves(&space->scratch.items[i], address, must_be_near))
+            return &space->scratch.items[i];
+    if (space->scratch_refused || space->scratch.count == SCRATCH_PAGE_LIMIT)
+        return NULL;
+    struct scratch_page *page = ARRAY_PUSH(&space->scratch);
+    if (!page)
+        return NULL;
+    if (!may_make_calls(thread) || !thread_map_memory(thread, free_address_below(thread, address), SCRATCH_SIZE,
+                                                      PROT_READ | PROT_EXEC, &page->address)) {
+        space->scratch.count--;
+        page = NULL;
+    }
+    space->scratch_refused = !page || !serves(page, address, must_be_near);
+    return space->scratch_refused ? NULL : page;
+}
+
+static bool adjust_displacement(uint8_t *field, bool big_endian, int64_t distance)
+{
+    int64_t displacement = sign_extend(bytes_load(field, 4, big_endian), 32) + distance;
+    bytes_store(field, 4, big_endian, (uint64_t)displacement);
+    return displacement == (int32_t)displacement;
+}
+
+/* Without a hardware step, only a trap can stop a thread just after the instruction. */
+static struct host_code way_back(const struct host_cpu *cpu, uint64_t from, struct code_point to, bool *jumps)
+{
+    struct host_code code;
+    *jumps = cpu->hardware_step && host_encode_jump(cpu, from, to, &code);
+    if (!*jumps) {
+        struct span trap = cpu->arch->breakpoint(cpu->arch, 0, to.mode);
+        memcpy(code.bytes, trap.data, trap.size);
+        code.size = trap.size;
+    }
+    return code;
+}
+
+bool detour_place(struct thread *thread, struct trap *trap, struct code_point at)
+{
+    const struct process *process = thread->process;
+    struct detour *detour = trap->detour;
+    const struct instruction *instruction = &detour->instruction;
+    if (!is_movable(instruction, at))
+        return false;
+    if (detour->slot != 0)
+        return true;
+    bool relative = instruction->traits & TRAIT_USES_PC;
+    struct scratch_page *page = find_page(thread, at.address, relative);
+    if (!page)
+        return false;
+    uint64_t slot = page->address + page->used;
+    uint8_t code[INSTRUCTION_MAX_LENGTH + HOST_CODE_LIMIT];
+    memcpy(code, detour->bytes, instruction->length);
+    if (relative && !adjust_displacement(code + instruction->displacement_offset, process->cpu.arch->big_endian,
+                                         (int64_t)(at.address - slot)))
+        return false;
+    struct code_point next = {at.address + instruction->length, instruction->next_mode};
+    struct host_code tail = way_back(&process->cpu, slot + instruction->length, next, &detour->jumps_back);
+    memcpy(code + instruction->length, tail.bytes, tail.size);
+    size_t size = instruction->length + tail.size;
+    if (size > SLOT_SIZE || !tracee_memory_write(&process->space->memory, slot, code, size))
+        return false;
+    page->used += SLOT_SIZE;
+    detour->slot = slot;
+    return true;
+}
+
+void scratch_unmap(struct process *process)
+{
+    struct address_space *space = process->space;
+    for (struct thread *thread = process->threads; thread && space->scratch.count > 0; thread = thread->next)
+        while (space->scratch.count > 0 && thread->state == THREAD_STOPPED && may_make_calls(thread) &&
+               thread_unmap_memory(thread, space->scratch.items[space->scratch.count - 1].address, SCRATCH_SIZE))
+            space->scratch.count--;
+}

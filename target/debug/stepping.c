@@ -1,0 +1,106 @@
+/* Steps, by the CPU or by temporary traps. A loop inside a stepping range runs at full speed, fenced in by traps. */
+#include "target/debug/internal.h"
+#include "target/debug/range_exits.h"
+#include "target/debug/step_plan.h"
+
+enum {
+    STEPS_BEFORE_FENCING = 12, /* most lines end sooner than a fence would pay for itself */
+};
+
+bool step_ends_at(const struct thread *thread, uint64_t address)
+{
+    for (size_t i = 0; i < thread->motion->step_traps.count; i++)
+        if (thread->motion->step_traps.items[i] == address)
+            return true;
+    return false;
+}
+
+void step_end(struct thread *thread)
+{
+    struct address_space *space = thread->process->space;
+    struct motion *motion = thread->motion;
+    while (motion->step_traps.count > 0) {
+        struct trap *trap = space_trap(space, motion->step_traps.items[--motion->step_traps.count]);
+        trap->steppers--;
+        trap_update(space, trap);
+    }
+}
+
+static bool plant(struct thread *thread, struct code_point at, unsigned kind)
+{
+    const struct unspool_arch *arch = thread->process->cpu.arch;
+    if (step_ends_at(thread, at.address))
+        return true;
+    if (!ARRAY_ADD(&thread->motion->step_traps, at.address))
+        return false;
+    struct trap *trap =
+        space_plant(thread->process->space, at.address, arch->breakpoint(arch, kind, at.mode & MODE_DECODER_MASK));
+    if (trap)
+        trap->steppers++;
+    else
+        thread->motion->step_traps.count--;
+    return trap != NULL;
+}
+
+/* Stepping inside one makes its store fail for ever. Only CPUs with fixed-length instructions have them. */
+static bool opens_atomic_sequence(struct thread *thread)
+{
+    const struct unspool_arch *arch = thread->process->cpu.arch;
+    struct code_point at;
+    if (arch->instruction_alignment <= 1 || signal_is_waiting(thread) || !regcache_location(&thread->registers, &at))
+        return false;
+    uint8_t bytes[INSTRUCTION_MAX_LENGTH];
+    struct span code = {bytes, process_read(thread->process, at.address, bytes, sizeof bytes)};
+    struct instruction instruction;
+    at.mode &= MODE_DECODER_MASK;
+    return arch->decode(arch, code, at, &instruction) == STATUS_OK && (instruction.traits & TRAIT_LOAD_LINKED);
+}
+
+/* A place that cannot take a trap cannot be executed either, so the fault there ends the step. */
+enum departure step_one_instruction(struct thread *thread)
+{
+    struct process *process = thread->process;
+    if (process->cpu.hardware_step && !opens_atomic_sequence(thread))
+        return DEPART_STEP;
+    struct unspool_memory memory = process_memory(process);
+    struct unspool_registers registers;
+    struct step_plan plan;
+    if (!regcache_get_all(&thread->registers, &registers))
+        return DEPART_CONTINUE;
+    enum status status = step_plan_make(process->cpu.arch, &registers, &memory, &plan);
+    if (status != STATUS_OK && status != STATUS_UNREADABLE && thread->intent.kind == INTENT_STEP) {
+        thread_queue_stop(thread, STOP_STEP, 0, arch_interrupted_at(process->cpu.arch, &registers).address);
+        return DEPART_NOT_YET;
+    }
+    for (size_t i = 0; status == STATUS_OK && i < plan.count; i++)
+        plant(thread, plan.next[i], plan.kinds[i]);
+    return DEPART_CONTINUE;
+}
+
+/* A signal must be stepped into, and the child of a vfork may be running untraced through the same code. */
+static bool fence_in(struct thread *thread)
+{
+    struct code_point at;
+    if (signal_is_waiting(thread) || thread->process->space->vforks > 0 ||
+        !regcache_location(&thread->registers, &at) || (at.mode & (MODE_IN_DELAY_SLOT | MODE_NULLIFIED)))
+        return false;
+    at.mode &= MODE_DECODER_MASK;
+    struct fence fence;
+    bool fenced = fence_plan(&fence, thread->process, thread->intent.range, at);
+    for (size_t i = 0; fenced && i < fence.post_count; i++)
+        fenced = plant(thread, fence.posts[i], 0);
+    if (!fenced)
+        step_end(thread);
+    return fenced;
+}
+
+enum departure step_begin(struct thread *thread)
+{
+    struct motion *motion = thread->motion;
+    /* A fork or clone has stopped the thread in the middle of its step. */
+    if (motion->step_traps.count > 0)
+        return DEPART_CONTINUE;
+    if (++motion->range_steps % STEPS_BEFORE_FENCING == 0 && fence_in(thread))
+        return DEPART_CONTINUE;
+    return step_one_instruction(thread);
+}

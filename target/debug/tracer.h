@@ -1,0 +1,21 @@
+/* Collects the kernel's events for every target: wait statuses belong to the whole server. */
+#pragma once
+
+#include "target/debug/target.h"
+
+struct tracer {
+    struct target *targets;
+    struct map threads; /* by id */
+    struct map early;   /* the first stop of each child whose parent has yet to report it */
+    bool sweep_owed;    /* SIGCHLD coalesces, so there may be events that nothing will announce */
+    int sweep_interval; /* in milliseconds */
+    int64_t swept_at;
+    bool out_of_memory; /* we can no longer keep track, and must let everything go */
+};
+
+/* Handles the event that a SIGCHLD from `tid` announced. */
+void tracer_notice(struct tracer *tracer, pid_t tid);
+
+/* Looks for unannounced events when that is due. Gives the milliseconds until it must be called again, or -1. */
+int tracer_sweep(struct tracer *tracer, int64_t now);
+void tracer_free(struct tracer *tracer);

@@ -1,0 +1,72 @@
+/* An address space and our traps in it. Fork copies it, vfork shares it, and exec replaces it. */
+#pragma once
+
+#include "target/debug/breakpoints.h"
+
+enum {
+    TRAP_SIZE_LIMIT = 4,
+};
+
+/* The instruction under a trap, and its copy out of line. */
+struct detour {
+    bool current; /* memory has not been written since it was decoded */
+    uint8_t bytes[INSTRUCTION_MAX_LENGTH];
+    struct instruction instruction;
+    bool may_emulate;
+    uint64_t slot; /* or 0 */
+    bool jumps_back;
+};
+
+/* The record outlives its last user, because a thread may yet report that it ran into the trap. */
+struct trap {
+    uint64_t address;
+    struct span code;
+    uint8_t saved[TRAP_SIZE_LIMIT];
+    bool inserted;
+    bool for_client;
+    unsigned steppers; /* threads whose step ends here */
+    struct breakpoint_script script;
+    struct detour *detour;
+};
+
+struct scratch_page {
+    uint64_t address;
+    size_t used;
+};
+
+struct address_space {
+    unsigned users;
+    struct tracee_memory memory;
+    struct map traps; /* by address */
+    size_t inserted_count;
+    ARRAY(struct scratch_page) scratch;
+    bool scratch_refused;
+    unsigned vforks; /* children that may be running in it, traced or not */
+};
+
+/* NULL when out of memory. */
+struct address_space *space_open(pid_t tid);
+
+/* The space of a forked child, which keeps the client's traps and loses the others. */
+struct address_space *space_fork(const struct address_space *parent, pid_t child);
+
+/* Takes every trap out of a forked child, and needs no memory of ours to do it. */
+void space_clean_child(const struct address_space *parent, pid_t child);
+void space_release(struct address_space *space);
+
+static inline struct trap *space_trap(const struct address_space *space, uint64_t address)
+{
+    return map_get(&space->traps, address);
+}
+
+/* Makes sure that `code` is in memory at `address`. The caller then marks the trap as used. NULL with errno set. */
+struct trap *space_plant(struct address_space *space, uint64_t address, struct span code);
+
+/* Makes memory agree with whether the trap is used. */
+void trap_update(struct address_space *space, struct trap *trap);
+
+/* Puts the original bytes back until the next update. */
+void trap_lift(struct address_space *space, struct trap *trap);
+bool trap_is_in_memory(const struct address_space *space, const struct trap *trap);
+
+void space_remove_breakpoints(struct address_space *space);

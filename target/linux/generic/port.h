@@ -1,0 +1,77 @@
+/* This folder implements target/linux/host.h for every CPU but x86. A port adds `host_describe`, `port_of` and a table.
+ */
+#pragma once
+
+#include "target/linux/host.h"
+
+enum {
+    SLOT_LIMIT = 16,
+    RESTART_FIRST = 512, /* the kernel's ERESTARTSYS; these codes never reach a program */
+    RESTART_UNLESS_HANDLED = 514,
+    RESTART_LAST = 516,
+};
+
+/* What one debug register watches: a power of two of bytes, aligned to that. */
+struct slot {
+    const struct hardware_point *point;
+    uint64_t address;
+    unsigned length;
+};
+
+struct slots {
+    struct slot items[SLOT_LIMIT];
+    size_t count;
+};
+
+/* How to make a system call. Registers are given as words of NT_PRSTATUS. */
+struct call_convention {
+    uint8_t number_word;
+    uint8_t result_word;
+    uint8_t argument_words[6];
+    uint32_t code[5];    /* 0 ends it */
+    uint16_t numbers[2]; /* by enum host_call */
+    /* Where a failure gives a positive result and sets a flag, that flag. Elsewhere a failure is a negative result. */
+    uint8_t error_word;
+    uint64_t error_mask;
+};
+
+/* A hook that is NULL means that the CPU has no such quirk or feature. */
+struct port {
+    struct call_convention calls;
+    bool (*read_regset)(const struct host_cpu *cpu, pid_t tid, uint32_t note, void *bytes, size_t *size);
+    bool (*write_regset)(const struct host_cpu *cpu, pid_t tid, uint32_t note, const void *bytes, size_t size);
+    bool (*set_location)(struct regcache *registers, struct code_point at);
+    bool (*thread_pointer)(struct regcache *registers, uint64_t *pointer); /* required */
+    bool (*encode_jump)(uint64_t from, struct code_point to, struct host_code *code);
+    void (*forget_call)(struct regcache *registers);
+
+    /* Where the kernel decides about restarting after the stop: turns EINTR into RESTART_UNLESS_HANDLED. */
+    void (*retry_call)(struct regcache *registers);
+    /* Where it has decided before: the length of the call instruction that the thread has just passed. */
+    unsigned (*call_length)(struct regcache *registers);
+
+    unsigned (*breakpoint_slots)(void);
+    uint8_t watch_size;       /* the most that one slot covers */
+    bool watches_whole_words; /* a slot covers no less than that either */
+    bool (*write_slots)(pid_t tid, const struct slots *breakpoints, const struct slots *watchpoints);
+    /* The watchpoint slot that fired, where the signal carries no address. */
+    size_t (*fired_slot)(pid_t tid);
+};
+
+const struct port *port_of(const struct host_cpu *cpu);
+
+/* Whether any of this build's ports has `call_length`. */
+extern const bool port_restarts_calls_early;
+
+/* A word of NT_PRSTATUS; 0 if the thread has gone. */
+uint64_t port_word(struct regcache *registers, unsigned word);
+bool port_set_word(struct regcache *registers, unsigned word, uint64_t value);
+
+/* The kernel's own ptrace, whose PEEK requests store through `data`. */
+bool port_request(int request, pid_t tid, uintptr_t address, uintptr_t data);
+
+/* The size of a register set, or 0 if the thread has none. */
+size_t port_regset_size(pid_t tid, uint32_t note);
+
+/* The features of `arch` whose register sets the kernel gives for this thread. */
+uint32_t port_present_features(const struct host_cpu *cpu, pid_t tid);

@@ -1,0 +1,109 @@
+/* What depends on the CPU that we run on. Each target/linux/<port>/ defines every function here. Threads are stopped.
+ */
+#pragma once
+
+#include "target/linux/regcache.h"
+
+#include <signal.h>
+
+/* The CPU as one process sees it: a 64-bit kernel also runs 32-bit programs. */
+struct host_cpu {
+    const struct unspool_arch *arch;
+    uint32_t features;        /* bit n is set if it has `arch->features[n]` */
+    bool hardware_step;       /* else the server steps with temporary traps */
+    bool watch_before_access; /* a watchpoint stops the thread before the instruction, not after */
+    uint8_t watch_slots;
+    const char *lldb_aliases; /* a <feature> of registers that lldb derives from others, or NULL */
+};
+
+MUST_CHECK bool host_describe(pid_t tid, struct host_cpu *cpu);
+
+/* A register set, laid out as the register table says. `size` is the room on entry, and is updated. A port with no
+ * quirks calls `ptrace_get_regset` and `ptrace_set_regset`. */
+MUST_CHECK bool host_regset_read(const struct host_cpu *cpu, pid_t tid, uint32_t note, void *bytes, size_t *size);
+MUST_CHECK bool host_regset_write(const struct host_cpu *cpu, pid_t tid, uint32_t note, const void *bytes, size_t size);
+
+/* Makes the thread go on from `at`, in that mode, with whatever else that takes (a second pc, privilege bits). */
+MUST_CHECK bool host_set_location(struct regcache *registers, struct code_point at);
+
+/* The value from which the ABI finds thread-local storage, as the program's own code would read it. */
+MUST_CHECK bool host_thread_pointer(struct regcache *registers, uint64_t *pointer);
+
+/* System calls. */
+
+/* The call that the thread is in, at a system-call stop (entry or exit). Elsewhere it may give false, and must if the
+ * thread entered the kernel by a trap. */
+MUST_CHECK bool host_system_call_number(struct regcache *registers, uint64_t *number);
+
+/* Called just before a running thread is interrupted, for ports whose stop loses what a retry needs. */
+void host_before_interrupt(pid_t tid);
+
+/* At an interrupt or signal stop: if the thread's call has just failed with EINTR (epoll_wait does, whoever woke it),
+ * arranges that it is made again, unless it is `close` or a signal handler runs first. The caller flushes.
+ * `signal_follows` is set at a signal stop, for ports that cannot leave that choice to the kernel. */
+void host_system_call_retry(struct regcache *registers, bool signal_follows);
+
+/* Keeps the kernel from moving the pc back to restart a call, because the debugger has sent the thread elsewhere. */
+void host_system_call_forget(struct regcache *registers);
+
+enum host_call {
+    HOST_CALL_MMAP, /* the offset is always 0, so mmap2 will do */
+    HOST_CALL_MUNMAP,
+};
+
+enum {
+    HOST_CODE_LIMIT = 32,
+};
+
+struct host_code {
+    uint8_t bytes[HOST_CODE_LIMIT];
+    size_t size;
+};
+
+/* Sets the registers, pc included, to make a call from `address` (a multiple of 4), and gives the code to put there:
+ * the call, then a breakpoint. The caller saves and restores NT_PRSTATUS and any other set that this fetches. */
+MUST_CHECK bool host_system_call_prepare(struct regcache *registers, enum host_call call, const uint64_t arguments[6],
+                                         uint64_t address, struct host_code *code);
+
+/* At that breakpoint: the result, or false with the call's error in errno. */
+MUST_CHECK bool host_system_call_result(struct regcache *registers, uint64_t *result);
+
+/* Traps. */
+
+enum host_trap {
+    HOST_TRAP_NONE,       /* an ordinary signal */
+    HOST_TRAP_BREAKPOINT, /* may be a breakpoint instruction: the server looks for one at the pc */
+    HOST_TRAP_DEBUG,      /* a hardware step, breakpoint or watchpoint */
+};
+
+/* What raised a signal. `stepped` says that the thread was resumed with TRACEE_STEP. */
+enum host_trap host_classify_trap(const siginfo_t *info, bool stepped);
+
+/* One instruction at `from` that goes to `to` and changes nothing else. False if the CPU has none: an instruction that
+ * runs out of line is then followed by a breakpoint, which costs a second stop. */
+bool host_encode_jump(const struct host_cpu *cpu, uint64_t from, struct code_point to, struct host_code *code);
+
+/* Numbered as in `Z` packets. */
+enum point_kind {
+    POINT_EXECUTE = 1,
+    POINT_WRITE,
+    POINT_READ,
+    POINT_ACCESS,
+};
+
+struct hardware_point {
+    enum point_kind kind;
+    uint64_t address;
+    uint64_t length; /* for POINT_EXECUTE, the packet's kind */
+};
+
+/* STATUS_UNSUPPORTED for a kind that the CPU lacks, and STATUS_OVER_BUDGET if they do not all fit. */
+enum status host_points_check(const struct host_cpu *cpu, const struct hardware_point *points, size_t count);
+
+/* Makes the thread's debug registers hold exactly these points, which have passed the check, or none. */
+MUST_CHECK bool host_points_apply(const struct host_cpu *cpu, pid_t tid, const struct hardware_point *points,
+                                  size_t count);
+
+/* After HOST_TRAP_DEBUG: the point that fired, or NULL. `address` gets an address inside it. */
+const struct hardware_point *host_points_hit(const struct host_cpu *cpu, pid_t tid, const siginfo_t *info,
+                                             const struct hardware_point *points, size_t count, uint64_t *address);

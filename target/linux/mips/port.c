@@ -1,0 +1,214 @@
+/* A MIPS kernel, with n64 and o32 programs. It has no single step. */
+#include "target/linux/generic/port.h"
+#include "arch/mips/mips.h"
+#include "base/cursor.h"
+#include "target/linux/ptrace.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <string.h>
+
+enum {
+    PEEK_USER = 3,
+    POKE_USER = 6,
+    GET_FLOATS = 14,
+    SET_FLOATS = 15,
+    GET_THREAD_AREA = 25,
+    GET_WATCH_REGISTERS = 0xd0,
+    SET_WATCH_REGISTERS = 0xd1,
+    GENERAL_SET_SIZE_64 = 45 * 8,
+    FLOAT_SET_SIZE = 33 * 8,
+    O32_FIRST_WORD = 6,
+    RESTART_WORD = 38,
+    A3 = 7, /* set when a call fails */
+    K0 = 26,
+    CLOSE_32 = 4006,
+    CLOSE_64 = 5003,
+    WATCH_REGISTER_LIMIT = 8,
+    WATCH_WRITES = 1,
+    WATCH_READS = 2,
+    WATCH_DATA = WATCH_WRITES | WATCH_READS,
+};
+
+const bool port_restarts_calls_early = false;
+
+static unsigned word_of(const struct host_cpu *cpu, unsigned reg)
+{
+    return cpu->arch->address_size == 4 ? O32_FIRST_WORD + reg : reg;
+}
+
+/* To restart a call the kernel keeps its number in r0's place and its fourth argument in k0's. The register set leaves
+ * both out, so they are put into it here, and a debugger that saves and restores registers keeps the restart. */
+static const struct {
+    uint8_t reg;
+    uint8_t word;
+} restart_state[] = {{0, RESTART_WORD}, {K0, K0}};
+
+static bool read_general(const struct host_cpu *cpu, pid_t tid, uint8_t *bytes, size_t *size)
+{
+    size_t width = cpu->arch->address_size;
+    if (!ptrace_get_regset(tid, NT_PRSTATUS, bytes, size))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(restart_state); i++) {
+        unsigned long value;
+        if (!port_request(PEEK_USER, tid, restart_state[i].reg, (uintptr_t)&value))
+            return false;
+        bytes_store(bytes + word_of(cpu, restart_state[i].word) * width, width, cpu->arch->big_endian, value);
+    }
+    return true;
+}
+
+static bool write_general(const struct host_cpu *cpu, pid_t tid, const uint8_t *bytes, size_t size)
+{
+    unsigned width = cpu->arch->address_size;
+    for (size_t i = 0; i < COUNT_OF(restart_state); i++) {
+        uint64_t value = bytes_load(bytes + word_of(cpu, restart_state[i].word) * width, width, cpu->arch->big_endian);
+        if (!port_request(POKE_USER, tid, restart_state[i].reg, (uintptr_t)sign_extend(value, width * 8)))
+            return false;
+    }
+    return ptrace_set_regset(tid, NT_PRSTATUS, bytes, size);
+}
+
+/* NT_PRFPREG lacks fcsr before Linux 4.17. gdb insists on an FPU, so a kernel without one gets zeros. */
+static bool read_regset(const struct host_cpu *cpu, pid_t tid, uint32_t note, void *bytes, size_t *size)
+{
+    if (note == NT_PRSTATUS)
+        return read_general(cpu, tid, bytes, size);
+    if (note != NT_PRFPREG)
+        return ptrace_get_regset(tid, note, bytes, size);
+    *size = FLOAT_SET_SIZE;
+    memset(bytes, 0, *size);
+    return port_request(GET_FLOATS, tid, 0, (uintptr_t)bytes) || errno == EIO;
+}
+
+static bool write_regset(const struct host_cpu *cpu, pid_t tid, uint32_t note, const void *bytes, size_t size)
+{
+    if (note == NT_PRSTATUS)
+        return write_general(cpu, tid, bytes, size);
+    if (note != NT_PRFPREG)
+        return ptrace_set_regset(tid, note, bytes, size);
+    return port_request(SET_FLOATS, tid, 0, (uintptr_t)bytes) || errno == EIO;
+}
+
+static bool thread_pointer(struct regcache *registers, uint64_t *pointer)
+{
+    unsigned long value = 0;
+    bool read = port_request(GET_THREAD_AREA, registers->tid, 0, (uintptr_t)&value);
+    *pointer = arch_wrap(registers->cpu->arch, value);
+    return read;
+}
+
+static void forget_call(struct regcache *registers)
+{
+    port_set_word(registers, word_of(registers->cpu, RESTART_WORD), 0);
+}
+
+static void retry_call(struct regcache *registers)
+{
+    const struct host_cpu *cpu = registers->cpu;
+    uint64_t number = port_word(registers, word_of(cpu, RESTART_WORD));
+    if (number != 0 && number != CLOSE_32 && number != CLOSE_64 && port_word(registers, word_of(cpu, A3)) &&
+        port_word(registers, word_of(cpu, MIPS_V0)) == EINTR)
+        port_set_word(registers, word_of(cpu, MIPS_V0), RESTART_UNLESS_HANDLED);
+}
+
+/* The kernel's pt_watch_regs, whose addresses are as wide as the kernel is. */
+struct watch_registers {
+    uint32_t is_wide;
+    _Alignas(8) uint8_t bytes[WATCH_REGISTER_LIMIT * (8 + 2 + 2) + 8];
+};
+
+static uint8_t *watch_address(struct watch_registers *watch, size_t index)
+{
+    return watch->bytes + index * (watch->is_wide ? 8 : 4);
+}
+
+/* What each register caught, and then what each is able to. */
+static uint16_t *watch_status(struct watch_registers *watch)
+{
+    return (uint16_t *)(void *)watch_address(watch, WATCH_REGISTER_LIMIT);
+}
+
+/* The mask of registers that can watch data. Others watch only instructions. */
+static unsigned read_watch_registers(pid_t tid, struct watch_registers *watch)
+{
+    unsigned usable = 0;
+    if (!port_request(GET_WATCH_REGISTERS, tid, (uintptr_t)watch, 0))
+        return 0;
+    for (unsigned i = 0; i < WATCH_REGISTER_LIMIT; i++)
+        if ((watch_status(watch)[WATCH_REGISTER_LIMIT + i] & WATCH_DATA) == WATCH_DATA)
+            usable |= 1U << i;
+    return usable;
+}
+
+static bool write_slots(pid_t tid, const struct slots *breakpoints, const struct slots *watchpoints)
+{
+    static const uint8_t accesses[] = {
+        [POINT_READ] = WATCH_READS, [POINT_WRITE] = WATCH_WRITES, [POINT_ACCESS] = WATCH_DATA};
+    struct watch_registers watch = {0};
+    const struct slot *slot = watchpoints->items;
+    unsigned usable = read_watch_registers(tid, &watch);
+    (void)breakpoints;
+    memset(watch.bytes, 0, sizeof watch.bytes);
+    FOR_EACH_BIT (index, usable) {
+        if (slot == watchpoints->items + watchpoints->count)
+            break;
+        bytes_store(watch_address(&watch, (size_t)index), watch.is_wide ? 8 : 4, __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__,
+                    slot->address | accesses[slot->point->kind]);
+        slot++;
+    }
+    return port_request(SET_WATCH_REGISTERS, tid, (uintptr_t)&watch, 0);
+}
+
+static size_t fired_slot(pid_t tid)
+{
+    struct watch_registers watch;
+    size_t slot = 0;
+    FOR_EACH_BIT (index, read_watch_registers(tid, &watch)) {
+        if (watch_status(&watch)[index] & WATCH_DATA)
+            return slot;
+        slot++;
+    }
+    return SLOT_LIMIT;
+}
+
+#define COMMON_TO_BOTH_ABIS                                                                             \
+    .read_regset = read_regset, .write_regset = write_regset, .thread_pointer = thread_pointer,         \
+    .forget_call = forget_call, .retry_call = retry_call, .watch_size = 8, .watches_whole_words = true, \
+    .write_slots = write_slots, .fired_slot = fired_slot
+
+static const struct port port_n64 = {
+    .calls = {MIPS_V0, MIPS_V0, {4, 5, 6, 7, 8, 9}, {0x0000000c /* syscall */}, {5009, 5011}, A3, 1},
+    COMMON_TO_BOTH_ABIS,
+};
+
+/* o32 passes the last two arguments on the stack: addiu sp,sp,-32; sw t0,16(sp); sw t1,20(sp); syscall */
+static const struct port port_o32 = {
+    .calls = {.number_word = O32_FIRST_WORD + MIPS_V0,
+              .result_word = O32_FIRST_WORD + MIPS_V0,
+              .argument_words = {10, 11, 12, 13, 14, 15},
+              .code = {0x27bdffe0, 0xafa80010, 0xafa90014, 0x0000000c},
+              .numbers = {4210, 4091},
+              .error_word = O32_FIRST_WORD + A3,
+              .error_mask = 1},
+    COMMON_TO_BOTH_ABIS,
+};
+
+const struct port *port_of(const struct host_cpu *cpu)
+{
+    return cpu->arch->address_size == 8 ? &port_n64 : &port_o32;
+}
+
+bool host_describe(pid_t tid, struct host_cpu *cpu)
+{
+    static const struct unspool_arch *const arches[2][2] = {{&arch_mipsel, &arch_mips}, {&arch_mips64el, &arch_mips64}};
+    size_t size = port_regset_size(tid, NT_PRSTATUS);
+    if (size == 0)
+        return false;
+    struct watch_registers watch;
+    *cpu = (struct host_cpu){.arch = arches[size == GENERAL_SET_SIZE_64][__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__],
+                             .watch_before_access = true,
+                             .watch_slots = (uint8_t)__builtin_popcount(read_watch_registers(tid, &watch))};
+    cpu->features = port_present_features(cpu, tid);
+    return true;
+}

@@ -1,0 +1,100 @@
+/* A 64-bit PowerPC kernel. */
+#include "target/linux/generic/port.h"
+#include "arch/powerpc/powerpc.h"
+
+#include <elf.h>
+#include <errno.h>
+
+enum {
+    RESULT_WORD = 3,
+    CONDITION_WORD = 38,
+    TRAP_WORD = 40, /* the vector by which the thread entered the kernel */
+    GENERAL_SET_SIZE = 48 * 8,
+    ENTERED_BY_SC = 0xc00, /* sigreturn adds a flag to either, which forbids a restart */
+    ENTERED_BY_SCV = 0x3000,
+    CALL_FAILED = 1 << 28, /* after sc */
+    CALL_CLOSE = 6,
+    SET_WATCH_REGISTER = 26, /* PTRACE_SET_DEBUGREG */
+    GET_DEBUG_INFO = 0x89,
+};
+
+const bool port_restarts_calls_early = false;
+
+static bool thread_pointer(struct regcache *registers, uint64_t *pointer)
+{
+    return regcache_get(registers, POWERPC_THREAD, pointer);
+}
+
+static void forget_call(struct regcache *registers)
+{
+    port_set_word(registers, TRAP_WORD, 0);
+}
+
+static void retry_call(struct regcache *registers)
+{
+    uint64_t trap = port_word(registers, TRAP_WORD), result = port_word(registers, RESULT_WORD);
+    if (port_word(registers, 0) == CALL_CLOSE)
+        return;
+    if (trap == ENTERED_BY_SC && result == EINTR && (port_word(registers, CONDITION_WORD) & CALL_FAILED))
+        port_set_word(registers, RESULT_WORD, RESTART_UNLESS_HANDLED);
+    else if (trap == ENTERED_BY_SCV && result == (uint64_t)-EINTR)
+        port_set_word(registers, RESULT_WORD, (uint64_t)-RESTART_UNLESS_HANDLED);
+}
+
+static bool write_slots(pid_t tid, const struct slots *breakpoints, const struct slots *watchpoints)
+{
+    enum {
+        ON_READ = 1,
+        ON_WRITE = 2,
+        TRANSLATED = 4
+    };
+    static const uint8_t accesses[] = {
+        [POINT_READ] = ON_READ, [POINT_WRITE] = ON_WRITE, [POINT_ACCESS] = ON_READ | ON_WRITE};
+    const struct slot *slot = watchpoints->items;
+    (void)breakpoints;
+    return port_request(SET_WATCH_REGISTER, tid, 0,
+                        watchpoints->count ? slot->address | TRANSLATED | accesses[slot->point->kind] : 0);
+}
+
+const struct port *port_of(const struct host_cpu *cpu)
+{
+    static const struct port port = {
+        .calls = {.result_word = RESULT_WORD,
+                  .argument_words = {3, 4, 5, 6, 7, 8},
+                  .code = {0x44000002}, /* sc */
+                  .numbers = {90, 91},
+                  .error_word = CONDITION_WORD,
+                  .error_mask = CALL_FAILED},
+        .thread_pointer = thread_pointer,
+        .forget_call = forget_call,
+        .retry_call = retry_call,
+        .watch_size = 8,
+        .watches_whole_words = true,
+        .write_slots = write_slots,
+    };
+    (void)cpu;
+    return &port;
+}
+
+static bool has_watch_register(pid_t tid)
+{
+    struct {
+        uint32_t version, breakpoints, watchpoints, rest[5];
+    } info;
+    return port_request(GET_DEBUG_INFO, tid, 0, (uintptr_t)&info) && info.watchpoints > 0;
+}
+
+bool host_describe(pid_t tid, struct host_cpu *cpu)
+{
+    size_t size = port_regset_size(tid, NT_PRSTATUS);
+    if (size != GENERAL_SET_SIZE) {
+        errno = size ? ENOEXEC : errno; /* a 32-bit program */
+        return false;
+    }
+    *cpu = (struct host_cpu){.arch = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? &arch_ppc64 : &arch_ppc64le,
+                             .hardware_step = true,
+                             .watch_before_access = true,
+                             .watch_slots = has_watch_register(tid)};
+    cpu->features = port_present_features(cpu, tid);
+    return true;
+}

@@ -1,0 +1,191 @@
+#include "target/linux/regcache.h"
+
+#include "base/cursor.h"
+#include "target/linux/host.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    GENERAL_SET_ROOM = 80 * sizeof(long), /* PA-RISC's is the largest */
+};
+
+static struct regset *slot_for(struct regcache *cache, uint32_t note)
+{
+    for (size_t i = 0; note != NOTE_NONE && i < REGCACHE_SET_LIMIT; i++) {
+        struct regset *set = &cache->sets[i];
+        if (set->note == NOTE_NONE)
+            set->note = note;
+        if (set->note == note)
+            return set;
+    }
+    errno = EINVAL;
+    return NULL;
+}
+
+static bool make_room(struct regset *set, size_t size)
+{
+    uint8_t *room = size > set->capacity ? realloc(set->bytes, size) : set->bytes;
+    if (!room)
+        return false;
+    set->bytes = room;
+    set->capacity = MAX(set->capacity, (uint32_t)size);
+    return true;
+}
+
+bool regcache_reserve(struct regcache *cache)
+{
+    struct regset *set = slot_for(cache, NT_PRSTATUS);
+    return set && make_room(set, GENERAL_SET_ROOM);
+}
+
+static bool fill(struct regset *set, const void *bytes, size_t size)
+{
+    if (!make_room(set, size))
+        return false;
+    set->size = (uint32_t)size;
+    memcpy(set->bytes, bytes, size);
+    set->valid = true;
+    return true;
+}
+
+struct regset *regcache_fetch(struct regcache *cache, uint32_t note)
+{
+    struct regset *set = slot_for(cache, note);
+    if (!set || set->valid)
+        return set;
+    uint64_t bytes[REGSET_SIZE_LIMIT / sizeof(uint64_t)];
+    size_t size = sizeof bytes;
+    return host_regset_read(cache->cpu, cache->tid, note, bytes, &size) && fill(set, bytes, size) ? set : NULL;
+}
+
+static size_t stored_size(const struct register_info *info)
+{
+    return info->stored_size ? info->stored_size : info->bits / 8U;
+}
+
+static struct regset *set_holding(struct regcache *cache, const struct register_info *info)
+{
+    struct regset *set = info ? regcache_fetch(cache, info->note) : NULL;
+    return set && info->offset + stored_size(info) <= set->size ? set : NULL;
+}
+
+/* Copies an unsigned integer between two widths. */
+static void resize(uint8_t *to, size_t to_size, const uint8_t *from, size_t from_size, bool big_endian)
+{
+    size_t common = MIN(to_size, from_size);
+    memset(to, 0, to_size);
+    memcpy(big_endian ? to + to_size - common : to, big_endian ? from + from_size - common : from, common);
+}
+
+bool regcache_read(struct regcache *cache, const struct register_info *info, void *bytes)
+{
+    if (info && info->note == NOTE_NONE) {
+        memset(bytes, 0, info->bits / 8U);
+        return true;
+    }
+    const struct regset *set = set_holding(cache, info);
+    if (set)
+        resize(bytes, info->bits / 8U, set->bytes + info->offset, stored_size(info), cache->cpu->arch->big_endian);
+    return set != NULL;
+}
+
+bool regcache_write(struct regcache *cache, const struct register_info *info, const void *bytes)
+{
+    uint8_t current[REGISTER_SIZE_LIMIT];
+    if (!regcache_read(cache, info, current))
+        return false;
+    if (info->note == NOTE_NONE || memcmp(current, bytes, info->bits / 8U) == 0)
+        return true;
+    struct regset *set = set_holding(cache, info);
+    resize(set->bytes + info->offset, stored_size(info), bytes, info->bits / 8U, cache->cpu->arch->big_endian);
+    set->dirty = true;
+    return true;
+}
+
+bool regcache_get(struct regcache *cache, unsigned number, uint64_t *value)
+{
+    const struct register_info *info = arch_register_by_number(cache->cpu->arch, number);
+    uint8_t bytes[sizeof *value];
+    if (!info || info->bits > 64 || !regcache_read(cache, info, bytes))
+        return false;
+    *value = bytes_load(bytes, info->bits / 8U, cache->cpu->arch->big_endian);
+    return true;
+}
+
+bool regcache_set(struct regcache *cache, unsigned number, uint64_t value)
+{
+    const struct register_info *info = arch_register_by_number(cache->cpu->arch, number);
+    uint8_t bytes[sizeof value];
+    if (!info || info->bits > 64)
+        return false;
+    bytes_store(bytes, info->bits / 8U, cache->cpu->arch->big_endian, value);
+    return regcache_write(cache, info, bytes);
+}
+
+bool regcache_get_all(struct regcache *cache, struct unspool_registers *registers)
+{
+    const struct unspool_arch *arch = cache->cpu->arch;
+    registers->known = 0;
+    if (!regcache_fetch(cache, NT_PRSTATUS))
+        return false;
+    FOR_EACH_BIT (index, cache->cpu->features) {
+        const struct register_feature *feature = &arch->features[index];
+        for (const struct register_info *info = feature->registers; info < feature->registers + feature->count;
+             info++) {
+            uint8_t bytes[sizeof(uint64_t)];
+            if (info->number < REGISTER_LIMIT && info->bits <= 64 && regcache_read(cache, info, bytes))
+                registers_set(registers, info->number, bytes_load(bytes, info->bits / 8U, arch->big_endian));
+        }
+    }
+    return true;
+}
+
+bool regcache_location(struct regcache *cache, struct code_point *at)
+{
+    struct unspool_registers registers;
+    if (!regcache_get_all(cache, &registers))
+        return false;
+    *at = arch_interrupted_at(cache->cpu->arch, &registers);
+    return true;
+}
+
+bool regcache_flush(struct regcache *cache)
+{
+    bool written = true;
+    for (struct regset *set = cache->sets; set < cache->sets + REGCACHE_SET_LIMIT; set++) {
+        if (set->dirty && !host_regset_write(cache->cpu, cache->tid, set->note, set->bytes, set->size))
+            written = set->valid = false;
+        set->dirty = false;
+    }
+    return written;
+}
+
+void regcache_invalidate(struct regcache *cache)
+{
+    for (size_t i = 0; i < REGCACHE_SET_LIMIT; i++)
+        cache->sets[i].valid = cache->sets[i].dirty = false;
+}
+
+bool regcache_copy(struct regcache *to, const struct regcache *from)
+{
+    for (const struct regset *set = from->sets; set < from->sets + REGCACHE_SET_LIMIT; set++) {
+        if (!set->valid)
+            continue;
+        struct regset *copy = slot_for(to, set->note);
+        if (!copy || !fill(copy, set->bytes, set->size))
+            return false;
+        copy->dirty = true;
+    }
+    return true;
+}
+
+void regcache_free(struct regcache *cache)
+{
+    for (size_t i = 0; i < REGCACHE_SET_LIMIT; i++) {
+        free(cache->sets[i].bytes);
+        cache->sets[i] = (struct regset){0};
+    }
+}

@@ -1,0 +1,139 @@
+/* The part of ptrace.h that begins tracing, and says why it could not. */
+#include "target/linux/proc.h"
+#include "target/linux/ptrace.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <setjmp.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+enum {
+    SEIZE_TRIES = 8,
+    PATIENCE_US = 20000,
+};
+
+/* The kernel restarts a seize after any signal handler, so only a jump gets out of one. */
+static sigjmp_buf way_out;
+static volatile sig_atomic_t is_seizing;
+
+static void leave_seize(__attribute__((unused)) int signal)
+{
+    if (is_seizing)
+        siglongjmp(way_out, 1);
+}
+
+void ptrace_limit_seizes(struct seize_limit *limit)
+{
+    sigset_t alarm;
+    sigemptyset(&alarm);
+    sigaddset(&alarm, SIGALRM);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = leave_seize, .sa_flags = SA_NODEFER | SA_RESTART},
+              &limit->action);
+    sigprocmask(SIG_UNBLOCK, &alarm, &limit->mask);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, PATIENCE_US}, {0, PATIENCE_US}}, NULL);
+}
+
+void ptrace_unlimit_seizes(const struct seize_limit *limit)
+{
+    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    sigprocmask(SIG_SETMASK, &limit->mask, NULL);
+    sigaction(SIGALRM, &limit->action, NULL);
+}
+
+static uintptr_t kernel_options(unsigned options)
+{
+    uintptr_t flags = PTRACE_O_TRACESYSGOOD;
+    if (options & TRACEE_FOLLOW_THREADS)
+        flags |= PTRACE_O_TRACECLONE;
+    if (options & TRACEE_FOLLOW_FORKS)
+        flags |= PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEVFORKDONE;
+    if (options & TRACEE_FOLLOW_EXEC)
+        flags |= PTRACE_O_TRACEEXEC;
+    if (options & TRACEE_FOLLOW_EXITS)
+        flags |= PTRACE_O_TRACEEXIT;
+    if (options & TRACEE_KILL_WITH_US)
+        flags |= PTRACE_O_EXITKILL;
+    return flags;
+}
+
+/* Gives an errno value, or 0. */
+static int seize_once(pid_t tid, unsigned options)
+{
+    if (sigsetjmp(way_out, 0)) {
+        is_seizing = false;
+        return EAGAIN;
+    }
+    is_seizing = true;
+    long result = syscall(SYS_ptrace, (long)PTRACE_SEIZE, (long)tid, 0L, kernel_options(options));
+    is_seizing = false;
+    return result == 0 ? 0 : errno;
+}
+
+/* An exec makes the leader a zombie for a moment, and then gives its id to another thread, so one refusal proves
+ * nothing. */
+bool ptrace_seize(pid_t tid, unsigned options)
+{
+    int error = EPERM;
+    for (unsigned tries = 0; tries < SEIZE_TRIES && error != 0 && error != EAGAIN; tries++)
+        error = seize_once(tid, options);
+    errno = error == EPERM && proc_is_dead(tid) ? ESRCH : error;
+    return error == 0;
+}
+
+/* Yama's ptrace_scope as a digit; '0' where there is no Yama. */
+static char yama_scope(void)
+{
+    char scope = '0';
+    int fd = open("/proc/sys/kernel/yama/ptrace_scope", O_RDONLY | O_CLOEXEC);
+    if (fd >= 0) {
+        if (read(fd, &scope, 1) != 1)
+            scope = '0';
+        close(fd);
+    }
+    return scope;
+}
+
+static bool is_kernel_thread(pid_t pid)
+{
+    AUTO_BUFFER struct buffer command = {0};
+    return proc_read(pid, "maps", &command) && command.size == 0;
+}
+
+static void explain_permission(pid_t pid, const struct proc_status *status, struct buffer *out)
+{
+    char scope = yama_scope();
+    bool privileged = geteuid() == 0;
+    if (status->tracer != 0) {
+        char name[PROC_NAME_SIZE];
+        proc_thread_name(status->tracer, status->tracer, name);
+        buffer_printf(out, "it is already traced by process %d (%s)", status->tracer, name);
+    } else if (status->state == 'Z' || status->state == 'X') {
+        buffer_add_string(out, "it is a zombie: it has already exited");
+    } else if (status->process == getpid()) {
+        buffer_add_string(out, "a process cannot trace itself");
+    } else if (is_kernel_thread(pid)) {
+        buffer_add_string(out, "it is a kernel thread");
+    } else if (!privileged && (status->uid != getuid() || status->effective_uid != getuid())) {
+        buffer_printf(out, "it belongs to another user (uid %u)",
+                      status->uid != getuid() ? status->uid : status->effective_uid);
+    } else if (scope == '3' || (scope != '0' && !privileged)) {
+        buffer_printf(out, "Yama forbids it (/proc/sys/kernel/yama/ptrace_scope is %c)", scope);
+    } else {
+        buffer_add_string(out, "permission denied: it is not dumpable, or a sandbox withholds CAP_SYS_PTRACE");
+    }
+}
+
+void ptrace_explain_refusal(pid_t pid, int error, struct buffer *out)
+{
+    struct proc_status status;
+    if (error == ESRCH)
+        buffer_add_string(out, "no such process");
+    else if ((error == EPERM || error == EACCES) && proc_read_status(pid, &status))
+        explain_permission(pid, &status, out);
+    else
+        buffer_add_string(out, strerror(error));
+}

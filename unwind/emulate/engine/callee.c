@@ -1,0 +1,107 @@
+#include "unwind/emulate/engine/callee.h"
+
+#include "unwind/emulate/engine/graph.h"
+#include "unwind/emulate/engine/linkage.h"
+#include "unwind/emulate/engine/noreturn.h"
+#include "unwind/emulate/engine/operate.h"
+
+enum {
+    HELPER_LENGTH_LIMIT = 48,
+};
+
+/* Goes through a helper's instructions, and runs them if `operate` is set. False if it is no helper. */
+static bool follow_helper(struct run *run, struct code_point at, bool operate, struct value *back)
+{
+    struct instruction *instruction = &run->other_instruction;
+    for (unsigned count = 0; count < HELPER_LENGTH_LIMIT; count++) {
+        if (code_decode(run->emulator->code, at, instruction) != STATUS_OK ||
+            instruction->condition != CONDITION_ALWAYS)
+            return false;
+        enum flow flow = instruction->flow;
+        struct code_point next = {at.address + instruction->length, instruction->next_mode};
+        at = flow == FLOW_JUMP ? (struct code_point){instruction->target, instruction->target_mode} : next;
+        if (flow != FLOW_NEXT && flow != FLOW_JUMP && flow != FLOW_RETURN)
+            return false;
+        if (operate) {
+            run_operate(run, instruction);
+            *back = run->state.registers[REGISTER_TARGET];
+            bool has_slot = instruction->delay == DELAY_ALWAYS || instruction->delay == DELAY_IF_TAKEN;
+            if (has_slot && code_decode(run->emulator->code, next, instruction) == STATUS_OK)
+                run_operate(run, instruction);
+        }
+        if (flow == FLOW_RETURN)
+            return true;
+    }
+    return false;
+}
+
+struct value run_helper(struct run *run, struct code_point start)
+{
+    /* A helper answers for its own conduct. */
+    struct evidence evidence = run->evidence;
+    struct value back = {0};
+    follow_helper(run, start, true, &back);
+    run->evidence = evidence;
+    return back;
+}
+
+static struct callee summarize(struct run *caller, struct code_point start, unsigned link, bool goes_deeper)
+{
+    struct callee unknown = {CALLEE_UNKNOWN, 0};
+    struct function function;
+    if (caller->emulator->function_at(caller->emulator, start, &function) && function.name &&
+        function.start.address == start.address && noreturn_is_named(function.name))
+        return (struct callee){CALLEE_NEVER_RETURNS, 0};
+    struct run *run = run_create(caller->emulator, RUN_CALLEE, &(struct function){.start = start, .link = link});
+    if (!run)
+        return unknown;
+    run->depth = caller->depth + 1;
+    run_enter_function(run);
+    if (follow_helper(run, start, false, NULL)) {
+        /* One that moves to another stack, as longjmp does, has nothing to give its caller. */
+        run_helper(run, start);
+        bool stays = value_based_on(run_sp(run), run->arch->sp);
+        run->summary.kind = stays ? CALLEE_HELPER : CALLEE_MAY_NOT_RETURN;
+    } else if (goes_deeper) {
+        run->summary.kind = CALLEE_NEVER_RETURNS;
+        run_flow_to(run, start, EDGE_PLAIN);
+        run_drain(run);
+    }
+    bool is_complete =
+        run->finished || run->summary.kind == CALLEE_FAR_JUMP || (!run->exhausted && !run->evidence.open);
+    struct callee summary = run->summary.kind && is_complete ? run->summary : unknown;
+    run_destroy(run);
+    return summary;
+}
+
+struct callee run_callee(struct run *run, struct value target, uint32_t target_mode, unsigned link)
+{
+    struct code_point start = {arch_wrap(run->arch, target.offset), target_mode};
+    bool is_direct = target.kind == VALUE_CONSTANT;
+    if (target.kind == VALUE_GLOBAL) {
+        bool never_returns;
+        target = linkage_follow_slot(run, target, &never_returns);
+        if (never_returns)
+            return (struct callee){CALLEE_NEVER_RETURNS, 0};
+        start = arch_code_pointer(run->arch, target.offset, target_mode);
+    }
+    if (target.kind != VALUE_CONSTANT)
+        return (struct callee){CALLEE_UNKNOWN, 0};
+
+    /* A path that runs off the end of a callee cannot return with its stack balanced, so the callee's own calls need no
+     * summaries, except for what they pop. */
+    bool goes_deeper = run->depth < (run->arch->callee_pops ? 2U : 1U);
+    struct site_cache *cache = run->emulator->cache;
+    uint64_t key = memo_mix(site_cache_key(cache, FACT_CALLEE, start), run->depth << 8 | link);
+    uint32_t known = memo_get(&cache->memo, key);
+    if (!known) {
+        struct callee summary = summarize(run, start, link, goes_deeper);
+        known = summary.popped << 8 | summary.kind;
+        if (run->emulator->fuel >= 0)
+            memo_put(&cache->memo, key, known);
+    }
+    struct callee callee = {known & 0xff, known >> 8};
+    if (callee.kind == CALLEE_HELPER && !is_direct)
+        callee.kind = run->arch->callee_pops ? CALLEE_UNKNOWN : CALLEE_RETURNS;
+    return callee;
+}

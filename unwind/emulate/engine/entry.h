@@ -1,0 +1,16 @@
+/* Runs from a function's start, and the state that they find at a location. */
+#pragma once
+
+#include "unwind/emulate/engine/run.h"
+
+/* The run from a function's start, taken far enough to form its `first_impression`. It lives until the next call. */
+struct run *entry_run(struct emulator *emulator, const struct function *function);
+void entry_forget(struct emulator *emulator);
+
+bool entry_reaches(struct run *run, struct location location, enum effort effort);
+
+/* Leaves the state at a location in `run->state`; false if the run has not reached it. */
+bool entry_replay(struct run *run, struct location location);
+
+/* The row at a location that the run has reached. */
+MUST_CHECK enum status entry_row(struct run *run, struct location location, struct row *row);

@@ -1,0 +1,114 @@
+#include "unwind/emulate/engine/forward.h"
+
+#include "unwind/emulate/engine/block.h"
+#include "unwind/emulate/engine/call.h"
+#include "unwind/emulate/engine/graph.h"
+#include "unwind/emulate/engine/memory.h"
+#include "unwind/emulate/engine/operate.h"
+
+/* A return address stands for its call in progress: whether that returns, and what it pops, is still to come. */
+static bool resume_call(struct run *run, struct code_point after)
+{
+    struct instruction *call = &run->instruction;
+    struct code_point start;
+    if (code_call_before(run->emulator->code, after, &start, call) != STATUS_OK)
+        return false;
+    run->address = start.address;
+    struct value *sp = &run->state.registers[run->arch->sp];
+    *sp = run_plus(run, *sp, (uint64_t)-run_pushed(run));
+    struct value return_address = {0};
+    for (unsigned i = 0; i < call->operation_count; i++)
+        if (call->operations[i].kind == OPERATION_SET &&
+            arch_code_pointer(run->arch, (uint64_t)call->operations[i].immediate, after.mode).address == after.address)
+            return_address = run_constant(run, (uint64_t)call->operations[i].immediate);
+    if (call->link == REGISTER_NONE)
+        run_store(run, *sp, run->arch->address_size, return_address);
+    else
+        run_set_register(run, call->link, return_address);
+    struct value target = call->flow == FLOW_CALL ? value_constant(call->target) : (struct value){0};
+    const struct operation *first = &call->operations[0];
+    if (call->flow != FLOW_CALL && first->kind == OPERATION_LOAD && first->base == REGISTER_NONE &&
+        first->index == REGISTER_NONE)
+        target = run_load(run, value_constant((uint64_t)first->immediate), run->arch->address_size, false);
+    run_call(run, target, call->target_mode, call->link, after);
+    return true;
+}
+
+/* A predicated instruction at the pc is decided by the thread's real flags. */
+static uint8_t known_predicate(struct run *run, struct code_point at)
+{
+    const struct instruction *instruction = &run->instruction;
+    if (!(at.mode & MODE_CONDITION_KNOWN) || !run_decode(run, at, &run->instruction) ||
+        !(instruction->traits & TRAIT_PREDICATED) || instruction->condition == CONDITION_ALWAYS)
+        return CONDITION_ALWAYS;
+    return (uint8_t)(instruction->condition ^
+                     !run->arch->condition_holds(instruction->condition, at.mode >> MODE_CONDITION_SHIFT & 15));
+}
+
+/* A CPU with no register for it can still be stopped in a delay slot. */
+static bool is_in_delay_slot(struct run *run, struct code_point at)
+{
+    struct code_point before = {at.address - run->arch->instruction_alignment, at.mode};
+    if (run->arch->interrupted_at || run->arch->link == REGISTER_NONE)
+        return at.mode & MODE_IN_DELAY_SLOT;
+    return run_decode(run, before, &run->instruction) && run->instruction.delay != DELAY_NONE;
+}
+
+static void resume_interrupted(struct run *run, struct code_point at)
+{
+    /* Doing a branch again changes nothing that a row needs. */
+    if (is_in_delay_slot(run, at))
+        at.address -= run->arch->instruction_alignment;
+    else if (at.mode & MODE_NULLIFIED)
+        at.address += run->arch->instruction_alignment;
+    struct place place = {{at.address, at.mode & MODE_DECODER_MASK}, known_predicate(run, at)};
+    run_flow(run, place, EDGE_PLAIN);
+}
+
+static struct run *run_forward(struct emulator *emulator, struct location location, bool straight_only)
+{
+    struct function from = {.start = {location_lookup_address(location), location.at.mode},
+                            .link = emulator->code->arch->link};
+    struct run *run = run_create(emulator, RUN_FORWARD, &from);
+    if (!run)
+        return NULL;
+    run->straight_only = straight_only;
+    run->row = ARENA_NEW(emulator->scratch, struct row, 2);
+    if (!run->row)
+        run->exhausted = true;
+    else if (location.exact)
+        resume_interrupted(run, location.at);
+    else if (!resume_call(run, location.at))
+        run->evidence.open = true;
+    run_drain(run);
+    return run;
+}
+
+enum status forward_row(struct emulator *emulator, struct location location, enum forward_standard standard,
+                        struct row *row)
+{
+    struct run *run = run_forward(emulator, location, standard == FORWARD_CERTAIN);
+    if (!run)
+        return STATUS_OVER_BUDGET;
+    enum status status = run->exhausted ? STATUS_OVER_BUDGET : STATUS_ABSENT;
+    if (run->has_row && (run->row_is_sure || standard == FORWARD_ANY)) {
+        *row = run->row[0];
+        status = STATUS_OK;
+    }
+    run_destroy(run);
+    return status;
+}
+
+enum outlook forward_outlook(struct emulator *emulator, struct location location)
+{
+    struct run *run = run_forward(emulator, location, false);
+    if (!run)
+        return OUTLOOK_MAY_RETURN;
+    enum outlook outlook = OUTLOOK_DEAD_END;
+    if (run->row_is_sure || run->exhausted)
+        outlook = OUTLOOK_MAY_RETURN;
+    else if (run->summary.kind == CALLEE_RETURNS || run->evidence.open)
+        outlook = OUTLOOK_NO_SURE_RETURN;
+    run_destroy(run);
+    return outlook;
+}

@@ -1,0 +1,21 @@
+/* What the behaviour of the code says about whether a run began at a function's start. */
+#pragma once
+
+#include "unwind/emulate/engine/run.h"
+
+/* Whether SP and the link register are as the function found them, which they are at a tail call. */
+bool run_is_as_on_entry(const struct run *run);
+
+/* The registers whose value on entry is in a stack slot. */
+uint64_t conduct_saved_registers(const struct run *run);
+
+/* Each of these adds to `run->evidence`: at a way out, after SP moves, at a use of a register as an address or in a
+ * comparison, at a call, and at a return. */
+void conduct_check_registers(struct run *run);
+void conduct_check_sp(struct run *run);
+void conduct_check_use(struct run *run, unsigned reg);
+void conduct_check_call(struct run *run, struct callee callee);
+void conduct_check_return(struct run *run, struct value target, unsigned traits);
+
+/* Compares SP with its place at the last call, from which it must differ by whole units of alignment. */
+void conduct_check_alignment(struct run *run, struct value sp);
