@@ -2,48 +2,7 @@
  * when it has no answer, and STATUS_OVER_BUDGET when it gave up. */
 #pragma once
 
-#include "unwind/walk/sites.h"
-
-struct function {
-    struct code_point start;
-    uint64_t end;     /* 0 if it is not known */
-    const char *name; /* NULL if it is not known */
-    unsigned link;    /* the register that holds the return address on entry */
-    bool is_guess;    /* nothing but its place suggests the start */
-};
-
-/* False for any address if the function's end is not known. */
-static inline bool function_holds(const struct function *function, uint64_t address)
-{
-    return address >= function->start.address && address < function->end;
-}
-
-/* The direct calls and jumps, from anywhere in a module, to one stretch of it. */
-struct reference_list {
-    uint64_t key;
-    struct reference *items;
-    uint32_t count;
-    uint32_t capacity;
-};
-
-struct emulator {
-    struct code_reader *code;
-    struct site_cache *cache;
-    struct arena *scratch;
-    /* The function that `at` is said to lie in. It is `function_by_symbol` unless an audit knows better, or less. */
-    bool (*function_at)(struct emulator *emulator, struct code_point at, struct function *function);
-    const void *function_context;
-    bool needs_two_methods; /* to refute a table, even in a prologue: an audit must not take its own word */
-
-    /* The latest run from an entry lies at the bottom of the scratch arena, since the next question is often near. */
-    struct run *kept;
-    uint64_t kept_key;
-    size_t scratch_floor;
-    struct reference_list references;
-    struct reference_list older_references; /* a cold part and its parent are asked about in turn */
-    uint64_t *candidates;                   /* room for one sweep's starts */
-    int64_t fuel;                           /* instructions left for the current question */
-};
+#include "unwind/emulate/engine/emulator.h"
 
 enum reach {
     REACH_UNCHECKED,
@@ -59,12 +18,6 @@ bool function_by_symbol(struct emulator *emulator, struct code_point at, struct 
 /* Runs from the start that a symbol or descriptor gives, or from the program's entry point. */
 MUST_CHECK enum status emulate_from_start(struct emulator *emulator, struct location location, struct row *row);
 
-enum forward_standard {
-    FORWARD_CERTAIN, /* an epilogue: no branch or call lies before the return */
-    FORWARD_SURE,
-    FORWARD_ANY, /* the path may cross a call that does not return, or end in a jump that is no tail call */
-};
-
 /* Runs on from the location to a return. */
 MUST_CHECK enum status emulate_forward(struct emulator *emulator, struct location location,
                                        enum forward_standard standard, struct row *row);
@@ -72,13 +25,6 @@ MUST_CHECK enum status emulate_forward(struct emulator *emulator, struct locatio
 /* Gives a row only if it proves a table's row wrong. `function` is what the table's entry covers. */
 MUST_CHECK enum status emulate_against_table(struct emulator *emulator, struct location location, struct range function,
                                              const struct row *table, struct row *row);
-
-/* What lies ahead of a location. */
-enum outlook {
-    OUTLOOK_MAY_RETURN, /* a return is sure to follow, or the search gave up */
-    OUTLOOK_NO_SURE_RETURN,
-    OUTLOOK_DEAD_END, /* every path can be followed, and ends in a trap, an exit or a call that never returns */
-};
 
 enum outlook emulate_outlook(struct emulator *emulator, struct location location);
 

@@ -4,6 +4,7 @@
 #include "base/cleanup.h"
 #include "base/sorted.h"
 #include "unwind/emulate/compare.h"
+#include "unwind/emulate/emulate.h"
 #include "unwind/emulate/engine/graph.h"
 #include "unwind/tables/tables.h"
 

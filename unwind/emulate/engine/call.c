@@ -1,5 +1,6 @@
 #include "unwind/emulate/engine/call.h"
 
+#include "unwind/emulate/engine/abi_checks.h"
 #include "unwind/emulate/engine/block.h"
 #include "unwind/emulate/engine/callee.h"
 #include "unwind/emulate/engine/graph.h"
@@ -7,7 +8,6 @@
 #include "unwind/emulate/engine/linkage.h"
 #include "unwind/emulate/engine/memory.h"
 #include "unwind/emulate/engine/operate.h"
-#include "unwind/emulate/starts/abi_checks.h"
 
 enum {
     PC_READING_LENGTH = 6,
@@ -25,7 +25,7 @@ static uint64_t parked_registers(const struct run *run)
     const struct unspool_arch *arch = run->arch;
     uint64_t parked = 0;
     uint64_t at_risk = run->kind == RUN_FROM_ENTRY && run->function.end
-                           ? (arch->preserved | BIT(arch->link)) & ~conduct_saved_registers(run)
+                           ? (arch->preserved | BIT(arch->link)) & ~abi_saved_registers(run)
                            : 0;
     for (unsigned reg = 0; at_risk && reg < arch->register_count; reg++) {
         struct value value = run->state.registers[reg];
@@ -105,7 +105,7 @@ static void remember_call(struct run *run)
 {
     struct history *history = &run->state.history;
     struct value sp = run_sp(run);
-    conduct_check_alignment(run, sp);
+    abi_check_alignment(run, sp);
     history->marks |= MARK_HAS_CALLED;
     history->last_call = run->address;
     history->last_call_base = sp.symbol;
@@ -167,7 +167,7 @@ void run_call(struct run *run, struct value target, uint32_t target_mode, unsign
         run_note_system_call(run);
     move_sp(run, run_pushed(run));
     lose_scratch_registers(run, link);
-    conduct_check_call(run, callee);
+    abi_check_call(run, callee);
     if (run->kind == RUN_FORWARD || callee.kind != CALLEE_RETURNS)
         remember_call(run);
     if ((run->state.history.marks & MARK_LOST) || !run_mark(run, after.address, TAG_RETURN_ADDRESS) ||

@@ -37,7 +37,7 @@ static bool follow_helper(struct run *run, struct code_point at, bool operate, s
 
 struct value run_helper(struct run *run, struct code_point start)
 {
-    /* A helper answers for its own conduct. */
+    /* A helper answers for its own breaches of the ABI. */
     struct evidence evidence = run->evidence;
     struct value back = {0};
     follow_helper(run, start, true, &back);

@@ -104,13 +104,13 @@ bool entry_reaches(struct run *run, struct location location, enum effort effort
         return false;
     while (!(node = find_node(run, location, &key))) {
         bool went_on = effort >= EFFORT_JUMPS && run_follow_deferred(run);
-        if (!went_on && (effort < EFFORT_INTERIOR || !orphans_enter_next(run, effort)))
+        if (!went_on && (effort < EFFORT_INTERIOR || !unreached_enter_next(run, effort)))
             return false;
     }
     /* An earlier question may have taken the run further than this one allows. */
     if (effort == EFFORT_NEAR)
         return node->round == 0;
-    uint32_t limit = effort == EFFORT_JUMPS      ? run->first_orphan_round
+    uint32_t limit = effort == EFFORT_JUMPS      ? run->first_unreached_round
                      : effort == EFFORT_INTERIOR ? run->first_trailing_round
                                                  : 0;
     return (!limit || node->round < limit) && (!run->exhausted || node->round < run->round);

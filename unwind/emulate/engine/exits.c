@@ -1,9 +1,9 @@
 #include "unwind/emulate/engine/exits.h"
 
+#include "unwind/emulate/engine/abi_checks.h"
 #include "unwind/emulate/engine/linkage.h"
 #include "unwind/emulate/engine/memory.h"
 #include "unwind/emulate/engine/rows.h"
-#include "unwind/emulate/starts/abi_checks.h"
 
 enum {
     LINKAGE_AREA = 32, /* some ABIs let a function save a few things just inside its caller's frame */
@@ -68,7 +68,7 @@ static void offer_row(struct run *run, struct value cfa, struct value return_add
 {
     struct row *row = &run->row[run->has_row];
     run->summary.kind = CALLEE_RETURNS;
-    conduct_check_alignment(run, cfa);
+    abi_check_alignment(run, cfa);
     if ((run->state.history.marks & MARK_LOST) ||
         run_conclude(run, cfa, return_address, is_exception, row) != STATUS_OK)
         return;

@@ -23,7 +23,7 @@ void run_start_again(struct run *run)
     run->other_link = REGISTER_NONE;
     run->address = run->function.start.address;
     run->highest = run->address;
-    run->orphan_cursor = run->function.start;
+    run->unreached_cursor = run->function.start;
     state_begin(&run->state, run->arch);
 }
 

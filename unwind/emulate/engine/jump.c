@@ -1,10 +1,10 @@
 #include "unwind/emulate/engine/jump.h"
 
+#include "unwind/emulate/engine/abi_checks.h"
 #include "unwind/emulate/engine/exits.h"
 #include "unwind/emulate/engine/graph.h"
 #include "unwind/emulate/engine/linkage.h"
 #include "unwind/emulate/engine/memory.h"
-#include "unwind/emulate/starts/abi_checks.h"
 
 enum {
     UNBOUNDED_TABLE_LIMIT = 1024,
@@ -28,7 +28,7 @@ void run_jump(struct run *run, struct code_point target, bool conditional)
         function_holds(&run->function, run->address) ? !function_holds(&run->function, target.address) : !conditional;
     bool is_distant = run->kind == RUN_FROM_ENTRY && may_leave && (run->is_root || run_is_as_on_entry(run));
     if (is_distant)
-        conduct_check_registers(run);
+        abi_check_registers(run);
     if (is_distant && run->function.end && !run->is_root)
         note_leaving(run, target);
     run_flow_to(run, target, is_distant ? EDGE_DISTANT : EDGE_PLAIN);
@@ -96,7 +96,7 @@ static void lose_track(struct run *run)
     if (run->kind != RUN_FROM_ENTRY)
         return;
     run->evidence.open = true;
-    conduct_check_registers(run);
+    abi_check_registers(run);
     run->lost_frameless_jump |= run->round == 0 && run_is_as_on_entry(run);
     if (run->round == 0 && !run->stop_key && !run_is_as_on_entry(run)) {
         struct kept_state *state = state_keep(&run->state, run->arch, run->lost_jump, run->emulator->scratch);
@@ -129,7 +129,7 @@ void run_indirect_jump(struct run *run, struct value target, uint32_t mode, bool
         linkage_jump(run, target, mode);
     } else if ((is_return && target.kind != VALUE_ENTRY) || is_return_address(run, target)) {
         if (run->kind == RUN_FROM_ENTRY)
-            conduct_check_return(run, target, traits);
+            abi_check_return(run, target, traits);
         else
             exit_by_return(run, target, traits);
     } else {

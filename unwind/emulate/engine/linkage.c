@@ -1,10 +1,10 @@
 #include "unwind/emulate/engine/linkage.h"
 
+#include "unwind/emulate/engine/abi_checks.h"
 #include "unwind/emulate/engine/exits.h"
 #include "unwind/emulate/engine/graph.h"
 #include "unwind/emulate/engine/memory.h"
 #include "unwind/emulate/engine/noreturn.h"
-#include "unwind/emulate/starts/abi_checks.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 #include "unwind/emulate/engine/operate.h"
 
+#include "unwind/emulate/engine/abi_checks.h"
 #include "unwind/emulate/engine/memory.h"
-#include "unwind/emulate/starts/abi_checks.h"
 
 enum {
     LARGEST_BOUND = 4096, /* cases of one switch */
@@ -178,7 +178,7 @@ void run_clobber(struct run *run, uint64_t mask)
 
 static void compare(struct run *run, const struct operation *operation, struct value left, struct value right)
 {
-    conduct_check_use(run, operation->base);
+    abi_check_use(run, operation->base);
     bool is_left = right.kind != VALUE_CONSTANT;
     struct value limit = is_left ? left : right;
     uint64_t constant = operation->size ? zero_extend(limit.offset, operation->size * 8U) : limit.offset;
@@ -236,7 +236,7 @@ static struct value load(struct run *run, const struct operation *operation, uns
     if (is_stub && run->instruction.flow == FLOW_JUMP_INDIRECT && run->module)
         address = run_plus(run, value_constant(module_layout(run->module)->got), (uint64_t)operation->immediate);
     else
-        conduct_check_use(run, operation->base);
+        abi_check_use(run, operation->base);
     if (address.kind == VALUE_UNKNOWN && operation->index != REGISTER_NONE)
         return (struct value){.kind = VALUE_ENTRY};
     return run_load(run, address, size, operation->is_signed);
@@ -264,7 +264,7 @@ static void operate(struct run *run, const struct operation *operation)
         return;
     case OPERATION_STORE:
     case OPERATION_SCRIBBLE:
-        conduct_check_use(run, operation->base);
+        abi_check_use(run, operation->base);
         run_store(run, sum_of(run, operation), size,
                   operation->kind == OPERATION_STORE ? read_register(run, operation->reg) : (struct value){0});
         return;
@@ -290,5 +290,5 @@ void run_operate(struct run *run, const struct instruction *instruction)
         return;
     run_drop_slots_beyond(run, run->arch->red_zone);
     if (instruction->flow != FLOW_RETURN && !instruction_is_call(instruction))
-        conduct_check_sp(run);
+        abi_check_sp(run);
 }

@@ -1,7 +1,7 @@
 /* One walk over a control-flow graph, and the parts of the engine that share it. */
 #pragma once
 
-#include "unwind/emulate/emulate.h"
+#include "unwind/emulate/engine/emulator.h"
 #include "unwind/emulate/engine/evidence.h"
 #include "unwind/emulate/engine/state.h"
 
@@ -124,7 +124,7 @@ struct run {
     struct deferred_edge *deferred;
     struct deferred_edge *last_deferred;
     uint32_t round; /* nodes of earlier rounds are final, so an answer does not depend on how far the run has gone */
-    uint32_t first_orphan_round; /* this and the next are 0 until there is one */
+    uint32_t first_unreached_round; /* this and the next are 0 until there is one */
     uint32_t first_trailing_round;
     uint32_t node_count;
     int64_t fuel;
@@ -150,7 +150,7 @@ struct run {
     struct kept_state *body;      /* the state between calls, with the whole frame built */
     struct kept_state *lost_jump; /* the state at a jump, from inside the frame, that could not be followed */
     int64_t body_rank;
-    struct code_point orphan_cursor;
+    struct code_point unreached_cursor;
 
     /* The answer of a callee run, and of a forward run. */
     struct callee summary;

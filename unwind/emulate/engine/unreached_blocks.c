@@ -1,12 +1,12 @@
 #include "unwind/emulate/engine/unreached_blocks.h"
 
+#include "unwind/emulate/engine/abi_checks.h"
 #include "unwind/emulate/engine/block.h"
 #include "unwind/emulate/engine/call.h"
 #include "unwind/emulate/engine/entry.h"
 #include "unwind/emulate/engine/graph.h"
 #include "unwind/emulate/engine/memory.h"
 #include "unwind/emulate/engine/operate.h"
-#include "unwind/emulate/starts/abi_checks.h"
 
 enum {
     TRAILING_REACH = 64 << 10,
@@ -22,7 +22,7 @@ static void generalize(struct run *run, const struct kept_state *kept, bool is_l
     state->history = (struct history){0};
     if (!is_landing)
         return;
-    uint64_t unsaved = arch->preserved & ~conduct_saved_registers(run);
+    uint64_t unsaved = arch->preserved & ~abi_saved_registers(run);
     uint64_t pointers = BIT(arch->sp);
     for (unsigned i = 0; i < arch->frame_layout_count; i++)
         pointers |= BIT(arch->frame_layouts[i].frame_pointer);
@@ -35,9 +35,9 @@ static void generalize(struct run *run, const struct kept_state *kept, bool is_l
 
 static bool enter(struct run *run, struct code_point at, bool is_trailing)
 {
-    uint32_t *first = is_trailing ? &run->first_trailing_round : &run->first_orphan_round;
+    uint32_t *first = is_trailing ? &run->first_trailing_round : &run->first_unreached_round;
     *first = *first ? *first : run->round + 1;
-    run->first_orphan_round = run->first_orphan_round ? run->first_orphan_round : *first;
+    run->first_unreached_round = run->first_unreached_round ? run->first_unreached_round : *first;
     const struct kept_state *states[] = {run->lost_jump, run->body};
     for (size_t i = 0; i < COUNT_OF(states) && !run->exhausted; i++) {
         if (!states[i])
@@ -62,7 +62,7 @@ static bool is_covered(const struct run *run, uint64_t address, const struct ins
 }
 
 /* Moves `at` to the next instruction before `end` that is neither covered, data nor padding. */
-static bool find_orphan(struct run *run, struct code_point *at, uint64_t end, bool stops_at_padding)
+static bool find_unreached(struct run *run, struct code_point *at, uint64_t end, bool stops_at_padding)
 {
     const struct instruction *instruction = &run->instruction;
     while (at->address < end && !run->exhausted) {
@@ -94,20 +94,20 @@ static void skip_block(struct run *run, struct code_point *at, uint64_t end)
     }
 }
 
-bool orphans_enter_next(struct run *run, enum effort effort)
+bool unreached_enter_next(struct run *run, enum effort effort)
 {
-    struct code_point *at = &run->orphan_cursor;
+    struct code_point *at = &run->unreached_cursor;
     uint64_t end = run->function.end ? run->function.end : run->highest;
     if (run->is_root && !run->function.end)
         return false;
-    while (find_orphan(run, at, end, false)) {
+    while (find_unreached(run, at, end, false)) {
         if (enter(run, *at, false))
             return true;
         uint64_t refused = at->address;
         skip_block(run, at, end);
         at->address = MAX(at->address, refused + run->arch->instruction_alignment);
     }
-    if (run->function.end || effort < EFFORT_TRAILING || !find_orphan(run, at, end + TRAILING_REACH, true))
+    if (run->function.end || effort < EFFORT_TRAILING || !find_unreached(run, at, end + TRAILING_REACH, true))
         return false;
     /* The first block that does not fit the frame is the next function. */
     if (enter(run, *at, true))
@@ -116,7 +116,7 @@ bool orphans_enter_next(struct run *run, enum effort effort)
     return false;
 }
 
-void orphans_enter_near(struct run *run, struct location location, const struct function *part)
+void unreached_enter_near(struct run *run, struct location location, const struct function *part)
 {
     const struct unspool_arch *arch = run->arch;
     uint64_t goal = location_lookup_address(location);
@@ -135,6 +135,6 @@ void orphans_enter_near(struct run *run, struct location location, const struct 
         return;
     /* What this adds depends on the question, so the next question must not find it. */
     run->emulator->kept_key = 0;
-    while (find_orphan(run, &at, goal + 1, !part) && enter(run, at, true))
+    while (find_unreached(run, &at, goal + 1, !part) && enter(run, at, true))
         continue;
 }

@@ -4,8 +4,8 @@
 #include "unwind/emulate/engine/run.h"
 
 /* Enters the next block that nothing is seen to reach; false when none is left at this effort. */
-bool orphans_enter_next(struct run *run, enum effort effort);
+bool unreached_enter_next(struct run *run, enum effort effort);
 
 /* Enters those that lead up to a location in a cold part: from the start of `part`, or if that is NULL, from the code
  * that was reached just before. */
-void orphans_enter_near(struct run *run, struct location location, const struct function *part);
+void unreached_enter_near(struct run *run, struct location location, const struct function *part);

@@ -1,5 +1,6 @@
 #include "unwind/emulate/starts/known.h"
 
+#include "unwind/emulate/emulate.h"
 #include "unwind/emulate/engine/entry.h"
 #include "unwind/emulate/starts/search.h"
 #include "unwind/tables/tables.h"

@@ -166,7 +166,7 @@ static struct run *by_references(const struct inquiry *inquiry, struct range ign
         if (!run || run->first_impression.contradicted)
             continue;
         if (lenient && !entry_reaches(run, inquiry->location, EFFORT_TRAILING))
-            orphans_enter_near(run, inquiry->location, part);
+            unreached_enter_near(run, inquiry->location, part);
         if (entry_reaches(run, inquiry->location, reference->is_call && !lenient ? EFFORT_INTERIOR : EFFORT_TRAILING))
             return run;
         if (lenient)

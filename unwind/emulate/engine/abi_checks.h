@@ -7,15 +7,15 @@
 bool run_is_as_on_entry(const struct run *run);
 
 /* The registers whose value on entry is in a stack slot. */
-uint64_t conduct_saved_registers(const struct run *run);
+uint64_t abi_saved_registers(const struct run *run);
 
 /* Each of these adds to `run->evidence`: at a way out, after SP moves, at a use of a register as an address or in a
  * comparison, at a call, and at a return. */
-void conduct_check_registers(struct run *run);
-void conduct_check_sp(struct run *run);
-void conduct_check_use(struct run *run, unsigned reg);
-void conduct_check_call(struct run *run, struct callee callee);
-void conduct_check_return(struct run *run, struct value target, unsigned traits);
+void abi_check_registers(struct run *run);
+void abi_check_sp(struct run *run);
+void abi_check_use(struct run *run, unsigned reg);
+void abi_check_call(struct run *run, struct callee callee);
+void abi_check_return(struct run *run, struct value target, unsigned traits);
 
 /* Compares SP with its place at the last call, from which it must differ by whole units of alignment. */
-void conduct_check_alignment(struct run *run, struct value sp);
+void abi_check_alignment(struct run *run, struct value sp);

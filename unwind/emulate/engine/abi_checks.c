@@ -1,4 +1,4 @@
-#include "unwind/emulate/starts/abi_checks.h"
+#include "unwind/emulate/engine/abi_checks.h"
 
 #include "unwind/emulate/engine/graph.h"
 
@@ -26,7 +26,7 @@ static uint64_t survivors(const struct run *run, uint64_t *saved)
     return held | *saved;
 }
 
-uint64_t conduct_saved_registers(const struct run *run)
+uint64_t abi_saved_registers(const struct run *run)
 {
     uint64_t saved;
     survivors(run, &saved);
@@ -45,7 +45,7 @@ bool run_is_as_on_entry(const struct run *run)
            (link == REGISTER_NONE || value_is_initial(run->state.registers[link], link));
 }
 
-void conduct_check_registers(struct run *run)
+void abi_check_registers(struct run *run)
 {
     uint64_t saved;
     uint64_t owed = owed_to_caller(run->arch);
@@ -66,7 +66,7 @@ static void consider_body(struct run *run)
     struct value sp = run_sp(run);
     if (run->round > 0 || !is_aligned_for_call(run))
         return;
-    uint64_t saved = conduct_saved_registers(run);
+    uint64_t saved = abi_saved_registers(run);
     int64_t rank = (int64_t)(__builtin_popcountll(saved & (run->arch->preserved | BIT(run_return_symbol(run)))) + 1)
                    << 40;
     rank += value_based_on(sp, run->arch->sp) ? run_outward(run, sp) : 1;
@@ -77,7 +77,7 @@ static void consider_body(struct run *run)
     run->body_rank = rank;
 }
 
-void conduct_check_sp(struct run *run)
+void abi_check_sp(struct run *run)
 {
     const struct unspool_arch *arch = run->arch;
     struct value sp = run_sp(run);
@@ -92,7 +92,7 @@ void conduct_check_sp(struct run *run)
 }
 
 /* A function has no business with what its caller left in a preserved register. */
-void conduct_check_use(struct run *run, unsigned reg)
+void abi_check_use(struct run *run, unsigned reg)
 {
     if ((owed_to_caller(run->arch) & ~run->arch->stub_got_registers & BIT(reg)) &&
         value_is_initial(run->state.registers[reg], reg) && is_judged(run))
@@ -132,7 +132,7 @@ static bool is_aligned_as_if_fallen_into(const struct run *run)
            (sp.offset - 2 * (uint64_t)run_pushed(run)) % run->arch->call_alignment == 0;
 }
 
-void conduct_check_call(struct run *run, struct callee callee)
+void abi_check_call(struct run *run, struct callee callee)
 {
     if (!is_judged(run))
         return;
@@ -155,7 +155,7 @@ void conduct_check_call(struct run *run, struct callee callee)
     consider_body(run);
 }
 
-void conduct_check_alignment(struct run *run, struct value sp)
+void abi_check_alignment(struct run *run, struct value sp)
 {
     const struct unspool_arch *arch = run->arch;
     struct history *history = &run->state.history;
@@ -169,7 +169,7 @@ void conduct_check_alignment(struct run *run, struct value sp)
         run_correct(run, history->last_call, false);
 }
 
-void conduct_check_return(struct run *run, struct value target, unsigned traits)
+void abi_check_return(struct run *run, struct value target, unsigned traits)
 {
     const struct unspool_arch *arch = run->arch;
     struct value sp = run_sp(run);
@@ -191,13 +191,13 @@ void conduct_check_return(struct run *run, struct value target, unsigned traits)
     int64_t beyond = run_outward(run, sp) - run_pushed(run);
     if (is_own && (beyond == 0 || (beyond > 0 && run_pushed(run)))) {
         run->evidence.returns = true;
-        conduct_check_registers(run);
+        abi_check_registers(run);
     } else if (beyond > 0) {
         run->evidence.contradicted |= is_judged(run);
     } else if (beyond == 0 || (arch->callee_pops && beyond > -3 * arch->address_size) || !is_judged(run) ||
                !blame_sound_call(run)) {
         run->evidence.unbalanced |= beyond < 0 && is_judged(run);
         run->evidence.open |= beyond == 0 || run_pushed(run);
-        conduct_check_alignment(run, sp);
+        abi_check_alignment(run, sp);
     }
 }
