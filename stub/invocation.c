@@ -116,8 +116,8 @@ APPLY(set_keep_serving)
 
 APPLY(allow_network)
 {
-    const char *problem = admission_allow(&parser->options->admission, value);
-    return !problem || refuse(parser, problem, value);
+    const char *problem = *value ? admission_allow(&parser->options->admission, value) : "--allow needs an address";
+    return !problem || refuse(parser, problem, *value ? value : NULL);
 }
 
 /* Only lldb-server takes a name. */
@@ -205,7 +205,7 @@ static const struct flag flags[] = {
     {"--baud", VALUE_REQUIRED, set_baud, 0, " RATE", "set a serial line's speed"},
     {"--reverse-connect", VALUE_NONE, set_switch, AT(reverse_connect), "", "connect to a client that listens at COMM"},
     {"--fd", VALUE_REQUIRED, set_number, AT(fd), " N", "use an inherited connection instead of COMM"},
-    {"--allow", VALUE_REQUIRED, allow_network, 0, " CIDR", "admit other machines only from here; may be repeated"},
+    {"--allow", VALUE_REQUIRED, allow_network, 0, " CIDR|any", "admit other machines; may be repeated"},
     {"--allow-any-user", VALUE_NONE, set_switch, AT(admission.any_user), "", "admit every user of this machine"},
     {"--read-only", VALUE_NONE, set_switch, AT(server.read_only), "",
      "refuse whatever would change a process or a file"},
@@ -248,7 +248,9 @@ APPLY(show_help)
                       "       unspool-server platform [OPTIONS] [--server] --listen COMM\n"
                       "A debug server for gdb and lldb.\n\n"
                       "COMM is [HOST]:PORT, [IPV6]:PORT, unix:PATH, a serial device, or - or stdio.\n"
-                      "With no HOST it listens on every interface. Port 0 picks a free one.\n\n");
+                      "With no HOST it listens on every interface. Port 0 picks a free one.\n"
+                      "Another machine is admitted only if --allow or UNSPOOL_ALLOW names it,\n"
+                      "or if it is the ssh client that started the server.\n\n");
     for (const struct flag *each = flags; each->help; each++)
         buffer_printf(parser->message, "  %s%-*s %s\n", each->name, 27 - (int)strlen(each->name), each->usage,
                       each->help);

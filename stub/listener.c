@@ -117,9 +117,8 @@ static void accept_peer(struct watch *watch, __attribute__((unused)) short event
     if (fd < 0)
         return;
     AUTO_BUFFER struct buffer name = {0};
-    const char *refusal = admission_refusal(listener->admission, fd, &name);
-    if (refusal) {
-        log_error("refused %s: %s", buffer_string(&name), refusal);
+    if (!admission_judge(&listener->admission, fd, &name)) {
+        log_error("refused %s", buffer_string(&name));
         return;
     }
     struct stranger *stranger = take_slot(listener);
@@ -132,11 +131,12 @@ static void accept_peer(struct watch *watch, __attribute__((unused)) short event
 bool listener_open(struct listener *listener, struct server *server, const struct rsp_address *address,
                    const struct admission *admission)
 {
-    *listener = (struct listener){.server = server, .admission = admission};
+    *listener = (struct listener){.server = server, .admission = *admission};
     for (size_t i = 0; i < STRANGER_LIMIT; i++)
         listener->strangers[i].watch.fd = -1;
     AUTO_BUFFER struct buffer error = {0};
-    bool open = rsp_listen(address, &listener->sockets, &error);
+    bool open =
+        admission_read_environment(&listener->admission, &error) && rsp_listen(address, &listener->sockets, &error);
     for (size_t i = 0; open && i < listener->sockets.count; i++) {
         listener->watches[i] = (struct watch){listener->sockets.fds[i], POLLIN, 0, accept_peer, listener};
         open = server_watch(server, &listener->watches[i]);

@@ -21,7 +21,7 @@ struct stranger {
 
 struct listener {
     struct server *server;
-    const struct admission *admission;
+    struct admission admission; /* with what the environment adds */
     struct rsp_listener sockets;
     struct watch watches[RSP_LISTENER_LIMIT];
     struct stranger strangers[STRANGER_LIMIT];

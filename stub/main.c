@@ -64,8 +64,11 @@ static bool announce(const struct invocation *line, const struct listener *liste
     if (!report_port(line, listener->sockets.port))
         return false;
     const struct rsp_address *address = &line->address;
-    if (address->transport == RSP_TCP && !address->host[0] && !line->admission.network_count)
-        log_error("warning: listening on every interface, and the protocol has no authentication");
+    const struct admission *admission = &listener->admission;
+    if (address->transport == RSP_TCP && admission->any_machine)
+        log_error("warning: every machine is admitted, and the protocol has no authentication");
+    else if (address->transport == RSP_TCP && !address->host[0] && admission->network_count == 0)
+        log_notice("Only this machine is admitted; --allow ADDRESS admits another");
     if (address->transport == RSP_TCP)
         log_notice("Listening on port %u", listener->sockets.port);
     else

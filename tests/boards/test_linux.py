@@ -13,6 +13,7 @@ from support.tools import ROOT, UNSPOOL, compile_program, functions, run
 
 CHOSEN = os.environ.get("BOARDS", "aarch64 aarch64-sve aarch64-arm armhf").replace(",", " ").split()
 LISTEN = f"10.0.2.15:{GUEST_PORT}"
+HOST = "10.0.2.2"  # as QEMU shows it to the board
 SOURCE = (ROOT / "tests" / "boards" / "programs" / "subject.c").read_text()
 FIRST_LINE = f"subject.c:{SOURCE[:SOURCE.index('int sum = add')].count(chr(10)) + 1}"
 THROUGH_HANDLER = ["in_handler", "handler", "interrupted", "tour", "main"]
@@ -51,7 +52,7 @@ def only_on(condition):
 
 
 def serve(board, *arguments):
-    server = board.start("/server", "--once", *arguments)
+    server = board.start("/server", "--once", f"--allow={HOST}", *arguments)
     board.expect("Listening on|Remote debugging using")
     return server
 

@@ -30,6 +30,12 @@ def probe(host, port, *prefix, **options):
     return run(*prefix, sys.executable, "-c", PROBE, host, port, cwd="/", **options).stdout.strip()
 
 
+def environment_with(**settings):
+    """Whoever runs the tests may have come by ssh."""
+    inherited = {name: value for name, value in os.environ.items() if name not in ("SSH_CONNECTION", "UNSPOOL_ALLOW")}
+    return {**inherited, **settings}
+
+
 @pytest.fixture
 def workshop():
     return compile_program("programs/workshop.c", flags=("-O2", "-g", "-pthread"))
@@ -42,7 +48,9 @@ def workshop():
     (["127.0.0.1:0"], "nothing to debug"),
     (["--attach", "127.0.0.1:0", "twelve"], "not a process id: twelve"),
     (["--wrapper", "env", "127.0.0.1:0", "true"], "--wrapper needs"),
-    (["--allow", "192.0.2.0/33", "--multi", "127.0.0.1:0"], "not a network"),
+    (["--allow", "192.0.2.0/33", "--multi", "127.0.0.1:0"], "a network such as"),
+    (["--allow", "laptop", "--multi", "127.0.0.1:0"], "not an address"),
+    (["--allow=", "--multi", "127.0.0.1:0"], "needs an address"),
     (["--disable-packet=zz", "--multi", "127.0.0.1:0"], "can be disabled"),
     (["--multi", "--baud"], "needs a value"),
     (["--multi", "/dev/null"], "not a serial line"),
@@ -71,9 +79,16 @@ def test_only_the_given_address_is_bound():
 
 
 @needs_root
-def test_every_interface_gets_a_warning():
-    with Server("--multi", ":0", prefix=(require("unshare"), "--net")) as server:
-        assert "no authentication" in server.output
+@pytest.mark.parametrize("flags, remark", [([], "Only this machine is admitted"),
+                                           (["--allow", "any"], "no authentication")])
+def test_every_interface_says_who_is_admitted(flags, remark):
+    with Server("--multi", *flags, ":0", prefix=(require("unshare"), "--net"), env=environment_with()) as server:
+        assert remark in server.output
+
+
+def test_a_bad_list_in_the_environment_is_named():
+    result = run(SERVER, "--multi", "127.0.0.1:0", env=environment_with(UNSPOOL_ALLOW="192.0.2.1,x"), check=False)
+    assert result.returncode == 1 and "UNSPOOL_ALLOW: not an address" in result.stderr
 
 
 @needs_root
@@ -102,19 +117,38 @@ def test_a_user_who_sends_and_closes_is_not_taken_for_root(tmp_path):
     assert victim.exists()
 
 
+def join_networks(server, other):
+    """Gives the prefix that runs a command on the other machine, which is 192.0.2.2 and 2001:db8::2."""
+    here, there = ((require("nsenter"), f"--net=/proc/{pid}/ns/net") for pid in (server.process.pid, other.pid))
+    run(*here, require("ip"), "link", "add", "link0", "type", "veth", "peer", "name", "link0", "netns", other.pid)
+    for side, host in ((here, 1), (there, 2)):
+        run(*side, "ip", "-batch", "-", input=f"address add 192.0.2.{host}/24 dev link0\n"
+            f"address add 2001:db8::{host}/64 dev link0 nodad\nlink set link0 up\n")
+    return there
+
+
 @needs_root
-@pytest.mark.parametrize("network, outcome", [("192.0.2.0/30", "served"), ("192.0.2.4/30", "refused"),
-                                              ("::/0", "refused")])
-def test_allow_limits_other_machines(spawn, network, outcome):
-    unshare, ip = require("unshare"), require("ip")
+@pytest.mark.parametrize("flags, environment, admitted", [
+    ([], {}, []),
+    (["--allow-any-user"], {"UNSPOOL_ALLOW": ""}, []),
+    (["--allow", "192.0.2.2"], {}, ["192.0.2.2"]),
+    (["--allow", "192.0.2.4/30", "--allow", "::/0"], {}, ["2001:db8::2"]),
+    (["--allow", "any"], {}, ["192.0.2.2", "2001:db8::2"]),
+    ([], {"UNSPOOL_ALLOW": " 198.51.100.1, 192.0.2.0/30\r"}, ["192.0.2.2"]),
+    (["--allow", "2001:db8::2"], {"SSH_CONNECTION": "192.0.2.2 50000 192.0.2.1 22"}, ["192.0.2.2", "2001:db8::2"]),
+    ([], {"SSH_CONNECTION": "2001:db8::2%link0 50000 192.0.2.2 22"}, ["2001:db8::2"]),
+    ([], {"SSH_CONNECTION": "UNKNOWN 65535 UNKNOWN 65535"}, []),
+])
+def test_another_machine_is_admitted_only_if_named(spawn, flags, environment, admitted):
+    unshare = require("unshare")
     other = spawn(unshare, "--net", "sh", "-c", "echo ready; exec cat")
     other.stdout.readline()
-    with Server("--multi", "--allow", network, "0.0.0.0:0", prefix=(unshare, "--net")) as server:
-        here, there = ((require("nsenter"), f"--net=/proc/{pid}/ns/net") for pid in (server.process.pid, other.pid))
-        run(*here, ip, "link", "add", "link0", "type", "veth", "peer", "name", "link0", "netns", other.pid)
-        for side, address in ((here, "192.0.2.1/24"), (there, "192.0.2.2/24")):
-            run(*side, ip, "-batch", "-", input=f"address add {address} dev link0\nlink set link0 up\n")
-        assert probe("192.0.2.1", server.port, *there) == outcome
+    with Server("--multi", *flags, ":0", prefix=(unshare, "--net"), env=environment_with(**environment)) as server:
+        there = join_networks(server, other)
+        for ours, theirs in (("192.0.2.1", "192.0.2.2"), ("2001:db8::1", "2001:db8::2")):
+            assert probe(ours, server.port, *there) == ("served" if theirs in admitted else "refused")
+            if theirs not in admitted:
+                server.expect(rf"refused host {theirs}, port \d+: .*; --allow {theirs} admits it")
 
 
 def test_a_unix_socket_is_private_and_is_removed(tmp_path, workshop):
