@@ -40,6 +40,12 @@ struct unspool_arch {
     bool big_endian;
     bool bare_metal_only; /* never chosen from an ELF header alone */
 
+    /* See arch/abi.h. */
+    const struct elf_abi *elf_abi;
+    const struct gdb_facts *gdb;
+    const struct linux_abi *linux_abi;   /* NULL for a CPU that Linux does not run on */
+    const struct firmware_abi *firmware; /* NULL for one whose firmware is not understood */
+
     const struct register_feature *features;
     uint8_t feature_count;
     uint8_t register_count;

@@ -1,10 +1,10 @@
 #include "rsp/description.h"
 
+#include "arch/abi.h"
 #include "base/cursor.h"
 #include "base/text.h"
 #include "rsp/queries.h"
 
-#include <elf.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,7 +14,6 @@ enum {
     DOCUMENT_LIMIT = 64, /* includes, which may form a cycle */
     DESCRIBED_REGISTER_LIMIT = 1 << 16,
     REGISTER_BITS_LIMIT = 1 << 20,
-    MIPS64_SHORTEST_REPLY = 72 * 8,
     GENERAL_REGISTERS_SIZE = 32 * 8, /* a gap can only follow these */
 };
 
@@ -131,26 +130,11 @@ bool rsp_description_has_feature(const struct rsp_description *description, cons
     return strstr(buffer_string(&description->features), line) != NULL;
 }
 
-/* The unwinder's number for a described register, or REGISTER_NONE. */
-static unsigned unwinder_number(const struct unspool_arch *arch, const char *name)
-{
-    const struct register_info *info = arch_register_by_name(arch, name);
-    if (info)
-        return info->number;
-    /* gdb takes the RISC-V registers by their ABI names or as x0 to x31. */
-    uint64_t index;
-    if (arch->elf_machine == EM_RISCV && strcmp(name, "s0") == 0)
-        name = "x8";
-    if (arch->elf_machine == EM_RISCV && name[0] == 'x' && text_parse_number(name + 1, 10, &index) && index < 32)
-        return arch_register_from_dwarf(arch, index);
-    return REGISTER_NONE;
-}
-
 static const struct rsp_register *described_as(const struct rsp_description *description,
                                                const struct unspool_arch *arch, unsigned number)
 {
     for (size_t i = 0; i < description->registers.count; i++)
-        if (unwinder_number(arch, description->registers.items[i].name) == number)
+        if (arch_register_number(arch, description->registers.items[i].name) == number)
             return &description->registers.items[i];
     return NULL;
 }
@@ -162,8 +146,7 @@ bool rsp_description_fits(const struct rsp_description *description, const struc
     if (description->registers.count == 0)
         return !architecture[0] || is_named || strncmp(architecture, arch->gdb_name, strcspn(arch->gdb_name, ":")) == 0;
     const struct rsp_register *pc = described_as(description, arch, arch->pc);
-    /* A 64-bit MIPS kernel shows a 32-bit program's registers at their full width. */
-    if (!pc || (pc->size != arch->address_size && !(arch->elf_machine == EM_MIPS && pc->size == 8)))
+    if (!pc || (pc->size != arch->address_size && !(arch->gdb->widened_reply && pc->size == 8)))
         return false;
     if (rsp_description_has_feature(description, arch->features[0].name))
         return true;
@@ -171,32 +154,18 @@ bool rsp_description_fits(const struct rsp_description *description, const struc
            described_as(description, arch, arch->sp);
 }
 
-/* Where gdb's layout for a stub with no description has registers that no description has in that place. */
-static const struct {
-    uint16_t machine;
-    const char *before;
-    unsigned registers;
-    unsigned size;
-    unsigned shortest_reply;
-} default_gaps[] = {
-    {EM_ARM, "cpsr", 9, 100, 168}, /* the FPA coprocessor's */
-    {EM_ARM, "xpsr", 9, 100, 168},
-    {EM_PPC64, "pc", 32, 256, 548}, /* the floating-point registers */
-};
-
 static enum status add_default_register(struct rsp_description *description, const struct unspool_arch *arch,
                                         const struct register_info *info, size_t reply_size)
 {
     size_t count = description->registers.count;
     struct rsp_register last = count ? description->registers.items[count - 1] : (struct rsp_register){.number = -1ULL};
-    for (size_t i = 0; i < COUNT_OF(default_gaps); i++) {
-        if (default_gaps[i].machine == arch->elf_machine && strcmp(default_gaps[i].before, info->name) == 0 &&
-            reply_size >= default_gaps[i].shortest_reply && last.offset + last.size <= GENERAL_REGISTERS_SIZE) {
-            last.number += default_gaps[i].registers;
-            last.size += default_gaps[i].size;
-        }
+    const struct default_gap *gap = &arch->gdb->default_gap;
+    if (gap->before && strcmp(gap->before, info->name) == 0 && reply_size >= gap->shortest_reply &&
+        last.offset + last.size <= GENERAL_REGISTERS_SIZE) {
+        last.number += gap->registers;
+        last.size += gap->size;
     }
-    bool is_widened = arch->elf_machine == EM_MIPS && reply_size >= MIPS64_SHORTEST_REPLY;
+    bool is_widened = arch->gdb->widened_reply && reply_size >= arch->gdb->widened_reply;
     struct rsp_register *added =
         add_register(description, info->name, last.number + 1, is_widened ? 8 : info->bits / 8U);
     if (added)
@@ -222,13 +191,13 @@ static void take_value(const struct unspool_arch *arch, const struct rsp_registe
     uint8_t bytes[8];
     rsp_scan_hex_bytes(&digits, bytes, (size_t)described->size);
     if (!digits.failed)
-        registers_set(registers, unwinder_number(arch, described->name),
+        registers_set(registers, arch_register_number(arch, described->name),
                       arch_wrap(arch, bytes_load(bytes, (size_t)described->size, arch->big_endian)));
 }
 
 static bool is_wanted(const struct unspool_arch *arch, const struct rsp_register *described)
 {
-    return described->size > 0 && described->size <= 8 && unwinder_number(arch, described->name) != REGISTER_NONE;
+    return described->size > 0 && described->size <= 8 && arch_register_number(arch, described->name) != REGISTER_NONE;
 }
 
 enum status rsp_read_registers(struct rsp_client *client, struct rsp_description *description,

@@ -44,6 +44,9 @@ struct aarch64_sve_description {
 };
 
 extern const struct unspool_arch arch_aarch64;
+extern const struct elf_abi aarch64_elf_abi;
+extern const struct linux_abi aarch64_linux_abi;
+extern const struct gdb_facts aarch64_gdb_facts;
 extern const struct register_feature aarch64_features[AARCH64_FEATURE_COUNT];
 
 /* The SVE feature for a vector length (an even number of granules, up to the maximum). Offsets are into NT_ARM_SVE in

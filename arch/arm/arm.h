@@ -36,6 +36,10 @@ enum {
 };
 
 extern const struct unspool_arch arch_arm, arch_cortex_m;
+extern const struct elf_abi arm_elf_abi;
+extern const struct linux_abi arm_linux_abi;
+extern const struct gdb_facts arm_gdb_facts, cortex_m_gdb_facts;
+extern const struct firmware_abi arm_firmware_abi;
 extern const struct register_feature arm_features[ARM_FEATURE_COUNT], cortex_m_features[CORTEX_M_FEATURE_COUNT];
 
 /* Stands in for ARM_FEATURE_VFP where the FPU has only d0 to d15. */

@@ -59,6 +59,7 @@ static struct span breakpoint(const struct unspool_arch *arch, unsigned kind, ui
     .name = arch_name, \
     .elf_machine = EM_MIPS, \
     .big_endian = big, \
+    .gdb = &mips_gdb_facts, \
     .features = table, \
     .feature_count = MIPS_FEATURE_COUNT, \
     .register_count = MIPS_REGISTER_COUNT, \
@@ -82,6 +83,8 @@ static struct span breakpoint(const struct unspool_arch *arch, unsigned kind, ui
     .gdb_name = "mips", \
     .triple = arch_name "-unknown-linux-gnuabi64", \
     .address_size = 8, \
+    .elf_abi = &mips64_elf_abi, \
+    .linux_abi = &mips64_linux_abi, \
     .preserved = (BIT(8) - 1) << MIPS_S0 | BIT(MIPS_FP) | BIT(MIPS_GP), \
     .exit_calls = {5058, 5205, 5211}, \
     .clone_calls = {5055, 5435}}
@@ -91,6 +94,8 @@ static struct span breakpoint(const struct unspool_arch *arch, unsigned kind, ui
     .gdb_name = "mips", \
     .triple = arch_name "-unknown-linux-gnu", \
     .address_size = 4, \
+    .elf_abi = &mips_elf_abi, \
+    .linux_abi = &mips_linux_abi, \
     .preserved = (BIT(8) - 1) << MIPS_S0 | BIT(MIPS_FP), \
     .exit_calls = {4001, 4246, 4119, 4193}, \
     .clone_calls = {4120, 4435}}

@@ -18,6 +18,9 @@ enum {
 };
 
 extern const struct unspool_arch arch_mips64el, arch_mips64, arch_mipsel, arch_mips;
+extern const struct elf_abi mips64_elf_abi, mips_elf_abi;
+extern const struct linux_abi mips64_linux_abi, mips_linux_abi;
+extern const struct gdb_facts mips_gdb_facts;
 extern const struct register_feature mips64_features[MIPS_FEATURE_COUNT], mipsel_features[MIPS_FEATURE_COUNT],
     mips_features[MIPS_FEATURE_COUNT];
 

@@ -25,6 +25,9 @@ enum {
 };
 
 extern const struct unspool_arch arch_hppa;
+extern const struct elf_abi parisc_elf_abi;
+extern const struct linux_abi parisc_linux_abi;
+extern const struct gdb_facts parisc_gdb_facts;
 extern const struct register_feature hppa_features[PARISC_FEATURE_COUNT];
 
 enum status parisc_decode(const struct unspool_arch *arch, struct span code, struct code_point at,

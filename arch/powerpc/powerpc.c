@@ -68,6 +68,9 @@ static const struct frame_layout back_chain = {POWERPC_SP, .return_offset = 16, 
     .gdb_name = "powerpc:common64", \
     .elf_machine = EM_PPC64, \
     .address_size = 8, \
+    .elf_abi = &powerpc_elf_abi, \
+    .gdb = &powerpc_gdb_facts, \
+    .linux_abi = &powerpc_linux_abi, \
     .feature_count = POWERPC_FEATURE_COUNT, \
     .register_count = POWERPC_REGISTER_COUNT, \
     .pc = POWERPC_PC, \

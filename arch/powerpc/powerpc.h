@@ -25,6 +25,9 @@ enum {
 };
 
 extern const struct unspool_arch arch_ppc64le, arch_ppc64;
+extern const struct elf_abi powerpc_elf_abi;
+extern const struct linux_abi powerpc_linux_abi;
+extern const struct gdb_facts powerpc_gdb_facts;
 extern const struct register_feature ppc64le_features[POWERPC_FEATURE_COUNT], ppc64_features[POWERPC_FEATURE_COUNT];
 
 enum status powerpc_decode(const struct unspool_arch *arch, struct span code, struct code_point at,

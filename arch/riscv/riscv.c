@@ -57,6 +57,10 @@ static const struct frame_layout layout_32 = {RISCV_FP, .return_offset = -4, .sa
     .triple = "riscv" #bits "-unknown-linux-gnu", \
     .elf_machine = EM_RISCV, \
     .address_size = (bits) / 8, \
+    .elf_abi = &riscv_elf_abi, \
+    .gdb = &riscv_gdb_facts, \
+    .linux_abi = &riscv_linux_abi, \
+    .firmware = &riscv_firmware_abi, \
     .features = riscv##bits##_features, \
     .feature_count = RISCV_FEATURE_COUNT, \
     .register_count = RISCV_REGISTER_COUNT, \

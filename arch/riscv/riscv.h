@@ -25,6 +25,10 @@ enum {
 };
 
 extern const struct unspool_arch arch_riscv64, arch_riscv32;
+extern const struct elf_abi riscv_elf_abi;
+extern const struct linux_abi riscv_linux_abi;
+extern const struct gdb_facts riscv_gdb_facts;
+extern const struct firmware_abi riscv_firmware_abi;
 extern const struct register_feature riscv64_features[RISCV_FEATURE_COUNT], riscv32_features[RISCV_FEATURE_COUNT];
 
 enum status riscv_decode(const struct unspool_arch *arch, struct span code, struct code_point at,

@@ -59,6 +59,7 @@ static const struct frame_layout frame_32 = {.frame_pointer = X86_BP, .cfa_offse
 
 /* clang-format off */
 #define X86_COMMON \
+    .gdb = &x86_gdb_facts, \
     .sp = X86_SP, \
     .link = REGISTER_NONE, \
     .global_pointer = REGISTER_NONE, \
@@ -85,6 +86,8 @@ const struct unspool_arch arch_x86_64 = {
     .triple = "x86_64-pc-linux-gnu",
     .elf_machine = EM_X86_64,
     .address_size = 8,
+    .elf_abi = &x86_64_elf_abi,
+    .linux_abi = &x86_64_linux_abi,
     .features = x86_64_features,
     .feature_count = COUNT_OF(x86_64_features),
     .register_count = X86_64_EFLAGS + 1,
@@ -105,6 +108,8 @@ const struct unspool_arch arch_i386 = {
     .triple = "i386-pc-linux-gnu",
     .elf_machine = EM_386,
     .address_size = 4,
+    .elf_abi = &i386_elf_abi,
+    .linux_abi = &i386_linux_abi,
     .features = i386_features,
     .feature_count = COUNT_OF(i386_features),
     .register_count = I386_EFLAGS + 1,

@@ -52,6 +52,9 @@ enum {
 };
 
 extern const struct unspool_arch arch_x86_64, arch_i386;
+extern const struct elf_abi x86_64_elf_abi, i386_elf_abi;
+extern const struct linux_abi x86_64_linux_abi, i386_linux_abi;
+extern const struct gdb_facts x86_gdb_facts;
 extern const struct register_feature x86_64_features[X86_FEATURE_COUNT], i386_features[X86_FEATURE_COUNT - 1];
 
 enum status x86_decode(const struct unspool_arch *arch, struct span code, struct code_point at,

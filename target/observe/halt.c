@@ -1,10 +1,9 @@
 #include "target/observe/halt.h"
 
+#include "arch/abi.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "target/linux/process_view.h"
-
-#include <elf.h>
 
 enum {
     POLL_MS = 5,
@@ -12,7 +11,6 @@ enum {
     RUNNING_PATIENCE_MS = 10000, /* a runnable thread stops once it gets a CPU */
     ROUND_LIMIT = 1000,
     LOOK_LIMIT = 8,
-    SYSTEM_CALL_ARGUMENTS = 6,
 };
 
 /* An exec moves a thread to the leader's id, where one look can miss it. */
@@ -34,18 +32,8 @@ pid_t halt_live_thread(pid_t pid)
 static void set_argument_registers(const struct unspool_arch *arch, const uint64_t *values,
                                    struct unspool_registers *registers)
 {
-    static const struct {
-        unsigned machine;
-        const char *names[SYSTEM_CALL_ARGUMENTS];
-    } conventions[] = {
-        {EM_X86_64, {"rdi", "rsi", "rdx", "r10", "r8", "r9"}},
-        {EM_386, {"ebx", "ecx", "edx", "esi", "edi"}},
-    };
-    for (size_t i = 0; i < COUNT_OF(conventions); i++) {
-        const char *const *names = conventions[i].names;
-        for (size_t k = 0; conventions[i].machine == arch->elf_machine && k < SYSTEM_CALL_ARGUMENTS && names[k]; k++)
-            registers_set(registers, (unsigned)unspool_register_number(arch, names[k]), arch_wrap(arch, values[k]));
-    }
+    for (size_t i = 0; i < arch->linux_abi->argument_count; i++)
+        registers_set(registers, arch->linux_abi->arguments[i], arch_wrap(arch, values[i]));
 }
 
 bool halt_peek_registers(pid_t tid, const struct unspool_arch *arch, struct unspool_registers *registers)

@@ -1,5 +1,6 @@
 #include "unwind/elf/relocate.h"
 
+#include "arch/abi.h"
 #include "base/cursor.h"
 #include "unwind/elf/elf_bytes.h"
 
@@ -20,24 +21,18 @@ const struct image_section *relocations_for(const struct image *image, const str
 }
 
 /* The bytes that a relocation stores, or 0 if it does anything else. */
-static size_t absolute_size(unsigned machine, uint64_t type)
+static size_t absolute_size(const struct unspool_arch *arch, uint64_t type)
 {
-    static const struct {
-        uint16_t machine, narrow, wide;
-    } types[] = {
-        {EM_X86_64, R_X86_64_32, R_X86_64_64},          {EM_386, R_386_32, 0},
-        {EM_AARCH64, R_AARCH64_ABS32, R_AARCH64_ABS64}, {EM_ARM, R_ARM_ABS32, 0},
-        {EM_PPC64, R_PPC64_ADDR32, R_PPC64_ADDR64},
-    };
-    for (size_t i = 0; i < COUNT_OF(types); i++)
-        if (types[i].machine == machine && type != 0)
-            return type == types[i].narrow ? 4 : type == types[i].wide ? 8 : 0;
-    return 0;
+    if (!arch || type == 0)
+        return 0;
+    const uint16_t *types = arch->elf_abi->absolute_relocations;
+    return type == types[0] ? 4 : type == types[1] ? 8 : 0;
 }
 
 void relocations_apply(struct image *image, const struct image_section *table, uint8_t *bytes, size_t size)
 {
     const struct image_header *header = image_header(image);
+    const struct unspool_arch *arch = arch_by_elf(header->machine, header->address_size, header->big_endian);
     struct elf_symbols symbols = elf_symbols_of_image(image, SHT_SYMTAB);
     struct span entries;
     if (image_section_bytes(image, table, &entries) != STATUS_OK)
@@ -47,7 +42,7 @@ void relocations_apply(struct image *image, const struct image_section *table, u
     for (struct cursor cursor = cursor_make(entries, header->big_endian); cursor_left(&cursor);) {
         uint64_t offset = cursor_unsigned(&cursor, word), info = cursor_unsigned(&cursor, word);
         uint64_t addend = table->type == SHT_RELA ? cursor_unsigned(&cursor, word) : 0;
-        size_t width = absolute_size(header->machine, zero_extend(info, type_bits));
+        size_t width = absolute_size(arch, zero_extend(info, type_bits));
         if (cursor.failed || info >> type_bits >= symbols.count || offset > size || width > size - offset)
             continue;
         struct image_symbol symbol = elf_symbols_get(&symbols, (size_t)(info >> type_bits));

@@ -1,4 +1,5 @@
 /* GDB's JIT interface: a list of ELF files in the target's memory. Each becomes a module. */
+#include "arch/abi.h"
 #include "unwind/generated/generator.h"
 
 #include <elf.h>
@@ -13,10 +14,10 @@ static void release(void *detail)
     module_release(detail);
 }
 
-/* An entry ends with a uint64_t, which i386 alone aligns to 4 bytes. */
+/* An entry ends with a uint64_t. */
 static size_t size_field_offset(const struct unspool_arch *arch)
 {
-    return arch->address_size == 8 ? 24 : arch->elf_machine == EM_386 ? 12 : 16;
+    return arch->address_size == 8 ? 24 : arch->elf_abi->aligns_64_bits_to_4 ? 12 : 16;
 }
 
 static enum status add_sections(struct code_list *list, struct unspool_module *module, int64_t age)

@@ -1,6 +1,7 @@
 /* Which function the dynamic linker puts in each GOT or PLT slot, by the module's relocations. */
 #include "unwind/modules/internal.h"
 
+#include "arch/abi.h"
 #include "base/cleanup.h"
 #include "base/cursor.h"
 #include "base/sorted.h"
@@ -56,7 +57,7 @@ static bool add_relocations(struct unspool_module *module, const struct dynamic_
     for (const uint8_t *entry = bytes; entry + entry_size <= bytes + size; entry += entry_size) {
         uint64_t slot = arch_wrap(arch, bytes_load(entry, word, arch->big_endian) + module->load_bias);
         uint64_t index = bytes_load(entry + word, word, arch->big_endian) >> (word == 8 ? 32 : 8);
-        if (word == 8 && arch->elf_machine == EM_MIPS) /* its r_info is a structure, with the symbol first */
+        if (arch->elf_abi->relocation_symbol_leads)
             index = bytes_load(entry + word, 4, arch->big_endian);
         if (range_holds(wanted, slot) && !add_import(module, symbols, index, slot))
             return false;
@@ -69,8 +70,8 @@ static bool add_global_got(struct unspool_module *module, const struct dynamic_s
                            const struct elf_symbols *symbols)
 {
     uint64_t local_count, first;
-    if (module->access->arch->elf_machine != EM_MIPS || !dynamic_value(dynamic, DT_MIPS_LOCAL_GOTNO, &local_count) ||
-        !dynamic_value(dynamic, DT_MIPS_GOTSYM, &first))
+    if (!module->access->arch->elf_abi->has_mips_dynamic_tags ||
+        !dynamic_value(dynamic, DT_MIPS_LOCAL_GOTNO, &local_count) || !dynamic_value(dynamic, DT_MIPS_GOTSYM, &first))
         return true;
     for (uint64_t index = first; index < symbols->count; index++)
         if (!add_import(module, symbols, index,

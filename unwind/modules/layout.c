@@ -1,6 +1,7 @@
 /* Where a module's code and tables lie: by its program headers, refined by its sections where there is a file. */
 #include "unwind/modules/internal.h"
 
+#include "arch/abi.h"
 #include "base/cursor.h"
 
 #include <elf.h>
@@ -63,8 +64,8 @@ static void lay_out_sections(struct unspool_module *module)
 {
     struct module_layout *layout = &module->layout;
     struct range text = {0};
-    /* PA-RISC's linkers point both DT_PLTGOT and the data pointer at .data. */
-    const char *got_name = module->access->arch->elf_machine == EM_PARISC ? ".data" : ".got";
+    const struct elf_abi *abi = module->access->arch->elf_abi;
+    const char *got_name = abi->got_section ? abi->got_section : ".got";
     size_t count;
     const struct image_section *sections = image_sections(module->image, &count);
     for (size_t i = 0; i < count; i++) {
@@ -112,8 +113,7 @@ static void lay_out_entries(struct unspool_module *module)
     layout->init = module_function_pointer(module, dynamic_address(&dynamic, DT_INIT));
     layout->fini = module_function_pointer(module, dynamic_address(&dynamic, DT_FINI));
     uint64_t got = dynamic_address(&dynamic, DT_PLTGOT);
-    /* There the tag names .plt, which the TOC pointer does not address. */
-    if (got && module->headers->header.machine != EM_PPC64)
+    if (got && !module->access->arch->elf_abi->pltgot_is_not_got)
         layout->got = got;
 }
 
@@ -152,7 +152,7 @@ void module_lay_out(struct unspool_module *module)
     lay_out_segments(module);
     layout->relro = segment_range(module, PT_GNU_RELRO);
     layout->eh_frame_header = segment_range(module, PT_GNU_EH_FRAME);
-    if (module->headers->header.machine == EM_ARM)
+    if (module->access->arch->elf_abi->has_exidx)
         layout->exidx = segment_range(module, PT_ARM_EXIDX);
     if (module->image)
         lay_out_sections(module);

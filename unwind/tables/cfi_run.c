@@ -1,7 +1,7 @@
 /* The interpreter of call frame instructions. */
+#include "arch/abi.h"
 #include "unwind/tables/cfi.h"
 
-#include <elf.h>
 #include <string.h>
 
 enum action {
@@ -86,7 +86,6 @@ enum {
     SLOT_RETURN = REGISTER_LIMIT, /* the return-address column is kept apart from the register that it may name */
     SLOT_COUNT,
     RULE_UNUSABLE = 0xff, /* well formed, but it names a register that we do not track, or does not fit a rule */
-    AARCH64_SIGN_STATE_COLUMN = 34,
     DW_OP_LIT0 = 0x30,
 };
 
@@ -217,8 +216,8 @@ static void set_rule(struct machine *machine, const struct decoded *decoded)
     struct state *state = &machine->state;
     unsigned slot = slot_of(machine, decoded->column);
     struct rule rule = rule_for(machine, decoded);
-    if (machine->query->arch->elf_machine == EM_AARCH64 && decoded->column == AARCH64_SIGN_STATE_COLUMN &&
-        rule.kind == RULE_VALUE_EXPRESSION)
+    unsigned sign_state = machine->query->arch->elf_abi->sign_state_column;
+    if (sign_state && decoded->column == sign_state && rule.kind == RULE_VALUE_EXPRESSION)
         state->is_signed = rule.addend != 1 || expression_of(machine, rule).data[0] != DW_OP_LIT0;
     /* Some compilers list SP among the registers that keep their value, and mean the usual rule by it. */
     if (slot == REGISTER_NONE || (slot == machine->query->arch->sp && decoded->action == ACTION_SAME))
@@ -291,7 +290,7 @@ static enum status perform(struct machine *machine, const struct decoded *decode
         return STATUS_OK;
     case ACTION_NEGATE_SIGNED:
         machine->state.is_signed = !machine->state.is_signed;
-        return machine->query->arch->elf_machine == EM_AARCH64 ? STATUS_OK : STATUS_UNSUPPORTED;
+        return machine->query->arch->elf_abi->sign_state_column ? STATUS_OK : STATUS_UNSUPPORTED;
     case ACTION_CFA:
     case ACTION_CFA_REGISTER:
     case ACTION_CFA_OFFSET:

@@ -1,13 +1,13 @@
 /* System calls: naming one, making one, and hiding that a stop interrupted one. */
 #include "target/linux/generic/port.h"
 
+#include "arch/abi.h"
 #include "base/cleanup.h"
 #include "base/cursor.h"
 #include "base/map.h"
 #include "target/linux/proc.h"
 #include "target/linux/ptrace.h"
 
-#include <elf.h>
 #include <string.h>
 
 enum {
@@ -69,15 +69,11 @@ static bool has_just_failed(struct regcache *registers, const struct proc_call *
 /* The result has replaced the first argument, so the call can be made again only if we saw it beforehand. */
 static void rewind_call(struct regcache *registers, bool signal_follows)
 {
-    enum {
-        CLOSE_32 = 6,
-        CLOSE_64 = 57
-    };
     const struct unspool_arch *arch = registers->cpu->arch;
     const struct port *port = port_of(registers->cpu);
     AUTO_FREE struct proc_call *call = map_remove(&interrupted_calls, (uint64_t)registers->tid);
-    if (!call || signal_follows || call->number == (arch->elf_machine == EM_ARM ? CLOSE_32 : CLOSE_64) ||
-        !has_just_failed(registers, call) || has_pending_signal(registers->tid))
+    if (!call || signal_follows || call->number == arch->linux_abi->close_call || !has_just_failed(registers, call) ||
+        has_pending_signal(registers->tid))
         return;
     if (regcache_set(registers, arch->pc, call->pc - port->call_length(registers)))
         port_set_word(registers, port->calls.argument_words[0], call->arguments[0]);

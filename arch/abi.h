@@ -1,0 +1,76 @@
+/* Facts about a CPU that the walk itself does not need: how its ELF files, its Linux, gdb and its firmware differ from
+ * the usual. A member that is left at zero says that the CPU is like most. Each port states them in its abi.c. */
+#pragma once
+
+#include "arch/arch.h"
+
+struct elf_abi {
+    const char *got_section;          /* what DT_PLTGOT and the global pointer address, if that is not .got */
+    bool pltgot_is_not_got;           /* DT_PLTGOT names .plt, which the global pointer does not address */
+    bool has_exidx;                   /* the segment type of ARM's index means something else on other CPUs */
+    bool has_mips_dynamic_tags;       /* a GOT that runs parallel to the symbols, and DT_MIPS_RLD_MAP for DT_DEBUG */
+    bool relocation_symbol_leads;     /* r_info is a structure, whose first four bytes are the symbol */
+    bool aligns_64_bits_to_4;         /* as a member of a structure */
+    uint8_t sign_state_column;        /* of CFI, which says whether the return address is signed */
+    uint16_t absolute_relocations[2]; /* the types that store 4 and 8 bytes, for a JIT's debug sections */
+};
+
+/* The TLS ABI, and where the C libraries keep a thread's vector of blocks (its DTV). */
+struct tls_abi {
+    bool below;            /* "variant II": blocks lie below the thread pointer */
+    uint8_t header_words;  /* between the control block's address and the program's block */
+    uint16_t pointer_bias; /* the thread pointer less that address */
+    int8_t glibc_vector;   /* in words from that address */
+    int8_t musl_vector;
+    uint16_t musl_entry_bias;
+};
+
+enum signal_numbering {
+    SIGNALS_USUAL,
+    SIGNALS_MIPS,
+    SIGNALS_PARISC,
+};
+
+enum {
+    LINUX_CALL_ARGUMENTS = 6,
+};
+
+struct linux_abi {
+    enum signal_numbering signals;
+    bool code_precedes_errno;      /* in a siginfo */
+    bool thread_pointer_is_handle; /* it is the pthread_t, in both C libraries; elsewhere the distance is private */
+    struct tls_abi tls;
+    uint16_t close_call;
+    /* The registers that hold a blocked call's arguments, where the call leaves them all alone. */
+    uint8_t argument_count;
+    uint8_t arguments[LINUX_CALL_ARGUMENTS];
+};
+
+/* Registers that gdb expects from a stub with no description, though no description has them in that place. */
+struct default_gap {
+    const char *before;
+    uint8_t registers;
+    uint16_t size;
+    uint16_t shortest_reply;
+};
+
+struct gdb_facts {
+    struct default_gap default_gap;
+    uint16_t
+        widened_reply; /* a `g` reply of this size or more holds 32-bit registers in 8 bytes, as a 64-bit kernel does */
+    bool announces_xml;   /* a gdb that can read a description names this CPU in qSupported */
+    char numbered_prefix; /* this letter and its DWARF number also name a general register */
+    const char *frame_pointer_alias;
+};
+
+/* A CPU that runs with no operating system. */
+struct firmware_abi {
+    const struct unspool_arch *microcontroller; /* the port to use instead, if the file's attributes ask for it */
+};
+
+/* The unwinder's number for a register by gdb's name, or another that gdb takes, such as x2 for sp; or REGISTER_NONE.
+ */
+unsigned arch_register_number(const struct unspool_arch *arch, const char *name);
+
+/* The family of an EM_ value, for a message about a file that this build may not serve; or NULL. */
+const char *arch_machine_name(unsigned machine);
