@@ -2,26 +2,15 @@
 
 #include "base/text.h"
 #include "cli/diagnostic.h"
-#include "cli/options.h"
 #include "unwind/elf/image.h"
 #include "unwind/sweep/audit.h"
 #include "unwind/walk/explain.h"
 
 #include <errno.h>
-#include <getopt.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <unspool.h>
-
-static const char usage[] =
-    "Usage: unspool audit [OPTION]... FILE\n"
-    "Hides FILE's CFI, and compares emulation with it at every instruction, with and without the functions' starts.\n"
-    "  --starts known|unknown   only one of the two passes\n"
-    "  --address ADDRESS        only the function around this address\n"
-    "  --one-in N, --seed N     only a sample of the functions\n"
-    "  --declined               also list where emulation declined\n"
-    "  --json                   JSON instead of text\n";
 
 static const char *const finding_names[FINDING_COUNT] = {"agree", "declined", "disagree", "cfi_wrong", "set_aside"};
 
@@ -174,57 +163,22 @@ static bool audit_image(struct report *report, const char *path, struct image *i
     return fflush(stdout) == 0 || complain("cannot write the report: %s", strerror(errno));
 }
 
-static bool take_option(struct report *report, int option, const char *word)
+int audit_main(const struct options *options)
 {
-    uint64_t number = 0;
-    if (strchr("ans", option) && !text_parse_number(optarg, option == 'a' ? 16 : 10, &number))
-        return complain("'%s' is not a number", optarg);
-    switch (option) {
-    case 'k':
-        report->passes[true] = strcasecmp(optarg, "known") == 0;
-        report->passes[false] = strcasecmp(optarg, "unknown") == 0;
-        return report->passes[true] || report->passes[false] ||
-               complain("--starts takes known or unknown, not '%s'", optarg);
-    case 'a':
-        report->options.range = (struct range){number, number + 1};
-        return true;
-    case 'n':
-        report->options.one_in = (unsigned)number;
-        return (number > 0 && number <= UINT32_MAX) || complain("--one-in takes a number from 1 up");
-    case 's':
-        report->options.seed = number;
-        return true;
-    case 'd':
-        return report->lists_declined = true;
-    case 'j':
-        return report->json = true;
-    default:
-        return complain("%s '%s'; see unspool audit --help", option == ':' ? "a value must follow" : "unknown option",
-                        word);
-    }
-}
-
-int audit_main(int argc, char **argv)
-{
-    static const struct option known[] = {
-        {"starts", required_argument, NULL, 'k'}, {"address", required_argument, NULL, 'a'},
-        {"one-in", required_argument, NULL, 'n'}, {"seed", required_argument, NULL, 's'},
-        {"declined", no_argument, NULL, 'd'},     {"json", no_argument, NULL, 'j'},
-        {"help", no_argument, NULL, 'h'},         {0}};
-    struct report report = {.passes = {true, true}};
-    report.options =
-        (struct audit_options){.range = {0, UINT64_MAX}, .one_in = 1, .report = take_instruction, .context = &report};
-    for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
-        if (option == 'h')
-            return fputs(usage, stdout) < 0;
-        if (!take_option(&report, option, argv[optind - 1]))
-            return EXIT_USAGE;
-    }
-    if (argc - optind != 1) {
-        complain("audit takes one ELF file; see unspool audit --help");
-        return EXIT_USAGE;
-    }
-    const char *path = argv[optind];
+    struct report report = {
+        .passes = {options->audit.starts != STARTS_KNOWN, options->audit.starts != STARTS_UNKNOWN},
+        .json = options->json,
+        .lists_declined = options->audit.lists_declined,
+    };
+    struct optional_number address = options->audit.address;
+    report.options = (struct audit_options){
+        .range = {address.value, address.is_given ? address.value + 1 : UINT64_MAX},
+        .one_in = MAX(options->audit.one_in, 1),
+        .seed = options->audit.seed.value,
+        .report = take_instruction,
+        .context = &report,
+    };
+    const char *path = options->input;
     struct image *image = NULL;
     enum status status = image_open_path(path, &image);
     bool done = status == STATUS_OK ? audit_image(&report, path, image)

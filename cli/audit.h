@@ -1,4 +1,6 @@
+/* `unspool audit`. */
 #pragma once
 
-/* `unspool audit`. `argv[0]` is the word "audit". Returns the exit status. */
-int audit_main(int argc, char **argv);
+#include "cli/options.h"
+
+int audit_main(const struct options *options);

@@ -1,6 +1,7 @@
 #include "cli/audit.h"
 #include "cli/backtrace.h"
 #include "cli/diagnostic.h"
+#include "cli/help.h"
 #include "cli/profile/profile.h"
 #include "cli/rescue.h"
 #include "cli/shell/shell.h"
@@ -12,63 +13,71 @@
 #include <strings.h>
 #include <unistd.h>
 
-static const char usage[] =
-    "Usage: unspool bt TARGET [OPTION]...       print every thread's stack\n"
-    "       unspool shell TARGET [OPTION]...    look around interactively\n"
-    "       unspool profile PID | -- PROGRAM [ARG]...\n"
-    "                       [--rate HZ] [--duration SECONDS] [--format folded|svg|pprof] [-o FILE]\n"
-    "                       [--wall] [--no-perf]\n"
-    "       unspool symbolize [FILE]            add names and lines to a saved JSON trace, by build id\n"
-    "       unspool audit FILE                  compare emulation with the file's own CFI\n"
-    "\n"
-    "Targets:\n"
-    "  PID                            a process, which is left as it was found\n"
-    "  --core FILE [--exe FILE]       a core, plain or compressed; - is standard input\n"
-    "  --remote HOST:PORT|unix:PATH|/dev/ttyX [--exe FILE]\n"
-    "                                 a GDB remote stub; '| COMMAND' talks to a command's stdio\n"
-    "  --exe FILE --memory ADDRESS=FILE... --set-register NAME=VALUE...\n"
-    "                                 a firmware's RAM and register dump\n"
-    "  -- PROGRAM [ARG]...            run it, and print its threads on a fatal signal\n"
-    "\n"
-    "Unwinding:\n"
-    "  --thread TID                   only this thread\n"
-    "  --max-frames N                 0 means no limit; the default is 1000000\n"
-    "  --methods LIST                 only these of cfi, emulation and frame-pointer\n"
-    "  --strict                       exit with 3 when a trace ends before its outermost frame\n"
-    "Files:\n"
-    "  --sysroot DIR                  where the target's files are\n"
-    "  --debug-dir DIR                where debug files are, besides /usr/lib/debug; may be repeated\n"
-    "  --load-address ADDRESS         where a relocated executable lies, when the stub cannot say\n"
-    "  --arch NAME                    the CPU, when neither the stub nor the file can say\n"
-    "With --remote:\n"
-    "  --baud N                       a serial line's speed\n"
-    "  --timeout SECONDS              how long to wait for a reply; the default is 10\n"
-    "  --monitor COMMAND              send this to the stub first; may be repeated\n"
-    "  --attach N                     have the stub attach to that process or probe target\n"
-    "  --detach                       let the target run afterwards, even if it was found stopped\n"
-    "  --readable START-END           more memory that may be read on bare metal; may be repeated\n"
-    "Output:\n"
-    "  --json                         JSON instead of text\n"
-    "  -o, --output FILE              write there instead of to standard output\n"
-    "  --no-source                    names from symbol tables only: no lines or inlined calls\n"
-    "  --group                        print identical stacks once, with their threads\n"
-    "  --no-fold                      print every frame of a recursion\n"
-    "  --source                       show each frame's line of source\n"
-    "  --registers                    show each frame's registers\n"
-    "  --explain                      show each frame's row, and why earlier methods were passed over\n"
-    "  --verbose                      whole paths, and columns\n";
+enum {
+    LOCAL_TARGETS = 1 << TARGET_PROCESS | 1 << TARGET_PROGRAM,
+    OTHER_TARGETS = 1 << TARGET_CORE | 1 << TARGET_REMOTE | 1 << TARGET_DUMP,
+};
 
-static const struct subcommand {
-    const char *name;
-    enum command command;
-    int (*run)(const struct options *options);
-    int (*run_unparsed)(int argc, char **argv);
-} subcommands[] = {
-    {"bt", COMMAND_BT, backtrace_main, NULL},
-    {"shell", COMMAND_SHELL, shell_main, NULL},
-    {"profile", COMMAND_PROFILE, profile_main, NULL},
-    {"symbolize", COMMAND_SYMBOLIZE, symbolize_main, NULL},
-    {"audit", 0, NULL, audit_main},
+static const struct subcommand subcommands[] = {
+    {
+        .name = "bt",
+        .command = COMMAND_BT,
+        .run = backtrace_main,
+        .targets = LOCAL_TARGETS | OTHER_TARGETS,
+        .summary = "Print every thread's stack",
+        .synopsis = "[OPTION]... PID\n"
+                    "[OPTION]... -- PROGRAM [ARG]...\n"
+                    "[OPTION]... --core FILE\n"
+                    "[OPTION]... --remote STUB\n"
+                    "[OPTION]... --exe FILE --memory ADDRESS=FILE --set-register NAME=VALUE...",
+        .examples = "unspool bt --group 4120\n"
+                    "unspool bt -- make check        # a trace for each process that crashes\n"
+                    "unspool bt --core core.zst --sysroot /srv/boards/mips\n"
+                    "unspool bt --remote localhost:3333 --exe firmware.elf",
+    },
+    {
+        .name = "shell",
+        .command = COMMAND_SHELL,
+        .run = shell_main,
+        .targets = LOCAL_TARGETS | OTHER_TARGETS,
+        .summary = "Look at threads, frames, registers and memory interactively",
+        .synopsis = "[OPTION]... PID | --core FILE | --remote STUB | -- PROGRAM [ARG]...",
+        .examples = "unspool shell --core core       # then type help\n"
+                    "echo 'bt all' | unspool shell 4120",
+    },
+    {
+        .name = "profile",
+        .command = COMMAND_PROFILE,
+        .run = profile_main,
+        .targets = LOCAL_TARGETS,
+        .summary = "Sample stacks, for a flame graph or pprof",
+        .synopsis = "[OPTION]... PID\n"
+                    "[OPTION]... -- PROGRAM [ARG]...",
+        .examples = "unspool profile --duration 10 -o flame.svg 4120\n"
+                    "unspool profile --wall -- ./server --port 8080",
+    },
+    {
+        .name = "symbolize",
+        .command = COMMAND_SYMBOLIZE,
+        .run = symbolize_main,
+        .operand = "file",
+        .reads_stdin = true,
+        .summary = "Add names and lines to a saved JSON trace, by build id",
+        .synopsis = "[OPTION]... [FILE]",
+        .examples = "unspool symbolize --debug-dir builds trace.json\n"
+                    "ssh board unspool bt --json --no-source 412 | unspool symbolize --debug-dir builds",
+    },
+    {
+        .name = "audit",
+        .command = COMMAND_AUDIT,
+        .run = audit_main,
+        .operand = "ELF file",
+        .summary = "Compare emulation with a file's own CFI, at every instruction",
+        .synopsis = "[OPTION]... FILE",
+        .examples = "unspool audit --one-in 20 /usr/lib/x86_64-linux-gnu/libc.so.6\n"
+                    "unspool audit --address 0x1a40 --declined ./program",
+    },
+    {0},
 };
 
 static bool asks_for_help(char **words)
@@ -79,19 +88,32 @@ static bool asks_for_help(char **words)
     return false;
 }
 
-static int print(const char *text)
+static int flushed(void)
 {
-    return fputs(text, stdout) < 0 || fflush(stdout) != 0 ? EXIT_UNREADABLE : 0;
+    return fflush(stdout) != 0 || ferror(stdout) ? EXIT_UNREADABLE : 0;
 }
 
-static int run(const struct subcommand *subcommand, int argc, char **argv)
+static const struct subcommand *subcommand_named(const char *name)
 {
-    if (subcommand->run_unparsed)
-        return subcommand->run_unparsed(argc, argv);
-    if (asks_for_help(argv))
-        return print(usage);
+    for (const struct subcommand *subcommand = subcommands; name && subcommand->name; subcommand++)
+        if (strcasecmp(name, subcommand->name) == 0)
+            return subcommand;
+    return NULL;
+}
+
+static int help(const struct subcommand *subcommand)
+{
+    if (subcommand)
+        help_subcommand(stdout, subcommand);
+    else
+        help_overview(stdout, subcommands);
+    return flushed();
+}
+
+static int run(const struct subcommand *subcommand, char **words)
+{
     struct options options;
-    int status = command_line_parse(subcommand->command, argv + 1, &options) ? subcommand->run(&options) : EXIT_USAGE;
+    int status = command_line_parse(subcommand, words, &options) ? subcommand->run(&options) : EXIT_USAGE;
     command_line_free(&options);
     return status;
 }
@@ -130,16 +152,20 @@ int main(int argc, char **argv)
     rescue_install();
     argc = drop_carriage_returns(argc, argv);
     if (argc < 2) {
-        fputs(usage, stderr);
+        help_overview(stderr, subcommands);
         return EXIT_USAGE;
     }
-    for (size_t i = 0; i < COUNT_OF(subcommands); i++)
-        if (strcasecmp(argv[1], subcommands[i].name) == 0)
-            return run(&subcommands[i], argc - 1, argv + 1);
-    if (strcasecmp(argv[1], "help") == 0 || asks_for_help(argv + 1))
-        return print(usage);
-    if (strcasecmp(argv[1], "--version") == 0)
-        return print("unspool " UNSPOOL_VERSION "\n");
+    if (strcasecmp(argv[1], "help") == 0)
+        return help(subcommand_named(argv[2]));
+    const struct subcommand *subcommand = subcommand_named(argv[1]);
+    if (asks_for_help(argv + 1))
+        return help(subcommand);
+    if (subcommand)
+        return run(subcommand, argv + 2);
+    if (strcasecmp(argv[1], "--version") == 0) {
+        puts("unspool " UNSPOOL_VERSION);
+        return flushed();
+    }
     complain("unknown command '%s'; see unspool --help", argv[1]);
     return EXIT_USAGE;
 }

@@ -15,6 +15,13 @@ enum {
     SECONDS_LIMIT = 1000000,
 };
 
+bool value_flag(const char *option, const char *text, void *member)
+{
+    (void)option;
+    (void)text;
+    return *(bool *)member = true;
+}
+
 bool value_string(const char *option, const char *text, void *member)
 {
     (void)option;
@@ -60,6 +67,19 @@ static bool parse_positive(const char *text, unsigned limit, unsigned *value)
     uint64_t number;
     *value = text_parse_number(text, 10, &number) && number <= limit ? (unsigned)number : 0;
     return *value;
+}
+
+bool value_positive(const char *option, const char *text, void *member)
+{
+    return parse_positive(text, UINT_MAX, member) || complain("%s takes a number from 1 up, not '%s'", option, text);
+}
+
+bool value_pid(const char *option, const char *text, void *member)
+{
+    (void)option;
+    if (*(int *)member)
+        return complain("give only one target");
+    return parse_positive(text, INT_MAX, member) || complain("'%s' is not a process id", text);
 }
 
 bool value_rate(const char *option, const char *text, void *member)
@@ -121,6 +141,13 @@ bool value_format(const char *option, const char *text, void *member)
         {"folded", FORMAT_FOLDED}, {"svg", FORMAT_SVG}, {"pprof", FORMAT_PPROF}, {0}};
     return (*(enum profile_format *)member = choose(formats, text)) ||
            complain("unknown format '%s'; the formats are folded, svg and pprof", text);
+}
+
+bool value_starts(const char *option, const char *text, void *member)
+{
+    static const struct choice passes[] = {{"known", STARTS_KNOWN}, {"unknown", STARTS_UNKNOWN}, {0}};
+    return (*(enum audit_starts *)member = choose(passes, text)) ||
+           complain("%s takes known or unknown, not '%s'", option, text);
 }
 
 bool value_arch(const char *option, const char *text, void *member)

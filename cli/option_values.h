@@ -5,6 +5,10 @@
 
 typedef bool value_parser(const char *option, const char *text, void *member);
 
+value_parser value_flag;     /* bool */
+value_parser value_pid;      /* int */
+value_parser value_positive; /* unsigned */
+value_parser value_starts;   /* enum audit_starts */
 value_parser value_string;   /* const char * */
 value_parser value_strings;  /* string_list */
 value_parser value_id;       /* struct optional_number, in decimal */

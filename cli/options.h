@@ -16,6 +16,7 @@ enum command {
     COMMAND_SHELL = 1 << 1,
     COMMAND_PROFILE = 1 << 2,
     COMMAND_SYMBOLIZE = 1 << 3,
+    COMMAND_AUDIT = 1 << 4,
 };
 
 enum target_kind {
@@ -32,6 +33,12 @@ enum profile_format {
     FORMAT_FOLDED,
     FORMAT_SVG,
     FORMAT_PPROF,
+};
+
+enum audit_starts {
+    STARTS_BOTH,
+    STARTS_KNOWN,
+    STARTS_UNKNOWN,
 };
 
 struct optional_number {
@@ -64,7 +71,7 @@ struct options {
     const char *remote;
     const char *exe;
     const struct unspool_arch *arch;
-    const char *input; /* symbolize's FILE */
+    const char *input; /* the operand of a command that takes no PID */
     memory_list memory;
     register_list registers;
     struct optional_number load_address;
@@ -99,13 +106,17 @@ struct options {
     enum profile_format format;
     bool wall;
     bool no_perf;
+
+    struct {
+        enum audit_starts starts;
+        struct optional_number address;
+        unsigned one_in; /* 0 if not given */
+        struct optional_number seed;
+        bool lists_declined;
+    } audit;
 };
 
 static inline bool options_select_thread(const struct options *options, uint64_t tid)
 {
     return !options->thread.is_given || options->thread.value == tid;
 }
-
-/* Parses the words after the command's name. On a usage error it prints one line and returns false. */
-MUST_CHECK bool command_line_parse(enum command command, char **words, struct options *options);
-void command_line_free(struct options *options);

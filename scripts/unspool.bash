@@ -4,42 +4,32 @@ _unspool_offer() {
     mapfile -t COMPREPLY < <(compgen "$@")
 }
 
-_unspool_options() {
-    local files='--sysroot --debug-dir --thread --no-source'
-    local walking='--methods --max-frames'
-    local printing='--exe --group --no-fold --source --verbose'
-    local targets='--core --remote --memory --set-register --arch --load-address --explain --registers
-        --baud --timeout --monitor --attach --detach --readable'
-    case $1 in
-    bt) echo "$files $walking $printing $targets --json --strict --output" ;;
-    shell) echo "$files $walking $printing $targets" ;;
-    profile) echo "$files $walking --output --rate --duration --format --wall --no-perf" ;;
-    symbolize) echo "$files $printing --json --strict --output" ;;
-    audit) echo '--starts --address --one-in --seed --declined --json' ;;
-    esac
-}
-
-# An empty answer falls back to file names.
+# Commands, options and choices come from the help. An empty answer falls back to file names.
 _unspool() {
-    local command=${COMP_WORDS[1]} word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]}
+    local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} help value
     COMPREPLY=()
     if ((COMP_CWORD == 1)); then
-        _unspool_offer -W 'bt shell profile symbolize audit --help --version' -- "$word"
-    elif [[ $previous == -- ]]; then
+        help=$("${COMP_WORDS[0]}" --help | sed -nE 's/^  ([a-z]+)  .*/\1/p')
+        _unspool_offer -W "$help --help --version" -- "$word"
+        return
+    fi
+    help=$("${COMP_WORDS[0]}" help "${COMP_WORDS[1]}")
+    if [[ $previous == -- ]]; then
         _unspool_offer -c -- "$word"
     elif [[ " ${COMP_WORDS[*]:0:COMP_CWORD} " == *' -- '* ]]; then
         return
     elif [[ $word == -* ]]; then
-        _unspool_offer -W "$(_unspool_options "$command") --help" -- "$word"
+        _unspool_offer -W "$(sed -nE 's/^  (-., )?(--[a-z-]+).*/\2/p' <<<"$help") --help" -- "$word"
+    elif [[ $previous == --methods ]]; then
+        _unspool_offer -P "${word%"${word##*,}"}" -W 'cfi emulation frame-pointer' -- "${word##*,}"
     else
-        case $previous in
-        --methods) _unspool_offer -P "${word%"${word##*,}"}" -W 'cfi emulation frame-pointer' -- "${word##*,}" ;;
-        --format) _unspool_offer -W 'folded svg pprof' -- "$word" ;;
-        --starts) _unspool_offer -W 'known unknown' -- "$word" ;;
-        --core | --exe | --output | -o | --sysroot | --debug-dir | --remote | --memory) ;;
-        *) [[ $command == symbolize || $command == audit ]] ||
-            _unspool_offer -W "$(cd /proc && echo [0-9]*)" -- "$word" ;;
-        esac
+        [[ $previous =~ ^-[a-z-]+$ ]] &&
+            value=$(sed -nE "s/^  ((-., )?$previous|$previous, [^ ]+) ([^ ]+).*/\3/p" <<<"$help")
+        if [[ $value == *'|'* ]]; then
+            _unspool_offer -W "${value//|/ }" -- "$word"
+        elif [[ $value == PID* || (-z $value && $help == *'--pid '*) ]]; then
+            _unspool_offer -W "$(cd /proc && echo [0-9]*)" -- "$word"
+        fi
     fi
 }
 

@@ -1,0 +1,100 @@
+#include "cli/option_table.h"
+
+#include <string.h>
+
+enum {
+    /* Sets of commands. */
+    STACKS = COMMAND_BT | COMMAND_SHELL,
+    OPENING = STACKS, /* those that open a core, a stub or a dump */
+    REPORTS = COMMAND_BT | COMMAND_SYMBOLIZE,
+    WALKING = STACKS | COMMAND_PROFILE,
+    PRINTING = STACKS | COMMAND_SYMBOLIZE,
+    NAMING = WALKING | COMMAND_SYMBOLIZE,
+
+    /* Sets of targets. */
+    REMOTE = 1 << TARGET_REMOTE,
+    BOARDS = REMOTE | 1 << TARGET_DUMP,
+    NOT_LOCAL = BOARDS | 1 << TARGET_CORE,
+    NOT_LAUNCHED = NOT_LOCAL | 1 << TARGET_PROCESS,
+    ANY = NOT_LAUNCHED | 1 << TARGET_PROGRAM,
+};
+
+#define AT(member) offsetof(struct options, member)
+
+const struct option_row option_rows[] = {
+    {.help = "Targets"},
+    {"-p, --pid", "PID", WALKING, ANY, value_pid, AT(pid), "a process, which is left as it was found"},
+    {"--core", "FILE", OPENING, ANY, value_string, AT(core), "a core, plain or compressed; - is standard input"},
+    {"--remote", "STUB", OPENING, ANY, value_string, AT(remote),
+     "a GDB stub at HOST:PORT, unix:PATH, /dev/ttyX or '| COMMAND'"},
+    {"--memory", "ADDRESS=FILE...", OPENING, ANY, value_memory, AT(memory), "a firmware's RAM, with --exe"},
+    {"--set-register", "NAME=VALUE...", OPENING, BOARDS, value_register, AT(registers), "a firmware's register"},
+
+    {.help = "Files"},
+    {"--exe", "FILE", OPENING | PRINTING, NOT_LOCAL, value_string, AT(exe), "the target's executable"},
+    {"--sysroot", "DIR", OPENING | NAMING, ANY, value_string, AT(sysroot), "where the target's files are"},
+    {"--debug-dir", "DIR...", OPENING | NAMING, ANY, value_strings, AT(debug_dirs),
+     "where debug files are, besides /usr/lib/debug"},
+    {"--load-address", "ADDRESS", OPENING, BOARDS, value_address, AT(load_address),
+     "where a relocated executable lies, if the stub cannot say"},
+    {"--arch", "NAME", OPENING, BOARDS, value_arch, AT(arch), "the CPU, if neither the stub nor the file can say"},
+
+    {.help = "With --remote"},
+    {"--baud", "N", OPENING, REMOTE, value_baud, AT(baud), "a serial line's speed"},
+    {"--timeout", "SECONDS", OPENING, REMOTE, value_seconds, AT(timeout),
+     "how long to wait for a reply; the default is 10"},
+    {"--monitor", "COMMAND...", OPENING, REMOTE, value_strings, AT(monitor), "send this to the stub first"},
+    {"--attach", "N", OPENING, REMOTE, value_id, AT(attach), "have the stub attach to that process or probe target"},
+    {"--detach", NULL, OPENING, REMOTE, value_flag, AT(detach),
+     "let the target run afterwards, even if it was found stopped"},
+    {"--readable", "START-END...", OPENING, REMOTE, value_range, AT(readable), "more memory to read on bare metal"},
+
+    {.help = "Unwinding"},
+    {"--thread", "TID", NAMING, NOT_LAUNCHED, value_id, AT(thread), "only this thread"},
+    {"--max-frames", "N", WALKING, ANY, value_count, AT(walk.max_frames), "0 means no limit; the default is 1000000"},
+    {"--methods", "LIST", WALKING, ANY, value_methods, AT(walk.rungs),
+     "only these of cfi, emulation and frame-pointer"},
+    {"--strict", NULL, REPORTS, ANY, value_flag, AT(strict), "exit with 3 if a trace ends before its outermost frame"},
+
+    {.help = "Sampling"},
+    {"--rate", "HZ", COMMAND_PROFILE, ANY, value_rate, AT(rate), "samples a second: 997 with perf, 100 with ptrace"},
+    {"--duration", "SECONDS", COMMAND_PROFILE, ANY, value_seconds, AT(duration), "stop after this long"},
+    {"--wall", NULL, COMMAND_PROFILE, ANY, value_flag, AT(wall), "sample blocked threads too"},
+    {"--no-perf", NULL, COMMAND_PROFILE, ANY, value_flag, AT(no_perf), "sample with ptrace"},
+
+    {.help = "What to compare"},
+    {"--starts", "known|unknown", COMMAND_AUDIT, ANY, value_starts, AT(audit.starts), "only one of the two passes"},
+    {"--address", "ADDRESS", COMMAND_AUDIT, ANY, value_address, AT(audit.address),
+     "only the function around this address"},
+    {"--one-in", "N", COMMAND_AUDIT, ANY, value_positive, AT(audit.one_in), "only a sample of the functions"},
+    {"--seed", "N", COMMAND_AUDIT, ANY, value_id, AT(audit.seed), "which sample"},
+
+    {.help = "Output"},
+    {"-o, --output", "FILE", REPORTS | COMMAND_PROFILE, ANY, value_string, AT(output),
+     "write there instead of to standard output"},
+    {"--format", "folded|svg|pprof", COMMAND_PROFILE, ANY, value_format, AT(format),
+     "by default the suffix after -o decides, or else folded"},
+    {"--json", NULL, REPORTS | COMMAND_AUDIT, ANY, value_flag, AT(json), "JSON instead of text"},
+    {"--declined", NULL, COMMAND_AUDIT, ANY, value_flag, AT(audit.lists_declined),
+     "also list where emulation declined"},
+    {"--no-source", NULL, NAMING, ANY, value_flag, AT(no_source),
+     "names from symbol tables only: no lines or inlined calls"},
+    {"--group", NULL, PRINTING, ANY, value_flag, AT(group), "print identical stacks once, with their threads"},
+    {"--no-fold", NULL, PRINTING, ANY, value_flag, AT(no_fold), "print every frame of a recursion"},
+    {"--source", NULL, PRINTING, ANY, value_flag, AT(show_source), "show each frame's line of source"},
+    {"--registers", NULL, STACKS, ANY, value_flag, AT(show_registers), "show each frame's registers"},
+    {"--explain", NULL, STACKS, ANY, value_flag, AT(explain),
+     "show each frame's row, and why other methods were passed over"},
+    {"--verbose", NULL, PRINTING, ANY, value_flag, AT(verbose), "whole paths, and columns"},
+    {0},
+};
+
+const char *option_long_name(const struct option_row *row)
+{
+    return strstr(row->name, "--");
+}
+
+bool option_repeats(const struct option_row *row)
+{
+    return row->value && strstr(row->value, "...");
+}
