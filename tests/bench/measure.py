@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from support.tools import compile_program
 
 ROUNDS = int(os.environ.get("BENCH_ROUNDS", "5"))
+NOISE = 1.15  # between runs, in a ratio of CPU times
 
 
 @dataclass
@@ -46,7 +47,7 @@ def running(*command, **options):
 
 
 class Report:
-    """Markdown tables, printed as they are measured. `finish` exits with 1 if any target was missed."""
+    """Markdown tables, printed as they are measured. `finish` fails if a target was missed, or a known miss grew."""
 
     def __init__(self):
         self.missed = 0
@@ -62,6 +63,12 @@ class Report:
         """A cell that states a target and whether it holds."""
         self.missed += not holds
         return f"{text}: {'met' if holds else 'MISSED'}"
+
+    def known_miss(self, text, cost, known, cause):
+        """A cell for a target that is out of reach. It fails if `cost` has grown beyond `known` and the noise."""
+        holds = cost <= known * NOISE
+        self.missed += not holds
+        return f"{text}: {cost:.2f}, {'a known miss' if holds else 'MISSED, and worse than'} at {known:.2f} ({cause})"
 
     def finish(self):
         sys.exit(1 if self.missed else 0)
