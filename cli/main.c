@@ -6,7 +6,6 @@
 #include "cli/rescue.h"
 #include "cli/shell/shell.h"
 #include "cli/symbolize/symbolize.h"
-#include "target/linux/truncation.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -148,7 +147,6 @@ static int drop_carriage_returns(int argc, char **argv)
 int main(int argc, char **argv)
 {
     reserve_standard_streams();
-    survive_truncated_files("unspool");
     rescue_install();
     argc = drop_carriage_returns(argc, argv);
     if (argc < 2) {

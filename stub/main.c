@@ -5,7 +5,6 @@
 #include "stub/invocation.h"
 #include "stub/listener.h"
 #include "stub/log.h"
-#include "target/linux/truncation.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -135,7 +134,6 @@ static bool prepare(struct invocation *line)
         log_error("--debug-format takes timestamp, all or none, not %s", line->debug_format);
         return false;
     }
-    survive_truncated_files("unspool-server");
     if (line->new_session)
         setsid();
     line->server.stdio_is_link = line->fd < 0 && line->address.transport == RSP_STDIO;

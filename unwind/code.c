@@ -2,6 +2,10 @@
 
 #include <string.h>
 
+enum {
+    FILE_WINDOW_ALIGNMENT = 4096,
+};
+
 void code_reader_begin(struct code_reader *reader, struct unspool_space *space, const struct unspool_memory *memory)
 {
     reader->arch = unspool_space_arch(space);
@@ -14,17 +18,19 @@ void code_reader_begin(struct code_reader *reader, struct unspool_space *space, 
 static bool view_file(struct code_reader *reader, uint64_t address)
 {
     const struct unspool_module *module = space_module_at(reader->space, address);
-    const struct module_layout *layout = module ? module_layout(module) : NULL;
-    for (unsigned i = 0; layout && i < layout->segment_count; i++) {
-        const struct module_segment *segment = &layout->segments[i];
-        if ((segment->permissions & UNSPOOL_EXECUTE) && address - segment->range.start < segment->bytes.size) {
-            reader->window = (struct range){segment->range.start, segment->range.start + segment->bytes.size};
-            reader->bytes = segment->bytes.data;
-            reader->refill_from = reader->window.end;
-            return true;
-        }
-    }
-    return false;
+    const struct module_segment *segment = module ? module_segment_at(module, address) : NULL;
+    if (!segment || !(segment->permissions & UNSPOOL_EXECUTE))
+        return false;
+    /* Loops go backwards, so the window opens a little before. */
+    uint64_t start = address - MIN(address - segment->range.start, address % FILE_WINDOW_ALIGNMENT);
+    struct span bytes = module_file_bytes(module, start, address - start + INSTRUCTION_MAX_LENGTH + 1);
+    if (bytes.size <= address - start)
+        return false;
+    reader->window = (struct range){start, start + bytes.size};
+    reader->bytes = bytes.data;
+    bool is_last = reader->window.end == segment->range.start + segment->file_size;
+    reader->refill_from = reader->window.end - (is_last ? 0 : INSTRUCTION_MAX_LENGTH);
+    return true;
 }
 
 static bool view_memory(struct code_reader *reader, uint64_t address)
@@ -57,12 +63,12 @@ static size_t read_constant(void *context, uint64_t address, void *buffer, size_
 {
     const struct code_reader *reader = context;
     struct span bytes = {0};
-    if (range_holds(reader->window, address)) {
+    if (range_holds(reader->window, address) && size <= reader->window.end - address) {
         bytes = (struct span){reader->bytes + (address - reader->window.start), (size_t)(reader->window.end - address)};
     } else {
         const struct unspool_module *module = space_module_at(reader->space, address);
         if (module)
-            bytes = module_constant_bytes(module, address);
+            bytes = module_constant_bytes(module, address, size);
     }
     if (!bytes.data || bytes.size < size)
         return reader->memory->read(reader->memory->context, address, buffer, size);

@@ -184,7 +184,7 @@ static size_t read_target(struct unspool_space *space, uint64_t address, uint8_t
     const struct unspool_memory *memory = space_memory(space);
     size_t count = memory->read(memory->context, address, bytes, size);
     const struct unspool_module *module = count < size ? space_module_at(space, address + count) : NULL;
-    struct span rest = module ? module_constant_bytes(module, address + count) : (struct span){0};
+    struct span rest = module ? module_constant_bytes(module, address + count, size - count) : (struct span){0};
     rest.size = MIN(rest.size, size - count);
     if (rest.size)
         memcpy(bytes + count, rest.data, rest.size);

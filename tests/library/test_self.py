@@ -62,6 +62,13 @@ def test_walking_the_calling_process(flags, tmp_path):
     assert run(program, plugin(*flags)).stdout.endswith("done\n")
 
 
+def test_a_file_that_is_truncated_or_overwritten_never_faults_the_host(tmp_path):
+    program = link("truncated_files.c", tmp_path / "truncated_files", "-g")
+    for harm in "truncate", "overwrite":
+        for sandbox in [], ["no-call"]:
+            assert run(program, harm, *sandbox).stdout == "done\n"
+
+
 def storm(program, samples, tmp_path):
     """The counts of samples, complete samples, nested samples and loads."""
     plugins = [shutil.copy(plugin(*flags), tmp_path / f"{index}.so") for index, flags in enumerate([[], NO_TABLES] * 4)]

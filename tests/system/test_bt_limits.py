@@ -124,7 +124,7 @@ def test_the_default_limit_on_frames(tmp_path):
     assert "#1000101 " in whole and "end: outermost" in whole
 
 
-def test_a_file_that_is_truncated_under_us_gets_a_warning_and_the_target_is_let_go(spawn, tmp_path):
+def test_a_file_that_is_truncated_under_us_does_no_harm_and_the_target_is_let_go(spawn, tmp_path):
     machine = Machine()
     program = shutil.copy(machine.program, tmp_path)
     with Stub(machine.script({"D": "OK"})) as stub:
@@ -133,5 +133,5 @@ def test_a_file_that_is_truncated_under_us_gets_a_warning_and_the_target_is_let_
         shell.stdin.flush()
         assert "#0" in shell.stdout.readline()
         os.truncate(program, 0)
-        assert "warning: a file was truncated" in shell.communicate("memory pc 1\n")[1]
+        assert "#0" in shell.communicate("memory pc 1\nbt\n")[0]
     assert (shell.returncode, stub.requests[-1]) == (0, "D")

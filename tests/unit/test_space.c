@@ -219,7 +219,7 @@ TEST(another_file_is_named_in_a_warning_and_never_used)
     add_program(false);
     struct unspool_module *module = space_module_at(space, (uintptr_t)set_up);
     assert_null(module_image(module));
-    assert_int_equal(module_constant_bytes(module, (uintptr_t)set_up).size, 0);
+    assert_int_equal(module_constant_bytes(module, (uintptr_t)set_up, 1).size, 0);
     assert_string_equal(name_at((uintptr_t)set_up), "");
     assert_non_null(strstr(buffer_string(&warnings), "/bin/program does not match the target"));
 }

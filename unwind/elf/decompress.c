@@ -12,22 +12,29 @@
 #include <lzma.h>
 #endif
 
-enum status decompress_zlib(struct span input, void *output, size_t size)
+enum status decompress_zlib(struct span input, void *output, size_t size, size_t *wanted)
 {
 #if defined HAVE_LIBDEFLATE
+    /* When room runs out, all is written but the piece that did not fit, and the largest piece is a stored block. */
+    enum {
+        LARGEST_PIECE = 65535,
+    };
     struct libdeflate_decompressor *decompressor = libdeflate_alloc_decompressor();
     if (!decompressor)
         return STATUS_NO_MEMORY;
+    size_t room = MIN(size, *wanted + LARGEST_PIECE);
     enum libdeflate_result result =
-        libdeflate_zlib_decompress(decompressor, input.data, input.size, output, size, NULL);
+        libdeflate_zlib_decompress(decompressor, input.data, input.size, output, room, NULL);
     libdeflate_free_decompressor(decompressor);
-    return result == LIBDEFLATE_SUCCESS ? STATUS_OK : STATUS_CORRUPT;
+    *wanted = room == size ? size : *wanted;
+    return result == (room == size ? LIBDEFLATE_SUCCESS : LIBDEFLATE_INSUFFICIENT_SPACE) ? STATUS_OK : STATUS_CORRUPT;
 #elif defined HAVE_ZLIB
-    uLongf produced = size;
-    return uncompress(output, &produced, input.data, input.size) == Z_OK && produced == size ? STATUS_OK
-                                                                                             : STATUS_CORRUPT;
+    uLongf produced = *wanted;
+    int result = uncompress(output, &produced, input.data, input.size);
+    return result == (*wanted == size ? Z_OK : Z_BUF_ERROR) && produced == *wanted ? STATUS_OK : STATUS_CORRUPT;
 #else
     (void)input, (void)output, (void)size;
+    *wanted = 0;
     return STATUS_UNSUPPORTED;
 #endif
 }

@@ -4,8 +4,9 @@
 #include "base/buffer.h"
 #include "base/status.h"
 
-/* These fill exactly `size` bytes, or give STATUS_CORRUPT. */
-MUST_CHECK enum status decompress_zlib(struct span input, void *output, size_t size);
+/* For a stream of exactly `size` bytes; any other is STATUS_CORRUPT. zlib may stop once it has the first `wanted`, and
+ * sets that to how many it has. */
+MUST_CHECK enum status decompress_zlib(struct span input, void *output, size_t size, size_t *wanted);
 MUST_CHECK enum status decompress_zstd(struct span input, void *output, size_t size);
 
 /* xz does not state its size beforehand. Past `limit` bytes this is STATUS_OVER_BUDGET. */

@@ -40,11 +40,14 @@ enum status elf_headers_read(const struct unspool_memory *memory, uint64_t addre
     cursor_u32(&cursor); /* e_version */
     header->entry = cursor_unsigned(&cursor, word);
     uint64_t table = cursor_unsigned(&cursor, word);
-    cursor_unsigned(&cursor, word); /* e_shoff */
+    uint64_t sections = cursor_unsigned(&cursor, word);
     header->flags = cursor_u32(&cursor);
     cursor_u16(&cursor); /* e_ehsize */
     size_t entry_size = cursor_u16(&cursor);
     unsigned count = cursor_u16(&cursor);
+    uint64_t section_size = cursor_u16(&cursor);
+    headers->segment_table = (struct range){table, table + count * entry_size};
+    headers->section_table = (struct range){sections, sections + cursor_u16(&cursor) * section_size};
     if (entry_size != (word == 8 ? sizeof(Elf64_Phdr) : sizeof(Elf32_Phdr)))
         return STATUS_CORRUPT;
 
@@ -110,9 +113,7 @@ struct span elf_notes_build_id(struct span notes, uint64_t alignment, bool big_e
 
 struct elf_symbols elf_symbols_make(const struct image_header *header, struct span entries, struct span strings)
 {
-    if (strings.size == 0 || strings.data[strings.size - 1] != '\0')
-        return (struct elf_symbols){0};
-    return (struct elf_symbols){header, entries, strings, entries.size / elf_symbol_size(header)};
+    return (struct elf_symbols){header, entries, file_copy_of_memory(strings), entries.size / elf_symbol_size(header)};
 }
 
 struct elf_symbols elf_symbols_of_image(struct image *image, uint32_t type)
@@ -122,11 +123,18 @@ struct elf_symbols elf_symbols_of_image(struct image *image, uint32_t type)
         return (struct elf_symbols){0};
     size_t count;
     const struct image_section *sections = image_sections(image, &count);
-    struct span entries, strings;
+    struct span entries;
+    const struct file_copy *strings;
     if (table->link >= count || image_section_bytes(image, table, &entries) != STATUS_OK ||
-        image_section_bytes(image, &sections[table->link], &strings) != STATUS_OK)
+        image_section_copy(image, &sections[table->link], UINT64_MAX, &strings) != STATUS_OK)
         return (struct elf_symbols){0};
-    return elf_symbols_make(image_header(image), entries, strings);
+    const struct image_header *header = image_header(image);
+    return (struct elf_symbols){header, entries, *strings, entries.size / elf_symbol_size(header)};
+}
+
+void elf_symbols_fetch_names(const struct elf_symbols *symbols)
+{
+    file_copy_get(&symbols->strings, 0, symbols->strings.room.size);
 }
 
 struct image_symbol elf_symbols_get(const struct elf_symbols *symbols, size_t index)
@@ -149,7 +157,8 @@ struct image_symbol elf_symbols_get(const struct elf_symbols *symbols, size_t in
     }
     symbol.type = ELF32_ST_TYPE(info);
     symbol.binding = ELF32_ST_BIND(info);
-    symbol.name = name < symbols->strings.size ? (const char *)symbols->strings.data + name : "";
+    symbol.name = file_copy_string(&symbols->strings, name);
+    symbol.name = symbol.name ? symbol.name : "";
     return symbol;
 }
 
@@ -182,6 +191,7 @@ size_t elf_symbols_next_in(const struct elf_symbols *symbols, size_t index, stru
 
 bool elf_symbols_find(const struct elf_symbols *symbols, const char *name, struct image_symbol *symbol)
 {
+    elf_symbols_fetch_names(symbols);
     for (size_t i = 1; i < symbols->count; i++) {
         *symbol = elf_symbols_get(symbols, i);
         if (symbol->section != SHN_UNDEF && strcmp(symbol->name, name) == 0)

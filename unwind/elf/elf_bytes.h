@@ -12,8 +12,9 @@ enum {
 /* What the loader goes by. */
 struct elf_headers {
     struct image_header header;
-    struct image_segment segments[ELF_SEGMENT_LIMIT];
+    struct range segment_table, section_table; /* in the file; only `elf_headers_read` sets them */
     unsigned count;
+    struct image_segment segments[ELF_SEGMENT_LIMIT];
 };
 
 /* From an ELF header at `address`. STATUS_CORRUPT if something else is there. */
@@ -33,7 +34,7 @@ struct span elf_notes_build_id(struct span notes, uint64_t alignment, bool big_e
 struct elf_symbols {
     const struct image_header *header;
     struct span entries;
-    struct span strings;
+    struct file_copy strings;
     size_t count;
 };
 
@@ -42,12 +43,13 @@ static inline size_t elf_symbol_size(const struct image_header *header)
     return header->address_size == 8 ? 24 : 16;
 }
 
-/* Empty if the strings are not terminated. */
 struct elf_symbols elf_symbols_make(const struct image_header *header, struct span entries, struct span strings);
 
 /* The image's SHT_SYMTAB or SHT_DYNSYM; empty if it has none, or `image` is NULL. */
 struct elf_symbols elf_symbols_of_image(struct image *image, uint32_t type);
 
+/* Each name is fetched as its symbol is got. Before getting most of them, it is faster to fetch them all. */
+void elf_symbols_fetch_names(const struct elf_symbols *symbols);
 struct image_symbol elf_symbols_get(const struct elf_symbols *symbols, size_t index);
 
 /* The first index from `index` on whose symbol starts in `values` or reaches into it; else the count. It is many times

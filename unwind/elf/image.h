@@ -1,7 +1,7 @@
 /* ELF files of any class and byte order. Addresses here are the file's own, with no load bias. */
 #pragma once
 
-#include "base/status.h"
+#include "unwind/elf/file_copy.h"
 
 struct image_header {
     uint16_t type; /* ET_ */
@@ -52,24 +52,34 @@ enum {
 /* Everything that an image hands out lives until it is closed. */
 struct image;
 
-/* Each gives STATUS_CORRUPT for what is not ELF, and STATUS_UNSUPPORTED in a build without libelf. `image_open` maps
- * the file and leaves the descriptor to the caller. `image_adopt` takes memory from malloc, and frees it even on
- * failure. */
+/* Each gives STATUS_CORRUPT for what is not ELF, and STATUS_UNSUPPORTED in a build without libelf. A descriptor stays
+ * the caller's. `image_open_inside` is for a file that an archive stores at `offset`. `image_adopt` takes memory from
+ * malloc, and frees it even on failure. */
 MUST_CHECK enum status image_open(int fd, struct image **image);
+MUST_CHECK enum status image_open_inside(int fd, uint64_t offset, struct image **image);
 MUST_CHECK enum status image_open_path(const char *path, struct image **image);
 MUST_CHECK enum status image_adopt(void *bytes, size_t size, struct image **image);
-void image_close(struct image *image); /* takes NULL */
+
+/* These four take NULL. An image is closed once more for each time that it is retained. */
+struct image *image_retain(struct image *image);
+void image_close(struct image *image);
+void image_set_user(struct image *image, struct file_user user);
+void image_touch_directly(struct image *image); /* saves copying, in a process that can afford to die of SIGBUS */
 
 /* Opens a path for reading only if it is a regular file: a target may name a FIFO or a device. -1 with errno if not. */
 int open_regular_file(const char *path);
 
 const struct image_header *image_header(const struct image *image);
-struct span image_file_bytes(const struct image *image);
+uint64_t image_file_size(const struct image *image);
+MUST_CHECK bool image_read(const struct image *image, uint64_t offset, void *buffer, size_t size); /* all or none */
 struct span image_build_id(const struct image *image); /* empty if it has none */
+uint64_t image_build_id_offset(const struct image *image);
 
-/* The program headers, and as much of a segment's contents as the file really holds. */
+/* The program headers, and as much of the contents of one of them as the file really holds: all at once, or as a copy
+ * that is filled as needed (NULL when out of memory). */
 const struct image_segment *image_segments(const struct image *image, size_t *count);
 struct span image_segment_bytes(const struct image *image, const struct image_segment *segment);
+const struct file_copy *image_segment_copy(const struct image *image, const struct image_segment *segment);
 
 /* The sections, with the null section at index 0. The searches give NULL for one that is absent or SHT_NOBITS. */
 const struct image_section *image_sections(const struct image *image, size_t *count);
@@ -80,6 +90,10 @@ const struct image_section *image_section_of_type(const struct image *image, uin
  * STATUS_UNSUPPORTED if this build lacks the decompressor; STATUS_OVER_BUDGET past IMAGE_DECOMPRESSED_LIMIT. */
 MUST_CHECK enum status image_section_bytes(struct image *image, const struct image_section *section,
                                            struct span *bytes);
+
+/* The same for a reader that wants only parts. The copy reaches at least to `end`, or to the section's own. */
+MUST_CHECK enum status image_section_copy(struct image *image, const struct image_section *section, uint64_t end,
+                                          const struct file_copy **copy);
 
 /* The section that a symbol lies in, or NULL; and its address. `image` may be NULL. */
 const struct image_section *image_symbol_section(const struct image *image, const struct image_symbol *symbol);

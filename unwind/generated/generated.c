@@ -49,7 +49,7 @@ static size_t read_with_constants(void *context, uint64_t address, void *buffer,
     if (!module)
         return done;
     module_lay_out(module);
-    struct span bytes = module_constant_bytes(module, address);
+    struct span bytes = module_constant_bytes(module, address, size);
     size = MIN(size, bytes.size);
     if (size > done)
         memcpy((uint8_t *)buffer + done, bytes.data + done, size - done);

@@ -22,7 +22,7 @@ static bool getter_read(void *context, uint64_t address, void *bytes, size_t siz
 {
     const struct getter *getter = context;
     struct span held = address == getter->stored_at ? (struct span){getter->stored, sizeof getter->stored}
-                                                    : module_constant_bytes(getter->module, address);
+                                                    : module_constant_bytes(getter->module, address, size);
     if (held.size < size)
         return memory_read(module_memory(getter->module), address, bytes, size);
     memcpy(bytes, held.data, size);
@@ -99,6 +99,7 @@ static uint64_t run_getter(struct unspool_module *module, uint64_t symbol)
 static void search_symbols(struct unspool_module *module, struct elf_symbols symbols)
 {
     struct registries *registries = &module->registries;
+    elf_symbols_fetch_names(&symbols);
     for (size_t i = 1; i < symbols.count; i++) {
         struct image_symbol symbol = elf_symbols_get(&symbols, i);
         uint64_t address = arch_wrap(module_arch(module), symbol.value + module->load_bias);

@@ -12,9 +12,15 @@
 
 #if defined(HAVE_LIBDEFLATE)
 #include <libdeflate.h>
+#define CRC32 libdeflate_crc32
 #elif defined(HAVE_ZLIB)
 #include <zlib.h>
+#define CRC32 crc32_z
 #endif
+
+enum {
+    CRC_STEP = 256 << 10,
+};
 
 static const char system_directory[] = "/usr/lib/debug";
 
@@ -68,6 +74,7 @@ static void consider(struct search *search, int descriptor)
     struct image *image;
     if (fd < 0 || image_open(fd, &image) != STATUS_OK)
         return;
+    module_use_image(search->module, image);
     enum verdict verdict = search->judge(search, image);
     if (verdict == VERDICT_MATCH) {
         search->found = image;
@@ -150,15 +157,20 @@ static struct image *search_end(struct search *search)
     return search->found;
 }
 
-static enum verdict judge_crc(const struct search *search, struct span bytes)
+static enum verdict judge_crc(const struct search *search, const struct image *image)
 {
-#if defined(HAVE_LIBDEFLATE)
-    return libdeflate_crc32(0, bytes.data, bytes.size) == search->crc ? VERDICT_MATCH : VERDICT_MISMATCH;
-#elif defined(HAVE_ZLIB)
-    return crc32_z(0, bytes.data, bytes.size) == search->crc ? VERDICT_MATCH : VERDICT_MISMATCH;
+#ifdef CRC32
+    AUTO_FREE uint8_t *bytes = malloc(CRC_STEP);
+    uint32_t crc = 0;
+    for (uint64_t done = 0, step; done < image_file_size(image); done += step) {
+        step = MIN(image_file_size(image) - done, CRC_STEP);
+        if (!bytes || !image_read(image, done, bytes, (size_t)step))
+            return VERDICT_USELESS;
+        crc = (uint32_t)CRC32(crc, bytes, (size_t)step);
+    }
+    return crc == search->crc ? VERDICT_MATCH : VERDICT_MISMATCH;
 #else
-    (void)search;
-    (void)bytes;
+    (void)search, (void)image;
     return VERDICT_USELESS;
 #endif
 }
@@ -172,7 +184,7 @@ static enum verdict judge_debug_file(const struct search *search, struct image *
         return VERDICT_USELESS;
     if (search->id.size)
         return build_ids_are_equal(image_build_id(image), search->id) ? VERDICT_MATCH : VERDICT_MISMATCH;
-    return search->has_crc ? judge_crc(search, image_file_bytes(image)) : VERDICT_USELESS;
+    return search->has_crc ? judge_crc(search, image) : VERDICT_USELESS;
 }
 
 /* .gnu_debuglink holds a file name, padding to four bytes, and a CRC of that file. */

@@ -66,6 +66,8 @@ static bool describe(const struct unspool_module *module, const struct image *im
 static bool add_symbols(const struct unspool_module *module, struct function_table *table, const struct image *image,
                         struct elf_symbols symbols, struct range values)
 {
+    if (values.end == UINT64_MAX)
+        elf_symbols_fetch_names(&symbols);
     for (size_t i = 1; (i = elf_symbols_next_in(&symbols, i, values)) < symbols.count; i++) {
         struct image_symbol symbol = elf_symbols_get(&symbols, i);
         struct function function;

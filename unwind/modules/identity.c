@@ -87,14 +87,19 @@ static void read_build_id_in_place(struct unspool_module *module, const struct i
     size_t count;
     const struct image_segment *segments = image_segments(image, &count);
     for (size_t i = 0; i < count && id.size > 0; i++) {
-        struct span bytes = image_segment_bytes(image, &segments[i]);
-        if (segments[i].type != PT_LOAD || bytes.size == 0 || id.data < bytes.data ||
-            id.data >= bytes.data + bytes.size)
+        uint64_t offset = image_build_id_offset(image) - segments[i].offset;
+        if (segments[i].type != PT_LOAD || offset >= segments[i].file_size)
             continue;
-        uint64_t address = segments[i].address + (uint64_t)(id.data - bytes.data) + module->load_bias;
+        uint64_t address = segments[i].address + offset + module->load_bias;
         if (memory_read(module_memory(module), arch_wrap(module->access->arch, address), module->build_id, id.size))
             module->build_id_size = id.size;
     }
+}
+
+static bool file_differs(const struct image *image, uint64_t offset, struct span fingerprint)
+{
+    uint8_t bytes[FINGERPRINT_LIMIT];
+    return image_read(image, offset, bytes, fingerprint.size) && memcmp(bytes, fingerprint.data, fingerprint.size) != 0;
 }
 
 /* For a file with no build id: the same layout, and the same notes and table of functions where memory shows them. */
@@ -111,9 +116,8 @@ static bool resembles(const struct unspool_module *module, const struct image *i
         if (ours->type != PT_NOTE && ours->type != PT_GNU_EH_FRAME)
             continue;
         uint8_t bytes[FINGERPRINT_LIMIT];
-        struct span in_file = image_segment_bytes(image, ours);
         size_t size = read_fingerprint(module, ours, bytes).size;
-        if (size > 0 && size <= in_file.size && memcmp(bytes, in_file.data, size) != 0)
+        if (size > 0 && size <= ours->file_size && file_differs(image, ours->offset, (struct span){bytes, size}))
             return false;
     }
     return true;
@@ -123,11 +127,11 @@ static bool resembles(const struct unspool_module *module, const struct image *i
 static bool excerpt_matches(const struct unspool_module *module, const struct image *image)
 {
     uint8_t bytes[FINGERPRINT_LIMIT];
-    struct span file = image_file_bytes(image);
-    uint64_t offset = MIN(module->first.offset, file.size);
-    size_t size = (size_t)MIN(sizeof bytes, MIN(file.size - offset, module->first.end - module->first.start));
+    uint64_t offset = MIN(module->first.offset, image_file_size(image));
+    size_t size =
+        (size_t)MIN(sizeof bytes, MIN(image_file_size(image) - offset, module->first.end - module->first.start));
     return !memory_read(module_memory(module), module->first.start, bytes, size) ||
-           memcmp(bytes, file.data + offset, size) == 0;
+           !file_differs(image, offset, (struct span){bytes, size});
 }
 
 static bool matches(const struct unspool_module *module, const struct image *image)
@@ -178,6 +182,7 @@ void module_reject_file(struct unspool_module *module, struct image *image)
 static void keep_if_matching(struct unspool_module *module, struct image *image)
 {
     module->opened = true;
+    module_use_image(module, image);
     if (module->build_id_size == 0 && !module->is_excerpt)
         read_build_id_in_place(module, image);
     if (!matches(module, image)) {

@@ -14,6 +14,7 @@ struct space_access {
     const struct unspool_arch *arch;
     struct unspool_accessors accessors;
     struct unspool_space_options options; /* `debug_dirs` is never NULL */
+    bool reads_own_memory;                /* the target is this process, and its reader is the only one to use */
 };
 
 struct mapping {
@@ -80,6 +81,7 @@ struct unspool_module {
     bool imports_listed;
     bool plt_listed;
     bool prepared;
+    bool lost_a_file;
     bool listed; /* a mark for making a space's listing */
     struct image *image;
     struct image *debug_image;
@@ -124,6 +126,7 @@ struct unspool_module *mapping_module(struct unspool_space *space, struct mappin
 /* module.c. A new module has one reference. */
 struct unspool_module *module_create(struct space_access *access, const struct unspool_mapping *first);
 void module_release(struct unspool_module *module);
+void module_use_image(struct unspool_module *module, struct image *image); /* for each file that it reads */
 MUST_CHECK enum status module_prepare(struct unspool_module *module);
 
 /* identity.c. Each sets the module's headers, bias, range and build id. `module_adopt_file` takes over an image that is

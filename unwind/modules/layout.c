@@ -34,15 +34,15 @@ static void widen(struct range *range, struct range part)
 }
 
 /* The file's own header is consulted, because a debug file with the same build id has the segments and no contents. */
-static struct span file_bytes(const struct image *image, const struct image_segment *loaded)
+static const struct file_copy *copy_of(const struct image *image, const struct image_segment *loaded)
 {
     size_t count = 0;
     const struct image_segment *segments = image ? image_segments(image, &count) : NULL;
     for (size_t i = 0; i < count; i++)
         if (segments[i].type == PT_LOAD && segments[i].address == loaded->address &&
             segments[i].file_size == loaded->file_size && loaded->file_size <= loaded->memory_size)
-            return image_segment_bytes(image, &segments[i]);
-    return (struct span){0};
+            return image_segment_copy(image, &segments[i]);
+    return NULL;
 }
 
 static void lay_out_segments(struct unspool_module *module)
@@ -53,8 +53,9 @@ static void lay_out_segments(struct unspool_module *module)
         struct range range = biased(module, segment->address, segment->memory_size);
         if (segment->type != PT_LOAD || range.start == range.end)
             continue;
+        const struct file_copy *copy = copy_of(module->image, segment);
         layout->segments[layout->segment_count++] =
-            (struct module_segment){range, segment_permissions(segment), file_bytes(module->image, segment)};
+            (struct module_segment){range, segment_permissions(segment), copy ? copy->room.size : 0, copy};
         if (segment->flags & PF_X)
             widen(&layout->text, range);
     }
@@ -172,30 +173,28 @@ const struct module_segment *module_segment_at(const struct unspool_module *modu
     return NULL;
 }
 
-static struct span bytes_from(const struct module_segment *segment, uint64_t address)
+static struct span bytes_from(const struct module_segment *segment, uint64_t address, uint64_t size)
 {
-    if (!segment || address - segment->range.start >= segment->bytes.size)
-        return (struct span){0};
-    size_t offset = (size_t)(address - segment->range.start);
-    return (struct span){segment->bytes.data + offset, segment->bytes.size - offset};
+    return segment && segment->copy ? file_copy_get(segment->copy, address - segment->range.start, size)
+                                    : (struct span){0};
 }
 
-struct span module_constant_bytes(const struct unspool_module *module, uint64_t address)
+struct span module_constant_bytes(const struct unspool_module *module, uint64_t address, uint64_t size)
 {
     const struct module_segment *segment = module_segment_at(module, address);
     if (segment && (segment->permissions & (UNSPOOL_WRITE | UNSPOOL_EXECUTE)) == UNSPOOL_WRITE)
         return (struct span){0};
-    return bytes_from(segment, address);
+    return bytes_from(segment, address, size);
 }
 
-struct span module_file_bytes(const struct unspool_module *module, uint64_t address)
+struct span module_file_bytes(const struct unspool_module *module, uint64_t address, uint64_t size)
 {
-    return bytes_from(module_segment_at(module, address), address);
+    return bytes_from(module_segment_at(module, address), address, size);
 }
 
 size_t module_read(const struct unspool_module *module, uint64_t address, void *buffer, size_t size)
 {
-    struct span bytes = module_file_bytes(module, address);
+    struct span bytes = module_file_bytes(module, address, size);
     if (size == 0)
         return 0;
     if (bytes.size < size)
@@ -208,7 +207,7 @@ bool module_decode(const struct unspool_module *module, struct code_point at, st
 {
     const struct unspool_arch *arch = module->access->arch;
     uint8_t bytes[INSTRUCTION_MAX_LENGTH];
-    struct span code = module_file_bytes(module, at.address);
+    struct span code = module_file_bytes(module, at.address, sizeof bytes);
     if (code.size == 0)
         code = (struct span){bytes, module_read(module, at.address, bytes, sizeof bytes)};
     return arch->decode(arch, code, at, instruction) == STATUS_OK;
@@ -221,7 +220,7 @@ uint64_t module_function_pointer(const struct unspool_module *module, uint64_t a
     const struct module_segment *segment = arch->function_descriptors ? module_segment_at(module, address) : NULL;
     if (!segment || range_holds(module->layout.text, address))
         return address;
-    struct span bytes = bytes_from(segment, address);
+    struct span bytes = bytes_from(segment, address, arch->address_size);
     uint64_t word = bytes.size >= arch->address_size ? bytes_load(bytes.data, arch->address_size, arch->big_endian) : 0;
     if (word != 0)
         return arch_wrap(arch, word + module->load_bias);

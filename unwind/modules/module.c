@@ -56,6 +56,23 @@ void module_release(struct unspool_module *module)
     free(module);
 }
 
+/* A prepared module may be in use by a signal handler, where nothing can be said. */
+static void warn_of_loss(void *context)
+{
+    struct unspool_module *module = context;
+    if (module->prepared || module->lost_a_file)
+        return;
+    module->lost_a_file = true;
+    module_warn(module, "a file was truncated or overwritten while it was being read, so names may be missing in %s",
+                module->path);
+}
+
+void module_use_image(struct unspool_module *module, struct image *image)
+{
+    const struct unspool_memory *reader = module->access->reads_own_memory ? module_memory(module) : NULL;
+    image_set_user(image, (struct file_user){reader, warn_of_loss, module});
+}
+
 enum status module_prepare(struct unspool_module *module)
 {
     if (module->prepared)

@@ -1,5 +1,5 @@
 /* What the walk, the table readers and the emulator may ask of an address space. Once a space is prepared, none of
- * this allocates or writes. Addresses are the target's, with the load bias applied. */
+ * this allocates or takes a lock. Addresses are the target's, with the load bias applied. */
 #pragma once
 
 #include "arch/arch.h"
@@ -15,7 +15,8 @@ enum code_presence {
 struct module_segment {
     struct range range;
     unsigned permissions; /* enum unspool_permission */
-    struct span bytes;    /* as in the file, before relocation; empty if there is no file that can be trusted */
+    size_t file_size;     /* how much of it a file has that can be trusted */
+    const struct file_copy *copy;
 };
 
 /* An empty range or a zero address means that the module has no such thing. */
@@ -62,12 +63,12 @@ const struct module_segment *module_segment_at(const struct unspool_module *modu
 /* The memory of the module's space. */
 const struct unspool_memory *module_memory(const struct unspool_module *module);
 
-/* The file's bytes from `address` to the end of its segment, if that is not writable or is executable. Empty otherwise:
- * read the target's memory then. */
-struct span module_constant_bytes(const struct unspool_module *module, uint64_t address);
+/* The file's bytes from `address` on: at least `size`, or all up to the end of the segment. Empty if that is writable
+ * and not executable, or the file is gone: read the target's memory then. They live as long as the module. */
+struct span module_constant_bytes(const struct unspool_module *module, uint64_t address, uint64_t size);
 
 /* The same for any segment. The target may have relocated or changed these. */
-struct span module_file_bytes(const struct unspool_module *module, uint64_t address);
+struct span module_file_bytes(const struct unspool_module *module, uint64_t address, uint64_t size);
 
 /* The last function symbol that starts at or before `address`, whether or not it reaches that far, and the start of
  * the next one (UINT64_MAX if none). False if there is none before; `next_start` is still set. */

@@ -85,7 +85,7 @@ enum status plt_prepare(struct unspool_module *module)
     uint64_t done = 0;
     for (size_t i = 0; i < count && is_whole && module->imports.count > 0; i++) {
         struct range range = plt_range(module, &sections[i]);
-        if (range.start >= done && range.start < range.end && module_file_bytes(module, range.end - 1).size > 0) {
+        if (range.start >= done && range.start < range.end && module_file_bytes(module, range.end - 1, 1).size > 0) {
             is_whole = add_stubs(module, range);
             done = range.end;
         }

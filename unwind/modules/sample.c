@@ -17,7 +17,7 @@ static size_t read_constant(const struct unspool_sample *sample, uint64_t addres
     if (!mapping || range_holds((struct range){mapping->start, mapping->end}, sample->stack_address))
         return 0;
     const struct unspool_module *module = space_module_at(sample->space, address);
-    struct span bytes = module ? module_constant_bytes(module, address) : (struct span){0};
+    struct span bytes = module ? module_constant_bytes(module, address, size) : (struct span){0};
     if (bytes.size > 0)
         return copy_from(bytes, buffer, size);
     bool constant =

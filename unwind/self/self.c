@@ -3,6 +3,7 @@
 #include "arch/host.h"
 #include "base/buffer.h"
 #include "base/map.h"
+#include "unwind/modules/internal.h"
 #include "unwind/self/own_memory.h"
 #include "unwind/self/own_space.h"
 
@@ -115,6 +116,7 @@ static enum status set_up(struct unspool_self *self, const struct unspool_self_o
         accessors = *options->accessors;
     struct unspool_space *empty;
     TRY((enum status)unspool_space_create(self->arch, &accessors, options->space, &empty));
+    empty->access->reads_own_memory = accessors.memory.read != own_memory_read;
     atomic_store(&self->current, empty);
     host_layout_make(&self->layout);
     self->rungs = options->rungs;

@@ -132,7 +132,7 @@ static Dwarf_Unsigned get_section_count(void *object)
 static Dwarf_Unsigned get_file_size(void *object)
 {
     const struct access *access = object;
-    Dwarf_Unsigned size = image_file_bytes(access->file->image).size;
+    Dwarf_Unsigned size = image_file_size(access->file->image);
     for (size_t i = 1; i < access->count; i++)
         size += access->shown[i].size;
     return size;

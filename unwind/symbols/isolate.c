@@ -10,10 +10,6 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#ifndef __has_feature
-#define __has_feature(name) 0
-#endif
-
 enum {
     CPU_SECONDS_BASE = 5,
     BYTES_PER_CPU_SECOND = 4 << 20,
@@ -21,6 +17,7 @@ enum {
     MEMORY_BASE = 512 << 20,
     MEMORY_PER_BYTE = 4,
     ANSWER_SIZE_LIMIT = 1 << 30,
+    STATM_DATA_FIELD = 6,
     READ_SIZE = 16 << 10,
     EXIT_STATUS_BASE = 64, /* the child exits with this plus its status, which sets that apart from a library's exit */
 };
@@ -44,15 +41,26 @@ static void lower_limit(uint8_t resource, uint64_t value)
         setrlimit(resource, &(struct rlimit){value, value});
 }
 
+/* What RLIMIT_DATA counts, which includes room that was never touched; 0 if /proc does not say. */
+static uint64_t data_size(void)
+{
+    char text[128] = "", *field = text;
+    AUTO_CLOSE int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || read(fd, text, sizeof text - 1) < 0)
+        return 0;
+    uint64_t pages = 0;
+    for (int i = 0; i < STATM_DATA_FIELD; i++)
+        pages = strtoull(field, &field, 10);
+    return pages * (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
 static void confine(const struct source_request *request)
 {
     uint64_t size = debug_bytes(request->image) + debug_bytes(request->supplement);
     lower_limit(RLIMIT_CPU, CPU_SECONDS_BASE + size / BYTES_PER_CPU_SECOND + request->count / ADDRESSES_PER_CPU_SECOND);
-#if !defined(__SANITIZE_ADDRESS__) && !__has_feature(address_sanitizer) /* whose shadow memory counts as data */
-    struct rusage usage = {0};
-    getrusage(RUSAGE_SELF, &usage);
-    lower_limit(RLIMIT_DATA, MEMORY_BASE + MEMORY_PER_BYTE * (size + (uint64_t)usage.ru_maxrss * 1024));
-#endif
+    uint64_t inherited = data_size();
+    if (inherited > 0)
+        lower_limit(RLIMIT_DATA, inherited + MEMORY_BASE + MEMORY_PER_BYTE * size);
     /* A core of ours would be unwelcome anywhere, and in core_pattern it would start us again. */
     prctl(PR_SET_DUMPABLE, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -98,6 +106,8 @@ enum status source_lookup_isolated(const struct source_request *request, struct 
         answers->fd = fcntl(ends[1], F_DUPFD, STDERR_FILENO + 1);
         close(reader);
         confine(request);
+        image_touch_directly(request->image);
+        image_touch_directly(request->supplement);
         _exit(EXIT_STATUS_BASE + (int)(answers->fd < 0 ? STATUS_SYSTEM : source_lookup(request, answers)));
     }
     cleanup_close(&ends[1]);

@@ -25,7 +25,7 @@ enum pointer_encoding {
     POINTER_INDIRECT = 0x80,
 };
 
-/* A run of entries. Where `bytes` is empty they are fetched from the target, each as it is needed. */
+/* A run of entries. Where `bytes` is empty they are fetched from the file or the target, each as it is needed. */
 struct cfi_section {
     struct span bytes;
     uint64_t address;
@@ -33,6 +33,7 @@ struct cfi_section {
     uint64_t bias; /* what an absolute pointer lacks */
     uint64_t text_base;
     uint64_t data_base;
+    bool is_in_file;
     bool is_debug_frame;
 };
 

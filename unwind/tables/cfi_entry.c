@@ -26,7 +26,8 @@ struct cfi_bytes cfi_fetch(const struct table_query *query, const struct cfi_sec
     size = (size_t)MIN(size, section->size - offset);
     if (section->bytes.size > 0) {
         bytes.cursor.data = section->bytes.data + offset;
-    } else {
+    } else if (!section->is_in_file ||
+               !(bytes.cursor.data = module_file_bytes(query->module, bytes.address, size).data)) {
         uint8_t *copy = size <= CFI_ENTRY_LIMIT ? ARENA_NEW(query->scratch, uint8_t, size) : NULL;
         size = copy ? query->memory->read(query->memory->context, bytes.address, copy, size) : 0;
         bytes.cursor.data = copy;
@@ -78,7 +79,7 @@ uint64_t cfi_read_pointer(struct cfi_bytes *bytes, unsigned encoding)
 /* Only a target's memory can be missing; bytes that a file lacks were promised by a bad length. */
 static enum status fetch_failure(const struct cfi_section *section)
 {
-    return section->bytes.size > 0 ? STATUS_CORRUPT : STATUS_UNREADABLE;
+    return section->bytes.size > 0 || section->is_in_file ? STATUS_CORRUPT : STATUS_UNREADABLE;
 }
 
 static enum status read_entry(const struct table_query *query, const struct cfi_section *section, uint64_t offset,

@@ -62,10 +62,9 @@ static struct cfi_section loaded_section(const struct unspool_module *module, ui
                                   .size = end > address ? end - address : 0,
                                   .text_base = layout->text.start,
                                   .data_base = layout->got};
-    struct span bytes = module_file_bytes(module, address);
-    if (bytes.size > 0) {
-        section.size = MIN(section.size, bytes.size);
-        section.bytes = (struct span){bytes.data, (size_t)section.size};
+    if (segment && address - segment->range.start < segment->file_size) {
+        section.size = MIN(section.size, segment->file_size - (address - segment->range.start));
+        section.is_in_file = true;
         section.bias = layout->load_bias;
     }
     return section;
@@ -173,7 +172,7 @@ static enum status open_eh_frame(const struct table_query *query, struct fde_tab
         table->section = loaded_section(query->module, frames.start, frames.end);
     if (table->count > 0)
         return STATUS_OK;
-    bool found = table->section.bytes.size > 0 || copy_from_target(query, table) ||
+    bool found = table->section.is_in_file || copy_from_target(query, table) ||
                  (layout->segment_count == 0 &&
                   take_from_image(query, module_image(query->module), ".eh_frame", &table->section));
     return found ? build_index(query, table) : STATUS_OK;

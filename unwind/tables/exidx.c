@@ -25,7 +25,7 @@ struct unwinding {
 
 static bool read_word(const struct table_query *query, uint64_t address, uint32_t *word)
 {
-    struct span bytes = module_constant_bytes(query->module, address);
+    struct span bytes = module_constant_bytes(query->module, address, 4);
     uint64_t value = 0;
     if (bytes.size >= 4)
         value = bytes_load(bytes.data, 4, query->arch->big_endian);

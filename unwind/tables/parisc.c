@@ -30,7 +30,7 @@ static enum status descriptor_read(const struct table_query *query, uint64_t ind
     const struct module_layout *layout = module_layout(query->module);
     uint64_t address = layout->parisc_unwind.start + index * DESCRIPTOR_SIZE;
     uint8_t copy[DESCRIPTOR_SIZE];
-    struct span bytes = module_constant_bytes(query->module, address);
+    struct span bytes = module_constant_bytes(query->module, address, DESCRIPTOR_SIZE);
     if (bytes.size < DESCRIPTOR_SIZE) {
         if (!memory_read(query->memory, address, copy, sizeof copy))
             return STATUS_UNREADABLE;

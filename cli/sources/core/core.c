@@ -111,7 +111,7 @@ static bool read_segments(struct core *core)
 {
     size_t count;
     const struct image_segment *segments = image_segments(core->image, &count);
-    uint64_t size = image_file_bytes(core->image).size, whole_size = 0;
+    uint64_t size = image_file_size(core->image), whole_size = 0;
     enum status notes_status = STATUS_OK;
     for (const struct image_segment *segment = segments; count; segment++, count--) {
         if (segment->file_size)

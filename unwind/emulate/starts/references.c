@@ -80,8 +80,9 @@ static void scan_module(const struct scan *scan, const struct unspool_module *mo
     struct range text = module_layout(module)->text;
     uint64_t reach = arch->long_branch_bytes[0] ? SCAN_REACH : DECODING_SCAN_REACH;
     uint64_t start = near - text.start > reach ? near - reach : text.start;
-    struct span code = module_constant_bytes(module, start);
-    code.size = (size_t)MIN(code.size, MIN(text.end, near + reach) - start);
+    uint64_t size = MIN(text.end, near + reach) - start;
+    struct span code = module_constant_bytes(module, start, size);
+    code.size = (size_t)MIN(code.size, size);
     if (arch->long_branch_bytes[0]) {
         scan_by_displacement(scan, start, code);
         return;

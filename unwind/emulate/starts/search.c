@@ -74,7 +74,7 @@ static struct run *look_backwards(struct emulator *emulator, struct location loc
         limits = module_layout(module)->text;
     else if (space_code_at(emulator->code->space, address, &limits) == CODE_ABSENT)
         return NULL;
-    uint64_t last_window = module && module_constant_bytes(module, address).size ? LAST_WINDOW : UNMAPPED_WINDOW;
+    uint64_t last_window = module && module_constant_bytes(module, address, 1).size ? LAST_WINDOW : UNMAPPED_WINDOW;
     uint64_t tried_from = address + 1;
     for (uint64_t window = FIRST_WINDOW; window <= last_window && tried_from > limits.start; window *= 4) {
         uint64_t low = address - limits.start > window ? address - window : limits.start;
