@@ -30,7 +30,7 @@ void emulator_begin(struct emulator *emulator, struct code_reader *code, struct 
     emulator->scratch_floor = scratch->used;
 }
 
-static void begin_question(struct emulator *emulator)
+void emulator_begin_question(struct emulator *emulator)
 {
     emulator->fuel = QUESTION_FUEL;
     /* A search for a return needs room of its own. */
@@ -47,7 +47,7 @@ static enum status answer(struct emulator *emulator, struct run *run, struct loc
 
 enum status emulate_from_start(struct emulator *emulator, struct location location, struct row *row)
 {
-    begin_question(emulator);
+    emulator_begin_question(emulator);
     struct function function;
     struct run *run = known_start_up_code(emulator, location);
     if (!run && !emulator->function_at(
@@ -58,7 +58,7 @@ enum status emulate_from_start(struct emulator *emulator, struct location locati
 
 struct run *emulate_state_at(struct emulator *emulator, struct location location)
 {
-    begin_question(emulator);
+    emulator_begin_question(emulator);
     struct function function;
     struct run *run =
         emulator->function_at(emulator, location.at, &function) ? known_function(emulator, location, &function) : NULL;
@@ -85,14 +85,14 @@ bool emulate_starts_thread(struct emulator *emulator, struct location location)
 
 struct run *emulate_function(struct emulator *emulator, const struct function *function)
 {
-    begin_question(emulator);
+    emulator_begin_question(emulator);
     return entry_run(emulator, function);
 }
 
 enum status emulate_forward(struct emulator *emulator, struct location location, enum forward_standard standard,
                             struct row *row)
 {
-    begin_question(emulator);
+    emulator_begin_question(emulator);
     return forward_row(emulator, location, standard, row);
 }
 
@@ -102,38 +102,38 @@ enum status emulate_against_table(struct emulator *emulator, struct location loc
     const struct unspool_arch *arch = emulator->code->arch;
     struct function bounds = {
         .start = {function.start, arch_start_mode(arch, location.at.mode)}, .end = function.end, .link = arch->link};
-    begin_question(emulator);
+    emulator_begin_question(emulator);
     return compare_refutes_table(emulator, location, &bounds, table, row) ? STATUS_OK : STATUS_ABSENT;
 }
 
 enum outlook emulate_outlook(struct emulator *emulator, struct location location)
 {
-    begin_question(emulator);
+    emulator_begin_question(emulator);
     return forward_outlook(emulator, location);
 }
 
 enum status emulate_from_found_start(struct emulator *emulator, struct location location, struct row *row)
 {
-    begin_question(emulator);
+    emulator_begin_question(emulator);
     return answer(emulator, search_run(emulator, location), location, row);
 }
 
 enum status emulate_from_call(struct emulator *emulator, struct code_point target, unsigned link,
                               struct location location, struct row *row)
 {
-    begin_question(emulator);
+    emulator_begin_question(emulator);
     struct run *run = known_call_target(emulator, target, link);
     return answer(emulator, run && entry_reaches(run, location, EFFORT_JUMPS) ? run : NULL, location, row);
 }
 
 enum reach emulate_reach(struct emulator *emulator, struct code_point target, unsigned link, struct location location)
 {
-    begin_question(emulator);
+    emulator_begin_question(emulator);
     return reach_from_call(emulator, target, link, location);
 }
 
 bool emulate_is_under_entry_point(struct emulator *emulator, struct location location)
 {
-    begin_question(emulator);
+    emulator_begin_question(emulator);
     return reach_from_entry_points(emulator, location);
 }

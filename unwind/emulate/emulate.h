@@ -13,6 +13,9 @@ enum reach {
 
 void emulator_begin(struct emulator *emulator, struct code_reader *code, struct site_cache *cache,
                     struct arena *scratch);
+
+/* Renews the budget. Each question below does so itself; a caller of the engine's own functions has to. */
+void emulator_begin_question(struct emulator *emulator);
 bool function_by_symbol(struct emulator *emulator, struct code_point at, struct function *function);
 
 /* Runs from the start that a symbol or descriptor gives, or from the program's entry point. */

@@ -6,6 +6,7 @@
 #include "unwind/emulate/compare.h"
 #include "unwind/emulate/emulate.h"
 #include "unwind/emulate/engine/graph.h"
+#include "unwind/sweep/sweep.h"
 #include "unwind/tables/tables.h"
 
 #include <unspool/walk.h>
@@ -14,21 +15,22 @@ enum {
     ENGINE_SIZE = 2 * UNSPOOL_WALKER_DEFAULT_SIZE,
 };
 
-struct engine {
-    struct site_cache cache;
-    struct arena scratch;
-    struct emulator emulator;
-};
-
 struct audit {
     const struct unspool_arch *arch;
     struct unspool_module *module;
     const struct audit_options *options;
     ARRAY(struct range) functions;
+    struct range hull;   /* of the code */
+    uint8_t *agreements; /* two bits for each byte of the hull: 0, or one more than an `enum agreement` */
+    struct chart chart;
+    struct row table;
+    struct table_extent extent; /* of `table` */
+
+    /* An engine that knows the functions' bounds, for a second opinion where the sweep and the table disagree. */
     struct code_reader code;
-    struct engine informed; /* knows the functions' bounds, and so can also tell when two rules are the same thing */
-    struct engine blind;
-    struct location location;
+    struct site_cache cache;
+    struct arena scratch;
+    struct emulator emulator;
 };
 
 static uint32_t mode_at(const struct audit *audit, uint64_t address)
@@ -39,16 +41,16 @@ static uint32_t mode_at(const struct audit *audit, uint64_t address)
     return arch_code_pointer(audit->arch, has_symbol ? symbol.pointer : module_layout(audit->module)->entry, 0).mode;
 }
 
-static bool function_by_table(struct emulator *emulator, struct code_point at, struct function *function)
+static bool function_by_table(const struct audit *audit, struct emulator *emulator, struct code_point at,
+                              struct function *function)
 {
-    const struct audit *audit = emulator->function_context;
     size_t count = ARRAY_COUNT_UP_TO(&audit->functions, at.address);
     if (count == 0 || !range_holds(audit->functions.items[count - 1], at.address))
         return false;
     struct range range = audit->functions.items[count - 1];
     struct function named;
     bool has_name = function_by_symbol(emulator, at, &named) && named.start.address == range.start;
-    *function = (struct function){{range.start, arch_start_mode(audit->arch, at.mode)},
+    *function = (struct function){{range.start, has_name ? named.start.mode : arch_start_mode(audit->arch, at.mode)},
                                   range.end,
                                   has_name ? named.name : NULL,
                                   audit->arch->link,
@@ -56,31 +58,27 @@ static bool function_by_table(struct emulator *emulator, struct code_point at, s
     return true;
 }
 
-static bool no_function(struct emulator *emulator, struct code_point at, struct function *function)
+static bool function_for_engine(struct emulator *emulator, struct code_point at, struct function *function)
 {
-    (void)emulator, (void)at, (void)function;
-    return false;
+    return function_by_table(emulator->function_context, emulator, at, function);
 }
 
-static void engine_begin(struct audit *audit, struct engine *engine, uint8_t *memory)
+static bool function_for_sweep(void *context, struct emulator *emulator, struct code_point at,
+                               struct function *function)
 {
-    engine->scratch = (struct arena){memory, ENGINE_SIZE, 0};
-    site_cache_begin(&engine->cache, &engine->scratch, ENGINE_SIZE / 2);
-    emulator_begin(&engine->emulator, &audit->code, &engine->cache, &engine->scratch);
-    engine->emulator.function_at = engine == &audit->blind ? no_function : function_by_table;
-    engine->emulator.function_context = audit;
-    engine->emulator.needs_two_methods = true;
+    const struct audit *audit = context;
+    return audit->options->starts_known && function_by_table(audit, emulator, at, function);
 }
 
 /* An expression in SP and the pc alone, as a PLT has, is a constant at any one instruction. */
-static struct rule plain_cfa(struct audit *audit, const struct row *row)
+static struct rule plain_cfa(struct audit *audit, const struct row *row, uint64_t address)
 {
     const uint64_t sp = 1 << 28;
     if (row->cfa.kind != RULE_VALUE_EXPRESSION)
         return row->cfa;
     struct unspool_registers registers = {0};
     registers_set(&registers, audit->arch->sp, sp);
-    registers_set(&registers, audit->arch->pc, audit->location.at.address);
+    registers_set(&registers, audit->arch->pc, address);
     uint64_t cfa;
     struct span expression = {row->expressions + row->cfa.offset, (size_t)row->cfa.addend};
     if (cfi_evaluate(audit->arch, expression, &registers, audit->code.memory, NULL, &cfa) != STATUS_OK)
@@ -88,86 +86,109 @@ static struct rule plain_cfa(struct audit *audit, const struct row *row)
     return rule_value(audit->arch->sp, (int32_t)(cfa - sp));
 }
 
-/* The ladder's order. */
-static bool emulate(struct emulator *emulator, struct location location, struct row *row)
+/* Leaves the table's row for an address in `audit->table`. */
+static bool find_table_row(struct audit *audit, uint64_t address)
 {
-    return emulate_from_start(emulator, location, row) == STATUS_OK ||
-           emulate_forward(emulator, location, FORWARD_SURE, row) == STATUS_OK ||
-           emulate_from_found_start(emulator, location, row) == STATUS_OK ||
-           emulate_forward(emulator, location, FORWARD_ANY, row) == STATUS_OK;
+    if (range_holds(audit->extent.row, address))
+        return true;
+    size_t mark = audit->scratch.used;
+    struct table_query query = {audit->arch, audit->module, audit->code.memory, &audit->scratch, address};
+    bool is_found = cfi_find_row(&query, &audit->table, &audit->extent) == STATUS_OK;
+    audit->scratch.used = mark;
+    if (is_found && audit->table.cfa.kind == RULE_VALUE_EXPRESSION)
+        audit->table.cfa = plain_cfa(audit, &audit->table, address);
+    if (!is_found || audit->table.expression_size)
+        audit->extent.row = (struct range){0};
+    return is_found;
 }
 
-static enum finding examine(struct audit *audit, struct row table, const struct row *emulated)
+static bool is_chosen(const struct audit *audit, size_t index)
 {
-    struct emulator *informed = &audit->informed.emulator;
-    table.cfa = plain_cfa(audit, &table);
-    enum agreement agreement = rows_compare(audit->arch, NULL, &table, emulated);
-    if (agreement == ROWS_DISAGREE)
-        agreement = rows_compare(audit->arch, emulate_state_at(informed, audit->location), &table, emulated);
-    if (agreement != ROWS_DISAGREE)
-        return agreement == ROWS_AGREE ? FINDING_AGREE : FINDING_DECLINED;
-    struct function function;
+    const struct audit_options *options = audit->options;
+    struct range function = audit->functions.items[index];
+    return function.start < options->range.end && options->range.start < function.end &&
+           memo_mix(options->seed, index) % options->one_in == 0;
+}
+
+/* Two rules can come to the same thing, which only the state at the instruction shows. */
+static void observe(void *context, struct run *run, const struct sighting *sighting)
+{
+    struct audit *audit = context;
+    uint64_t address = sighting->bytes.start;
+    if (!range_holds(audit->extent.function, address)) {
+        size_t count = ARRAY_COUNT_UP_TO(&audit->functions, address);
+        if (count == 0 || !is_chosen(audit, count - 1))
+            return;
+    }
+    unsigned verdict = 0;
+    if (sighting->row && find_table_row(audit, address))
+        verdict = 1 + rows_compare(audit->arch, run, &audit->table, sighting->row);
+    uint64_t offset = address - audit->hull.start;
+    uint8_t *byte = &audit->agreements[offset / 4];
+    *byte = (uint8_t)((*byte & ~(3U << offset % 4 * 2)) | verdict << offset % 4 * 2);
+}
+
+static bool is_table_wrong(struct audit *audit, struct location location, struct range function,
+                           const struct row *emulated)
+{
     struct row proven;
-    bool is_refuted =
-        function_by_table(informed, audit->location.at, &function) &&
-        emulate_against_table(informed, audit->location, (struct range){function.start.address, function.end}, &table,
-                              &proven) == STATUS_OK;
-    return is_refuted && rows_compare(audit->arch, emulate_state_at(informed, audit->location), &proven, emulated) ==
-                             ROWS_AGREE
-               ? FINDING_TABLE_WRONG
-               : FINDING_DISAGREE;
+    site_cache_make_room(&audit->cache);
+    return emulate_against_table(&audit->emulator, location, function, &audit->table, &proven) == STATUS_OK &&
+           rows_compare(audit->arch, emulate_state_at(&audit->emulator, location), &proven, emulated) == ROWS_AGREE;
 }
 
-static void audit_instruction(struct audit *audit, struct audited_instruction result)
+static void audit_instruction(struct audit *audit, struct location location, struct audited_instruction result)
 {
-    struct engine *engine = audit->options->starts_known ? &audit->informed : &audit->blind;
+    uint64_t offset = result.address - audit->hull.start;
+    unsigned verdict = audit->agreements[offset / 4] >> offset % 4 * 2 & 3;
+    bool agrees = verdict == 1 + ROWS_AGREE;
+    uint32_t number = agrees ? NO_ROW : chart_row_at(&audit->chart, result.address);
     struct row emulated;
-    site_cache_make_room(&audit->informed.cache);
-    site_cache_make_room(&audit->blind.cache);
-    result.emulated = emulate(&engine->emulator, audit->location, &emulated) ? &emulated : NULL;
-    result.finding = result.emulated ? examine(audit, *result.table, &emulated) : FINDING_DECLINED;
+    result.finding = agrees ? FINDING_AGREE : FINDING_DECLINED;
+    if (!agrees && !find_table_row(audit, result.address))
+        return;
+    if (number != NO_ROW) {
+        row_pool_get(&audit->chart.rows, number, &emulated);
+        result.emulated = &emulated;
+        enum agreement agreement = verdict ? verdict - 1 : rows_compare(audit->arch, NULL, &audit->table, &emulated);
+        if (agreement == ROWS_AGREE)
+            result.finding = FINDING_AGREE;
+        else if (agreement == ROWS_DISAGREE)
+            result.finding =
+                is_table_wrong(audit, location, result.function, &emulated) ? FINDING_TABLE_WRONG : FINDING_DISAGREE;
+    }
     audit->options->report(audit->options->context, &result);
-}
-
-static enum status find_table_row(struct audit *audit, uint64_t address, struct row *row, struct table_extent *extent)
-{
-    struct arena *scratch = &audit->blind.scratch;
-    size_t mark = scratch->used;
-    enum status status = cfi_find_row(
-        &(struct table_query){audit->arch, audit->module, audit->code.memory, scratch, address}, row, extent);
-    scratch->used = mark;
-    return status;
 }
 
 static bool is_data(struct audit *audit, struct code_point start, uint64_t address)
 {
     struct function function;
-    if (audit->arch->link == REGISTER_NONE || !function_by_table(&audit->informed.emulator, start, &function))
+    if (audit->arch->link == REGISTER_NONE || !function_for_engine(&audit->emulator, start, &function))
         return false;
-    const struct run *run = emulate_function(&audit->informed.emulator, &function);
+    site_cache_make_room(&audit->cache);
+    const struct run *run = emulate_function(&audit->emulator, &function);
     return run && run_node_at(run, address, TAG_DATA) && !run_node_at(run, address, CONDITION_ALWAYS);
 }
 
 static void audit_function(struct audit *audit, struct range function)
 {
     const struct code_point start = {function.start, mode_at(audit, function.start)};
-    struct row table;
-    struct table_extent extent = {0};
+    if (!find_table_row(audit, function.start))
+        return;
+    bool is_trampoline = audit->table.flags & ROW_SIGNAL_FRAME;
     struct instruction instruction;
     bool is_after_exit = false;
     bool is_in_slot = false;
     for (struct code_point at = start; at.address < function.end;) {
-        if (!range_holds(extent.row, at.address) && find_table_row(audit, at.address, &table, &extent) != STATUS_OK)
-            return;
-        struct audited_instruction result = {at.address, function, FINDING_SET_ASIDE, &table, NULL};
+        struct audited_instruction result = {at.address, function, FINDING_SET_ASIDE, &audit->table, NULL};
         bool is_code = !is_data(audit, start, at.address) && code_decode(&audit->code, at, &instruction) == STATUS_OK;
         bool is_filler =
             !is_code || (is_after_exit && !is_in_slot && (instruction.traits & (TRAIT_PADDING | TRAIT_UNLIKELY)));
-        audit->location = (struct location){{at.address, at.mode | (is_in_slot ? MODE_IN_DELAY_SLOT : 0)}, true};
-        if (is_filler || (table.flags & ROW_SIGNAL_FRAME))
+        struct location location = {{at.address, at.mode | (is_in_slot ? MODE_IN_DELAY_SLOT : 0)}, true};
+        if (is_filler || is_trampoline)
             audit->options->report(audit->options->context, &result);
         else
-            audit_instruction(audit, result);
+            audit_instruction(audit, location, result);
         if (!is_filler && !is_in_slot)
             is_after_exit = instruction.flow != FLOW_NEXT && instruction.flow != FLOW_SYSTEM_CALL &&
                             instruction.condition == CONDITION_ALWAYS;
@@ -180,10 +201,11 @@ static void audit_function(struct audit *audit, struct range function)
 
 static enum status list_functions(struct audit *audit)
 {
-    struct table_query query = {audit->arch, audit->module, audit->code.memory, &audit->blind.scratch, 0};
+    struct table_query query = {audit->arch, audit->module, audit->code.memory, &audit->scratch, 0};
     size_t mark = query.scratch->used;
     for (struct range function; cfi_next_function(&query, &function) == STATUS_OK; query.scratch->used = mark) {
-        if (!ARRAY_ADD(&audit->functions, function))
+        bool is_in_code = function.start >= audit->hull.start && function.end <= audit->hull.end;
+        if (is_in_code && !ARRAY_ADD(&audit->functions, function))
             return STATUS_NO_MEMORY;
         query.address = MAX(function.end, function.start + 1);
     }
@@ -201,23 +223,45 @@ bool audit_has_tables(struct unspool_space *space, struct unspool_module *module
                       (cfi_next_function(&query, &extent.function) == STATUS_OK && extent.function.start < range.end));
 }
 
+static enum status sweep_and_compare(struct audit *audit, struct unspool_space *space)
+{
+    TRY(list_functions(audit));
+    struct sweep_options options = {.wanted = &audit->hull,
+                                    .wanted_count = 1,
+                                    .function_at = function_for_sweep,
+                                    .observe = observe,
+                                    .context = audit};
+    TRY(sweep_module(space, audit->module, &options, &audit->chart));
+    for (size_t i = 0; i < audit->functions.count; i++)
+        if (is_chosen(audit, i))
+            audit_function(audit, audit->functions.items[i]);
+    return STATUS_OK;
+}
+
 enum status audit_module(struct unspool_space *space, struct unspool_module *module,
                          const struct audit_options *options)
 {
-    AUTO_FREE uint8_t *memory = malloc(2 * (size_t)ENGINE_SIZE);
-    if (!memory)
+    struct range text = module_layout(module)->text;
+    if (text.end - text.start > UINT32_MAX)
+        return STATUS_OVER_BUDGET;
+    AUTO_FREE uint8_t *memory = malloc(ENGINE_SIZE);
+    AUTO_FREE uint8_t *agreements = calloc((size_t)((text.end - text.start) / 4 + 1), 1);
+    if (!memory || !agreements)
         return STATUS_NO_MEMORY;
-    struct audit audit = {.arch = unspool_space_arch(space), .module = module, .options = options};
+    struct audit audit = {.arch = unspool_space_arch(space),
+                          .module = module,
+                          .options = options,
+                          .hull = text,
+                          .agreements = agreements,
+                          .scratch = {memory, ENGINE_SIZE, 0}};
     code_reader_begin(&audit.code, space, space_memory(space));
-    engine_begin(&audit, &audit.informed, memory);
-    engine_begin(&audit, &audit.blind, memory + ENGINE_SIZE);
-    enum status status = list_functions(&audit);
-    for (size_t i = 0; status == STATUS_OK && i < audit.functions.count; i++) {
-        struct range function = audit.functions.items[i];
-        if (function.start < options->range.end && options->range.start < function.end &&
-            memo_mix(options->seed, i) % options->one_in == 0)
-            audit_function(&audit, function);
-    }
+    site_cache_begin(&audit.cache, &audit.scratch, ENGINE_SIZE / 2);
+    emulator_begin(&audit.emulator, &audit.code, &audit.cache, &audit.scratch);
+    audit.emulator.function_at = function_for_engine;
+    audit.emulator.function_context = &audit;
+    audit.emulator.needs_two_methods = true;
+    enum status status = sweep_and_compare(&audit, space);
+    chart_free(&audit.chart);
     free(audit.functions.items);
     return status;
 }

@@ -212,3 +212,19 @@ void run_block(struct run *run, struct node *node)
     while (step(run, &place) && !run->exhausted && run_claim(run, place))
         continue;
 }
+
+bool run_replay(struct run *run, struct node *node, uint64_t stop_key)
+{
+    struct evidence evidence = run->evidence;
+    bool exhausted = run->exhausted;
+    run->stop_key = stop_key;
+    run->exhausted = false;
+    run_block(run, node);
+    bool arrived = run->finished;
+    run->stop_key = 0;
+    run->finished = false;
+    run->node = NULL;
+    run->evidence = evidence;
+    run->exhausted |= exhausted;
+    return arrived;
+}

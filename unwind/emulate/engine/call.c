@@ -69,6 +69,8 @@ static bool is_another_function(struct run *run, struct code_point at)
     struct function function;
     if (run->kind == RUN_FROM_ENTRY && function_holds(&run->function, run->address))
         return at.address >= run->function.end;
+    if (run->emulator->begins_other_code && run->emulator->begins_other_code(run, at))
+        return true;
     return run->emulator->function_at(run->emulator, at, &function) && function.end &&
            function.start.address > run->address;
 }

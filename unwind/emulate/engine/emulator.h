@@ -25,12 +25,16 @@ struct reference_list {
     uint32_t capacity;
 };
 
+struct run;
+
 struct emulator {
     struct code_reader *code;
     struct site_cache *cache;
     struct arena *scratch;
     /* The function that `at` is said to lie in. It is `function_by_symbol` unless an audit knows better, or less. */
     bool (*function_at)(struct emulator *emulator, struct code_point at, struct function *function);
+    /* Whether other code is known to begin where a call would return. Only a sweep knows; else NULL. */
+    bool (*begins_other_code)(struct run *run, struct code_point after);
     const void *function_context;
     bool needs_two_methods; /* to refute a table, even in a prologue: an audit must not take its own word */
 

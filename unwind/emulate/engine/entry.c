@@ -127,26 +127,18 @@ bool entry_replay(struct run *run, struct location location)
         state_restore(&run->state, run->arch, node->state);
         return true;
     }
-    struct evidence evidence = run->evidence;
-    bool exhausted = run->exhausted;
-    run->stop_key = key;
-    run->exhausted = false;
-    run_block(run, node);
-    bool arrived = run->finished;
-    run->stop_key = 0;
-    run->finished = false;
-    run->node = NULL;
-    run->evidence = evidence;
-    run->exhausted |= exhausted;
-    return arrived;
+    return run_replay(run, node, key);
 }
 
 enum status entry_row(struct run *run, struct location location, struct row *row)
 {
     uint64_t key;
     const struct node *node = find_node(run, location, &key);
-    if (!entry_replay(run, location))
-        return STATUS_ABSENT;
+    return entry_replay(run, location) ? entry_state_row(run, node, location, row) : STATUS_ABSENT;
+}
+
+enum status entry_state_row(struct run *run, const struct node *node, struct location location, struct row *row)
+{
     bool is_new_thread =
         (run->state.history.marks & MARK_AFTER_CLONE) && forward_outlook(run->emulator, location) != OUTLOOK_MAY_RETURN;
     bool is_inside = function_holds(&run->function, location_lookup_address(location));

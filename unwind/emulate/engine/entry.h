@@ -14,3 +14,7 @@ bool entry_replay(struct run *run, struct location location);
 
 /* The row at a location that the run has reached. */
 MUST_CHECK enum status entry_row(struct run *run, struct location location, struct row *row);
+
+/* The same, when a replay of `node` has just come to the location. */
+MUST_CHECK enum status entry_state_row(struct run *run, const struct node *node, struct location location,
+                                       struct row *row);

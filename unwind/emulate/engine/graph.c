@@ -2,6 +2,7 @@
 
 #include "unwind/emulate/engine/block.h"
 #include "unwind/emulate/engine/memory.h"
+#include "unwind/emulate/engine/visit.h"
 
 #include <string.h>
 
@@ -129,6 +130,8 @@ static void cover(struct run *run, uint64_t address, unsigned tag, const struct 
 
 bool run_mark(struct run *run, uint64_t address, unsigned tag)
 {
+    if (run->visit)
+        return visit_mark(run, address, tag);
     if (run->stop_key) {
         run->finished |= run->stop_key == place_key(address, tag);
         return !run->finished;

@@ -144,6 +144,7 @@ struct run {
     bool starts_thread;     /* after a clone, it calls through a pointer before it makes any other call */
     struct value stub_slot; /* the GOT slot that it jumps through, if that is all that it does */
     uint64_t stop_key;      /* while a block is replayed, where to stop; else 0 */
+    struct visit *visit;    /* while a block is replayed for `visit_block`; else NULL */
 
     /* For entering blocks that nothing is seen to reach. */
     bool lost_frameless_jump;

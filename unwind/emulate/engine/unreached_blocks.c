@@ -33,7 +33,7 @@ static void generalize(struct run *run, const struct kept_state *kept, bool is_l
     }
 }
 
-static bool enter(struct run *run, struct code_point at, bool is_trailing)
+bool unreached_enter(struct run *run, struct code_point at, bool is_trailing)
 {
     uint32_t *first = is_trailing ? &run->first_trailing_round : &run->first_unreached_round;
     *first = *first ? *first : run->round + 1;
@@ -101,7 +101,7 @@ bool unreached_enter_next(struct run *run, enum effort effort)
     if (run->is_root && !run->function.end)
         return false;
     while (find_unreached(run, at, end, false)) {
-        if (enter(run, *at, false))
+        if (unreached_enter(run, *at, false))
             return true;
         uint64_t refused = at->address;
         skip_block(run, at, end);
@@ -110,7 +110,7 @@ bool unreached_enter_next(struct run *run, enum effort effort)
     if (run->function.end || effort < EFFORT_TRAILING || !find_unreached(run, at, end + TRAILING_REACH, true))
         return false;
     /* The first block that does not fit the frame is the next function. */
-    if (enter(run, *at, true))
+    if (unreached_enter(run, *at, true))
         return true;
     at->address = UINT64_MAX;
     return false;
@@ -135,6 +135,6 @@ void unreached_enter_near(struct run *run, struct location location, const struc
         return;
     /* What this adds depends on the question, so the next question must not find it. */
     run->emulator->kept_key = 0;
-    while (find_unreached(run, &at, goal + 1, !part) && enter(run, at, true))
+    while (find_unreached(run, &at, goal + 1, !part) && unreached_enter(run, at, true))
         continue;
 }

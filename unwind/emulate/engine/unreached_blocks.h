@@ -3,6 +3,9 @@
 
 #include "unwind/emulate/engine/run.h"
 
+/* Enters one such block, and says whether it fits the frame. A trailing one may lie beyond the function. */
+bool unreached_enter(struct run *run, struct code_point at, bool is_trailing);
+
 /* Enters the next block that nothing is seen to reach; false when none is left at this effort. */
 bool unreached_enter_next(struct run *run, enum effort effort);
 

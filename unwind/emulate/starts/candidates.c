@@ -39,9 +39,7 @@ static void mark_literals(const struct sweep *sweep, uint64_t address, const str
     }
 }
 
-/* Whether it takes stack, reads the link register or saves a register beyond SP, as the first thing that a function
- * does to its frame. */
-static bool begins_frame(const struct unspool_arch *arch, const struct instruction *instruction)
+bool candidate_begins_frame(const struct unspool_arch *arch, const struct instruction *instruction)
 {
     for (const struct operation *operation = instruction->operations;
          operation < instruction->operations + instruction->operation_count; operation++) {
@@ -88,7 +86,7 @@ static void sweep_range(struct run *run, const struct sweep *sweep, uint32_t mod
             continue;
         }
         /* Data among the code hides where a function's predecessor ends, but not where its frame begins. */
-        bool is_frame = arch->link != REGISTER_NONE && begins_frame(arch, instruction);
+        bool is_frame = arch->link != REGISTER_NONE && candidate_begins_frame(arch, instruction);
         bool is_padding = instruction->traits & TRAIT_PADDING;
         has_frame &= !is_boundary;
         if ((is_boundary && (!is_padding || at.address + instruction->length >= sweep->range.end)) ||
@@ -105,7 +103,8 @@ static void sweep_range(struct run *run, const struct sweep *sweep, uint32_t mod
         at = (struct code_point){instruction_end(at.address, instruction), instruction->next_mode};
         /* A call that is only there to be read, as before PA-RISC's lazy resolver, has no slot of its own. */
         if (slot.address != at.address && instruction_is_call(instruction) && !has_frame &&
-            code_decode(run->emulator->code, slot, &run->instruction) == STATUS_OK && begins_frame(arch, instruction))
+            code_decode(run->emulator->code, slot, &run->instruction) == STATUS_OK &&
+            candidate_begins_frame(arch, instruction))
             mark(sweep, slot.address, 1, MARK_CANDIDATE);
     }
 }

@@ -81,6 +81,12 @@ static struct run *run_of_named_parent(struct emulator *emulator, struct locatio
     return NULL;
 }
 
+bool known_is_whole(const struct run *run)
+{
+    return run->is_root || evidence_is_sound(run->first_impression) ||
+           (run->first_impression.calls_soundly && !run->first_impression.contradicted);
+}
+
 struct run *known_function(struct emulator *emulator, struct location location, const struct function *function)
 {
     const char *cold = function->name ? strstr(function->name, ".cold") : NULL;
@@ -91,8 +97,7 @@ struct run *known_function(struct emulator *emulator, struct location location, 
     uint64_t key = site_cache_key(emulator->cache, FACT_PART, function->start);
     bool is_whole = !memo_get(&emulator->cache->memo, key);
     run = is_whole ? entry_run(emulator, function) : NULL;
-    is_whole = run && (run->is_root || evidence_is_sound(run->first_impression) ||
-                       (run->first_impression.calls_soundly && !run->first_impression.contradicted));
+    is_whole = run && known_is_whole(run);
     if (!is_whole && function->end) {
         if (run && run->settled)
             memo_put(&emulator->cache->memo, key, 1);

@@ -10,6 +10,9 @@ struct run *known_entry_point(struct emulator *emulator, const struct unspool_mo
 /* The same, if the location is in that start-up code. */
 struct run *known_start_up_code(struct emulator *emulator, struct location location);
 
+/* Whether the run from a symbol behaves like a whole function, and not like a part that another one jumps to. */
+bool known_is_whole(const struct run *run);
+
 /* A run that reaches the location: from the start of `function`, or of its parent if it is a cold part. */
 struct run *known_function(struct emulator *emulator, struct location location, const struct function *function);
 

@@ -1,0 +1,105 @@
+#include "unwind/sweep/leftovers.h"
+
+#include "unwind/emulate/emulate.h"
+#include "unwind/emulate/engine/unreached_blocks.h"
+#include "unwind/sweep/functions.h"
+#include "unwind/sweep/harvest.h"
+
+enum {
+    PART_REACH = 1024,
+};
+
+static bool adopt(struct sweep *sweep, uint32_t owner, uint64_t address, bool is_interior, bool is_adjacent)
+{
+    struct owner parent = sweep->claims.owners.items[owner];
+    struct run *run = parent.is_trampoline ? NULL : sweep_run_on_credit(sweep, &parent.function);
+    /* Landing pads are not aligned, but the cases of a switch are. */
+    if (!run || run->is_root || run->exhausted || !(is_interior || is_adjacent || run->lost_jump))
+        return false;
+    uint32_t first_round = run->round + 1;
+    int64_t fuel = sweep->emulator.fuel;
+    run->deferred = NULL;
+    if (unreached_enter(run, (struct code_point){address, parent.function.start.mode}, !is_interior))
+        harvest_run(sweep, run, owner, first_round, false);
+    sweep->credit -= fuel - sweep->emulator.fuel;
+    return !sweep_is_open(sweep, address);
+}
+
+/* A cold part cannot begin with a landing pad, since an offset of zero stands for none. So a no-op leads it. */
+static bool leads_cold_part(const struct sweep *sweep, uint64_t address)
+{
+    return !(sweep_marks(sweep, address - 1) & BYTE_CLAIMED) &&
+           (sweep_marks(sweep, address - 1 - sweep->arch->instruction_alignment) & BYTE_CLAIMED) &&
+           !(sweep_marks(sweep, sweep_end_of_open(sweep, address, PART_REACH)) & BYTE_START);
+}
+
+/* The owners on either side that could be a block's parent, and how well their places fit. */
+struct neighbours {
+    uint32_t before, after;
+    bool has_before, has_after;
+    bool is_interior, is_adjacent, is_given;
+};
+
+static struct neighbours find_neighbours(struct sweep *sweep, uint64_t address)
+{
+    const struct claims *claims = &sweep->claims;
+    struct neighbours near = {0};
+    struct function given;
+    near.has_before = claims_owner_before(claims, address, &near.before);
+    near.has_after = claims_owner_after(claims, address, &near.after);
+    near.is_interior = near.has_before && near.has_after &&
+                       claims->owners.items[near.before].family == claims->owners.items[near.after].family;
+    near.is_given = sweep_given_around(sweep, address, &given);
+    near.is_adjacent = near.is_given || (sweep_marks(sweep, address - 1) & BYTE_CLAIMED);
+    if (near.has_before)
+        sweep->mode = claims->owners.items[near.before].function.start.mode;
+    if (near.is_given) {
+        near.has_before &= sweep_marks(sweep, given.start.address) & BYTE_CLAIMED ||
+                           sweep_end_of_open(sweep, given.start.address, PART_REACH) < address;
+        near.has_after &= !near.has_before && sweep_end_of_open(sweep, address, PART_REACH) < given.end;
+    } else {
+        near.has_after &= leads_cold_part(sweep, address);
+    }
+    /* Whatever jumps here says more than the neighbours do, and may yet be adopted itself. */
+    if (near.is_interior || (sweep_marks(sweep, address) & BYTE_LEAPT_TO))
+        near.has_before = near.has_after = false;
+    return near;
+}
+
+uint64_t leftovers_try_adoption(struct sweep *sweep, uint64_t address)
+{
+    struct neighbours near = find_neighbours(sweep, address);
+    bool is_done = (near.is_interior && adopt(sweep, near.before, address, true, true)) ||
+                   (!near.is_given && functions_accept_unproven(sweep, address, sweep->mode)) ||
+                   (near.has_after && adopt(sweep, near.after, address, false, true)) ||
+                   (near.has_before && adopt(sweep, near.before, address, false, near.is_adjacent));
+    return is_done ? address + 1 : sweep_next_candidate(sweep, address);
+}
+
+uint64_t leftovers_try_running_on(struct sweep *sweep, uint64_t address)
+{
+    struct claims *claims = &sweep->claims;
+    const struct instruction *instruction = &sweep->instruction;
+    uint32_t before;
+    bool has_before = claims_owner_before(claims, address, &before);
+    struct code_point at = {address, has_before ? claims->owners.items[before].function.start.mode : sweep->mode};
+    uint32_t owner = UINT32_MAX;
+    for (struct row row; sweep->credit >= 0 && sweep_is_open(sweep, at.address) && !claims->failed;) {
+        site_cache_make_room(&sweep->cache);
+        emulator_begin_question(&sweep->emulator);
+        int64_t fuel = sweep->emulator.fuel;
+        enum status status = emulate_forward(&sweep->emulator, (struct location){at, true}, FORWARD_SURE, &row);
+        sweep->credit -= fuel - sweep->emulator.fuel;
+        if (status != STATUS_OK || code_decode(&sweep->code, at, &sweep->instruction) != STATUS_OK ||
+            !sweep_is_open(sweep, at.address + instruction->length - 1))
+            break;
+        if (owner == UINT32_MAX)
+            owner = sweep_add_owner(sweep, &(struct function){.start = at, .link = sweep->arch->link}, false);
+        if (has_before && !claims->failed)
+            claims->owners.items[owner].family = claims->owners.items[before].family;
+        claims_add(claims, (struct range){at.address, at.address + instruction->length}, owner,
+                   row_pool_add(&sweep->chart->rows, &row), false);
+        at = (struct code_point){at.address + instruction->length, instruction->next_mode};
+    }
+    return at.address > address ? at.address : sweep_next_candidate(sweep, address);
+}
