@@ -2,6 +2,7 @@
 import fcntl
 import hashlib
 import os
+import re
 import shutil
 from collections import Counter, namedtuple
 from pathlib import Path
@@ -12,7 +13,7 @@ from truth.elf import Elf
 HERE = Path(__file__).parent
 TOOLS = BUILD / "tests" / "truth"
 CACHE = Path(os.environ.get("UNSPOOL_TRUTH_CACHE", BUILD / "truth")).resolve()
-RECORDING_VERSION = 1  # raise it when the recorder would write something else
+RECORDING_VERSION = 2  # raise it when the recorder would write something else
 
 EXACT_FLOORS = {"built": 99.5, "tableless": 99.0, "stripped": 95.0}
 FALSE_CEILING = 0.5
@@ -30,9 +31,11 @@ class Recording:
     def __init__(self, program):
         self.program = program
         self.sources = [HERE / "workloads" / name for name in ["main.c", *program.workloads.split()]]
-        recipe = repr((RECORDING_VERSION, program.compiler, program.flags, program.emulator)).encode()
-        digest = hashlib.sha256(recipe + b"".join(source.read_bytes() for source in self.sources))
-        self.directory = CACHE / f"{program.name}-{digest.hexdigest()[:8]}"
+        self.find_or_make(program.name, (program.compiler, program.flags, program.emulator))
+
+    def find_or_make(self, name, recipe):
+        text = repr((RECORDING_VERSION, recipe)).encode() + b"".join(source.read_bytes() for source in self.sources)
+        self.directory = CACHE / f"{name}-{hashlib.sha256(text).hexdigest()[:8]}"
         self.executable = self.directory / "program"
         self.stops = self.directory / "stops"
         self.directory.mkdir(parents=True, exist_ok=True)
@@ -43,7 +46,7 @@ class Recording:
                 summary = self.record()
                 self.make_variants()
                 (self.directory / "done").write_text(summary)
-        self.stop_count = int((self.directory / "done").read_text().split()[-5])
+        self.stop_count = int(re.findall(r"(\d+) stops", (self.directory / "done").read_text())[-1])
 
     def compile(self):
         compiler, *target = self.program.compiler.split()
@@ -106,7 +109,7 @@ class Score:
         self.verdicts = Counter(stop.verdict for stop in stops)
 
     def share(self, *verdicts):
-        return 100 * sum(self.verdicts[verdict] for verdict in verdicts) / len(self.stops)
+        return 100 * sum(self.verdicts[verdict] for verdict in verdicts) / max(len(self.stops), 1)
 
     def holds_floors(self, variant):
         return self.share("exact") >= EXACT_FLOORS[variant] and self.share("false") <= FALSE_CEILING

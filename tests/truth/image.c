@@ -23,11 +23,28 @@ void image_free(struct image *image)
     *image = (struct image){.root = image->root};
 }
 
-void image_reset(struct image *image, const struct region *regions, size_t count)
+static bool is_same_page(const struct image *a, const struct image *b, uint64_t address)
 {
-    image_free(image);
+    const struct region *x = image_region(a, address);
+    const struct region *y = image_region(b, address);
+    return x && y && strcmp(x->path, y->path) == 0 &&
+           (!region_is_file(x) || x->offset - x->range.start == y->offset - y->range.start);
+}
+
+void image_remap(struct image *image, const struct region *regions, size_t count)
+{
+    struct image older = *image;
+    *image = (struct image){.root = older.root};
     for (size_t i = 0; i < count; i++)
         *(struct region *)must_have(ARRAY_PUSH(&image->regions)) = regions[i];
+    for (struct map_entry *page = older.pages.entries; page < older.pages.entries + older.pages.capacity; page++) {
+        if (!page->value || !is_same_page(&older, image, page->key * IMAGE_PAGE_SIZE))
+            continue;
+        if (!map_put(&image->pages, page->key, page->value))
+            must_have(NULL);
+        page->value = NULL;
+    }
+    image_free(&older);
 }
 
 const struct region *image_region(const struct image *image, uint64_t address)
@@ -66,7 +83,7 @@ uint8_t *image_bytes(struct image *image, uint64_t address)
     return page + within;
 }
 
-size_t image_read(void *context, uint64_t address, void *buffer, size_t size)
+size_t image_read_memory(void *context, uint64_t address, void *buffer, size_t size)
 {
     size_t done = 0;
     for (const uint8_t *bytes; done < size && (bytes = image_bytes(context, address + done));) {

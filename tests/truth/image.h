@@ -4,6 +4,8 @@
 #include "base/buffer.h"
 #include "base/map.h"
 
+#include <unspool/space.h>
+
 enum {
     IMAGE_PAGE_SIZE = 4096,
 };
@@ -21,8 +23,8 @@ struct image {
     struct map pages;
 };
 
-/* Takes a new memory map, and forgets all that was written. */
-void image_reset(struct image *image, const struct region *regions, size_t count);
+/* Takes a new memory map, and forgets what was written to pages that are no longer the same ones. */
+void image_remap(struct image *image, const struct region *regions, size_t count);
 void image_free(struct image *image);
 const struct region *image_region(const struct image *image, uint64_t address);
 
@@ -30,11 +32,20 @@ const struct region *image_region(const struct image *image, uint64_t address);
 uint8_t *image_bytes(struct image *image, uint64_t address);
 
 /* A `struct unspool_memory` reader whose context is an image. */
-size_t image_read(void *context, uint64_t address, void *buffer, size_t size);
+size_t image_read_memory(void *context, uint64_t address, void *buffer, size_t size);
 
 static inline bool region_is_file(const struct region *region)
 {
     return region->path[0] == '/';
+}
+
+static inline struct unspool_mapping region_as_mapping(const struct region *region, const char *path)
+{
+    return (struct unspool_mapping){.start = region->range.start,
+                                    .end = region->range.end,
+                                    .offset = region->offset,
+                                    .permissions = (unsigned)region->permissions,
+                                    .path = path};
 }
 
 /* These tools have nothing to lose, so they end on any failure. */

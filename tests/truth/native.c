@@ -1,12 +1,11 @@
 /* Single-steps an x86 program, its threads and its vfork children by ptrace. */
-#include "tests/truth/recorder.h"
+#include "tests/truth/native.h"
 
 #include <err.h>
 #include <stdlib.h>
 
 #ifdef __x86_64__
 #include <signal.h>
-#include <sys/ptrace.h>
 #include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -19,16 +18,16 @@ struct task {
     struct shadow shadow;
 };
 
-static void request(enum __ptrace_request what, pid_t tid, void *data)
+void native_request(int what, pid_t tid, void *data)
 {
-    if (ptrace(what, tid, NULL, data) < 0)
+    if (ptrace((enum __ptrace_request)what, tid, NULL, data) < 0)
         err(1, "ptrace request %d", what);
 }
 
-static struct machine_state read_state(const struct recorder *recorder, pid_t tid)
+struct machine_state native_state(const struct recorder *recorder, pid_t tid)
 {
     struct user_regs_struct r;
-    request(PTRACE_GETREGS, tid, &r);
+    native_request(PTRACE_GETREGS, tid, &r);
     if (recorder->cpu->word_size == 8)
         return (struct machine_state){{r.rax, r.rbx, r.rcx, r.rdx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11,
                                        r.r12, r.r13, r.r14, r.r15, r.rip, r.eflags}};
@@ -38,18 +37,18 @@ static struct machine_state read_state(const struct recorder *recorder, pid_t ti
     return state;
 }
 
-static pid_t launch(char **command)
+pid_t native_launch(char **command)
 {
     pid_t pid = fork();
     if (pid == 0) {
-        request(PTRACE_TRACEME, 0, NULL);
+        native_request(PTRACE_TRACEME, 0, NULL);
         execv(command[0], command);
         err(127, "%s", command[0]);
     }
     int status;
     if (pid < 0 || waitpid(pid, &status, 0) != pid || !WIFSTOPPED(status))
         errx(1, "%s did not start", command[0]);
-    request(PTRACE_SETOPTIONS, pid, (void *)(PTRACE_O_EXITKILL | PTRACE_O_TRACECLONE | PTRACE_O_TRACEVFORK));
+    native_request(PTRACE_SETOPTIONS, pid, (void *)(PTRACE_O_EXITKILL | PTRACE_O_TRACECLONE | PTRACE_O_TRACEVFORK));
     return pid;
 }
 
@@ -59,13 +58,13 @@ static void run_to_entry(struct recorder *recorder)
     uint8_t original;
     if (pread(recorder->memory, &original, 1, entry) != 1 || pwrite(recorder->memory, "\xcc", 1, entry) != 1)
         err(1, "the entry point");
-    request(PTRACE_CONT, recorder->pid, NULL);
+    native_request(PTRACE_CONT, recorder->pid, NULL);
     waitpid(recorder->pid, NULL, 0);
     struct user_regs_struct registers;
-    request(PTRACE_GETREGS, recorder->pid, &registers);
+    native_request(PTRACE_GETREGS, recorder->pid, &registers);
     if (--registers.rip != (uint64_t)entry || pwrite(recorder->memory, &original, 1, entry) != 1)
         errx(1, "the program did not reach its entry point");
-    request(PTRACE_SETREGS, recorder->pid, &registers);
+    native_request(PTRACE_SETREGS, recorder->pid, &registers);
 }
 
 static void resume(struct recorder *recorder, struct task *task, int signal)
@@ -73,7 +72,7 @@ static void resume(struct recorder *recorder, struct task *task, int signal)
     recorder_visit(recorder, &task->state, &task->shadow);
     task->step = recorder_classify(recorder, &task->state);
     task->taking_signal = signal != 0;
-    request(PTRACE_SINGLESTEP, task->tid, (void *)(intptr_t)signal);
+    native_request(PTRACE_SINGLESTEP, task->tid, (void *)(intptr_t)signal);
 }
 
 /* A thread starts with no callers. A vfork child runs on in those of `parent`. */
@@ -83,7 +82,7 @@ static void add_task(struct recorder *recorder, struct map *tasks, pid_t tid, co
     if (!map_put(tasks, (uint64_t)tid, task))
         must_have(NULL);
     task->tid = tid;
-    task->state = read_state(recorder, tid);
+    task->state = native_state(recorder, tid);
     if (parent)
         task->shadow = parent->shadow;
     resume(recorder, task, 0);
@@ -92,7 +91,7 @@ static void add_task(struct recorder *recorder, struct map *tasks, pid_t tid, co
 static void follow_birth(struct recorder *recorder, struct map *tasks, struct task *parent, int event)
 {
     unsigned long child;
-    request(PTRACE_GETEVENTMSG, parent->tid, &child);
+    native_request(PTRACE_GETEVENTMSG, parent->tid, &child);
     /* The child's first stop may have been collected already, and then it can be asked for its signal. */
     siginfo_t info;
     if (ptrace(PTRACE_GETSIGINFO, (pid_t)child, NULL, &info) < 0)
@@ -100,12 +99,12 @@ static void follow_birth(struct recorder *recorder, struct map *tasks, struct ta
     else
         waitpid((pid_t)child, NULL, __WALL | WNOHANG);
     add_task(recorder, tasks, (pid_t)child, event == PTRACE_EVENT_VFORK ? parent : NULL);
-    request(PTRACE_SINGLESTEP, parent->tid, NULL);
+    native_request(PTRACE_SINGLESTEP, parent->tid, NULL);
 }
 
 static void follow_stop(struct recorder *recorder, struct task *task, int signal)
 {
-    struct machine_state after = read_state(recorder, task->tid);
+    struct machine_state after = native_state(recorder, task->tid);
     bool pushed = task->taking_signal || task->step.kind == STEP_PUSHING_CALL;
     uint64_t top_word = pushed ? recorder_top_word(recorder, &after) : 0;
     if (task->taking_signal)
@@ -119,7 +118,7 @@ static void follow_stop(struct recorder *recorder, struct task *task, int signal
 
 int record_native(struct recorder *recorder, char **command)
 {
-    recorder_attach(recorder, launch(command), (struct range){0, INT64_MAX});
+    recorder_attach(recorder, native_launch(command), (struct range){0, INT64_MAX});
     run_to_entry(recorder);
     struct map tasks = {0};
     add_task(recorder, &tasks, recorder->pid, NULL);

@@ -10,12 +10,13 @@
 
 enum {
     STEP_LIMIT = 20000000,
+    REGION_LIMIT = 1024,
     RED_ZONE = 512,
     STACK_REACH = 256 << 10,
     SMALL_REGION = 64 << 10, /* the vDSO, or the page where QEMU keeps its signal trampolines */
 };
 
-static int open_proc(pid_t pid, const char *name, int flags)
+int recorder_open_proc(pid_t pid, const char *name, int flags)
 {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
@@ -29,7 +30,7 @@ void recorder_attach(struct recorder *recorder, pid_t pid, struct range window)
 {
     recorder->pid = pid;
     recorder->window = window;
-    recorder->memory = open_proc(pid, "mem", O_RDWR);
+    recorder->memory = recorder_open_proc(pid, "mem", O_RDWR);
 }
 
 static ssize_t read_memory(const struct recorder *recorder, uint64_t address, void *bytes, size_t size)
@@ -46,8 +47,9 @@ static bool parse_region(const struct recorder *recorder, char *line, struct reg
         return false;
     region->range = (struct range){start - recorder->window.start, end - recorder->window.start};
     region->permissions = UNSPOOL_READ | (line[2] == 'w' ? UNSPOOL_WRITE : 0) | (line[3] == 'x' ? UNSPOOL_EXECUTE : 0);
+    bool is_shared = line[4] == 's'; /* and so neither code, nor sure to outlive the program */
     region->offset = strtoull(line + 5, &line, 16);
-    const char *path = strpbrk(line, "/[");
+    const char *path = is_shared ? NULL : strpbrk(line, "/[");
     snprintf(region->path, sizeof region->path, "%s", path ? path : "");
     return true;
 }
@@ -63,38 +65,61 @@ static void put_range(struct recorder *recorder, uint64_t start, uint64_t end)
     }
 }
 
-/* Returns whether the map has changed. */
-static bool refresh_map(struct recorder *recorder)
+/* Whether memory that the program cannot write may still differ from its file. Code is taken from the file, since a
+ * tracer's traps are no part of it. */
+static bool is_worth_reading_once(const struct region *region)
+{
+    if (region->permissions & UNSPOOL_WRITE)
+        return false;
+    return region_is_file(region) ? !(region->permissions & UNSPOOL_EXECUTE)
+                                  : region->range.end - region->range.start <= SMALL_REGION;
+}
+
+static bool is_mapped(const struct image *image, const struct region *region)
+{
+    const struct region *known = image_region(image, region->range.start);
+    return known && memcmp(known, region, sizeof *region) == 0;
+}
+
+static void put_map(struct recorder *recorder, const struct region *regions, size_t count)
+{
+    const struct image *image = &recorder->recording->image;
+    bool is_new[REGION_LIMIT];
+    bool has_changed = count != image->regions.count;
+    for (size_t i = 0; i < count; i++)
+        has_changed |= is_new[i] = !is_mapped(image, &regions[i]);
+    if (has_changed)
+        recording_put_map(recorder->recording, regions, count);
+    for (size_t i = 0; i < count; i++)
+        if (is_new[i] && is_worth_reading_once(&regions[i]))
+            put_range(recorder, regions[i].range.start, regions[i].range.end);
+}
+
+static void refresh_map(struct recorder *recorder)
 {
     AUTO_BUFFER struct buffer text = {0};
-    AUTO_CLOSE int file = open_proc(recorder->pid, "maps", O_RDONLY);
+    AUTO_CLOSE int file = recorder_open_proc(recorder->pid, "maps", O_RDONLY);
     char part[4096];
     for (ssize_t got; (got = read(file, part, sizeof part)) > 0;)
         buffer_add(&text, part, (size_t)got);
     if (strcmp(buffer_string(&text), buffer_string(&recorder->map_text)) == 0)
-        return false;
+        return;
     buffer_truncate(&recorder->map_text, 0);
     buffer_add(&recorder->map_text, text.data, text.size);
 
-    static struct region regions[512];
+    static struct region regions[REGION_LIMIT];
     size_t count = 0;
     for (char *line = strtok(text.data, "\n"); line && count < COUNT_OF(regions); line = strtok(NULL, "\n"))
         count += parse_region(recorder, line, &regions[count]);
-    const struct image *image = &recorder->recording->image;
-    if (count == image->regions.count && memcmp(regions, image->regions.items, count * sizeof *regions) == 0)
-        return false;
-    recording_put_map(recorder->recording, regions, count);
-    return true;
+    put_map(recorder, regions, count);
 }
 
-static void put_regions(struct recorder *recorder, bool constant_too)
+static void put_variables(struct recorder *recorder)
 {
     const struct image *image = &recorder->recording->image;
     for (size_t i = 0; i < image->regions.count; i++) {
         const struct region *region = &image->regions.items[i];
-        bool is_small = region->range.end - region->range.start <= SMALL_REGION;
-        if (region->permissions & UNSPOOL_WRITE ? region_is_file(region)
-                                                : constant_too && (is_small || region_is_file(region)))
+        if ((region->permissions & UNSPOOL_WRITE) && region_is_file(region))
             put_range(recorder, region->range.start, region->range.end);
     }
 }
@@ -113,7 +138,6 @@ static void put_stack(struct recorder *recorder, uint64_t sp)
 uint64_t recorder_entry(struct recorder *recorder)
 {
     refresh_map(recorder);
-    put_regions(recorder, true);
     const struct image *image = &recorder->recording->image;
     for (size_t i = 0; i < image->regions.count; i++)
         if (strcmp(image->regions.items[i].path, recorder->recording->header.program) == 0)
@@ -135,6 +159,17 @@ struct step recorder_classify(const struct recorder *recorder, const struct mach
     return cpu_classify(recorder->cpu, state, code);
 }
 
+void recorder_keep(struct recorder *recorder, const struct machine_state *state, const struct true_stack *stack)
+{
+    refresh_map(recorder);
+    put_variables(recorder);
+    put_stack(recorder, cpu_sp(recorder->cpu, state));
+    for (size_t i = 0; i < stack->depth; i++)
+        if (stack->frames[i].flags & FRAME_INTERRUPTED)
+            put_stack(recorder, cpu_sp(recorder->cpu, &stack->frames[i].state));
+    recording_put_stop(recorder->recording, state, stack);
+}
+
 void recorder_visit(struct recorder *recorder, const struct machine_state *state, const struct shadow *shadow)
 {
     const struct cpu *cpu = recorder->cpu;
@@ -145,10 +180,5 @@ void recorder_visit(struct recorder *recorder, const struct machine_state *state
         return;
     if (!map_put(&recorder->seen, pc, recorder))
         must_have(NULL);
-    put_regions(recorder, refresh_map(recorder));
-    put_stack(recorder, cpu_sp(cpu, state));
-    for (size_t i = 0; i < shadow->stack.depth; i++)
-        if (shadow->stack.frames[i].flags & FRAME_INTERRUPTED)
-            put_stack(recorder, cpu_sp(cpu, &shadow->stack.frames[i].state));
-    recording_put_stop(recorder->recording, state, &shadow->stack);
+    recorder_keep(recorder, state, &shadow->stack);
 }

@@ -1,4 +1,4 @@
-/* What the two ways to single-step a program share: reading its memory and keeping its stops. */
+/* What the ways to trace a program share: reading its memory and keeping its stops. */
 #pragma once
 
 #include "tests/truth/shadow.h"
@@ -18,10 +18,13 @@ struct recorder {
     struct map seen;
 };
 
+int recorder_open_proc(pid_t pid, const char *name, int flags);
 void recorder_attach(struct recorder *recorder, pid_t pid, struct range window);
 uint64_t recorder_entry(struct recorder *recorder);
 uint64_t recorder_top_word(const struct recorder *recorder, const struct machine_state *state);
 struct step recorder_classify(const struct recorder *recorder, const struct machine_state *state);
+
+void recorder_keep(struct recorder *recorder, const struct machine_state *state, const struct true_stack *stack);
 
 /* Counts a step, and keeps the stop if the program has not been at this instruction before. */
 void recorder_visit(struct recorder *recorder, const struct machine_state *state, const struct shadow *shadow);

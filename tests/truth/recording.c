@@ -51,7 +51,7 @@ struct recording *recording_create(const char *path, const struct recording_head
 
 void recording_put_map(struct recording *recording, const struct region *regions, size_t count)
 {
-    image_reset(&recording->image, regions, count);
+    image_remap(&recording->image, regions, count);
     put(recording, ENTRY_MAP, count, regions, count * sizeof *regions);
 }
 
@@ -97,7 +97,7 @@ static void get_map(struct recording *recording, size_t count)
 {
     AUTO_FREE struct region *regions = must_have(calloc(count, sizeof *regions));
     get(recording, regions, count * sizeof *regions);
-    image_reset(&recording->image, regions, count);
+    image_remap(&recording->image, regions, count);
     recording->map_version++;
 }
 

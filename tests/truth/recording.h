@@ -32,7 +32,8 @@ struct true_stack {
 struct recording_header {
     char cpu[16];
     char program[256];
-    bool native; /* the permissions in the map are the program's own, not an emulator's */
+    bool native;     /* the permissions in the map are the program's own, not an emulator's */
+    bool is_sampled; /* nothing followed the calls, so the stops have no true frames */
 };
 
 struct recording {

@@ -2,7 +2,9 @@
  * Unwinds recorded stops with the files under ROOT, and prints a line for each: its number, the verdict, whether the
  * walk ended cleanly at the true root, whether it lost a callee-saved register, and the function to blame.
  * With --stop it explains that one stop instead. With --truth it unwinds nothing, and each line is the stop's number,
- * how many frames an exact trace needs, and the true pcs. */
+ * how many frames an exact trace needs, and the true pcs.
+ * The true frames of a sampled stop are those that its tables give. Where they give no root, its verdict is "untold".
+ */
 #include "base/cleanup.h"
 #include "tests/truth/recording.h"
 
@@ -18,9 +20,10 @@ enum verdict {
     VERDICT_WRONG_REGISTER,
     VERDICT_WRONG_SP,
     VERDICT_FALSE_FRAME,
+    VERDICT_UNTOLD,
 };
 
-static const char *const verdict_names[] = {"exact", "short", "register", "sp", "false"};
+static const char *const verdict_names[] = {"exact", "short", "register", "sp", "false", "untold"};
 
 struct outcome {
     enum verdict verdict;
@@ -31,12 +34,14 @@ struct outcome {
 
 struct replay {
     struct recording *recording;
+    struct recording *built; /* the same stops, over the files as built */
     const struct unspool_arch *arch;
     int numbers[CPU_REGISTER_LIMIT]; /* the unwinder's number for each recorded register */
     struct unspool_space *space;
-    struct unspool_space *names; /* over the files as built; used for nothing but names */
+    struct unspool_space *names; /* over the files as built; for names, and for a sampled stop's true frames */
     uint64_t code_layout;
     struct unspool_walker *walker;
+    struct unspool_walker *table_walker;
     struct unspool_walk_options options;
     bool explains;
 };
@@ -51,6 +56,8 @@ static void check(enum unspool_status status, const char *subject)
  * through a stub, which tells the unwinder less. */
 static bool has_exact_map(const struct recording *recording)
 {
+    if (recording->header.is_sampled)
+        return true;
     for (size_t i = 0; recording->header.native && i < recording->image.regions.count; i++) {
         const struct region *region = &recording->image.regions.items[i];
         if (region_is_file(region) && strcmp(region->path, recording->header.program) != 0)
@@ -67,22 +74,21 @@ static void add_region(struct replay *replay, struct unspool_space *space, const
     buffer_printf(&path, "%s%s", region_is_file(region) ? root : "", region->path);
     uint64_t bias;
     if (has_exact_map(replay->recording) || strcmp(region->path, "[vdso]") == 0) {
-        struct unspool_mapping mapping = {region->range.start, region->range.end, region->offset,
-                                          (unsigned)region->permissions, path.size ? path.data : NULL};
+        struct unspool_mapping mapping = region_as_mapping(region, path.size ? path.data : NULL);
         check(unspool_space_add_mapping(space, &mapping), region->path);
     } else if (recording_load_bias(replay->recording, index, &bias)) {
         check(unspool_space_add_file(space, path.data, bias), path.data);
     }
 }
 
-static struct unspool_space *make_space(struct replay *replay, const char *root)
+static struct unspool_space *make_space(struct replay *replay, struct image *image)
 {
-    struct unspool_accessors accessors = {.memory = {image_read, &replay->recording->image}};
+    struct unspool_accessors accessors = {.memory = {image_read_memory, image}};
     struct unspool_space_options options = {.flags = has_exact_map(replay->recording) ? UNSPOOL_SPACE_ALL_MAPPED : 0};
     struct unspool_space *space;
     check(unspool_space_create(replay->arch, &accessors, &options, &space), "the address space");
-    for (size_t i = 0; i < replay->recording->image.regions.count; i++)
-        add_region(replay, space, root, i);
+    for (size_t i = 0; i < image->regions.count; i++)
+        add_region(replay, space, image->root, i);
     return space;
 }
 
@@ -106,8 +112,8 @@ static void refresh_spaces(struct replay *replay)
         return;
     replay->code_layout = layout;
     destroy_spaces(replay);
-    replay->space = make_space(replay, image->root);
-    replay->names = make_space(replay, "");
+    replay->space = make_space(replay, &replay->recording->image);
+    replay->names = make_space(replay, &replay->built->image);
 }
 
 static uint64_t lookup_pc(struct true_frame frame)
@@ -174,7 +180,7 @@ static enum verdict judge_frame(struct replay *replay, size_t index, const struc
         return VERDICT_EXACT;
     if (frame->has_sp && frame->sp != cpu_sp(replay->recording->cpu, &truth.state))
         return VERDICT_WRONG_SP;
-    return judge_registers(replay, truth, outcome);
+    return replay->recording->header.is_sampled ? VERDICT_EXACT : judge_registers(replay, truth, outcome);
 }
 
 static void explain_frame(struct replay *replay, size_t index, const struct unspool_frame *frame, enum verdict verdict)
@@ -187,7 +193,8 @@ static void explain_frame(struct replay *replay, size_t index, const struct unsp
     printf("\n%s\n", text);
 }
 
-static void begin_walk(struct replay *replay)
+static void begin_walk(struct replay *replay, struct unspool_walker *walker, struct unspool_space *space,
+                       const struct unspool_walk_options *options)
 {
     struct unspool_registers registers = {0};
     for (size_t i = 0; i < CPU_REGISTER_LIMIT; i++) {
@@ -196,13 +203,38 @@ static void begin_walk(struct replay *replay)
             registers.known |= BIT(replay->numbers[i]);
         }
     }
+    unspool_walk_begin(walker, space, &registers, options);
+}
+
+/* False unless tables alone lead to a root. */
+static bool take_truth_from_tables(struct replay *replay)
+{
+    static struct unspool_frame frames[TRUE_DEPTH_LIMIT];
+    struct recording *recording = replay->recording;
+    begin_walk(replay, replay->table_walker, replay->names,
+               &(struct unspool_walk_options){.rungs = UNSPOOL_RUNG_TABLES, .skip_frames = 1});
+    size_t depth = 0;
+    while (depth < COUNT_OF(frames) && unspool_walk_step(replay->table_walker, &frames[depth]))
+        depth++;
+    recording->stack.depth = depth;
+    for (size_t i = 0; i < depth; i++) {
+        struct true_frame *frame = &recording->stack.frames[depth - 1 - i];
+        *frame = (struct true_frame){.pc = frames[i].pc, .flags = frames[i].exact_pc ? FRAME_INTERRUPTED : 0};
+        frame->state.value[recording->cpu->model->sp] = frames[i].sp;
+    }
+    return unspool_walk_end(replay->table_walker, NULL) == UNSPOOL_END_OUTERMOST;
+}
+
+/* False if the true frames are not all known. */
+static bool prepare_stop(struct replay *replay)
+{
     refresh_spaces(replay);
-    unspool_walk_begin(replay->walker, replay->space, &registers, &replay->options);
+    return !replay->recording->header.is_sampled || take_truth_from_tables(replay);
 }
 
 static struct outcome judge_stop(struct replay *replay)
 {
-    begin_walk(replay);
+    begin_walk(replay, replay->walker, replay->space, &replay->options);
     struct outcome outcome = {VERDICT_EXACT};
     size_t count = 0;
     for (struct unspool_frame frame; unspool_walk_step(replay->walker, &frame); count++) {
@@ -226,6 +258,8 @@ static struct outcome judge_stop(struct replay *replay)
 static void explain_stop(struct replay *replay)
 {
     const struct recording *recording = replay->recording;
+    if (!prepare_stop(replay))
+        puts("The tables lead to no root.");
     struct outcome outcome = judge_stop(replay);
     const char *detail = NULL;
     enum unspool_end end = unspool_walk_end(replay->walker, &detail);
@@ -245,7 +279,9 @@ static void explain_stop(struct replay *replay)
 
 static void report_stop(struct replay *replay)
 {
-    struct outcome outcome = judge_stop(replay);
+    struct outcome outcome =
+        prepare_stop(replay) ? judge_stop(replay)
+                             : (struct outcome){.verdict = VERDICT_UNTOLD, .culprit = replay->recording->stack.depth};
     printf("%zu\t%s\t%d\t%d\t", replay->recording->stop_count - 1, verdict_names[outcome.verdict], outcome.rooted,
            outcome.lost_register);
     if (outcome.rooted)
@@ -257,7 +293,7 @@ static void report_stop(struct replay *replay)
 
 static void report_truth(struct replay *replay)
 {
-    refresh_spaces(replay);
+    prepare_stop(replay);
     printf("%zu %zu", replay->recording->stop_count - 1, frames_needed(replay));
     for (size_t i = 0; i <= replay->recording->stack.depth; i++)
         printf(" %" PRIu64, recording_frame(replay->recording, i).pc);
@@ -298,14 +334,17 @@ int main(int count, char **arguments)
         errx(2, "usage: replay RECORDING ROOT [--one-in N] [--seed N] [--rungs MASK] [--stop N | --truth]");
 
     AUTO_FREE void *memory = must_have(malloc(UNSPOOL_WALKER_DEFAULT_SIZE));
+    AUTO_FREE void *table_memory = must_have(malloc(UNSPOOL_WALKER_DEFAULT_SIZE));
     struct replay replay = {
         .recording = recording_open(arguments[optind], arguments[optind + 1]),
+        .built = recording_open(arguments[optind], ""),
         .walker = must_have(unspool_walker_create(memory, UNSPOOL_WALKER_DEFAULT_SIZE)),
+        .table_walker = must_have(unspool_walker_create(table_memory, UNSPOOL_WALKER_DEFAULT_SIZE)),
         .options = {.rungs = (unsigned)values[RUNGS], .max_frames = TRUE_DEPTH_LIMIT + 2},
         .explains = values[STOP] != UINT64_MAX,
     };
     number_registers(&replay);
-    while (recording_next(replay.recording)) {
+    while (recording_next(replay.recording) && recording_next(replay.built)) {
         if (replay.recording->stop_count - 1 == values[STOP])
             explain_stop(&replay);
         else if (!replay.explains && recording_is_sampled(replay.recording, values[ONE_IN], values[SEED]))
@@ -313,5 +352,6 @@ int main(int count, char **arguments)
     }
     destroy_spaces(&replay);
     recording_close(replay.recording);
+    recording_close(replay.built);
     return 0;
 }

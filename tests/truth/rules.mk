@@ -1,7 +1,7 @@
 # The accuracy harness. `make truth` is the full run, and TRUTH narrows it (see tests/truth/run.py --help).
-.PHONY: truth truth-table truth-tools
+.PHONY: truth truth-busy truth-table truth-tools
 
-TRUTH_PROGRAMS := $(addprefix $(BUILD)/tests/truth/,record list replay serve)
+TRUTH_PROGRAMS := $(addprefix $(BUILD)/tests/truth/,record sample list replay serve)
 TRUTH_SUPPORT := $(filter-out $(TRUTH_PROGRAMS:$(BUILD)/%=$(BUILD)/obj/%.o),$(call objects_in,tests/truth))
 
 $(TRUTH_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/%.o $(TRUTH_SUPPORT) $(LIBRARY_OBJECTS)
@@ -17,3 +17,7 @@ truth-table: truth-tools
 
 truth: truth-tools
 	$(RUN_TRUTH) truth.run $(TRUTH)
+	$(if $(TRUTH),,$(RUN_TRUTH) truth.run_busy)
+
+truth-busy: truth-tools
+	$(RUN_TRUTH) truth.run_busy $(TRUTH)

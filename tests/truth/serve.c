@@ -73,7 +73,7 @@ static void put_memory(struct stub *stub, const char *arguments)
     uint64_t address = strtoull(arguments, &rest, 16);
     uint64_t wanted = strtoull(rest + 1, NULL, 16);
     uint8_t bytes[READ_LIMIT];
-    size_t size = image_read(&stub->recording->image, address, bytes, (size_t)MIN(wanted, sizeof bytes));
+    size_t size = image_read_memory(&stub->recording->image, address, bytes, (size_t)MIN(wanted, sizeof bytes));
     put_hex(&stub->reply, bytes, size);
     buffer_add_string(&stub->reply, size ? "" : "E01");
 }
