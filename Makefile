@@ -11,7 +11,7 @@ include build/config.mk
 
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all clean
+.PHONY: all clean distclean
 all:
 
 sources_in = $(patsubst $(SOURCE)/%,%,$(sort $(wildcard $(patsubst %,$(SOURCE)/%/*.c,$1))))
@@ -32,11 +32,12 @@ ALL_CPPFLAGS := -I$(SOURCE) -I$(SOURCE)/include -D_GNU_SOURCE -D_FILE_OFFSET_BIT
 ALL_CFLAGS := -std=gnu11 $(WARNINGS) $(if $(filter yes,$(STATIC)),,-fPIC) -fvisibility=hidden -ffunction-sections \
 	-fdata-sections $(CFLAGS) $(SANITIZER_FLAGS)
 LINK = $(CC) $(CFLAGS) $(SANITIZER_FLAGS) -Wl,--gc-sections -Wl,--as-needed $(LDFLAGS)
-LIBRARY_LIBS := $(LIBS_LIBDWARF) $(LIBS_LIBELF) $(LIBS_LIBIBERTY) $(LIBS_LIBDEFLATE) $(LIBS_ZSTD) $(LIBS_LZMA) $(LIBS_ZLIB)
-ALL_LIBS := $(LIBS_READLINE) $(LIBS_EXPAT) $(LIBRARY_LIBS)
+LIBRARY_LIBS := $(LIBS_LIBDWARF) $(LIBS_LIBELF) $(LIBS_LIBIBERTY) $(LIBS_LIBDEFLATE) $(LIBS_ZSTD) $(LIBS_LZMA) $(LIBS_ZLIB) \
+	$(LIBS)
+ALL_LIBS := $(LIBS_READLINE) $(LIBS_EXPAT) $(LIBS_JANSSON) $(LIBS_NETTLE) $(LIBRARY_LIBS)
 
 # V=1 shows whole commands.
-show = $(if $(V),,@printf '  %-5s %s\n' $1 $@;) mkdir -p $(@D);
+show = $(if $(filter-out 0,$(V)),,@printf '  %-5s %s\n' $1 $@;) mkdir -p $(@D);
 
 LIBRARY_OBJECTS := $(call objects_in,base arch $(PORTS:%=arch/%) unwind unwind/* unwind/*/*)
 TARGET_OBJECTS := $(call objects_in,target target/* target/debug/* target/linux/$(HOST_PORT))
@@ -66,6 +67,9 @@ all: $(BUILD)/bin/unspool-server $(if $(filter no,$(SERVER_ONLY)),$(BUILD)/bin/u
 
 clean:
 	find $(BUILD) -mindepth 1 -maxdepth 1 ! -name 'config.*' ! -name source -exec rm -rf {} +
+
+distclean:
+	rm -rf build $(if $(filter-out .,$(SOURCE)),Makefile)
 
 include $(sort $(wildcard $(SOURCE)/mk/*.mk)) $(wildcard $(SOURCE)/tests/*/rules.mk)
 -include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d $(BUILD)/obj/*/*/*/*.d)

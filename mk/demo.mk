@@ -1,7 +1,9 @@
 # `make demo` debugs a sample program through the server with gdb, and then runs it under `unspool bt`.
-.PHONY: demo demo-program
+.PHONY: demo demo-program installcheck
 
 GDB ?= gdb
+# `make installcheck` runs the demo with the installed programs instead.
+DEMO_BIN := $(BUILD)/bin
 DEMO := $(BUILD)/demo/orders
 demo_heading = -ex 'echo \n== $1\n'
 
@@ -13,17 +15,19 @@ $(DEMO): $(SOURCE)/demo/orders.c $(BUILD)/demo/libledger.so
 
 demo-program: $(DEMO)
 
-demo: $(BUILD)/bin/unspool-server $(if $(filter no,$(SERVER_ONLY)),$(BUILD)/bin/unspool) $(DEMO)
+demo: $(BUILD)/bin/unspool-server $(if $(filter no,$(SERVER_ONLY)),$(BUILD)/bin/unspool)
+installcheck: DEMO_BIN = $(DESTDIR)$(bindir)
+demo installcheck: $(DEMO)
 	@$(GDB) -q -nx -batch -iex 'set debuginfod enabled off' -iex 'set sysroot /' $(DEMO) \
 		$(call demo_heading,gdb starts the program through unspool-server and stops at a breakpoint) \
-		-ex 'target remote | $(BUILD)/bin/unspool-server - $(DEMO)' -ex 'break close_day' -ex continue \
+		-ex 'target remote | "$(DEMO_BIN)/unspool-server" - $(DEMO)' -ex 'break close_day' -ex continue \
 		-ex 'print orders[2]' \
 		$(call demo_heading,it crashes under a stripped library that has no unwind tables) -ex continue \
 		$(call demo_heading,bt: as gdb unwinds it) -ex 'bt 8' \
 		$(call demo_heading,monitor bt: as unspool-server unwinds it) -ex 'monitor bt' -ex kill 2>&1
 ifeq ($(SERVER_ONLY),no)
 	@printf '\n== unspool bt -- %s: every thread, with lines and inlined calls\n' $(DEMO)
-	@ulimit -c 0; $(BUILD)/bin/unspool bt -- $(DEMO); test $$? = 139
+	@ulimit -c 0; "$(DEMO_BIN)/unspool" bt -- $(DEMO); test $$? = 139
 endif
 
 test-tools: demo-program

@@ -1,13 +1,16 @@
 # libunspool, shared and static. Either way only the names that start with unspool_ can be seen from outside.
 SONAME := libunspool.so.$(ABI_VERSION)
 STATIC_LIBRARY := $(BUILD)/lib/libunspool.a
-SHARED_LIBRARY := $(if $(filter no,$(STATIC)),$(BUILD)/lib/libunspool.so)
+SHARED_LIBRARY := $(if $(filter no,$(SHARED)),,$(BUILD)/lib/libunspool.so)
 PRIVATE_LIBS := $(strip $(filter-out -I%,$(LIBRARY_LIBS)) -pthread)
+
+# With -flto, gcc would join the objects into more intermediate code, whose symbols cannot be renamed.
+JOIN_FLAGS = $(if $(filter -flto%,$(CFLAGS)),$(if $(findstring clang,$(CC)),,-flinker-output=nolto-rel))
 
 # Hidden symbols are still global in an archive, where they could clash with a program's own. So the objects are joined
 # into one, in which they are renamed. Making them local instead would change what MIPS's relocations mean.
 $(BUILD)/obj/libunspool.o: $(LIBRARY_OBJECTS)
-	$(call show,JOIN) $(CC) $(CFLAGS) -r -nostdlib -Wl,--force-group-allocation $^ -o $@
+	$(call show,JOIN) $(CC) $(CFLAGS) $(JOIN_FLAGS) -r -nostdlib -Wl,--force-group-allocation $^ -o $@
 	@readelf -sW $@ | awk '$$5 != "LOCAL" && $$6 == "HIDDEN" && !/ UND / { print $$NF, "unspool__" $$NF }' >$@.names
 	@$(OBJCOPY) --redefine-syms=$@.names $@
 

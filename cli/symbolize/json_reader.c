@@ -1,48 +1,58 @@
 #include "cli/symbolize/json_reader.h"
 
-#include "base/text.h"
+#ifdef HAVE_JANSSON
 
-#include <ctype.h>
+#include "base/text.h"
+#include "cli/diagnostic.h"
+#include "cli/options.h"
+
+#include <jansson.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
-    DEPTH_LIMIT = 64,
-    TEXT_LIMIT = 16 << 20,
-    REPLACEMENT_CHARACTER = 0xfffd,
+    DOCUMENT_LIMIT = 512 << 20,
+    PREFIX_LIMIT = 64 << 10,
 };
 
 const char json_no_memory[] = "out of memory";
+static const char not_utf8[] = "it has NUL bytes, as UTF-16 does; save it as UTF-8";
 
 void json_fail(struct json_reader *reader, const char *error)
 {
-    if (!reader->error)
-        reader->error = error;
+    if (!json_has_failed(reader))
+        buffer_add_string(&reader->error, error);
 }
 
-static int next(struct json_reader *reader)
+/* The place is built from the inside out, as in "threads[0]: frames[2]: pc: it is malformed". */
+PRINTF_LIKE(2) static void place_error(struct json_reader *reader, const char *format, ...)
 {
-    return reader->error ? EOF : getc_unlocked(reader->file);
+    struct buffer placed = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vprintf(&placed, format, arguments);
+    va_end(arguments);
+    buffer_printf(&placed, ": %s", buffer_string(&reader->error));
+    buffer_free(&reader->error);
+    reader->error = placed;
 }
 
-/* The next character that is not white space, left unread. Some editors begin a file with a byte-order mark. */
+static int next_byte(struct json_reader *reader)
+{
+    int c = getc_unlocked(reader->file);
+    reader->newlines += c == '\n';
+    if (c == '\0')
+        json_fail(reader, not_utf8);
+    return c;
+}
+
+/* The next byte that is not white space or a byte-order mark's, left unread. */
 static int peek(struct json_reader *reader)
 {
     int c;
-    while ((c = next(reader)) == ' ' || c == '\n' || c == '\r' || c == '\t' ||
-           (reader->depth == 0 && (c == 0xef || c == 0xbb || c == 0xbf)))
-        reader->newlines += c == '\n';
+    while ((c = next_byte(reader)) > 0 && strchr(" \t\r\n\xef\xbb\xbf", c))
+        continue;
     return ungetc(c, reader->file);
-}
-
-static bool take_if(struct json_reader *reader, int wanted)
-{
-    return peek(reader) == wanted && next(reader);
-}
-
-static void expect(struct json_reader *reader, int wanted, const char *error)
-{
-    if (!take_if(reader, wanted))
-        json_fail(reader, peek(reader) == EOF ? "it ends too soon" : error);
 }
 
 bool json_at_end(struct json_reader *reader)
@@ -50,136 +60,136 @@ bool json_at_end(struct json_reader *reader)
     return peek(reader) == EOF;
 }
 
-static unsigned read_code_unit(struct json_reader *reader)
+/* One byte at a time, so that nothing of the next document is taken, or waited for. */
+static size_t supply(void *buffer, size_t room, void *context)
 {
-    char digits[5] = "";
-    for (size_t i = 0; i < 4; i++)
-        digits[i] = (char)next(reader);
-    uint64_t unit = 0;
-    if (strspn(digits, "0123456789abcdefABCDEF") != 4 || !text_parse_number(digits, 16, &unit))
-        json_fail(reader, "a \\u escape lacks its four digits");
-    return (unsigned)unit;
+    (void)room;
+    struct json_reader *reader = context;
+    int c = next_byte(reader);
+    *(char *)buffer = (char)c;
+    if (++reader->size > DOCUMENT_LIMIT)
+        json_fail(reader, "it is longer than 512 MiB");
+    return c != EOF && !json_has_failed(reader);
 }
 
-static void add_utf8(struct buffer *out, unsigned point)
+static void refuse_other_text(struct json_reader *reader)
 {
-    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
-    unsigned tails = (unsigned)(point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-    buffer_add_char(out, (char)(leads[tails] | point >> 6 * tails));
-    while (tails--)
-        buffer_add_char(out, (char)(0x80 | (point >> 6 * tails & 0x3f)));
+    size_t line = reader->newlines;
+    AUTO_BUFFER struct buffer text = {0};
+    for (int c; text.size < PREFIX_LIMIT && !text.failed && (c = next_byte(reader)) != EOF;)
+        buffer_add_char(&text, (char)c);
+    reader->newlines = line;
+    json_fail(reader, !text.size ? "it ends too soon"
+                      : strstr(buffer_string(&text), "\"schema\"")
+                          ? "other text, such as a log's prefix, stands before the trace; cut it from each line"
+                          : "an object was expected, as unspool bt --json writes");
 }
 
-/* `high` holds the first half of a surrogate pair until the second comes. */
-static void read_escape(struct json_reader *reader, unsigned *high)
+/* Jansson's scanner does not check its allocations, and would go on with a part of the text. */
+static void *allocate_or_exit(size_t size)
 {
-    static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
-    int c = next(reader);
-    const char *letter = c > 0 ? strchr(letters, c) : NULL;
-    unsigned unit = letter ? (unsigned)meanings[letter - letters] : 0;
-    if (c == 'u')
-        unit = read_code_unit(reader);
-    else if (!letter)
-        json_fail(reader, "a string has an unknown escape");
-
-    bool is_low = unit >> 10 == 0xdc00 >> 10;
-    if (unit >> 10 == 0xd800 >> 10)
-        *high = unit;
-    else if (is_low && *high)
-        add_utf8(&reader->text, 0x10000 + ((*high & 0x3ff) << 10 | (unit & 0x3ff)));
-    else
-        add_utf8(&reader->text, is_low || unit == 0 ? REPLACEMENT_CHARACTER : unit);
+    void *memory = malloc(size);
+    if (memory)
+        return memory;
+    complain("cannot read the trace: %s", json_no_memory);
+    _exit(EXIT_UNREADABLE);
 }
 
-static void read_string(struct json_reader *reader)
+static json_t *load(struct json_reader *reader)
 {
-    expect(reader, '"', "a string was expected");
-    buffer_truncate(&reader->text, 0);
-    unsigned high = 0;
-    for (int c; (c = next(reader)) != '"' && !reader->error;) {
-        if (c == EOF)
-            json_fail(reader, "it ends too soon");
-        else if (c < ' ')
-            json_fail(reader, "a string has a control character");
-        else if (reader->text.size > TEXT_LIMIT)
-            json_fail(reader, "a string is longer than 16 MiB");
-        else if (c == '\\')
-            read_escape(reader, &high);
-        else
-            buffer_add_char(&reader->text, (char)c);
-        if (reader->text.failed)
-            json_fail(reader, json_no_memory);
-    }
-}
-
-static void read_word(struct json_reader *reader)
-{
-    buffer_truncate(&reader->text, 0);
-    int c;
-    while ((isalnum(c = next(reader)) || c == '-' || c == '+' || c == '.') && reader->text.size < TEXT_LIMIT &&
-           !reader->text.failed)
-        buffer_add_char(&reader->text, (char)c);
-    ungetc(c, reader->file);
-    if (reader->text.failed)
-        json_fail(reader, json_no_memory);
-    const char *word = buffer_string(&reader->text);
-    if (!isdigit((unsigned char)word[word[0] == '-']) && strcmp(word, "null") != 0 && strcmp(word, "true") != 0 &&
-        strcmp(word, "false") != 0)
-        json_fail(reader, c == EOF ? "it ends too soon" : "a string or a number was expected");
-}
-
-const char *json_scalar(struct json_reader *reader)
-{
-    bool is_string = reader->is_string = peek(reader) == '"';
-    (is_string ? read_string : read_word)(reader);
-    reader->expects_comma = true;
-    const char *text = buffer_string(&reader->text);
-    return reader->error || (!is_string && strcmp(text, "null") == 0) ? NULL : text;
-}
-
-bool json_enter(struct json_reader *reader, char bracket)
-{
-    if (reader->depth && peek(reader) == 'n' && !json_scalar(reader))
-        return false;
-    expect(reader, bracket, bracket == '{' ? "an object was expected" : "an array was expected");
-    if (++reader->depth > DEPTH_LIMIT)
-        json_fail(reader, "it is nested more than 64 deep");
-    reader->expects_comma = false;
-    return !reader->error;
-}
-
-static bool next_before(struct json_reader *reader, char closer)
-{
-    if (take_if(reader, closer)) {
-        reader->depth--;
-        reader->expects_comma = true;
-        return false;
-    }
-    if (reader->expects_comma)
-        expect(reader, ',', "a comma was expected");
-    return !reader->error;
-}
-
-const char *json_next_member(struct json_reader *reader)
-{
-    if (!next_before(reader, '}'))
+    if (peek(reader) != '{') {
+        refuse_other_text(reader);
         return NULL;
-    read_string(reader);
-    expect(reader, ':', "a colon was expected");
-    return reader->error ? NULL : buffer_string(&reader->text);
+    }
+    reader->size = 0;
+    json_set_alloc_funcs(allocate_or_exit, free);
+    json_error_t error;
+    json_t *document = json_load_callback(supply, reader, JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, &error);
+    if (!document)
+        json_fail(reader, feof(reader->file) ? "it ends too soon" : error.text);
+    return document;
 }
 
-bool json_next_item(struct json_reader *reader)
+void json_read_document(struct json_reader *reader, const struct json_member *members, void *into)
 {
-    return next_before(reader, ']');
+    json_t *document = reader->value = load(reader);
+    if (document)
+        json_read_object(reader, members, into);
+    else
+        place_error(reader, "line %zu", reader->newlines + 1);
+    json_decref(document);
 }
 
-void json_skip(struct json_reader *reader)
+static void read_member(struct json_reader *reader, const struct json_member *member, json_t *value, void *into)
 {
-    int c = peek(reader);
-    if (c != '{' && c != '[')
-        json_scalar(reader);
-    else if (json_enter(reader, (char)c))
-        while (c == '{' ? json_next_member(reader) != NULL : json_next_item(reader))
-            json_skip(reader);
+    reader->value = value;
+    if (!member->is_array)
+        member->read(reader, into);
+    else if (!json_is_array(value))
+        json_fail(reader, "an array was expected");
+    if (json_has_failed(reader))
+        place_error(reader, "%s", member->key);
+    for (size_t i = 0; member->is_array && i < json_array_size(value) && !json_has_failed(reader); i++) {
+        reader->value = json_array_get(value, i);
+        if (!json_is_null(reader->value))
+            member->read(reader, into);
+        if (json_has_failed(reader))
+            place_error(reader, "%s[%zu]", member->key, i);
+    }
 }
+
+void json_read_object(struct json_reader *reader, const struct json_member *members, void *into)
+{
+    const json_t *object = reader->value;
+    if (!json_is_object(object))
+        json_fail(reader, "an object was expected");
+    for (const struct json_member *member = members; member->key && !json_has_failed(reader); member++) {
+        json_t *value = json_object_get(object, member->key);
+        if (value && !json_is_null(value))
+            read_member(reader, member, value, (char *)into + member->offset);
+    }
+}
+
+const char *json_text(struct json_reader *reader)
+{
+    if (!json_is_string(reader->value))
+        json_fail(reader, "a string was expected");
+    return json_string_value(reader->value);
+}
+
+static void read_integer(struct json_reader *reader, struct optional_number *number, unsigned base_of_strings)
+{
+    const json_t *value = reader->value;
+    number->value = (uint64_t)json_integer_value(value);
+    number->is_given = json_is_string(value)
+                           ? text_parse_number(json_string_value(value), base_of_strings, &number->value)
+                           : json_is_integer(value) && json_integer_value(value) >= 0;
+    if (!number->is_given)
+        json_fail(reader, "a number or an address is malformed");
+}
+
+void json_read_number(struct json_reader *reader, void *into)
+{
+    read_integer(reader, into, 10);
+}
+
+void json_read_address(struct json_reader *reader, void *into)
+{
+    read_integer(reader, into, 16);
+}
+
+void json_read_flag(struct json_reader *reader, void *into)
+{
+    *(bool *)into = json_is_true(reader->value);
+    if (!json_is_boolean(reader->value))
+        json_fail(reader, "true or false was expected");
+}
+
+void json_read_string(struct json_reader *reader, void *into)
+{
+    const char *text = json_text(reader);
+    if (text && !(*(char **)into = strdup(text)))
+        json_fail(reader, json_no_memory);
+}
+
+#endif

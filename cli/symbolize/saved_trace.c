@@ -2,7 +2,6 @@
 
 #include "base/cleanup.h"
 #include "cli/sources/spellings.h"
-#include "cli/symbolize/json_members.h"
 
 #include <string.h>
 #include <strings.h>
@@ -16,7 +15,7 @@ static const char too_many_threads[] = "it has more than 262144 threads";
 
 static void read_pc_kind(struct json_reader *reader, void *into)
 {
-    const char *text = json_scalar(reader);
+    const char *text = json_text(reader);
     bool *is_exact = into;
     *is_exact = text && strcasecmp(text, "exact") == 0;
     if (text && !*is_exact && strcasecmp(text, "return") != 0)
@@ -25,14 +24,14 @@ static void read_pc_kind(struct json_reader *reader, void *into)
 
 static void read_method(struct json_reader *reader, void *into)
 {
-    const char *text = json_scalar(reader);
-    if (!text || !method_named(text, strlen(text), into))
+    const char *text = json_text(reader);
+    if (text && !method_named(text, strlen(text), into))
         json_fail(reader, "a frame has an unknown method");
 }
 
 static void read_end(struct json_reader *reader, void *into)
 {
-    const char *text = json_scalar(reader);
+    const char *text = json_text(reader);
     if (text && !end_named(text, strlen(text), into))
         json_fail(reader, "a thread has an unknown end");
 }
@@ -121,7 +120,7 @@ static void read_entry(struct json_reader *reader, void *context)
         json_fail(reader, "a frame has no pc");
     if (thread->pending.levels.count == LEVEL_LIMIT)
         json_fail(reader, "a frame has more than 1024 inlined calls");
-    struct unspool_level *level = reader->error ? NULL : ARRAY_PUSH(&thread->pending.levels);
+    struct unspool_level *level = json_has_failed(reader) ? NULL : ARRAY_PUSH(&thread->pending.levels);
     if (level)
         *level = (struct unspool_level){.function = TAKE(entry.function, NULL),
                                         .file = TAKE(entry.file, NULL),
@@ -189,6 +188,14 @@ struct document {
     char *arch;
 };
 
+/* It is read first, since another schema may give the other members other meanings. */
+static void read_schema(struct json_reader *reader, void *into)
+{
+    json_read_number(reader, into);
+    if (((struct optional_number *)into)->value != 1)
+        json_fail(reader, "this program reads only schema 1");
+}
+
 static void read_thread(struct json_reader *reader, void *context)
 {
     struct thread thread = {.saved = ((struct document *)context)->saved};
@@ -201,7 +208,7 @@ static void read_thread(struct json_reader *reader, void *context)
     struct trace_stack frames = trace->stacks.items[--trace->stacks.count];
     if (trace->stacks.count + MAX(thread.group.count, 1) > SOURCE_THREAD_LIMIT)
         json_fail(reader, too_many_threads);
-    bool ok = !reader->error && add_thread(&thread, thread.tid.value, frames);
+    bool ok = !json_has_failed(reader) && add_thread(&thread, thread.tid.value, frames);
     for (size_t i = 0; ok && i < thread.group.count; i++)
         ok = thread.group.items[i] == thread.tid.value || add_thread(&thread, thread.group.items[i], frames);
     if (!ok)
@@ -237,7 +244,7 @@ static void read_module(struct json_reader *reader, void *context)
 static void read_warning(struct json_reader *reader, void *context)
 {
     struct saved_trace *saved = ((struct document *)context)->saved;
-    const char *text = json_scalar(reader);
+    const char *text = json_text(reader);
     if (text)
         source_warn(&saved->source, "%s", text);
 }
@@ -273,7 +280,7 @@ static bool find_modules(struct saved_trace *saved)
 void saved_trace_read(struct saved_trace *saved, struct json_reader *reader)
 {
     static const struct json_member members[] = {
-        {"schema", json_read_number, offsetof(struct document, schema), false},
+        {"schema", read_schema, offsetof(struct document, schema), false},
         {"arch", json_read_string, offsetof(struct document, arch), false},
         {"pid", json_read_number, offsetof(struct document, pid), false},
         {"warnings", read_warning, 0, true},
@@ -282,15 +289,15 @@ void saved_trace_read(struct saved_trace *saved, struct json_reader *reader)
         {0},
     };
     struct document document = {.saved = saved};
-    json_read_object(reader, members, &document);
+    json_read_document(reader, members, &document);
     AUTO_FREE char *arch = document.arch;
     saved->source.pid = (int)document.pid.value;
     saved->arch = arch ? arch_by_name(arch) : NULL;
-    if (document.schema.value != 1)
-        json_fail(reader, document.schema.is_given ? "its schema is not 1" : "it has no schema");
+    if (!document.schema.is_given)
+        json_fail(reader, "it has no schema");
     if (!saved->arch && saved->trace.frames.count)
         json_fail(reader, "its CPU is not one that this build knows");
-    if (!reader->error && saved->arch && !find_modules(saved))
+    if (!json_has_failed(reader) && saved->arch && !find_modules(saved))
         json_fail(reader, json_no_memory);
 }
 

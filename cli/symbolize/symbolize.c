@@ -12,6 +12,8 @@
 
 #include <string.h>
 
+#ifdef HAVE_JANSSON
+
 struct session {
     const struct options *options;
     struct catalogue catalogue;
@@ -124,10 +126,10 @@ static int symbolize_one(struct session *session, struct json_reader *reader, co
     bool ok = false;
     if (ferror(reader->file))
         complain("cannot read %s: %s", name, strerror(errno));
-    else if (reader->error == json_no_memory)
+    else if (reader->error.failed || strstr(buffer_string(&reader->error), json_no_memory))
         complain("cannot read %s: %s", name, json_no_memory);
-    else if (reader->error)
-        complain("%s is not a JSON trace: line %zu: %s", name, reader->newlines + 1, reader->error);
+    else if (json_has_failed(reader))
+        complain("%s is not a JSON trace: %s", name, buffer_string(&reader->error));
     else if (options->thread.is_given && !saved.trace.stacks.count)
         complain("%s has no such thread", name);
     else
@@ -152,7 +154,7 @@ static int symbolize_all(struct session *session, FILE *file, const char *name)
         if (has_more && !session->options->json)
             buffer_add_char(&printer.text, '\n');
     }
-    buffer_free(&reader.text);
+    buffer_free(&reader.error);
     return printer_close(&printer) ? status : EXIT_UNREADABLE;
 }
 
@@ -177,3 +179,14 @@ int symbolize_main(const struct options *options)
         fclose(file);
     return status;
 }
+
+#else
+
+int symbolize_main(const struct options *options)
+{
+    (void)options;
+    complain("this build cannot read JSON: it was configured --without-jansson");
+    return EXIT_UNREADABLE;
+}
+
+#endif

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support.builds import ENVIRONMENT, build
+from support.builds import BARE, ENVIRONMENT, build
 from support.debugging import gdb
 from support.tools import ROOT, compile_program, require, run
 
@@ -19,7 +19,11 @@ def configure(folder, *options):
 
 @pytest.mark.parametrize("options, status, message", [
     (["--frobnicate"], 2, "unknown option '--frobnicate'"),
-    (["--without-curses"], 2, "the libraries are: libelf"),
+    (["--prefix"], 2, "--prefix needs a value"),
+    (["x86_64-linux-gnu"], 2, "unknown option"),
+    (["--program-prefix=my-"], 2, "cannot be renamed"),
+    (["--disable-static", "--disable-shared"], 2, "no library"),
+    (["--enable-option-checking=fatal", "--without-curses"], 2, "the libraries are: libelf"),
     (["--host=vax-linux-gnu"], 1, "install gcc-vax-linux-gnu"),
     (["CC=musl-gcc"], 1, "libelf was not found: install libelf-dev"),
 ])
@@ -40,6 +44,57 @@ def test_flags_reach_make_unchanged(tmp_path):
     assert configure(tmp_path, "--server-only", "--without-libelf", f"LDFLAGS={flags}").returncode == 0
     shown = run("make", "--eval=show:;@: $(info $(LDFLAGS))", "show", cwd=tmp_path, env=ENVIRONMENT).stdout
     assert shown.strip() == flags
+
+
+def settings(folder, *names):
+    shown = "|".join(f"$({name})" for name in names)
+    return run("make", f"--eval=show:;@: $(info {shown})", "show", cwd=folder, env=ENVIRONMENT).stdout[:-1].split("|")
+
+
+def test_what_packagers_pass_to_every_script(tmp_path):
+    triple = "x86_64-pc-linux-gnu"
+    result = configure(tmp_path, f"--build={triple}", f"--host={triple}", f"--target={triple}", "--prefix", "/usr",
+                       "--exec-prefix=/x", "--libdir=${prefix}/lib64", "--sysconfdir=/etc", "--localstatedir", "/var",
+                       "--datarootdir=/d", "--program-prefix=", "--disable-silent-rules", "--disable-nls",
+                       "--with-libtool-sysroot=/y", "--with-zlib=no", "--without-lzma", "--with-lzma", "CXX=g++",
+                       "ac_cv_func_fork=yes")
+    assert result.returncode == 0 and result.stderr.startswith(
+        "configure: warning: unknown options: --disable-nls --with-libtool-sysroot (")
+    assert settings(tmp_path, "bindir", "libdir", "includedir", "mandir", "V", "LIBS_ZLIB", "LIBS_LZMA") == [
+        "/x/bin", "/usr/lib64", "/usr/include", "/d/man", "1", "", "-llzma"]
+    result = configure(tmp_path, "--disable-option-checking", "--disable-nls", "--quiet", *SMALL)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+    run("make", "distclean", cwd=tmp_path, env=ENVIRONMENT)
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("options, static_programs, libraries", [
+    ([], "no", {".a", ".so"}),
+    (["--enable-static"], "yes", {".a"}),
+    (["--enable-static", "--enable-shared"], "no", {".a", ".so"}),
+    (["--disable-static", "--enable-shared"], "no", {".so"}),
+    (["--disable-shared"], "no", {".a"}),
+])
+def test_static_and_shared(options, static_programs, libraries, tmp_path):
+    assert configure(tmp_path, *options, *BARE).returncode == 0
+    assert settings(tmp_path, "STATIC") == [static_programs]
+    commands = run("make", "-n", "install", cwd=tmp_path, env=ENVIRONMENT).stdout
+    assert set(re.findall(r"install -m \d+ build/lib/libunspool(\.a|\.so)", commands)) == libraries
+
+
+def test_a_target_installs_only_the_packages_that_it_needs(tmp_path):
+    tools = tmp_path / "tools"
+    tools.mkdir()
+    for name, script in {"dpkg-query": "", "sudo": '"$@"', "apt-get": f'echo "$@" >>{tmp_path}/asked'}.items():
+        (tools / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tools / name).chmod(0o755)
+    options = {"cwd": tmp_path, "env": {**ENVIRONMENT, "PATH": f"{tools}:{ENVIRONMENT['PATH']}"}}
+    run(ROOT / "configure", "--install-deps", *SMALL, **options)
+    run("make", "-n", "demo", **options)
+    asked = set((tmp_path / "asked").read_text().split())
+    assert {"gcc", "gdb"} <= asked and not asked & {"rustc", "golang-go", "default-jdk-headless"}
+    run("make", "-n", "check", check=False, **options)
+    assert "rustc" in (tmp_path / "asked").read_text()
 
 
 @pytest.fixture(scope="module")

@@ -7,13 +7,11 @@ import re
 import pytest
 
 from boards.machines import TRIPLES, cross_build
-from support.builds import build
+from support.builds import BARE, LIBRARIES, build
 from support.debugging import gdb
-from support.tools import ROOT, compile_program, require, run
+from support.tools import compile_program, require, run
 
 pytestmark = [pytest.mark.plain_build, pytest.mark.timeout(3600)]
-LIBRARIES = re.search(r'^libraries="(.*)"', (ROOT / "configure").read_text(), re.MULTILINE)[1].split()
-BARE = [f"--without-{library}" for library in LIBRARIES]
 MUSL_CLANG = ["CC=clang", "--enable-static", "CPPFLAGS=-nostdlibinc -isystem /usr/include/x86_64-linux-musl",
               "LDFLAGS=-B/usr/lib/x86_64-linux-musl -L/usr/lib/x86_64-linux-musl"]
 CONFIGURATIONS = {

@@ -12,13 +12,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct saved_trace saved = {.source.options = &options};
     saved.trace = (struct trace){.source = &saved.source, .options = &options};
     saved_trace_read(&saved, &reader);
-    FUZZ_REQUIRE(reader.error || (reader.depth == 0 && saved.sites.count == saved.trace.sites.count));
+    FUZZ_REQUIRE(json_has_failed(&reader) || saved.sites.count == saved.trace.sites.count);
     for (size_t i = 0; i < saved.trace.stacks.count; i++) {
         const struct trace_stack *stack = &saved.trace.stacks.items[i];
         FUZZ_REQUIRE(stack->first_frame + stack->frame_count <= saved.trace.frames.count);
     }
     saved_trace_free(&saved);
-    buffer_free(&reader.text);
+    buffer_free(&reader.error);
     fclose(reader.file);
     return 0;
 }

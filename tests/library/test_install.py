@@ -61,10 +61,13 @@ def test_install_and_run(obtain, folder):
     source, prefix, staging = obtain(folder), folder / "prefix", folder / "staging"
     run("./configure", f"--prefix={prefix}", "CFLAGS=-O0", cwd=source, env=ENVIRONMENT)
     make("install", cwd=source)
-    make("install", f"DESTDIR={staging}", cwd=source)
+    make("install-strip", f"DESTDIR={staging}", cwd=source)
     assert files_under(staging / prefix.relative_to("/")) == files_under(prefix)
     make("uninstall", f"DESTDIR={staging}", cwd=source)
     assert files_under(staging) == set()
+    shutil.rmtree(source / "build" / "bin")
+    demo = make("installcheck", cwd=source).stdout
+    assert demo.count("ledger_sum") >= 2 and demo.count("emulation") >= 4 and not (source / "build" / "bin").exists()
     shutil.rmtree(source)
     assert files_under(prefix) >= {
         "bin/unspool", "bin/unspool-server", "include/unspool.h", "include/unspool/jit.h", "lib/libunspool.a",

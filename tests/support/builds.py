@@ -7,8 +7,10 @@ import re
 from support.tools import BUILD, ROOT, run
 
 # What the make that runs the tests would otherwise pass down.
-INHERITED = ("CC", "CFLAGS", "CPPFLAGS", "LDFLAGS", "MAKEFLAGS", "MAKELEVEL", "MFLAGS", "BUILD", "SANITIZE")
+INHERITED = ("CC", "CFLAGS", "CPPFLAGS", "LDFLAGS", "LIBS", "MAKEFLAGS", "MAKELEVEL", "MFLAGS", "BUILD", "SANITIZE")
 ENVIRONMENT = {key: value for key, value in os.environ.items() if key not in INHERITED}
+LIBRARIES = re.search(r'^libraries="(.*)"', (ROOT / "configure").read_text(), re.MULTILINE)[1].split()
+BARE = [f"--without-{library}" for library in LIBRARIES]
 
 
 @contextlib.contextmanager

@@ -95,8 +95,7 @@ def saved(*threads):
 
 
 TRACES = {
-    "nested more than 64 deep": lambda: '{"schema": 1, "extra": ' + "[" * 100_000,
-    "a string is longer than 16 MiB": lambda: saved({"name": "x" * (17 << 20)}),
+    "maximum parsing depth": lambda: '{"schema": 1, "extra": ' + "[" * 100_000,
     "more than 1024 inlined calls": lambda: saved({"frames": [{"pc": "0x1", "inlined": True}] * 1025}),
     "more than 262144 threads": lambda: saved({"tid": 1, "tids": list(range(THREAD_LIMIT + 1))}),
 }
@@ -135,3 +134,8 @@ def test_a_file_that_is_truncated_under_us_does_no_harm_and_the_target_is_let_go
         os.truncate(program, 0)
         assert "#0" in shell.communicate("memory pc 1\nbt\n")[0]
     assert (shell.returncode, stub.requests[-1]) == (0, "D")
+
+
+@pytest.mark.plain_build
+def test_an_endless_saved_trace_is_refused(spawn):
+    assert_refused("symbolize", stdin=spawn("sh", "-c", "echo {; exec yes ''").stdout, saying="longer than 512 MiB")

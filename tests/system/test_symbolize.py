@@ -87,12 +87,22 @@ def test_groups_and_several_traces(saved, tmp_path):
     ("", "line 1: it ends too soon"),
     ("Thread 1\n", "an object was expected"),
     ('{"schema": 1,\n"threads": [{"frames": [{"pc": "0x1"', "line 2: it ends too soon"),
-    ('{"schema": 2}', "schema is not 1"),
+    ('{"schema": 2}', "reads only schema 1"),
     ('{"schema": 1, "arch": "vax", "threads": [{"frames": [{"pc": "0x1"}]}]}', "CPU"),
-    ('{"schema": 1, "threads": [{"frames": [{"pc": "soon"}]}]}', "malformed"),
+    ('{"schema": 1, "threads": [{"frames": [{"pc": "soon"}]}]}', r"threads\[0\]: frames\[0\]: pc: .* malformed"),
     ('{"schema": 1, "threads": [{"frames": [{"pc": "0x1", "pc_kind": "near"}]}]}', "unknown pc_kind"),
     ('{"schema": 1, "threads": [{"frames": [{"pc": "0x1", "inlined": 1}]}]}', "true or false"),
     ('{"schema": 1, "threads": [{"end": "happy"}]}', "unknown end"),
-], ids=range(9))
+    ('{"schema": 1,\n"threads": [}]}', "line 2: unexpected token"),
+    ('{"schema": 1, "threads": {}}', "threads: an array was expected"),
+    ('Jan  5 10:00:01 gw crash[41]: {"schema": 1}', "line 1: .*a log's prefix"),
+    ('[  41.2] starting\n[  41.3] {"schema": 1}', "a log's prefix"),
+], ids=range(13))
 def test_what_is_not_a_trace_gets_one_line(text, saying):
     assert_refused("symbolize", input=text, saying=saying)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_a_trace_in_utf16_is_refused_by_that_name(encoding, tmp_path):
+    (tmp_path / "trace.json").write_text('{"schema": 1}\r\n', encoding=encoding)
+    assert_refused("symbolize", tmp_path / "trace.json", saying="UTF-16.*save it as UTF-8")
