@@ -30,6 +30,11 @@ void buffer_consume(struct buffer *buffer, size_t size);
 
 /* The contents as a string, never NULL. */
 const char *buffer_string(const struct buffer *buffer);
+
+static inline struct span buffer_span(const struct buffer *buffer)
+{
+    return (struct span){(const uint8_t *)buffer->data, buffer->size};
+}
 void buffer_free(struct buffer *buffer);
 
 #define AUTO_BUFFER __attribute__((cleanup(buffer_free)))

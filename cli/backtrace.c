@@ -1,6 +1,7 @@
 #include "cli/backtrace.h"
 
 #include "cli/output/output.h"
+#include "target/open.h"
 
 bool backtrace_print(struct printer *printer, struct trace *trace)
 {
@@ -11,7 +12,7 @@ bool backtrace_print(struct printer *printer, struct trace *trace)
     else
         output_text(printer, trace);
     printer_flush(printer);
-    source_report_warnings(trace->source);
+    report_warnings(trace->target);
     return true;
 }
 
@@ -24,16 +25,15 @@ int backtrace_status(const struct trace *trace)
 }
 
 /* The target is let go as early as it can be, and always before printing, which a pager may hold up. */
-static int trace_once(struct source *source, struct printer *printer)
+static int trace_once(const struct options *options, struct target *target, struct printer *printer)
 {
-    const struct options *options = source->options;
-    struct trace trace = {.source = source, .options = options};
+    struct trace trace = {.target = target, .options = options};
     bool ok = trace_walk(&trace);
-    source_release_after(source, NEEDED_FOR_WALK);
+    target_release_after(target, NEEDED_FOR_WALK);
     ok = ok && (!options->json || trace_list_modules(&trace));
-    source_release_after(source, NEEDED_FOR_MODULES);
+    target_release_after(target, NEEDED_FOR_MODULES);
     ok = ok && trace_name(&trace);
-    source_release_after(source, NEEDED_FOR_NAMES);
+    target_release_after(target, NEEDED_FOR_NAMES);
     ok = ok && backtrace_print(printer, &trace);
 
     int status = ok ? backtrace_status(&trace) : EXIT_UNREADABLE;
@@ -42,24 +42,24 @@ static int trace_once(struct source *source, struct printer *printer)
 }
 
 /* Prints a trace for each process that a fatal signal reaches, until the program ends. */
-static int follow_program(struct source *source, struct printer *printer)
+static int follow_program(const struct options *options, struct target *target, struct printer *printer)
 {
     bool has_printed = false;
-    while (source->state != SOURCE_GONE) {
-        if (source->state == SOURCE_STOPPED && !source->operations->resume(source))
+    while (target->state != TARGET_GONE) {
+        if (target->state == TARGET_STOPPED && !report_failure(target, target->ops->follow->resume(target)))
             return EXIT_UNREADABLE;
-        if (!source->operations->wait(source, -1))
+        if (!report_failure(target, target->ops->follow->wait(target, -1)))
             return EXIT_UNREADABLE;
-        if (source->state != SOURCE_STOPPED)
+        if (target->state != TARGET_STOPPED)
             continue;
-        if (has_printed && !source->options->json)
+        if (has_printed && !options->json)
             buffer_add_char(&printer->text, '\n');
-        has_printed |= trace_once(source, printer) != EXIT_UNREADABLE;
+        has_printed |= trace_once(options, target, printer) != EXIT_UNREADABLE;
     }
-    if (!has_printed && source->options->json)
-        output_json(printer, &(struct trace){.source = source, .options = source->options});
+    if (!has_printed && options->json)
+        output_json(printer, &(struct trace){.target = target, .options = options});
     printer_drop_old_text(printer);
-    return source->exit_status;
+    return target->exit_status;
 }
 
 int backtrace_main(const struct options *options)
@@ -67,12 +67,12 @@ int backtrace_main(const struct options *options)
     struct printer printer;
     if (!printer_open(&printer, options->output))
         return EXIT_UNREADABLE;
-    struct source source;
+    struct target *target = command_create_target(options);
     int status = EXIT_UNREADABLE;
-    if (source_open(&source, options))
-        status = options->target == TARGET_PROGRAM ? follow_program(&source, &printer) : trace_once(&source, &printer);
-    else if (source.exit_status > 0)
-        status = source.exit_status;
-    source_close(&source);
+    if (target && report_failure(target, target_open(target)))
+        status = (options->target.kind == TARGET_PROGRAM ? follow_program : trace_once)(options, target, &printer);
+    else if (target && target->exit_status > 0)
+        status = target->exit_status;
+    command_close_target(target);
     return printer_close(&printer) || status ? status : EXIT_UNREADABLE;
 }

@@ -6,7 +6,7 @@
 
 int backtrace_main(const struct options *options);
 
-/* Prints a named trace as its options ask, with the source's warnings. False after a complaint. */
+/* Prints a named trace as its options ask, with the target's warnings. False after a complaint. */
 MUST_CHECK bool backtrace_print(struct printer *printer, struct trace *trace);
 
 /* The exit status for a trace that was printed. */

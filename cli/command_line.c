@@ -115,7 +115,7 @@ static bool take_option(struct parse *parse, char ***words)
     const char *value = *rest ? rest + (*rest == '=') : *++*words;
     if (!value || !*value)
         return complain("%s needs a value", name);
-    if ((member == &parse->options->core || member == &parse->options->remote) && *(const char **)member)
+    if ((member == &parse->options->target.core || member == &parse->options->target.remote) && *(const char **)member)
         return complain("give only one target, but %s is repeated", name);
     return row->parse(name, value, member);
 }
@@ -138,13 +138,13 @@ static bool take_operand(struct parse *parse, const char *word)
         return complain("'%s' is not a process id; %s after --", word,
                         takes(parse, TARGET_CORE) ? "a core goes after --core, and a program to run"
                                                   : "a program to run goes");
-    return value_pid(NULL, word, &options->pid);
+    return value_pid(NULL, word, &options->target.pid);
 }
 
 static bool take_rest(struct parse *parse, char **words)
 {
     if (takes(parse, TARGET_PROGRAM)) {
-        parse->options->program = words;
+        parse->options->target.program = words;
         return *words || complain("-- needs a program to run");
     }
     for (; *words; words++)
@@ -167,9 +167,10 @@ static bool take_words(struct parse *parse, char **words)
 /* A set of 1 << enum target_kind. */
 static unsigned given_targets(const struct options *options)
 {
-    unsigned given = (options->pid ? 1U << TARGET_PROCESS : 0) | (options->program ? 1U << TARGET_PROGRAM : 0) |
-                     (options->core ? 1U << TARGET_CORE : 0) | (options->remote ? 1U << TARGET_REMOTE : 0);
-    bool is_dump = options->memory.count || (options->registers.count && !given);
+    unsigned given =
+        (options->target.pid ? 1U << TARGET_PROCESS : 0) | (options->target.program ? 1U << TARGET_PROGRAM : 0) |
+        (options->target.core ? 1U << TARGET_CORE : 0) | (options->target.remote ? 1U << TARGET_REMOTE : 0);
+    bool is_dump = options->target.memory.count || (options->target.registers.count && !given);
     return given | (is_dump ? 1U << TARGET_DUMP : 0);
 }
 
@@ -189,11 +190,12 @@ static bool check_target(struct parse *parse)
     unsigned given = given_targets(options);
     if (!given || given & (given - 1))
         return refuse_targets(parse->subcommand, given ? "give only one target" : "give a target");
-    options->target = (enum target_kind)__builtin_ctz(given);
-    const struct option_row *misfit = parse->misfit[options->target];
+    options->target.kind = (enum target_kind)__builtin_ctz(given);
+    const struct option_row *misfit = parse->misfit[options->target.kind];
     if (misfit)
-        return complain("%s does not apply to %s", option_long_name(misfit), target_kinds[options->target].description);
-    return options->target != TARGET_DUMP || options->exe ||
+        return complain("%s does not apply to %s", option_long_name(misfit),
+                        target_kinds[options->target.kind].description);
+    return options->target.kind != TARGET_DUMP || options->target.exe ||
            complain("--memory and --set-register need the firmware's ELF file, with --exe");
 }
 
@@ -211,10 +213,10 @@ static bool check_output(const struct subcommand *subcommand, const struct optio
     if (!options->output || stat(options->output, &output) != 0 || !S_ISREG(output.st_mode))
         return true;
     const char *trace = subcommand->reads_stdin && !options->input ? "-" : options->input;
-    bool is_read =
-        is_the_file(trace, &output) || is_the_file(options->core, &output) || is_the_file(options->exe, &output);
-    for (size_t i = 0; i < options->memory.count; i++)
-        is_read |= is_the_file(options->memory.items[i].path, &output);
+    bool is_read = is_the_file(trace, &output) || is_the_file(options->target.core, &output) ||
+                   is_the_file(options->target.exe, &output);
+    for (size_t i = 0; i < options->target.memory.count; i++)
+        is_read |= is_the_file(options->target.memory.items[i].path, &output);
     return !is_read || complain("%s would be overwritten while it is read; give -o another file", options->output);
 }
 
@@ -227,7 +229,7 @@ static void check_directory(const char *option, const char *path)
 
 bool command_line_parse(const struct subcommand *subcommand, char **words, struct options *options)
 {
-    *options = (struct options){.command = subcommand->command, .walk.max_frames = DEFAULT_MAX_FRAMES};
+    *options = (struct options){.command = subcommand->command, .target.walk.max_frames = DEFAULT_MAX_FRAMES};
     struct parse parse = {.subcommand = subcommand, .options = options};
     if (!take_words(&parse, words))
         return false;
@@ -235,9 +237,9 @@ bool command_line_parse(const struct subcommand *subcommand, char **words, struc
         return refuse_operands(subcommand);
     if ((subcommand->targets && !check_target(&parse)) || !check_output(subcommand, options))
         return false;
-    check_directory("--sysroot", options->sysroot);
-    for (size_t i = 0; i < options->debug_dirs.count; i++)
-        check_directory("--debug-dir", options->debug_dirs.items[i]);
+    check_directory("--sysroot", options->target.sysroot);
+    for (size_t i = 0; i < options->target.debug_dirs.count; i++)
+        check_directory("--debug-dir", options->target.debug_dirs.items[i]);
     return true;
 }
 

@@ -1,8 +1,10 @@
 #include "cli/diagnostic.h"
 
+#include "base/cleanup.h"
 #include "base/text.h"
 
 #include <stdio.h>
+#include <string.h>
 
 bool complain(const char *format, ...)
 {
@@ -16,4 +18,17 @@ bool complain(const char *format, ...)
     text_escape_terminal(&line, buffer_string(&message));
     fprintf(stderr, "unspool: %s\n", message.failed || line.failed ? "out of memory" : buffer_string(&line));
     return false;
+}
+
+void print_console_output(const char *text)
+{
+    AUTO_FREE char *lines = strdup(text);
+    AUTO_BUFFER struct buffer escaped = {0};
+    for (char *rest = lines, *line; (line = strsep(&rest, "\n"));) {
+        if (line[0] && line[strlen(line) - 1] == '\r')
+            line[strlen(line) - 1] = '\0';
+        text_escape_terminal(&escaped, line);
+        buffer_add_string(&escaped, rest ? "\n" : "");
+    }
+    fputs(buffer_string(&escaped), stderr);
 }

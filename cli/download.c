@@ -1,9 +1,9 @@
 #include "cli/download.h"
 
+#include "base/path.h"
 #include "base/text.h"
 #include "cli/diagnostic.h"
 #include "cli/interrupt.h"
-#include "cli/path.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -34,12 +34,12 @@ static void show_finish(void *context, const char *name, int error)
     if (error == 0)
         complain("downloaded debug information for %s", name);
     else if (error == ELIBACC)
-        source_warn(context, "DEBUGINFOD_URLS is set, but libdebuginfod.so.1 cannot be loaded");
+        target_warn(context, "DEBUGINFOD_URLS is set, but libdebuginfod.so.1 cannot be loaded");
     else if (error != ENOENT)
-        source_warn(context, "debuginfod failed for %s: %s", name, strerror(error));
+        target_warn(context, "debuginfod failed for %s: %s", name, strerror(error));
 }
 
-struct unspool_download_observer download_observer(struct source *source)
+struct unspool_download_observer download_observer(struct target *target)
 {
-    return (struct unspool_download_observer){show_progress, show_finish, source};
+    return (struct unspool_download_observer){show_progress, show_finish, target};
 }

@@ -1,9 +1,9 @@
 /* Showing the progress of debuginfod downloads on standard error. */
 #pragma once
 
-#include "cli/sources/source.h"
+#include "target/target.h"
 
 #include <unspool/names.h>
 
-/* A failure becomes a warning of `source`. */
-struct unspool_download_observer download_observer(struct source *source);
+/* A failure becomes a warning of `target`. */
+struct unspool_download_observer download_observer(struct target *target);

@@ -1,11 +1,12 @@
 #include "cli/audit.h"
 #include "cli/backtrace.h"
 #include "cli/diagnostic.h"
+#include "cli/download.h"
 #include "cli/help.h"
 #include "cli/profile/profile.h"
-#include "cli/rescue.h"
 #include "cli/shell/shell.h"
 #include "cli/symbolize/symbolize.h"
+#include "target/rescue.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -109,10 +110,25 @@ static int help(const struct subcommand *subcommand)
     return flushed();
 }
 
+/* What the subcommand and its output mean for the target. */
+static int run_parsed(const struct subcommand *subcommand, struct options *options)
+{
+    struct target_request *request = &options->target;
+    struct unspool_download_observer downloads = download_observer(NULL);
+    request->downloads = options->no_source ? NULL : &downloads;
+    request->console = print_console_output;
+    request->is_interactive = options->command != COMMAND_BT;
+    request->needs_registers = options->explain || options->show_registers;
+    request->reserves_output = options->json && (!options->output || strcmp(options->output, "-") == 0);
+    int status = subcommand->run(options);
+    request->downloads = NULL;
+    return status;
+}
+
 static int run(const struct subcommand *subcommand, char **words)
 {
     struct options options;
-    int status = command_line_parse(subcommand, words, &options) ? subcommand->run(&options) : EXIT_USAGE;
+    int status = command_line_parse(subcommand, words, &options) ? run_parsed(subcommand, &options) : EXIT_USAGE;
     command_line_free(&options);
     return status;
 }

@@ -7,7 +7,6 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <sys/mman.h>
 
 static void *out_of_memory(void)
 {
@@ -17,12 +16,7 @@ static void *out_of_memory(void)
 
 struct unspool_walker *trace_walker(void)
 {
-    static struct unspool_walker *walker;
-    if (!walker) {
-        void *memory =
-            mmap(NULL, UNSPOOL_WALKER_DEFAULT_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        walker = memory == MAP_FAILED ? NULL : unspool_walker_create(memory, UNSPOOL_WALKER_DEFAULT_SIZE);
-    }
+    struct unspool_walker *walker = shared_walker();
     return walker ? walker : out_of_memory();
 }
 
@@ -38,7 +32,7 @@ char *trace_explain(struct unspool_walker *walker)
     return text;
 }
 
-struct trace_stack *trace_add_stack(struct trace *trace, size_t thread)
+struct trace_stack *trace_add_stack(struct trace *trace, const struct thread_snapshot *thread)
 {
     struct trace_stack *stack = ARRAY_PUSH(&trace->stacks);
     if (!stack)
@@ -90,7 +84,7 @@ static bool add_detail(struct trace *trace, struct unspool_walker *walker)
     return true;
 }
 
-static bool copy_walk(struct trace *trace, struct trace_stack *stack, const struct source_walk *walk)
+static bool copy_walk(struct trace *trace, struct trace_stack *stack, const struct finished_walk *walk)
 {
     for (size_t i = 0; i < walk->frames.count; i++)
         if (!trace_add_frame(trace, &walk->frames.items[i]))
@@ -100,15 +94,15 @@ static bool copy_walk(struct trace *trace, struct trace_stack *stack, const stru
     return true;
 }
 
-static bool walk_thread(struct trace *trace, struct unspool_walker *walker, size_t thread)
+static bool walk_thread(struct trace *trace, struct unspool_walker *walker, const struct thread_snapshot *thread)
 {
     const struct options *options = trace->options;
     struct trace_stack *stack = trace_add_stack(trace, thread);
     if (!stack)
         return false;
-    if (trace_thread(trace, stack)->walked)
-        return copy_walk(trace, stack, trace_thread(trace, stack)->walked);
-    unspool_walk_begin(walker, trace->source->space, &trace_thread(trace, stack)->registers, &options->walk);
+    if (thread->walked)
+        return copy_walk(trace, stack, thread->walked);
+    unspool_walk_begin(walker, target_space(trace->target), &thread->registers, &options->target.walk);
     for (struct unspool_frame frame; unspool_walk_step(walker, &frame);) {
         if (!trace_add_frame(trace, &frame))
             return false;
@@ -127,11 +121,11 @@ bool trace_walk(struct trace *trace)
     struct unspool_walker *walker = trace_walker();
     if (!walker)
         return false;
-    for (size_t i = 0; i < trace->source->threads.count; i++)
-        if (options_select_thread(options, trace->source->threads.items[i].tid) && !walk_thread(trace, walker, i))
+    for (const struct thread *thread = trace->target->processes->threads; thread; thread = thread->next)
+        if (request_selects_thread(&options->target, thread->tid) && !walk_thread(trace, walker, thread->snapshot))
             return false;
-    return trace->stacks.count || !options->thread.is_given ||
-           complain("there is no thread %" PRIu64, options->thread.value);
+    return trace->stacks.count || !options->target.thread.is_given ||
+           complain("there is no thread %" PRIu64, options->target.thread.value);
 }
 
 struct trace_module *trace_add_module(struct trace *trace, const char *path, const char *build_id, uint64_t load_bias)
@@ -166,24 +160,24 @@ static struct trace_module *module_of(struct trace *trace, struct unspool_module
 bool trace_list_modules(struct trace *trace)
 {
     struct unspool_module *handle;
-    for (size_t i = 0; (handle = unspool_space_module(trace->source->space, i)); i++)
+    for (size_t i = 0; (handle = unspool_space_module(target_space(trace->target), i)); i++)
         if (!module_of(trace, handle))
             return false;
     return true;
 }
 
-unsigned trace_names_flags(const struct options *options)
+unsigned trace_names_flags(const struct target_request *request)
 {
-    return options->no_source ? 0 : UNSPOOL_NAMES_SOURCE | UNSPOOL_NAMES_FETCH | UNSPOOL_NAMES_ISOLATE;
+    return request->downloads ? UNSPOOL_NAMES_SOURCE | UNSPOOL_NAMES_FETCH | UNSPOOL_NAMES_ISOLATE : 0;
 }
 
 bool trace_name(struct trace *trace)
 {
-    struct unspool_space *space = trace->source->space;
-    trace->names = unspool_names_create(space, trace_names_flags(trace->options));
+    struct unspool_space *space = target_space(trace->target);
+    trace->names = unspool_names_create(space, trace_names_flags(trace->target->request));
     if (!trace->names)
         return complain("out of memory");
-    struct unspool_download_observer observer = download_observer(trace->source);
+    struct unspool_download_observer observer = download_observer(trace->target);
     unspool_names_observe(trace->names, &observer);
 
     bool is_whole = true;
@@ -195,7 +189,7 @@ bool trace_name(struct trace *trace)
         is_whole &= unspool_names_add(trace->names, site->lookup_pc) == UNSPOOL_OK;
     }
     if (unspool_names_resolve(trace->names) != UNSPOOL_OK || !is_whole)
-        source_warn(trace->source, "some names are missing: out of memory");
+        target_warn(trace->target, "some names are missing: out of memory");
     for (size_t i = 0; i < trace->sites.count; i++)
         trace->sites.items[i]->place = unspool_names_place(trace->names, trace->sites.items[i]->lookup_pc);
     return true;
@@ -211,8 +205,8 @@ static uint64_t hash_stack(const struct trace *trace, const struct trace_stack *
 
 static bool stacks_are_alike(const struct trace *trace, const struct trace_stack *a, const struct trace_stack *b)
 {
-    const struct source_thread *first = trace_thread(trace, a);
-    const struct source_thread *second = trace_thread(trace, b);
+    const struct thread_snapshot *first = a->thread;
+    const struct thread_snapshot *second = b->thread;
     if (a->frame_count != b->frame_count || a->end != b->end || strcmp(first->signal, second->signal) != 0 ||
         first->fault_address != second->fault_address || strcmp(first->note, second->note) != 0)
         return false;
@@ -260,5 +254,5 @@ void trace_free(struct trace *trace)
     map_free(&trace->sites_by_address);
     map_free(&trace->modules_by_handle);
     unspool_names_destroy(trace->names);
-    *trace = (struct trace){.source = trace->source, .options = trace->options};
+    *trace = (struct trace){.target = trace->target, .options = trace->options};
 }

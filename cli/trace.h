@@ -1,8 +1,12 @@
-/* The stacks of a source, as they are printed. A function here that returns false has printed the cause. */
+/* The stacks of a target, as they are printed. A function here that returns false has printed the cause. */
 #pragma once
 
 #include "base/map.h"
-#include "cli/sources/source.h"
+#include "cli/report.h"
+#include "target/inspect.h"
+#include "target/ops.h"
+#include "target/request.h"
+#include "target/space.h"
 
 #include <unspool/names.h>
 
@@ -39,7 +43,7 @@ struct trace_detail {
 };
 
 struct trace_stack {
-    size_t thread; /* in the source's threads */
+    const struct thread_snapshot *thread; /* the target's */
     size_t first_frame;
     size_t frame_count;
     enum unspool_end end;
@@ -48,9 +52,9 @@ struct trace_stack {
     bool is_repeat;    /* after `trace_group`, an earlier stack is identical */
 };
 
-/* Starts zeroed but for `source` and `options`. */
+/* Starts zeroed but for `target` and `options`. */
 struct trace {
-    struct source *source;
+    struct target *target;
     const struct options *options;
     ARRAY(struct trace_stack) stacks;
     ARRAY(struct trace_frame) frames;
@@ -83,17 +87,12 @@ MUST_CHECK bool trace_group(struct trace *trace);
 void trace_free(struct trace *trace);
 
 /* For building a trace from something other than a walk. A frame goes on the last stack. */
-struct trace_stack *trace_add_stack(struct trace *trace, size_t thread);
+struct trace_stack *trace_add_stack(struct trace *trace, const struct thread_snapshot *thread);
 struct trace_site *trace_add_frame(struct trace *trace, const struct unspool_frame *frame);
 struct trace_module *trace_add_module(struct trace *trace, const char *path, const char *build_id, uint64_t load_bias);
 
 /* The flags of enum unspool_names_flag that the options ask for. */
-unsigned trace_names_flags(const struct options *options);
-
-static inline const struct source_thread *trace_thread(const struct trace *trace, const struct trace_stack *stack)
-{
-    return &trace->source->threads.items[stack->thread];
-}
+unsigned trace_names_flags(const struct target_request *request);
 
 static inline const struct trace_frame *trace_frames(const struct trace *trace, const struct trace_stack *stack)
 {

@@ -44,7 +44,7 @@ enum status rsp_parse_stop(const struct rsp_client *client, struct rsp_scan repl
         return STATUS_CORRUPT;
     }
     if (rsp_client_offers(client, "native-signals"))
-        stop->signal = rsp_signal_from_host(stop->signal);
+        stop->signal = rsp_signal_from_linux(NULL, stop->signal);
     while (rsp_scan_left(&reply)) {
         struct rsp_scan field = rsp_scan_field(&reply, ';');
         if (rsp_scan_accept(&field, "thread:"))

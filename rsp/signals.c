@@ -1,73 +1,103 @@
 #include "rsp/signals.h"
 
-#include "base/common.h"
+#include "arch/abi.h"
+#include "arch/host.h"
 
-#include <signal.h>
 #include <stdio.h>
 
-#ifndef SIGEMT
-#define SIGEMT (-1)
-#endif
-
-#define NAMED(number, name) [number] = {#name, SIG##name}
-
-static const struct {
+/* Of two rows with one Linux number, the first speaks for it. */
+static const struct signal_row {
     char name[7];
-    int8_t host;
-} named[] = {
-    NAMED(1, HUP),   NAMED(2, INT),     NAMED(3, QUIT),  NAMED(4, ILL),    NAMED(5, TRAP),  NAMED(6, ABRT),
-    NAMED(7, EMT),   NAMED(8, FPE),     NAMED(9, KILL),  NAMED(10, BUS),   NAMED(11, SEGV), NAMED(12, SYS),
-    NAMED(13, PIPE), NAMED(14, ALRM),   NAMED(15, TERM), NAMED(16, URG),   NAMED(17, STOP), NAMED(18, TSTP),
-    NAMED(19, CONT), NAMED(20, CHLD),   NAMED(21, TTIN), NAMED(22, TTOU),  NAMED(23, IO),   NAMED(24, XCPU),
-    NAMED(25, XFSZ), NAMED(26, VTALRM), NAMED(27, PROF), NAMED(28, WINCH), NAMED(30, USR1), NAMED(31, USR2),
-    NAMED(32, PWR),  NAMED(33, POLL),
+    uint8_t rsp;
+    uint8_t numbers[3]; /* by enum signal_numbering; 0 where there is none */
+} rows[] = {
+    {"HUP", 1, {1, 1, 1}},      {"INT", 2, {2, 2, 2}},
+    {"QUIT", 3, {3, 3, 3}},     {"ILL", 4, {4, 4, 4}},
+    {"TRAP", 5, {5, 5, 5}},     {"ABRT", 6, {6, 6, 6}},
+    {"BUS", 10, {7, 10, 10}},   {"FPE", 8, {8, 8, 8}},
+    {"KILL", 9, {9, 9, 9}},     {"USR1", 30, {10, 16, 16}},
+    {"SEGV", 11, {11, 11, 11}}, {"USR2", 31, {12, 17, 17}},
+    {"PIPE", 13, {13, 13, 13}}, {"ALRM", 14, {14, 14, 14}},
+    {"TERM", 15, {15, 15, 15}}, {"STKFLT", RSP_SIGNAL_UNKNOWN, {16, 0, 7}},
+    {"CHLD", 20, {17, 18, 18}}, {"CONT", 19, {18, 25, 26}},
+    {"STOP", 17, {19, 23, 24}}, {"TSTP", 18, {20, 24, 25}},
+    {"TTIN", 21, {21, 26, 27}}, {"TTOU", 22, {22, 27, 28}},
+    {"URG", 16, {23, 21, 29}},  {"XCPU", 24, {24, 30, 12}},
+    {"XFSZ", 25, {25, 31, 30}}, {"VTALRM", 26, {26, 28, 20}},
+    {"PROF", 27, {27, 29, 21}}, {"WINCH", 28, {28, 20, 23}},
+    {"IO", 23, {29, 22, 22}},   {"PWR", 32, {30, 19, 19}},
+    {"SYS", 12, {31, 12, 31}},  {"EMT", 7, {0, 7, 0}},
+    {"POLL", 33, {29, 22, 22}},
 };
 
 /* gdb added the real-time signals in three steps. */
 static const struct {
-    int host, rsp, count;
+    int number, rsp, count;
 } real_time[] = {{33, 45, 31}, {32, 77, 1}, {64, 78, 64}};
+
+static int number_in(const struct unspool_arch *arch, const struct signal_row *row)
+{
+    return row->numbers[(arch ? arch : host_arch())->linux_abi->signals];
+}
+
+static const struct signal_row *row_of_linux(const struct unspool_arch *arch, int signal)
+{
+    for (const struct signal_row *row = rows; signal > 0 && row < rows + COUNT_OF(rows); row++)
+        if (number_in(arch, row) == signal)
+            return row;
+    return NULL;
+}
+
+static const struct signal_row *row_of_rsp(int rsp_signal)
+{
+    for (const struct signal_row *row = rows; rsp_signal != RSP_SIGNAL_UNKNOWN && row < rows + COUNT_OF(rows); row++)
+        if (row->rsp == rsp_signal)
+            return row;
+    return NULL;
+}
 
 static int real_time_number(int rsp_signal)
 {
     for (size_t i = 0; i < COUNT_OF(real_time); i++)
         if (rsp_signal >= real_time[i].rsp && rsp_signal < real_time[i].rsp + real_time[i].count)
-            return real_time[i].host + rsp_signal - real_time[i].rsp;
+            return real_time[i].number + rsp_signal - real_time[i].rsp;
     return -1;
 }
 
-static bool is_named(int rsp_signal)
+int rsp_signal_from_linux(const struct unspool_arch *arch, int signal)
 {
-    return rsp_signal > 0 && rsp_signal < (int)COUNT_OF(named) && named[rsp_signal].name[0];
-}
-
-int rsp_signal_from_host(int host_signal)
-{
-    for (int number = 0; number < (int)COUNT_OF(named); number++)
-        if (named[number].host == host_signal && host_signal >= 0)
-            return number;
+    const struct signal_row *row = row_of_linux(arch, signal);
+    if (row || signal == 0)
+        return row ? row->rsp : 0;
     for (size_t i = 0; i < COUNT_OF(real_time); i++)
-        if (host_signal >= real_time[i].host && host_signal < real_time[i].host + real_time[i].count)
-            return real_time[i].rsp + host_signal - real_time[i].host;
+        if (signal >= real_time[i].number && signal < real_time[i].number + real_time[i].count)
+            return real_time[i].rsp + signal - real_time[i].number;
     return RSP_SIGNAL_UNKNOWN;
 }
 
-int rsp_signal_to_host(int rsp_signal)
+int rsp_signal_to_linux(const struct unspool_arch *arch, int rsp_signal)
 {
-    if (rsp_signal == 0 || is_named(rsp_signal))
-        return named[rsp_signal].host;
-    int host = real_time_number(rsp_signal);
-    return host < NSIG ? host : -1;
+    const struct signal_row *row = row_of_rsp(rsp_signal);
+    if (row)
+        return number_in(arch, row) ? number_in(arch, row) : -1;
+    return rsp_signal == 0 ? 0 : real_time_number(rsp_signal);
 }
 
-const char *rsp_signal_name(int rsp_signal, char name[RSP_SIGNAL_NAME_SIZE])
+static const char *name_of(const struct signal_row *row, int number, char name[SIGNAL_NAME_SIZE])
 {
-    int number = real_time_number(rsp_signal);
-    if (is_named(rsp_signal))
-        snprintf(name, RSP_SIGNAL_NAME_SIZE, "SIG%.6s", named[rsp_signal].name);
+    if (row)
+        snprintf(name, SIGNAL_NAME_SIZE, "SIG%.6s", row->name);
     else if (number > 0)
-        snprintf(name, RSP_SIGNAL_NAME_SIZE, "SIG%d", number & 0xff);
-    else
-        return NULL;
-    return name;
+        snprintf(name, SIGNAL_NAME_SIZE, "SIG%d", number);
+    return row || number > 0 ? name : NULL;
+}
+
+const char *rsp_signal_name(int rsp_signal, char name[SIGNAL_NAME_SIZE])
+{
+    return name_of(row_of_rsp(rsp_signal), real_time_number(rsp_signal), name);
+}
+
+const char *linux_signal_name(const struct unspool_arch *arch, int signal, char name[SIGNAL_NAME_SIZE])
+{
+    return name_of(row_of_linux(arch, signal), signal, name);
 }

@@ -8,9 +8,10 @@
 #include "stub/log.h"
 #include "stub/packets/dispatch.h"
 #include "stub/packets/stop_reply.h"
-#include "target/debug/run.h"
+#include "target/debug/tracer.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 
 enum {
@@ -111,7 +112,7 @@ struct connection *connection_open(struct server *server, int input, int output,
         struct connection connection;
         struct link link;
     } *block = calloc(1, sizeof *block);
-    struct target *target = block && server->target->has_client ? target_new(server->tracer) : server->target;
+    struct target *target = block && server->target->has_client ? tracer_add_target(server->tracer) : server->target;
     if (!block || !target) {
         free(block);
         close_descriptors(input, output);
@@ -153,7 +154,8 @@ void connection_close(struct connection *connection)
         connection->attachments.items[i].release(connection->attachments.items[i].state);
         free(connection->attachments.items[i].state);
     }
-    target_abandon(connection->target);
+    if (connection->target->ops->run)
+        connection->target->ops->run->abandon(connection->target);
     server_unwatch(server, &link->input);
     server_unwatch(server, &link->output);
     server_unwatch(server, &link->terminal);
@@ -238,7 +240,8 @@ static bool conclude(struct connection *connection)
     struct request *request = &connection->request;
     if (request->continuation)
         return false;
-    target_unpause(connection->target);
+    if (request->ops->run)
+        request->ops->run->unpause(connection->target);
     if (request->reply->failed)
         reply_error(request, ENOMEM, "out of memory");
     if (!request->silent)
@@ -249,8 +252,10 @@ static bool conclude(struct connection *connection)
 static struct request *begin_request(struct connection *connection)
 {
     buffer_truncate(&connection->link->reply, 0);
-    connection->request =
-        (struct request){.connection = connection, .target = connection->target, .reply = &connection->link->reply};
+    connection->request = (struct request){.connection = connection,
+                                           .target = connection->target,
+                                           .ops = connection->target->ops,
+                                           .reply = &connection->link->reply};
     return &connection->request;
 }
 
@@ -279,8 +284,8 @@ static bool take_input(struct connection *connection)
     } else if (event == RSP_INTERRUPT) {
         log_debug("<- interrupt");
         /* gdb may send one just as a stop is on its way, and still expects the program to stop for the user. */
-        if (connection->awaits_stop || connection->dialect == DIALECT_GDB)
-            target_interrupt(connection->target);
+        if (connection->target->ops->run && (connection->awaits_stop || connection->dialect == DIALECT_GDB))
+            connection->target->ops->run->interrupt(connection->target);
     } else if (event == RSP_TOO_LONG) {
         log_error("refused a packet that is longer than %d bytes", RSP_PACKET_LIMIT);
         reply_error(begin_request(connection), E2BIG, "the packet is too long");
@@ -297,7 +302,7 @@ static bool report_stop(struct connection *connection)
     struct buffer *reply = &connection->link->reply;
     struct stop stop;
     if ((target->policy.non_stop ? connection->is_notified : !connection->awaits_stop) ||
-        !target_take_stop(target, &stop))
+        !target->ops->run->take_stop(target, &stop))
         return false;
     buffer_truncate(reply, 0);
     if (target->policy.non_stop) {
@@ -335,9 +340,10 @@ bool connection_advance(struct connection *connection)
 static bool is_finished_line(const struct connection *connection)
 {
     const struct rsp_link *protocol = &connection->link->protocol;
-    return protocol->lossy && !connection->server->options.multi && !connection->target->processes &&
-           !connection->awaits_stop && !connection->is_notified && !connection->request.continuation &&
-           !target_expects_stop(connection->target) && protocol->unacknowledged.size == 0;
+    const struct target *target = connection->target;
+    return protocol->lossy && !connection->server->options.multi && !target->processes && !connection->awaits_stop &&
+           !connection->is_notified && !connection->request.continuation && !target->ops->run->expects_stop(target) &&
+           protocol->unacknowledged.size == 0;
 }
 
 bool connection_flush(struct connection *connection)

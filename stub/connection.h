@@ -37,6 +37,7 @@ struct connection {
     struct client_features features;
     struct thread_id general_thread; /* Hg */
     struct thread_id resume_thread;  /* Hc */
+    uint64_t stopped_thread;         /* of the last stop that it was told of */
     struct launch_settings launch;
     struct request request; /* the one being handled or deferred */
     ARRAY(struct attachment) attachments;

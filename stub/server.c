@@ -4,11 +4,11 @@
 #include "base/clock.h"
 #include "stub/connection.h"
 #include "stub/log.h"
-#include "target/debug/run.h"
 #include "target/debug/tracer.h"
 #include "target/linux/spawn.h"
 
 #include <limits.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/signalfd.h>
 
@@ -73,7 +73,7 @@ bool server_init(struct server *server, const struct server_options *options)
         .tracer = calloc(1, sizeof *server->tracer),
         .signals = {.fd = open_signals(), .events = POLLIN, .ready = take_signals, .context = server},
     };
-    server->target = server->tracer ? target_new(server->tracer) : NULL;
+    server->target = server->tracer ? tracer_add_target(server->tracer) : NULL;
     if (server->signals.fd >= 0 && server->target && server_watch(server, &server->signals))
         return true;
     int error = errno;
@@ -137,12 +137,12 @@ static void wait_for_signals(struct server *server, int timeout)
 /* A target that came with its client goes with it. */
 static void reconcile_targets(struct server *server)
 {
-    for (struct target *target = server->tracer->targets, *next; target; target = next) {
-        next = target->next;
+    for (size_t i = server->tracer->targets.count; i-- > 0;) {
+        struct target *target = server->tracer->targets.items[i];
         if (target->has_client || target == server->target)
-            target_reconcile(target);
+            target->ops->run->reconcile(target);
         else if (target_wind_up(target))
-            target_free(target);
+            target_destroy(target);
     }
 }
 
@@ -213,7 +213,7 @@ pid_t server_start_program(struct server *server, struct target *target, const s
     completed.directory = settings->directory ? settings->directory : server->directory;
     completed.spare_stdio = server->options.stdio_is_link;
     completed.wrapper = server->options.wrapper;
-    pid_t pid = target_launch(target, &completed, command);
+    pid_t pid = target->ops->start->launch(target, &completed, command);
     char **copy = copy_command(command);
     free(server->command);
     server->command = copy;
@@ -234,10 +234,10 @@ struct process *server_announce_start(const struct server *server, const struct 
 
 static bool await_start(struct server *server, pid_t pid)
 {
-    while (!server->exiting) {
-        target_reconcile(server->target);
-        if (!target_is_starting(server->target, pid))
-            return server_announce_start(server, server->target, pid) != NULL;
+    for (struct target *target = server->target; !server->exiting;) {
+        target->ops->run->reconcile(target);
+        if (!target->ops->start->is_starting(target, pid))
+            return server_announce_start(server, target, pid) != NULL;
         wait_for_signals(server, -1);
     }
     return false;
@@ -253,14 +253,14 @@ bool server_launch(struct server *server, char *const *command)
 
 bool server_attach(struct server *server, pid_t pid)
 {
-    return await_start(server, target_attach(server->target, pid));
+    return await_start(server, server->target->ops->start->attach(server->target, pid));
 }
 
 static bool wind_up(struct server *server)
 {
     bool done = true;
-    for (struct target *target = server->tracer->targets; target; target = target->next)
-        done &= target_wind_up(target);
+    for (size_t i = 0; i < server->tracer->targets.count; i++)
+        done &= target_wind_up(server->tracer->targets.items[i]);
     return done;
 }
 

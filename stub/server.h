@@ -2,7 +2,7 @@
 #pragma once
 
 #include "rsp/transport.h"
-#include "target/debug/target.h"
+#include "target/target.h"
 
 #include <poll.h>
 

@@ -76,7 +76,7 @@ bool output_source(struct printer *printer, const struct options *options, const
 {
     if (!level->file || !level->line)
         return false;
-    FILE *file = options->sysroot ? open_regular(options->sysroot, level->file) : NULL;
+    FILE *file = options->target.sysroot ? open_regular(options->target.sysroot, level->file) : NULL;
     if (!file && !(file = open_regular("", level->file)))
         return false;
 

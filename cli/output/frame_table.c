@@ -1,7 +1,7 @@
 #include "cli/output/frame_table.h"
 
+#include "base/path.h"
 #include "base/text.h"
-#include "cli/path.h"
 
 #include <errno.h>
 #include <locale.h>
@@ -211,7 +211,7 @@ bool frame_table_begin(struct frame_table *table, struct printer *printer, const
     *table = (struct frame_table){.printer = printer,
                                   .trace = trace,
                                   .lines = calloc(trace->sites.count + 1, sizeof *table->lines),
-                                  .address_digits = 2U * unspool_space_arch(trace->source->space)->address_size};
+                                  .address_digits = 2U * unspool_space_arch(target_space(trace->target))->address_size};
     if (!table->lines)
         printer->error = ENOMEM;
     return table->lines;

@@ -19,15 +19,15 @@ static const struct trace_stack *next_alike(const struct trace *trace, const str
 static void put_thread_list(struct buffer *out, const struct trace *trace, const struct trace_stack *stack)
 {
     while (stack) {
-        const struct source_thread *first = trace_thread(trace, stack);
+        const struct thread_snapshot *first = stack->thread;
         uint64_t last = first->tid;
-        while ((stack = next_alike(trace, stack)) && trace_thread(trace, stack)->tid == last + 1 &&
-               strcmp(trace_thread(trace, stack)->name, first->name) == 0)
+        while ((stack = next_alike(trace, stack)) && stack->thread->tid == last + 1 &&
+               strcmp(stack->thread->name, first->name) == 0)
             last++;
         print_decimal(out, first->tid);
         if (last != first->tid)
             buffer_printf(out, "-%" PRIu64, last);
-        if (*first->name && (!stack || strcmp(trace_thread(trace, stack)->name, first->name) != 0)) {
+        if (*first->name && (!stack || strcmp(stack->thread->name, first->name) != 0)) {
             buffer_add_string(out, " \"");
             text_escape_terminal(out, first->name);
             buffer_add_char(out, '"');
@@ -39,7 +39,7 @@ static void put_thread_list(struct buffer *out, const struct trace *trace, const
 
 void output_thread_heading(struct printer *printer, const struct trace *trace, const struct trace_stack *stack)
 {
-    const struct source_thread *thread = trace_thread(trace, stack);
+    const struct thread_snapshot *thread = stack->thread;
     struct buffer *out = &printer->text;
     size_t count = 0;
     for (const struct trace_stack *member = stack; member; member = next_alike(trace, member))

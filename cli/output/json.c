@@ -54,7 +54,7 @@ static void put_number(struct buffer *out, const char *key, bool is_known, uint6
 
 static void format_level(const struct trace *trace, const struct trace_site *site, size_t depth, struct json_level *out)
 {
-    const struct unspool_arch *arch = unspool_space_arch(trace->source->space);
+    const struct unspool_arch *arch = unspool_space_arch(target_space(trace->target));
     const struct unspool_place *place = site->place;
     const struct unspool_level *level = &place->levels[depth];
     const struct trace_module *module = site->module;
@@ -98,7 +98,7 @@ static void put_detail(struct buffer *out, const struct trace *trace, const stru
         put_string(out, ", \"explain\": ", detail->explanation);
     if (!trace->options->show_registers)
         return;
-    const struct unspool_arch *arch = unspool_space_arch(trace->source->space);
+    const struct unspool_arch *arch = unspool_space_arch(target_space(trace->target));
     const char *separator = "";
     buffer_add_string(out, ", \"registers\": {");
     FOR_EACH_BIT (number, detail->registers.known) {
@@ -134,17 +134,17 @@ static void put_frame(struct json_writer *writer, size_t index)
 
 static void put_group(struct buffer *out, const struct trace *trace, const struct trace_stack *stack)
 {
-    put_number(out, ", \"tids\": [", true, trace_thread(trace, stack)->tid);
+    put_number(out, ", \"tids\": [", true, stack->thread->tid);
     while (stack->next_alike) {
         stack = &trace->stacks.items[stack->next_alike];
-        put_number(out, ", ", true, trace_thread(trace, stack)->tid);
+        put_number(out, ", ", true, stack->thread->tid);
     }
     buffer_add_char(out, ']');
 }
 
 static void put_stack(struct json_writer *writer, const struct trace_stack *stack)
 {
-    const struct source_thread *thread = trace_thread(writer->trace, stack);
+    const struct thread_snapshot *thread = stack->thread;
     struct buffer *out = &writer->printer->text;
     put_number(out, "\n  {\"tid\": ", true, thread->tid);
     if (writer->trace->options->group)
@@ -166,12 +166,13 @@ static void put_stack(struct json_writer *writer, const struct trace_stack *stac
 
 static void put_preamble(struct buffer *out, const struct trace *trace)
 {
-    const struct source *source = trace->source;
-    put_string(out, "{\"schema\": 1, \"arch\": ", source->space ? unspool_space_arch(source->space)->name : NULL);
-    put_number(out, ", \"pid\": ", source->pid > 0, (uint64_t)source->pid);
+    const struct target *target = trace->target;
+    put_string(out, "{\"schema\": 1, \"arch\": ",
+               target_space(target) ? unspool_space_arch(target_space(target))->name : NULL);
+    put_number(out, ", \"pid\": ", target->processes->pid > 0, (uint64_t)target->processes->pid);
     buffer_add_string(out, ",\n \"warnings\": [");
-    for (size_t i = 0; i < source->warnings.count; i++)
-        put_string(out, i ? ",\n  " : "\n  ", source->warnings.items[i]);
+    for (size_t i = 0; i < target->warnings.count; i++)
+        put_string(out, i ? ",\n  " : "\n  ", target->warnings.items[i]);
     buffer_add_string(out, "],\n \"modules\": [");
     for (size_t i = 0; i < trace->modules.count; i++) {
         const struct trace_module *module = trace->modules.items[i];

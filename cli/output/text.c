@@ -27,7 +27,8 @@ static void put_frame(struct frame_table *table, const struct trace_stack *stack
     if (detail->explanation)
         output_paragraph(table->printer, detail->explanation, DETAIL_INDENT);
     if (trace->options->show_registers)
-        output_registers(table->printer, unspool_space_arch(trace->source->space), &detail->registers, DETAIL_INDENT);
+        output_registers(table->printer, unspool_space_arch(target_space(trace->target)), &detail->registers,
+                         DETAIL_INDENT);
 }
 
 struct cycle {

@@ -22,7 +22,7 @@ struct walk_result {
 static struct walk_result walk_once(struct collector *collector, struct profiled_process *process,
                                     const struct sampled_thread *thread)
 {
-    struct unspool_walk_options options = collector->processes.source->options->walk;
+    struct unspool_walk_options options = collector->processes.target->request->walk;
     options.max_frames = options.max_frames ? MIN(options.max_frames, PROFILE_DEPTH_LIMIT) : PROFILE_DEPTH_LIMIT;
     struct unspool_sample sample = {.space = process->space,
                                     .stack_address = thread->registers.value[thread->arch->sp],

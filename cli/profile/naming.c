@@ -1,8 +1,8 @@
 #include "cli/profile/naming.h"
 
 #include "base/cleanup.h"
+#include "base/path.h"
 #include "cli/download.h"
-#include "cli/path.h"
 #include "cli/trace.h"
 #include "unwind/elf/image.h"
 
@@ -11,7 +11,7 @@
 
 struct naming {
     struct tally *tally;
-    struct source *source;
+    struct target *target;
     const struct profile_module *module;
     const char *path;
 };
@@ -53,10 +53,10 @@ static bool take_place(const struct naming *naming, struct profile_site *site, c
 
 static struct unspool_names *look_up(struct naming *naming, struct unspool_space *space)
 {
-    struct unspool_names *names = unspool_names_create(space, trace_names_flags(naming->source->options));
+    struct unspool_names *names = unspool_names_create(space, trace_names_flags(naming->target->request));
     if (!names)
         return NULL;
-    struct unspool_download_observer observer = download_observer(naming->source);
+    struct unspool_download_observer observer = download_observer(naming->target);
     unspool_names_observe(names, &observer);
     size_t position = 0;
     for (void *number; (number = map_next(&naming->module->sites, &position));)
@@ -68,12 +68,13 @@ static struct unspool_names *look_up(struct naming *naming, struct unspool_space
 /* The file is looked at alone and unrelocated, so that an offset is an address. */
 static bool name_module(struct naming *naming)
 {
-    struct source *source = naming->source;
+    struct target *target = naming->target;
     struct unspool_accessors accessors = {.open_file = open_file, .context = naming};
-    bool is_open = naming->module->fd >= 0 &&
-                   source_create_space(source, naming->module->arch, &accessors, UNSPOOL_SPACE_ALL_MAPPED) &&
-                   unspool_space_add_file(source->space, naming->path, 0) == UNSPOOL_OK;
-    struct unspool_names *names = is_open ? look_up(naming, source->space) : NULL;
+    bool is_open =
+        naming->module->fd >= 0 &&
+        process_create_space(target->processes, naming->module->arch, &accessors, UNSPOOL_SPACE_ALL_MAPPED) &&
+        unspool_space_add_file(target_space(target), naming->path, 0) == UNSPOOL_OK;
+    struct unspool_names *names = is_open ? look_up(naming, target_space(target)) : NULL;
     bool ok = true;
     size_t position = 0;
     for (void *number; ok && (number = map_next(&naming->module->sites, &position));) {
@@ -82,15 +83,15 @@ static bool name_module(struct naming *naming)
     }
     if (names)
         unspool_names_destroy(names);
-    source_drop_space(source);
+    process_drop_space(target->processes);
     return ok;
 }
 
-bool tally_name_sites(struct tally *tally, struct source *source)
+bool tally_name_sites(struct tally *tally, struct target *target)
 {
     for (size_t i = 0; i < tally->modules.count; i++) {
         const struct profile_module *module = &tally->modules.items[i];
-        if (!name_module(&(struct naming){tally, source, module, string_set_get(&tally->strings, module->path)}))
+        if (!name_module(&(struct naming){tally, target, module, string_set_get(&tally->strings, module->path)}))
             return false;
     }
     for (size_t i = 0; i < tally->sites.count; i++)

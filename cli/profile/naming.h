@@ -2,7 +2,8 @@
 #pragma once
 
 #include "cli/profile/tally.h"
-#include "cli/sources/source.h"
+#include "target/request.h"
+#include "target/space.h"
 
-/* Gives every site at least one level. `source` has no target, and lends its space. False when out of memory. */
-MUST_CHECK bool tally_name_sites(struct tally *tally, struct source *source);
+/* Gives every site at least one level. `target` is not open, and lends its space. False when out of memory. */
+MUST_CHECK bool tally_name_sites(struct tally *tally, struct target *target);

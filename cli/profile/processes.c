@@ -2,7 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "cli/path.h"
+#include "base/path.h"
 #include "target/observe/halt.h"
 #include "unwind/elf/build_id.h"
 #include "unwind/modules/files.h"
@@ -93,25 +93,25 @@ static int open_file(void *context, const struct unspool_mapping *mapping)
 
 static void warn(void *context, const char *message)
 {
-    source_warn(((struct profiled_process *)context)->set->source, "%s", message);
+    target_warn(((struct profiled_process *)context)->set->target, "%s", message);
 }
 
 bool profiled_process_open(struct profiled_process *process, pid_t tid, const struct unspool_arch *arch)
 {
-    const struct options *options = process->set->source->options;
+    const struct target_request *request = process->set->target->request;
     process->view.memory.tid = tid;
     if (process->space)
         return unspool_space_arch(process->space) == arch;
     /* A process that has exited can still be unwound from its files. */
     if (!process_view_open(&process->view, tid))
         process->view.memory.tid = tid;
-    process->view.sysroot = options->sysroot;
+    process->view.sysroot = request->sysroot;
     struct unspool_accessors accessors = {.memory = process_view_accessors(&process->view).memory,
                                           .open_file = open_file,
                                           .warn = warn,
                                           .context = process};
     struct unspool_space_options space_options = {
-        .flags = UNSPOOL_SPACE_ALL_MAPPED, .sysroot = options->sysroot, .debug_dirs = options->debug_dirs.items};
+        .flags = UNSPOOL_SPACE_ALL_MAPPED, .sysroot = request->sysroot, .debug_dirs = request->debug_dirs.items};
     if (unspool_space_create(arch, &accessors, &space_options, &process->space) != UNSPOOL_OK) {
         process_view_close(&process->view);
         return false;

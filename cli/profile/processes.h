@@ -2,8 +2,9 @@
 #pragma once
 
 #include "cli/profile/tally.h"
-#include "cli/sources/source.h"
 #include "target/linux/process_view.h"
+#include "target/request.h"
+#include "target/space.h"
 
 struct profiled_process {
     struct process_set *set;
@@ -21,7 +22,7 @@ struct profiled_process {
 /* Set the first two members, and zero the rest. */
 struct process_set {
     struct tally *tally;
-    struct source *source; /* it has no target: it holds the options and takes warnings */
+    struct target *target; /* it is not open: it holds the request and takes warnings */
     struct map processes;
 };
 

@@ -6,10 +6,10 @@
 #include "cli/output/profile_formats.h"
 #include "cli/profile/collector.h"
 #include "cli/profile/naming.h"
-#include "cli/sources/local/local.h"
 #include "cli/trace.h"
 #include "target/linux/ptrace.h"
 #include "target/observe/held_program.h"
+#include "target/observe/local.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -40,7 +40,7 @@ static const struct {
 struct session {
     const struct options *options;
     struct tally tally;
-    struct source source;
+    struct target *target;
     struct collector collector;
     struct held_program program; /* `pid` is 0 if we did not start it */
     pid_t pid;
@@ -87,7 +87,7 @@ static struct sampler *open_sampler(struct session *session)
 {
     const struct options *options = session->options;
     struct sample_sink sink = collector_sink(&session->collector);
-    struct sampler_options sampling = {session->pid, (pid_t)options->thread.value,
+    struct sampler_options sampling = {session->pid, (pid_t)options->target.thread.value,
                                        options->rate ? options->rate : PERF_RATE, options->wall,
                                        session->program.pid != 0};
     struct sampler *sampler = options->wall || options->no_perf ? NULL : perf_sampler_open(&sampling, &sink);
@@ -142,7 +142,7 @@ static void *sample(void *context)
     session->tally.rate = sampler->options.rate;
     take_samples(session, sampler);
     if (sampler->error)
-        source_warn(&session->source, "sampling ended early: %s", strerror(sampler->error));
+        target_warn(session->target, "sampling ended early: %s", strerror(sampler->error));
     session->has_ended = sampler->has_ended;
     session->exit_status = sampler->exit_status;
     uint64_t lost = sampler->operations->finish(sampler); /* which may itself add to the tally's */
@@ -202,20 +202,21 @@ static int await_program(struct session *session, int sent)
 static bool find_target(struct session *session, bool writes_to_stdout)
 {
     const struct options *options = session->options;
-    if (options->target == TARGET_PROGRAM) {
-        if (!held_program_start(&session->program, options->program, writes_to_stdout ? HELD_OUTPUT_TO_STDERR : 0))
-            return complain("cannot start %s: %s", options->program[0], strerror(errno));
+    if (options->target.kind == TARGET_PROGRAM) {
+        if (!held_program_start(&session->program, options->target.program,
+                                writes_to_stdout ? HELD_OUTPUT_TO_STDERR : 0))
+            return complain("cannot start %s: %s", options->target.program[0], strerror(errno));
         session->pid = session->program.pid;
         return true;
     }
     struct proc_status process, thread;
-    if (!proc_read_status(options->pid, &process))
-        return complain("there is no process %d", options->pid);
+    if (!proc_read_status(options->target.pid, &process))
+        return complain("there is no process %d", options->target.pid);
     session->pid = process.process;
-    return !options->thread.is_given ||
-           (options->thread.value <= INT32_MAX && proc_read_status((pid_t)options->thread.value, &thread) &&
-            thread.process == session->pid) ||
-           complain("there is no thread %" PRIu64, options->thread.value);
+    return !options->target.thread.is_given ||
+           (options->target.thread.value <= INT32_MAX &&
+            proc_read_status((pid_t)options->target.thread.value, &thread) && thread.process == session->pid) ||
+           complain("there is no thread %" PRIu64, options->target.thread.value);
 }
 
 static int run_session(struct session *session, struct printer *printer, profile_writer *write_profile)
@@ -223,17 +224,20 @@ static int run_session(struct session *session, struct printer *printer, profile
     if (!find_target(session, printer->file == stdout) || !run_sampler(session))
         return EXIT_UNREADABLE;
     int failure = session->program.pid ? held_program_finish(&session->program) : 0;
-    if (failure)
-        return local_refuse_program(session->options->program[0], failure);
+    if (failure) {
+        int status = local_refuse_program(session->target, session->options->target.program[0], failure);
+        report_failure(session->target, false);
+        return status;
+    }
     int sent = session->has_ended || came_from_terminal ? 0 : ending_signal ? ending_signal : SIGTERM;
     if (session->program.pid && sent)
         kill(session->pid, sent);
-    bool ok = (tally_name_sites(&session->tally, &session->source) && write_profile(printer, &session->tally)) ||
+    bool ok = (tally_name_sites(&session->tally, session->target) && write_profile(printer, &session->tally)) ||
               complain("out of memory");
     if (ok)
         printer_drop_old_text(printer);
     printer_flush(printer);
-    source_report_warnings(&session->source);
+    report_warnings(session->target);
     summarise(session);
     int status = session->program.pid ? await_program(session, sent) : 0;
     return ok ? status : EXIT_UNREADABLE;
@@ -252,13 +256,13 @@ int profile_main(const struct options *options)
         status = EXIT_USAGE;
     } else if (!session) {
         complain("out of memory");
-    } else if ((session->collector.walker = trace_walker())) {
-        session->options = session->source.options = options;
+    } else if ((session->collector.walker = trace_walker()) && (session->target = command_create_target(options))) {
+        session->options = options;
         session->tally.is_wall = options->wall;
-        session->collector.processes = (struct process_set){&session->tally, &session->source, {0}};
+        session->collector.processes = (struct process_set){&session->tally, session->target, {0}};
         status = run_session(session, &printer, write_profile);
         process_set_free(&session->collector.processes);
-        source_close(&session->source);
+        command_close_target(session->target);
         tally_free(&session->tally);
     }
     return printer_close(&printer) || status ? status : EXIT_UNREADABLE;

@@ -35,7 +35,7 @@ enum parking {
 struct task {
     pid_t tid;
     pid_t pid;
-    struct host_cpu cpu; /* `arch` is NULL until the thread has stopped in its present program */
+    struct target_cpu cpu; /* `arch` is NULL until the thread has stopped in its present program */
     const struct unspool_arch *arch;
     char name[PROC_NAME_SIZE];
     uint64_t named_ns;

@@ -5,7 +5,6 @@
 #include "cli/diagnostic.h"
 #include "cli/output/output.h"
 #include "unwind/elf/build_id.h"
-#include "unwind/modules/module.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -32,7 +31,7 @@ static bool run_threads(struct shell *shell, char **arguments)
     struct buffer *out = &shell->printer.text;
     for (size_t i = 0; i < trace->stacks.count && printer_drain(&shell->printer); i++) {
         const struct trace_stack *stack = &trace->stacks.items[i];
-        const struct source_thread *thread = trace_thread(trace, stack);
+        const struct thread_snapshot *thread = stack->thread;
         AUTO_BUFFER struct buffer name = {0};
         text_escape_terminal(&name, thread->name);
         buffer_printf(out, "%c %-8" PRIu64 " %-16s ", i == shell->stack ? '*' : ' ', thread->tid, buffer_string(&name));
@@ -54,11 +53,11 @@ static bool run_threads(struct shell *shell, char **arguments)
 static bool run_thread(struct shell *shell, char **arguments)
 {
     const struct trace *trace = &shell->trace;
-    uint64_t tid = trace_thread(trace, shell_stack(shell))->tid;
+    uint64_t tid = shell_stack(shell)->thread->tid;
     if (!parse_optional(arguments[0], "a thread id", &tid))
         return false;
     size_t index = 0;
-    while (index < trace->stacks.count && trace_thread(trace, &trace->stacks.items[index])->tid != tid)
+    while (index < trace->stacks.count && trace->stacks.items[index].thread->tid != tid)
         index++;
     if (index == trace->stacks.count)
         return complain("there is no thread %" PRIu64 "; 'threads' lists them", tid);
@@ -140,7 +139,7 @@ static bool run_down(struct shell *shell, char **arguments)
 /* The number of a register that is known in this frame; -1 after a complaint. */
 static int known_register(struct shell *shell, const struct unspool_registers *registers, const char *name)
 {
-    int number = unspool_register_number(unspool_space_arch(shell->source.space), name + (name[0] == '$'));
+    int number = unspool_register_number(unspool_space_arch(target_space(shell->target)), name + (name[0] == '$'));
     if (number < 0)
         complain("'%s' is not a register that unwinding recovers", name);
     else if (!registers_has(registers, (unsigned)number))
@@ -162,14 +161,14 @@ static bool run_registers(struct shell *shell, char **arguments)
         chosen |= BIT(number);
     }
     registers.known = chosen ? chosen : registers.known;
-    output_registers(&shell->printer, unspool_space_arch(shell->source.space), &registers, INDENT);
+    output_registers(&shell->printer, unspool_space_arch(target_space(shell->target)), &registers, INDENT);
     return true;
 }
 
 /* A register's name wins over a number that is spelled the same, such as a0. */
 static bool parse_address(struct shell *shell, const char *word, uint64_t *address)
 {
-    if (word[0] != '$' && unspool_register_number(unspool_space_arch(shell->source.space), word) < 0)
+    if (word[0] != '$' && unspool_register_number(unspool_space_arch(target_space(shell->target)), word) < 0)
         return text_parse_number(word, 16, address) || complain("'%s' is not an address in hex or a register", word);
     const struct unspool_walker *walker = shell_walk_to_frame(shell);
     int number = walker ? known_register(shell, unspool_walk_registers(walker), word) : -1;
@@ -178,25 +177,12 @@ static bool parse_address(struct shell *shell, const char *word, uint64_t *addre
     return number >= 0;
 }
 
-/* A core leaves out what the files have. */
-static size_t read_target(struct unspool_space *space, uint64_t address, uint8_t *bytes, size_t size)
-{
-    const struct unspool_memory *memory = space_memory(space);
-    size_t count = memory->read(memory->context, address, bytes, size);
-    const struct unspool_module *module = count < size ? space_module_at(space, address + count) : NULL;
-    struct span rest = module ? module_constant_bytes(module, address + count, size - count) : (struct span){0};
-    rest.size = MIN(rest.size, size - count);
-    if (rest.size)
-        memcpy(bytes + count, rest.data, rest.size);
-    return count + rest.size;
-}
-
 static void show_memory_row(struct shell *shell, uint64_t address, const uint8_t *bytes, size_t count)
 {
     struct buffer *out = &shell->printer.text;
     print_spaces(out, INDENT);
     print_style(&shell->printer, out, STYLE_ADDRESS);
-    print_hex(out, address, 2U * unspool_space_arch(shell->source.space)->address_size);
+    print_hex(out, address, 2U * unspool_space_arch(target_space(shell->target))->address_size);
     print_style(&shell->printer, out, STYLE_PLAIN);
     buffer_add_char(out, ' ');
     for (size_t i = 0; i < count; i++)
@@ -217,7 +203,7 @@ static bool run_memory(struct shell *shell, char **arguments)
     for (uint64_t done = 0; done < size && printer_drain(&shell->printer); done += MEMORY_ROW_SIZE) {
         uint8_t bytes[MEMORY_ROW_SIZE];
         size_t wanted = (size_t)MIN(size - done, MEMORY_ROW_SIZE);
-        size_t count = read_target(shell->source.space, address + done, bytes, wanted);
+        size_t count = process_read(shell->target->processes, address + done, bytes, wanted);
         if (count)
             show_memory_row(shell, address + done, bytes, count);
         if (count < wanted) {
@@ -243,9 +229,10 @@ static bool run_modules(struct shell *shell, char **arguments)
 {
     (void)arguments;
     struct buffer *out = &shell->printer.text;
-    int digits = 2 * unspool_space_arch(shell->source.space)->address_size;
+    int digits = 2 * unspool_space_arch(target_space(shell->target))->address_size;
     struct unspool_module *module;
-    for (size_t i = 0; (module = unspool_space_module(shell->source.space, i)) && printer_drain(&shell->printer); i++) {
+    for (size_t i = 0;
+         (module = unspool_space_module(target_space(shell->target), i)) && printer_drain(&shell->printer); i++) {
         struct unspool_module_info info;
         unspool_module_describe(module, &info);
         AUTO_BUFFER struct buffer id = {0};
@@ -279,17 +266,17 @@ static bool run_list(struct shell *shell, char **arguments)
 static bool run_continue(struct shell *shell, char **arguments)
 {
     (void)arguments;
-    struct source *source = &shell->source;
-    if (source->state == SOURCE_GONE)
+    struct target *target = shell->target;
+    if (target->state == TARGET_GONE)
         return complain("there is no target any more");
-    if (!source->operations || !source->operations->resume)
+    if (!target->ops->follow)
         return complain("this target cannot run");
-    if (source->state == SOURCE_RUNNING)
+    if (target->state == TARGET_RUNNING)
         return true;
     shell_forget_stop(shell);
-    if (!source->operations->resume(source))
+    if (!report_failure(target, target->ops->follow->resume(target)))
         return false;
-    if (source->state == SOURCE_RUNNING)
+    if (target->state == TARGET_RUNNING)
         buffer_add_string(&shell->printer.text, "Running; 'interrupt' or Ctrl-C stops it.\n");
     return shell_report_state(shell);
 }
@@ -297,16 +284,16 @@ static bool run_continue(struct shell *shell, char **arguments)
 static bool run_interrupt(struct shell *shell, char **arguments)
 {
     (void)arguments;
-    struct source *source = &shell->source;
-    if (source->state != SOURCE_RUNNING || !source->operations->interrupt)
-        return source->state == SOURCE_STOPPED || complain("there is no target that can be stopped");
-    return source->operations->interrupt(source) && shell_report_state(shell);
+    struct target *target = shell->target;
+    if (target->state != TARGET_RUNNING)
+        return target->state == TARGET_STOPPED || complain("there is no target that can be stopped");
+    return report_failure(target, target->ops->follow->interrupt(target)) && shell_report_state(shell);
 }
 
 static bool run_detach(struct shell *shell, char **arguments)
 {
     (void)arguments;
-    source_release(&shell->source);
+    target_release(shell->target);
     buffer_add_string(&shell->printer.text, "Detached.\n");
     return shell->is_finished = true;
 }

@@ -20,13 +20,13 @@ static bool candidate(const struct shell *shell, const char *line, size_t index,
     if (begins_with(line, "thread")) {
         if (index >= trace->stacks.count)
             return false;
-        snprintf(word, size, "%" PRIu64, trace_thread(trace, &trace->stacks.items[index])->tid);
+        snprintf(word, size, "%" PRIu64, trace->stacks.items[index].thread->tid);
         return true;
     }
     if (begins_with(line, "registers") || begins_with(line, "memory")) {
-        if (index == UNSPOOL_REGISTER_LIMIT || !shell->source.space)
+        if (index == UNSPOOL_REGISTER_LIMIT || !target_space(shell->target))
             return false;
-        text = unspool_register_name(unspool_space_arch(shell->source.space), (unsigned)index);
+        text = unspool_register_name(unspool_space_arch(target_space(shell->target)), (unsigned)index);
         text = text ? text : "";
     } else if (begins_with(line, "bt")) {
         text = index == 0 ? "all" : NULL;

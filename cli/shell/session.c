@@ -35,21 +35,21 @@ static bool take_trace(struct shell *shell)
     if (!trace->stacks.count)
         return complain("the target has no threads");
     shell->stack = shell->frame = 0;
-    for (size_t i = 0; i < trace->stacks.count && !*trace_thread(trace, trace->stacks.items)->signal; i++)
-        if (trace_thread(trace, &trace->stacks.items[i])->tid == shell->chosen_tid)
+    for (size_t i = 0; i < trace->stacks.count && !*trace->stacks.items->thread->signal; i++)
+        if (trace->stacks.items[i].thread->tid == shell->chosen_tid)
             shell->stack = i;
     return shell->has_trace = true;
 }
 
 bool shell_report_state(struct shell *shell)
 {
-    const struct source *source = &shell->source;
+    const struct target *target = shell->target;
     struct buffer *out = &shell->printer.text;
-    if (source->state == SOURCE_GONE && source->exit_status >= 0)
-        buffer_printf(out, "The program ended with status %d.\n", source->exit_status);
-    else if (source->state == SOURCE_GONE)
+    if (target->state == TARGET_GONE && target->exit_status >= 0)
+        buffer_printf(out, "The program ended with status %d.\n", target->exit_status);
+    else if (target->state == TARGET_GONE)
         buffer_add_string(out, "The target has gone.\n");
-    if (source->state != SOURCE_STOPPED)
+    if (target->state != TARGET_STOPPED)
         return true;
     if (!take_trace(shell))
         return false;
@@ -60,12 +60,13 @@ bool shell_report_state(struct shell *shell)
 
 static bool await_stop(struct shell *shell)
 {
-    struct source *source = &shell->source;
+    struct target *target = shell->target;
     printer_flush(&shell->printer);
-    while (source->state == SOURCE_RUNNING) {
-        bool is_asked = interrupt_is_pending() && source->operations->interrupt;
+    while (target->state == TARGET_RUNNING) {
+        bool is_asked = interrupt_is_pending();
         interrupt_clear();
-        if (!(is_asked ? source->operations->interrupt(source) : source->operations->wait(source, WAIT_SLICE_MS)))
+        if (!(is_asked ? report_failure(target, target->ops->follow->interrupt(target))
+                       : report_failure(target, target->ops->follow->wait(target, WAIT_SLICE_MS))))
             return false;
     }
     interrupt_clear();
@@ -75,12 +76,12 @@ static bool await_stop(struct shell *shell)
 /* Makes sure of a stopped target and its trace. It waits for a target that can stop by itself; Ctrl-C then stops it. */
 static bool require_stop(struct shell *shell)
 {
-    struct source *source = &shell->source;
-    if (source->state == SOURCE_RUNNING && !source->operations->wait)
+    struct target *target = shell->target;
+    if (target->state == TARGET_RUNNING && !target->ops->follow->wait)
         return complain("the target is running; 'interrupt' stops it");
-    if (source->state == SOURCE_RUNNING && !await_stop(shell))
+    if (target->state == TARGET_RUNNING && !await_stop(shell))
         return false;
-    if (source->state == SOURCE_GONE)
+    if (target->state == TARGET_GONE)
         return complain("there is no target any more");
     return shell->has_trace || take_trace(shell);
 }
@@ -90,8 +91,8 @@ struct unspool_walker *shell_walk_to_frame(struct shell *shell)
     struct unspool_walker *walker = trace_walker();
     if (!walker)
         return NULL;
-    unspool_walk_begin(walker, shell->source.space, &trace_thread(&shell->trace, shell_stack(shell))->registers,
-                       &shell->source.options->walk);
+    unspool_walk_begin(walker, target_space(shell->target), &shell_stack(shell)->thread->registers,
+                       &shell->target->request->walk);
     struct unspool_frame frame;
     for (size_t number = 0; number <= shell->frame; number++) {
         if (!unspool_walk_step(walker, &frame)) {

@@ -5,7 +5,7 @@
 #include "cli/trace.h"
 
 struct shell {
-    struct source source;
+    struct target *target;
     struct printer printer;
     struct trace trace; /* of the current stop, if `has_trace` */
     bool has_trace;
@@ -32,7 +32,7 @@ extern const struct shell_command shell_commands[];
 /* Runs one line, which it may change. */
 bool shell_execute(struct shell *shell, char *line);
 
-/* Takes in a change of the source's state, and says where the target stopped or how it ended. */
+/* Takes in a change of the target's state, and says where the target stopped or how it ended. */
 bool shell_report_state(struct shell *shell);
 
 void shell_forget_stop(struct shell *shell);

@@ -7,6 +7,7 @@
 #include "base/cleanup.h"
 #include "cli/interrupt.h"
 #include "cli/shell/completion.h"
+#include "target/open.h"
 
 #include <poll.h>
 #include <readline/history.h>
@@ -27,7 +28,7 @@ static struct shell *current;
 static bool finish_command(struct shell *shell, bool ok)
 {
     printer_flush(&shell->printer);
-    source_report_warnings(&shell->source);
+    report_warnings(shell->target);
     shell->is_finished |= shell->printer.error != 0;
     return ok;
 }
@@ -40,14 +41,14 @@ enum wakeup {
 
 static enum wakeup await_input(struct shell *shell)
 {
-    struct source *source = &shell->source;
+    struct target *target = shell->target;
     while (!interrupt_is_pending()) {
-        bool serves = source->state == SOURCE_RUNNING && source->operations->wait;
+        bool serves = target->state == TARGET_RUNNING && target->ops->follow->wait;
         if (poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, serves ? 0 : IDLE_SLICE_MS) > 0)
             return WAKEUP_INPUT;
-        if (serves && !source->operations->wait(source, SERVE_SLICE_MS))
-            source_release(source);
-        if (serves && source->state != SOURCE_RUNNING)
+        if (serves && !report_failure(target, target->ops->follow->wait(target, SERVE_SLICE_MS)))
+            target_release(target);
+        if (serves && target->state != TARGET_RUNNING)
             return WAKEUP_TARGET;
     }
     interrupt_clear();
@@ -58,7 +59,7 @@ static void take_wakeup(struct shell *shell, enum wakeup wakeup)
 {
     if (wakeup == WAKEUP_TARGET)
         finish_command(shell, shell_report_state(shell));
-    else if (shell->source.state == SOURCE_RUNNING)
+    else if (shell->target->state == TARGET_RUNNING)
         finish_command(shell, shell_execute(shell, (char[]){"interrupt"}));
 }
 
@@ -173,7 +174,7 @@ static bool converse(struct shell *shell)
     interrupt_catch();
     /* A closed pipe must not end us before the target is released. */
     signal(SIGPIPE, SIG_IGN);
-    if (shell->source.options->target == TARGET_PROGRAM)
+    if (shell->target->request->kind == TARGET_PROGRAM)
         buffer_add_string(&shell->printer.text, "Stopped at its first instruction; 'continue' runs the program.\n");
     if (!isatty(STDIN_FILENO))
         return finish_command(shell, true) && read_script(shell);
@@ -184,14 +185,15 @@ static bool converse(struct shell *shell)
 
 int shell_main(const struct options *options)
 {
-    struct shell shell = {.trace = {.source = &shell.source, .options = options}};
+    struct shell shell = {.trace = {.options = options}};
     if (!printer_open(&shell.printer, NULL))
         return EXIT_UNREADABLE;
-    bool ok = source_open(&shell.source, options) && converse(&shell);
-    if (shell.source.operations && shell.source.operations->kill)
-        shell.source.operations->kill(&shell.source);
+    struct target *target = shell.target = shell.trace.target = command_create_target(options);
+    bool ok = target && report_failure(target, target_open(target)) && converse(&shell);
+    if (target && target->ops->follow && target->ops->follow->kill)
+        target->ops->follow->kill(target);
     shell_forget_stop(&shell);
-    source_close(&shell.source);
+    command_close_target(target);
     return printer_close(&shell.printer) && ok ? 0 : EXIT_UNREADABLE;
 }
 #else

@@ -1,7 +1,7 @@
 #include "cli/symbolize/catalogue.h"
 
 #include "base/cleanup.h"
-#include "cli/sources/build_ids.h"
+#include "target/files/build_ids.h"
 #include "unwind/elf/build_id.h"
 
 #include <dirent.h>
@@ -76,10 +76,10 @@ static bool add_tree(struct catalogue *catalogue, struct buffer *path, unsigned 
 
 bool catalogue_fill(struct catalogue *catalogue, const struct options *options)
 {
-    bool is_whole = !options->exe || add_file(catalogue, options->exe);
-    for (size_t i = 0; i < options->debug_dirs.count; i++) {
+    bool is_whole = !options->target.exe || add_file(catalogue, options->target.exe);
+    for (size_t i = 0; i < options->target.debug_dirs.count; i++) {
         AUTO_BUFFER struct buffer path = {0};
-        buffer_add_string(&path, options->debug_dirs.items[i]);
+        buffer_add_string(&path, options->target.debug_dirs.items[i]);
         is_whole &= add_tree(catalogue, &path, 0);
     }
     return is_whole;

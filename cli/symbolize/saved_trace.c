@@ -1,7 +1,7 @@
 #include "cli/symbolize/saved_trace.h"
 
 #include "base/cleanup.h"
-#include "cli/sources/spellings.h"
+#include "target/spellings.h"
 
 #include <string.h>
 #include <strings.h>
@@ -63,7 +63,7 @@ static const struct json_member entry_members[] = {
     {0},
 };
 
-struct thread {
+struct saved_thread {
     struct saved_trace *saved;
     struct saved_site pending; /* the inline levels of a frame whose last entry is yet to come */
     struct optional_number tid, fault_address;
@@ -83,7 +83,7 @@ static void clear_site(struct saved_site *site)
     *site = (struct saved_site){0};
 }
 
-static bool add_frame(struct thread *thread, struct entry *entry)
+static bool add_frame(struct saved_thread *thread, struct entry *entry)
 {
     struct saved_trace *saved = thread->saved;
     uint64_t pc = entry->pc.value;
@@ -113,7 +113,7 @@ static bool add_frame(struct thread *thread, struct entry *entry)
 
 static void read_entry(struct json_reader *reader, void *context)
 {
-    struct thread *thread = context;
+    struct saved_thread *thread = context;
     struct entry entry = {0};
     json_read_object(reader, entry_members, &entry);
     if (!entry.pc.is_given)
@@ -137,16 +137,16 @@ static void read_entry(struct json_reader *reader, void *context)
 
 static void read_group_member(struct json_reader *reader, void *context)
 {
-    struct thread *thread = context;
+    struct saved_thread *thread = context;
     struct optional_number tid;
     json_read_number(reader, &tid);
-    if (thread->group.count == SOURCE_THREAD_LIMIT)
+    if (thread->group.count == TARGET_THREAD_LIMIT)
         json_fail(reader, too_many_threads);
     else if (!ARRAY_ADD(&thread->group, tid.value))
         json_fail(reader, json_no_memory);
 }
 
-#define THREAD(member) offsetof(struct thread, member)
+#define THREAD(member) offsetof(struct saved_thread, member)
 static const struct json_member thread_members[] = {
     {"tid", json_read_number, THREAD(tid), false},
     {"tids", read_group_member, 0, true},
@@ -161,13 +161,13 @@ static const struct json_member thread_members[] = {
 };
 
 /* The threads of a group share their frames. */
-static bool add_thread(const struct thread *thread, uint64_t tid, struct trace_stack frames)
+static bool add_thread(const struct saved_thread *thread, uint64_t tid, struct trace_stack frames)
 {
     struct saved_trace *saved = thread->saved;
-    if (!options_select_thread(saved->trace.options, tid))
+    if (!request_selects_thread(&saved->trace.options->target, tid))
         return true;
-    struct source_thread *added = source_add_thread(&saved->source, tid);
-    struct trace_stack *stack = added ? trace_add_stack(&saved->trace, saved->source.threads.count - 1) : NULL;
+    struct thread_snapshot *added = process_add_snapshot(saved->target->processes, tid);
+    struct trace_stack *stack = added ? trace_add_stack(&saved->trace, added) : NULL;
     if (!stack)
         return false;
     snprintf(added->name, sizeof added->name, "%s", thread->name && tid == thread->tid.value ? thread->name : "");
@@ -198,7 +198,7 @@ static void read_schema(struct json_reader *reader, void *into)
 
 static void read_thread(struct json_reader *reader, void *context)
 {
-    struct thread thread = {.saved = ((struct document *)context)->saved};
+    struct saved_thread thread = {.saved = ((struct document *)context)->saved};
     struct trace *trace = &thread.saved->trace;
     if (!trace_add_stack(trace, 0)) {
         json_fail(reader, json_no_memory);
@@ -206,7 +206,7 @@ static void read_thread(struct json_reader *reader, void *context)
     }
     json_read_object(reader, thread_members, &thread);
     struct trace_stack frames = trace->stacks.items[--trace->stacks.count];
-    if (trace->stacks.count + MAX(thread.group.count, 1) > SOURCE_THREAD_LIMIT)
+    if (trace->stacks.count + MAX(thread.group.count, 1) > TARGET_THREAD_LIMIT)
         json_fail(reader, too_many_threads);
     bool ok = !json_has_failed(reader) && add_thread(&thread, thread.tid.value, frames);
     for (size_t i = 0; ok && i < thread.group.count; i++)
@@ -246,7 +246,7 @@ static void read_warning(struct json_reader *reader, void *context)
     struct saved_trace *saved = ((struct document *)context)->saved;
     const char *text = json_text(reader);
     if (text)
-        source_warn(&saved->source, "%s", text);
+        target_warn(saved->target, "%s", text);
 }
 
 static uint64_t module_key(const char *path, uint64_t load_bias)
@@ -291,7 +291,7 @@ void saved_trace_read(struct saved_trace *saved, struct json_reader *reader)
     struct document document = {.saved = saved};
     json_read_document(reader, members, &document);
     AUTO_FREE char *arch = document.arch;
-    saved->source.pid = (int)document.pid.value;
+    saved->target->processes->pid = (int)document.pid.value;
     saved->arch = arch ? arch_by_name(arch) : NULL;
     if (!document.schema.is_given)
         json_fail(reader, "it has no schema");
@@ -304,7 +304,7 @@ void saved_trace_read(struct saved_trace *saved, struct json_reader *reader)
 void saved_trace_free(struct saved_trace *saved)
 {
     trace_free(&saved->trace);
-    source_close(&saved->source);
+    command_close_target(saved->target);
     for (size_t i = 0; i < saved->sites.count; i++)
         clear_site(&saved->sites.items[i]);
     free(saved->sites.items);

@@ -12,9 +12,9 @@ struct saved_site {
     struct unspool_place place;
 };
 
-/* Set up `source` and `trace` as for a walk, and zero the rest. */
+/* Set up `target` and `trace` as for a walk, and zero the rest. */
 struct saved_trace {
-    struct source source;
+    struct target *target;
     struct trace trace;
     const struct unspool_arch *arch;
     ARRAY(struct saved_site) sites; /* one for each of the trace's */

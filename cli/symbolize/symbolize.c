@@ -2,13 +2,13 @@
 #include "cli/symbolize/symbolize.h"
 
 #include "base/cleanup.h"
+#include "base/path.h"
 #include "cli/backtrace.h"
 #include "cli/diagnostic.h"
-#include "cli/path.h"
-#include "cli/sources/executable.h"
-#include "cli/sources/file_finder.h"
 #include "cli/symbolize/catalogue.h"
 #include "cli/symbolize/saved_trace.h"
+#include "target/files/executable.h"
+#include "target/files/finder.h"
 
 #include <string.h>
 
@@ -27,56 +27,56 @@ static int open_file(void *context, const struct unspool_mapping *mapping)
     if (session->chosen >= 0)
         return TAKE(session->chosen, -1);
     AUTO_BUFFER struct buffer path = {0};
-    const char *sysroot = session->options->sysroot;
+    const char *sysroot = session->options->target.sysroot;
     buffer_printf(&path, "%s%s%s", sysroot ? sysroot : "", sysroot ? "/" : "", mapping->path);
     return path.failed ? -1 : open_regular_file(path.data);
 }
 
 /* --exe, if it has the module's name. */
-static const char *namesake(const struct options *options, const struct trace_module *module)
+static const char *namesake(const struct target_request *request, const struct trace_module *module)
 {
-    return options->exe && strcmp(path_base_name(options->exe), path_base_name(module->path)) == 0 ? options->exe
+    return request->exe && strcmp(path_base_name(request->exe), path_base_name(module->path)) == 0 ? request->exe
                                                                                                    : NULL;
 }
 
 /* With no build id nothing can be checked, so only the user's word will do. */
-static int open_unchecked(struct source *source, const struct trace_module *module)
+static int open_unchecked(struct target *target, const struct trace_module *module)
 {
-    const char *exe = namesake(source->options, module);
+    const char *exe = namesake(target->request, module);
     if (!exe)
-        source_warn(source, "%s has no build id, so it gets names only from an --exe of the same name", module->path);
+        target_warn(target, "%s has no build id, so it gets names only from an --exe of the same name", module->path);
     return exe ? open_regular_file(exe) : -1;
 }
 
-static int open_by_build_id(struct source *source, const struct trace_module *module, struct span id,
+static int open_by_build_id(struct target *target, const struct trace_module *module, struct span id,
                             const char *listed)
 {
-    struct wanted_file wanted = {module->path, id, listed ? listed : namesake(source->options, module), NULL};
-    AUTO_CLOSE int fd = file_finder_open_for_names(source, &wanted);
+    struct wanted_file wanted = {module->path, id, listed ? listed : namesake(target->request, module), NULL};
+    AUTO_CLOSE int fd = file_finder_open_for_names(target, &wanted);
     if (fd >= 0 && file_has_build_id(fd, id))
         return TAKE(fd, -1);
     if (fd >= 0)
-        source_warn(source, "the %s here does not match build id %s, so it is not used", module->path,
+        target_warn(target, "the %s here does not match build id %s, so it is not used", module->path,
                     module->build_id);
     else if (module->path[0] != '[')
-        source_warn(source, "no file was found for %s with build id %s", module->path, module->build_id);
+        target_warn(target, "no file was found for %s with build id %s", module->path, module->build_id);
     return -1;
 }
 
-static void add_module(struct session *session, struct source *source, const struct trace_module *module)
+static void add_module(struct session *session, struct target *target, const struct trace_module *module)
 {
     struct build_id id =
         module->build_id ? build_id_from_hex(module->build_id, strlen(module->build_id)) : (struct build_id){0};
     const char *listed = catalogue_find(&session->catalogue, build_id_span(&id));
     session->chosen =
-        id.size ? open_by_build_id(source, module, build_id_span(&id), listed) : open_unchecked(source, module);
+        id.size ? open_by_build_id(target, module, build_id_span(&id), listed) : open_unchecked(target, module);
     if (session->chosen < 0)
         return;
     /* Under its local path, a file's links lead to its neighbours. */
     enum unspool_status status =
-        unspool_space_add_file(source->space, listed ? listed : module->path, module->load_bias);
+        unspool_space_add_file(target_space(target), listed ? listed : module->path, module->load_bias);
     if (status != UNSPOOL_OK)
-        source_warn(source, "cannot read the file for %s: %s", module->path, unspool_status_text(status));
+        target_warn(target, "cannot read the file for %s: %s", module->path, unspool_status_text(status));
     cleanup_close(&session->chosen);
     session->chosen = -1;
 }
@@ -89,7 +89,7 @@ static bool add_modules(struct session *session, const struct trace *trace)
     for (size_t i = 0; ok && i < trace->sites.count; i++) {
         const struct trace_module *module = trace->sites.items[i]->module;
         if (module && !map_get(&added, (uintptr_t)module) && (ok = map_put(&added, (uintptr_t)module, &added)))
-            add_module(session, trace->source, module);
+            add_module(session, trace->target, module);
     }
     map_free(&added);
     return ok || complain("out of memory");
@@ -104,10 +104,10 @@ static bool add_names(struct session *session, struct saved_trace *saved)
 {
     struct trace *trace = &saved->trace;
     struct unspool_accessors accessors = {.open_file = open_file, .context = session};
-    if (!source_create_space(&saved->source, saved->arch, &accessors, 0))
+    if (!process_create_space(saved->target->processes, saved->arch, &accessors, 0))
         return false;
     if (!session->catalogue_is_whole)
-        source_warn(&saved->source, "the debug directories hold too many files to search them all");
+        target_warn(saved->target, "the debug directories hold too many files to search them all");
     if (!add_modules(session, trace) || !trace_name(trace))
         return false;
     /* The device knew names that we cannot, such as those of generated code. */
@@ -120,8 +120,10 @@ static bool add_names(struct session *session, struct saved_trace *saved)
 static int symbolize_one(struct session *session, struct json_reader *reader, const char *name, struct printer *printer)
 {
     const struct options *options = session->options;
-    struct saved_trace saved = {.source = {.options = options, .exit_status = -1}};
-    saved.trace = (struct trace){.source = &saved.source, .options = options};
+    struct saved_trace saved = {.target = command_create_target(options)};
+    if (!saved.target)
+        return EXIT_UNREADABLE;
+    saved.trace = (struct trace){.target = saved.target, .options = options};
     saved_trace_read(&saved, reader);
     bool ok = false;
     if (ferror(reader->file))
@@ -130,7 +132,7 @@ static int symbolize_one(struct session *session, struct json_reader *reader, co
         complain("cannot read %s: %s", name, json_no_memory);
     else if (json_has_failed(reader))
         complain("%s is not a JSON trace: %s", name, buffer_string(&reader->error));
-    else if (options->thread.is_given && !saved.trace.stacks.count)
+    else if (options->target.thread.is_given && !saved.trace.stacks.count)
         complain("%s has no such thread", name);
     else
         ok = (!saved.arch || add_names(session, &saved)) && backtrace_print(printer, &saved.trace);
@@ -158,14 +160,24 @@ static int symbolize_all(struct session *session, FILE *file, const char *name)
     return printer_close(&printer) ? status : EXIT_UNREADABLE;
 }
 
+static bool check_executable(const struct options *options)
+{
+    if (!options->target.exe)
+        return true;
+    struct image *exe = NULL;
+    struct target *target = command_create_target(options);
+    bool is_readable = target && report_failure(target, executable_open(target, options->target.exe, &exe));
+    image_close(exe);
+    command_close_target(target);
+    return is_readable;
+}
+
 int symbolize_main(const struct options *options)
 {
     bool is_stdin = !options->input || strcmp(options->input, "-") == 0;
     const char *name = is_stdin ? "standard input" : options->input;
-    struct image *exe = NULL;
-    if (options->exe && !executable_open(options->exe, &exe))
+    if (!check_executable(options))
         return EXIT_UNREADABLE;
-    image_close(exe);
     FILE *file = is_stdin ? stdin : fopen(options->input, "re");
     if (!file) {
         complain("cannot read %s: %s", name, strerror(errno));

@@ -38,17 +38,6 @@ bool system_group_name(gid_t group, struct buffer *out)
     return account_name("/etc/group", group, out);
 }
 
-bool system_program_path(pid_t pid, struct buffer *out)
-{
-    static const char deleted[] = " (deleted)";
-    size_t start = out->size, length = sizeof deleted - 1;
-    if (!proc_read_link(pid, "exe", out))
-        return false;
-    if (out->size - start > length && strcmp(out->data + out->size - length, deleted) == 0)
-        buffer_truncate(out, out->size - length);
-    return true;
-}
-
 const struct unspool_arch *system_file_arch(int fd)
 {
     uint8_t header[sizeof(Elf32_Ehdr)];
@@ -99,7 +88,7 @@ bool system_find_processes(const char *name, pid_array *ids)
     size_t kept = 0;
     for (size_t i = 0; i < ids->count; i++) {
         AUTO_BUFFER struct buffer path = {0};
-        if (ids->items[i] != getpid() && system_program_path(ids->items[i], &path) &&
+        if (ids->items[i] != getpid() && proc_program_path(ids->items[i], &path) &&
             (strcmp(path.data, name) == 0 || strcmp(basename(path.data), name) == 0))
             ids->items[kept++] = ids->items[i];
     }

@@ -8,9 +8,6 @@
 bool system_user_name(uid_t user, struct buffer *out);
 bool system_group_name(gid_t group, struct buffer *out);
 
-/* Appends the path of a process's program, without any " (deleted)". False with errno set. */
-MUST_CHECK bool system_program_path(pid_t pid, struct buffer *out);
-
 /* The CPU that an ELF file is for, or NULL. */
 const struct unspool_arch *system_file_arch(int fd);
 

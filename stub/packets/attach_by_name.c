@@ -46,7 +46,7 @@ static struct search *begin_search(struct request *request)
 
 static void attach_to(struct request *request, pid_t pid)
 {
-    request->memo = target_attach(request->target, pid);
+    request->memo = request->ops->start->attach(request->target, pid);
     launch_await(request);
 }
 
@@ -108,9 +108,9 @@ static void attach_now_or_later(struct request *request)
 }
 
 const struct packet attach_by_name_packets[] = {
-    {"vAttachName", attach_now, NEEDS_LLDB, false, NULL},
-    {"vAttachWait", attach_to_next, NEEDS_LLDB, false, NULL},
-    {"vAttachOrWait", attach_now_or_later, NEEDS_LLDB, false, NULL},
-    {"qVAttachOrWaitSupported", reply_ok, NEEDS_LLDB, false, NULL},
+    {"vAttachName", attach_now, NEEDS_LLDB | NEEDS_START, false, NULL},
+    {"vAttachWait", attach_to_next, NEEDS_LLDB | NEEDS_START, false, NULL},
+    {"vAttachOrWait", attach_now_or_later, NEEDS_LLDB | NEEDS_START, false, NULL},
+    {"qVAttachOrWaitSupported", reply_ok, NEEDS_LLDB | NEEDS_START, false, NULL},
     {0},
 };

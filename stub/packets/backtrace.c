@@ -3,9 +3,9 @@
 
 #include "rsp/signals.h"
 #include "stub/connection.h"
-#include "stub/inspect/unwinder.h"
 #include "stub/packets/transfer.h"
-#include "target/linux/ptrace.h"
+#include "target/linux/proc.h"
+#include "target/space.h"
 
 #include <errno.h>
 #include <string.h>
@@ -17,7 +17,8 @@ enum {
 
 struct report {
     struct buffer *out;
-    struct unwinder *unwinder;
+    struct process *process;
+    struct unspool_walker *walker;
     struct thread *only; /* or NULL for all */
     struct unspool_walk_options options;
     bool maps;
@@ -43,8 +44,8 @@ static void put_text(struct buffer *out, const char *key, const char *text)
 
 static void write_registers(const struct report *report)
 {
-    const struct unspool_arch *arch = report->unwinder->process->cpu.arch;
-    const struct unspool_registers *registers = unspool_walk_registers(report->unwinder->walker);
+    const struct unspool_arch *arch = report->process->cpu.arch;
+    const struct unspool_registers *registers = unspool_walk_registers(report->walker);
     FOR_EACH_BIT (number, registers->known) {
         const char *name = unspool_register_name(arch, (unsigned)number);
         if (!name)
@@ -70,47 +71,39 @@ static void write_frame(struct report *report, const struct unspool_frame *frame
     if (report->registers)
         write_registers(report);
     struct unspool_symbol symbol;
-    if (report->names && unspool_space_symbol(report->unwinder->space, frame->lookup_pc, &symbol) == UNSPOOL_OK) {
+    if (report->names && unspool_space_symbol(report->process->space, frame->lookup_pc, &symbol) == UNSPOOL_OK) {
         put_text(out, " function=", symbol.name);
         put_number(out, " offset=", frame->pc - symbol.start);
     }
     buffer_add_char(out, '\n');
     struct unspool_module *module =
-        report->lists_modules ? unspool_space_module_at(report->unwinder->space, frame->lookup_pc) : NULL;
+        report->lists_modules ? unspool_space_module_at(report->process->space, frame->lookup_pc) : NULL;
     if (module && !map_put(&report->modules, (uintptr_t)module, module))
         out->failed = true;
-}
-
-static void write_signal(struct buffer *out, const struct thread *thread)
-{
-    if (thread->stop.kind != STOP_SIGNAL)
-        return;
-    int signal = thread->stop.value;
-    put_number(out, " signal=", (uint64_t)rsp_signal_from_host(signal));
-    bool is_fault = signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE;
-    siginfo_t info;
-    if (is_fault && ptrace_get_siginfo(thread->tid, &info) && info.si_code > 0 && info.si_code != SI_KERNEL)
-        put_number(out, " fault=", (uintptr_t)info.si_addr);
 }
 
 static void write_thread(struct report *report, struct thread *thread)
 {
     struct buffer *out = report->out;
-    char name[PROC_NAME_SIZE];
-    proc_thread_name(thread->process->pid, thread->tid, name);
-    put_number(out, "thread tid=", (uint64_t)thread->tid);
-    put_text(out, " name=", name);
-    write_signal(out, thread);
+    struct thread_snapshot snapshot;
+    thread_describe(thread, &snapshot);
+    put_number(out, "thread tid=", thread->tid);
+    put_text(out, " name=", snapshot.name);
+    if (thread->stop.kind == STOP_SIGNAL)
+        put_number(out, " signal=", (uint64_t)rsp_signal_from_linux(report->process->cpu.arch, thread->stop.value));
+    if (snapshot.has_fault_address)
+        put_number(out, " fault=", snapshot.fault_address);
     buffer_add_char(out, '\n');
     enum unspool_end end = UNSPOOL_END_UNREADABLE;
     const char *detail = "the thread is not stopped";
-    if (unwinder_begin(report->unwinder, thread, &report->options)) {
-        for (struct unspool_frame frame; unspool_walk_step(report->unwinder->walker, &frame);) {
+    if (thread->state == THREAD_STOPPED) {
+        unspool_walk_begin(report->walker, report->process->space, &snapshot.registers, &report->options);
+        for (struct unspool_frame frame; unspool_walk_step(report->walker, &frame);) {
             write_frame(report, &frame);
             if (out->size > DOCUMENT_LIMIT)
                 break;
         }
-        end = unspool_walk_end(report->unwinder->walker, &detail);
+        end = unspool_walk_end(report->walker, &detail);
     }
     buffer_printf(out, "end reason=%s", unspool_end_name(end == UNSPOOL_END_NONE ? UNSPOOL_END_FRAME_LIMIT : end));
     put_text(out, " detail=", detail);
@@ -119,8 +112,9 @@ static void write_thread(struct report *report, struct thread *thread)
 
 static void write_maps(const struct report *report)
 {
-    const struct proc_maps *maps = &report->unwinder->view.maps;
-    for (size_t i = 0; i < maps->mappings.count; i++) {
+    const struct target_ops *ops = report->process->target->ops;
+    const struct proc_maps *maps = ops->mappings ? ops->mappings(report->process) : NULL;
+    for (size_t i = 0; maps && i < maps->mappings.count; i++) {
         const struct unspool_mapping *mapping = &maps->mappings.items[i];
         if (!(mapping->permissions & UNSPOOL_EXECUTE) && (!mapping->path || mapping->path[0] != '/'))
             continue;
@@ -179,22 +173,21 @@ static bool parse_annex(const struct request *request, struct rsp_scan annex, st
 
 static bool backtrace_source(struct request *request, struct rsp_scan annex, struct buffer *object)
 {
-    struct report report = {.out = object, .options.max_frames = UNWINDER_FRAME_LIMIT};
+    struct report report = {.out = object, .walker = shared_walker(), .options.max_frames = TARGET_FRAME_LIMIT};
     if (!parse_annex(request, annex, &report)) {
         reply_error(request, ESRCH, "there is no such thread");
         return false;
     }
-    struct process *process = report.only ? report.only->process : request->process;
-    report.unwinder = unwinder_of(process);
-    if (!report.unwinder) {
+    struct process *process = report.process = report.only ? report.only->process : request->process;
+    if (!report.walker || !process_update_space(process)) {
         reply_error(request, EIO, "cannot read the process's memory map");
         return false;
     }
-    unwinder_refresh(report.unwinder);
     buffer_printf(object, "process pid=%x arch=%s\n", (unsigned)process->pid, process->cpu.arch->name);
     if (report.maps)
         write_maps(&report);
-    struct thread *first = report.only ? report.only : request->thread;
+    struct thread *first = report.only ? report.only : request_stopped_thread(request);
+    first = first && first->process == process ? first : request->thread;
     if (first)
         write_thread(&report, first);
     for (struct thread *thread = NULL; !report.only && (thread = process_next_thread(process, thread));)

@@ -60,9 +60,9 @@ static void change_software(struct request *request)
     if (!parse_point(request, &point, &script))
         return;
     if (request->packet->name[0] == 'z') {
-        breakpoint_remove(request_shown_process(request), point.address);
-    } else if (breakpoint_insert(request_shown_process(request), point.address, (unsigned)point.length, &script) !=
-               STATUS_OK) {
+        request->ops->points->remove_breakpoint(request_shown_process(request), point.address);
+    } else if (request->ops->points->insert_breakpoint(request_shown_process(request), point.address,
+                                                       (unsigned)point.length, &script) != STATUS_OK) {
         reply_error(request, errno, "cannot insert a breakpoint at 0x%" PRIx64 ": %s", point.address, strerror(errno));
         return;
     }
@@ -77,14 +77,15 @@ static void change_hardware(struct request *request)
     struct hardware_point point;
     if (!parse_point(request, &point, &script))
         return;
+    const struct point_ops *points = request->ops->points;
     if (request->connection->dialect == DIALECT_LLDB && point.kind == POINT_READ &&
-        host_points_check(&request->process->cpu, &point, 1) == STATUS_UNSUPPORTED)
+        points->check_hardware(&request->process->cpu, &point, 1) == STATUS_UNSUPPORTED)
         point.kind = POINT_ACCESS;
     enum status status = STATUS_OK;
     if (request->packet->name[0] == 'z')
-        hardware_point_remove(request_shown_process(request), point);
+        points->remove_hardware(request_shown_process(request), point);
     else
-        status = hardware_point_insert(request_shown_process(request), point);
+        status = points->insert_hardware(request_shown_process(request), point);
     if (status == STATUS_OK)
         reply_ok(request);
     else if (status == STATUS_OVER_BUDGET)
@@ -99,16 +100,16 @@ static void count_watch_slots(struct request *request)
 }
 
 const struct packet breakpoint_packets[] = {
-    {"Z0", change_software, NEEDS_PROCESS, true, "ConditionalBreakpoints+;BreakpointCommands+"},
-    {"z0", change_software, NEEDS_PROCESS, true, NULL},
-    {"Z1", change_hardware, NEEDS_PROCESS | NEEDS_PAUSE, true, NULL},
-    {"z1", change_hardware, NEEDS_PROCESS | NEEDS_PAUSE, true, NULL},
-    {"Z2", change_hardware, NEEDS_PROCESS | NEEDS_PAUSE, true, NULL},
-    {"z2", change_hardware, NEEDS_PROCESS | NEEDS_PAUSE, true, NULL},
-    {"Z3", change_hardware, NEEDS_PROCESS | NEEDS_PAUSE, true, NULL},
-    {"z3", change_hardware, NEEDS_PROCESS | NEEDS_PAUSE, true, NULL},
-    {"Z4", change_hardware, NEEDS_PROCESS | NEEDS_PAUSE, true, NULL},
-    {"z4", change_hardware, NEEDS_PROCESS | NEEDS_PAUSE, true, NULL},
-    {"qWatchpointSupportInfo", count_watch_slots, NEEDS_LLDB | NEEDS_PROCESS, false, NULL},
+    {"Z0", change_software, NEEDS_PROCESS | NEEDS_POINTS, true, "ConditionalBreakpoints+;BreakpointCommands+"},
+    {"z0", change_software, NEEDS_PROCESS | NEEDS_POINTS, true, NULL},
+    {"Z1", change_hardware, NEEDS_PROCESS | NEEDS_PAUSE | NEEDS_POINTS, true, NULL},
+    {"z1", change_hardware, NEEDS_PROCESS | NEEDS_PAUSE | NEEDS_POINTS, true, NULL},
+    {"Z2", change_hardware, NEEDS_PROCESS | NEEDS_PAUSE | NEEDS_POINTS, true, NULL},
+    {"z2", change_hardware, NEEDS_PROCESS | NEEDS_PAUSE | NEEDS_POINTS, true, NULL},
+    {"Z3", change_hardware, NEEDS_PROCESS | NEEDS_PAUSE | NEEDS_POINTS, true, NULL},
+    {"z3", change_hardware, NEEDS_PROCESS | NEEDS_PAUSE | NEEDS_POINTS, true, NULL},
+    {"Z4", change_hardware, NEEDS_PROCESS | NEEDS_PAUSE | NEEDS_POINTS, true, NULL},
+    {"z4", change_hardware, NEEDS_PROCESS | NEEDS_PAUSE | NEEDS_POINTS, true, NULL},
+    {"qWatchpointSupportInfo", count_watch_slots, NEEDS_LLDB | NEEDS_PROCESS | NEEDS_POINTS, false, NULL},
     {0},
 };

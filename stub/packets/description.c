@@ -1,4 +1,5 @@
 /* target.xml, from the register table. */
+#include "arch/abi.h"
 #include "stub/packets/dispatch.h"
 #include "stub/packets/transfer.h"
 
@@ -39,7 +40,7 @@ static void write_registers(struct buffer *out, const struct register_feature *f
 
 /* Where gdb's register order interleaves features, the table has several entries of one name, and gdb wants them as
  * one element. lldb numbers registers as they come. Gives the entries that were written. */
-static uint32_t write_feature(struct buffer *out, const struct host_cpu *cpu, size_t first, enum dialect dialect)
+static uint32_t write_feature(struct buffer *out, const struct target_cpu *cpu, size_t first, enum dialect dialect)
 {
     const struct register_feature *features = cpu->arch->features;
     uint32_t written = 0;
@@ -57,7 +58,7 @@ static uint32_t write_feature(struct buffer *out, const struct host_cpu *cpu, si
     return written;
 }
 
-static void write_description(struct buffer *out, const struct host_cpu *cpu, enum dialect dialect)
+static void write_description(struct buffer *out, const struct target_cpu *cpu, enum dialect dialect)
 {
     buffer_printf(out,
                   "<?xml version=\"1.0\"?><target version=\"1.0\"><architecture>%s</architecture>"
@@ -82,9 +83,8 @@ static bool make_description(struct request *request, struct rsp_scan annex, str
     }
     write_description(xml, &request->process->cpu, request->connection->dialect);
     /* A gdb that was built without XML fetches the description all the same. Only on x86 does it give itself away. */
-    unsigned machine = request->process->cpu.arch->elf_machine;
     struct client_features *features = &request->connection->features;
-    features->read_description = !features->names_no_xml_cpu || (machine != EM_X86_64 && machine != EM_386);
+    features->read_description = !features->names_no_xml_cpu || !request->process->cpu.arch->gdb->announces_xml;
     return true;
 }
 

@@ -2,15 +2,29 @@
 
 #include "base/cleanup.h"
 #include "stub/log.h"
-#include "target/debug/run.h"
 
 #include <string.h>
 
 static const char thread_suffix[] = ";thread:";
 
-bool dispatch_offers(const struct connection *connection, const struct packet *packet)
+static bool suits_dialect(const struct connection *connection, const struct packet *packet)
 {
     return !(packet->needs & (connection->dialect == DIALECT_GDB ? NEEDS_LLDB : NEEDS_GDB));
+}
+
+/* What the target would have to be able to do for the packet, and cannot; or NULL. */
+static const char *missing_ability(const struct target_ops *ops, const struct packet *packet)
+{
+    if ((packet->needs & NEEDS_WRITE) && !ops->write)
+        return "be changed";
+    if (((packet->needs & NEEDS_RUN) && !ops->run) || ((packet->needs & NEEDS_POINTS) && !ops->points))
+        return "run";
+    return (packet->needs & NEEDS_START) && !ops->start ? "start programs or change files" : NULL;
+}
+
+bool dispatch_offers(const struct connection *connection, const struct packet *packet)
+{
+    return suits_dialect(connection, packet) && !missing_ability(connection->target->ops, packet);
 }
 
 /* The length of the name and its separator, or 0 if the packet is another. */
@@ -38,7 +52,7 @@ static const struct packet *find(const struct connection *connection, const char
     for (const struct packet *const *family = packet_families; size > 0 && *family; family++) {
         for (const struct packet *entry = *family; entry->name; entry++) {
             size_t length = match(entry, packet, size);
-            if (length > *skip && dispatch_offers(connection, entry)) {
+            if (length > *skip && suits_dialect(connection, entry)) {
                 found = entry;
                 *skip = length;
             }
@@ -71,7 +85,7 @@ static bool take_thread_suffix(struct request *request)
 static void run_handler(struct request *request)
 {
     unsigned needs = request->packet->needs;
-    if ((needs & NEEDS_PAUSE) && !target_pause(request->target))
+    if ((needs & NEEDS_PAUSE) && request->ops->run && !request->ops->run->pause(request->target))
         request_defer(request, run_handler);
     else if ((needs & (NEEDS_PROCESS | NEEDS_THREAD)) && !request->process)
         reply_error(request, ESRCH, "there is no process");
@@ -93,7 +107,11 @@ void dispatch_packet(struct request *request, char *packet, size_t size)
     request->arguments = packet + skip;
     request->size = size - skip;
     request->selection = connection->general_thread;
-    if (request->packet->changes_target && connection->server->options.read_only) {
+    const char *missing = missing_ability(request->ops, request->packet);
+    if (missing) {
+        if (request->packet->changes_target)
+            reply_error(request, EROFS, "%s cannot %s", request->ops->noun, missing);
+    } else if (request->packet->changes_target && connection->server->options.read_only) {
         log_error("refused %s: the server is read-only", request->packet->name);
         reply_error(request, EACCES, "the server is read-only");
     } else if ((request->packet->needs & NEEDS_THREAD) && !take_thread_suffix(request)) {

@@ -2,7 +2,6 @@
 #include "base/cleanup.h"
 #include "stub/packets/dispatch.h"
 #include "stub/packets/stop_reply.h"
-#include "target/debug/run.h"
 
 struct action {
     struct thread_id threads;
@@ -45,10 +44,10 @@ static bool is_unacknowledged(const struct connection *connection, const struct 
 {
     const struct stop *stop = &connection->notified;
     return connection->is_notified && stop_has_thread(stop) &&
-           (stop->tid == thread->tid || (stop_names_child(stop) && stop->value == thread->tid));
+           (stop->tid == thread->tid || (stop_names_child(stop) && (uint64_t)stop->value == thread->tid));
 }
 
-static void apply_first_match(const struct connection *connection, struct thread *thread, const struct action *actions,
+static void apply_first_match(const struct request *request, struct thread *thread, const struct action *actions,
                               size_t count)
 {
     const struct action *action = actions;
@@ -57,9 +56,9 @@ static void apply_first_match(const struct connection *connection, struct thread
     if (action == actions + count)
         return;
     if (action->intent.kind == INTENT_STOP)
-        thread_request_stop(thread, STOP_NONE);
-    else if (thread->intent.kind == INTENT_STAY && !is_unacknowledged(connection, thread))
-        thread_resume(thread, action->intent, action->signal);
+        request->ops->run->request_stop(thread, STOP_NONE);
+    else if (thread->intent.kind == INTENT_STAY && !is_unacknowledged(request->connection, thread))
+        request->ops->run->resume(thread, action->intent, action->signal);
 }
 
 static void apply(struct request *request, const struct action *actions, size_t count)
@@ -67,10 +66,10 @@ static void apply(struct request *request, const struct action *actions, size_t 
     struct connection *connection = request->connection;
     struct target *target = request->target;
     for (struct thread *thread = NULL; (thread = target_next_thread(target, thread));)
-        apply_first_match(connection, thread, actions, count);
+        apply_first_match(request, thread, actions, count);
     if (target->policy.non_stop)
         reply_ok(request);
-    else if (target_expects_stop(target))
+    else if (request->ops->run->expects_stop(target))
         connection->awaits_stop = request->silent = true;
     else if (target->policy.report_none_resumed && target_find_process(target, 0))
         buffer_add_char(request->reply, 'N');
@@ -117,13 +116,11 @@ static void resume_plainly(struct request *request)
     }
     bool has_address = rsp_scan_left(&scan) > 0;
     uint64_t address = has_address ? rsp_scan_hex(&scan) : 0;
-    struct code_point at;
     if (!rsp_scan_done(&scan)) {
         reply_malformed(request);
     } else if (!thread) {
         apply(request, &actions[1], chosen.tid <= 0);
-    } else if (has_address && (!regcache_location(&thread->registers, &at) ||
-                               !host_set_location(&thread->registers, (struct code_point){address, at.mode}))) {
+    } else if (has_address && !request->ops->write->pc(thread, address)) {
         reply_error(request, EIO, "cannot set the pc");
     } else {
         actions[0].threads = thread_id_of(thread);
@@ -136,7 +133,7 @@ static void next_stop(struct request *request)
     struct stop stop;
     request->connection->is_notified = false;
     if (!TAKE(request->connection->ends_sequence, false) && request->target->policy.non_stop &&
-        target_take_stop(request->target, &stop))
+        request->ops->run->take_stop(request->target, &stop))
         stop_reply_report(request->reply, request->connection, &stop);
     else
         reply_ok(request);
@@ -161,18 +158,18 @@ static void why_stopped(struct request *request)
     struct connection *connection = request->connection;
     if (request->target->policy.non_stop) {
         if (connection->features.one_initial_stop)
-            target_resume_bystanders(request->target);
-        target_repeat_stops(request->target);
+            request->ops->run->resume_bystanders(request->target);
+        request->ops->run->repeat_stops(request->target);
         next_stop(request);
         connection->ends_sequence = connection->is_notified && connection->features.one_initial_stop;
         return;
     }
     connection->awaits_stop = false;
-    target_stay(request->target);
+    if (request->ops->run)
+        request->ops->run->stay(request->target);
     const struct thread *thread = thread_to_blame(request);
     if (thread) {
-        connection->general_thread = thread_id_of(thread);
-        stop_reply_write(request->reply, connection, &thread->stop);
+        stop_reply_select(request->reply, connection, thread);
     } else if (connection->dialect == DIALECT_GDB) {
         buffer_add_string(request->reply, "W00");
     } else {
@@ -182,7 +179,7 @@ static void why_stopped(struct request *request)
 
 static void interrupt(struct request *request)
 {
-    target_interrupt(request->target);
+    request->ops->run->interrupt(request->target);
     reply_ok(request);
 }
 
@@ -202,15 +199,16 @@ static void catch_system_calls(struct request *request)
 }
 
 const struct packet execution_packets[] = {
-    {"vCont", resume_threads, 0, true, "vContSupported+"},
-    {"vCont?", list_actions, 0, false, NULL},
-    {"c", resume_plainly, NEEDS_NO_SEPARATOR, true, NULL},
-    {"C", resume_plainly, NEEDS_NO_SEPARATOR, true, NULL},
-    {"s", resume_plainly, NEEDS_NO_SEPARATOR, true, NULL},
-    {"S", resume_plainly, NEEDS_NO_SEPARATOR, true, NULL},
+    {"vCont", resume_threads, NEEDS_RUN, true, "vContSupported+"},
+    {"vCont?", list_actions, NEEDS_RUN, false, NULL},
+    {"c", resume_plainly, NEEDS_NO_SEPARATOR | NEEDS_RUN, true, NULL},
+    {"C", resume_plainly, NEEDS_NO_SEPARATOR | NEEDS_RUN, true, NULL},
+    {"s", resume_plainly, NEEDS_NO_SEPARATOR | NEEDS_RUN, true, NULL},
+    {"S", resume_plainly, NEEDS_NO_SEPARATOR | NEEDS_RUN, true, NULL},
     {"?", why_stopped, NEEDS_PAUSE, false, NULL},
-    {"vStopped", next_stop, 0, false, NULL},
-    {"vCtrlC", interrupt, 0, false, NULL},
-    {"QCatchSyscalls", catch_system_calls, NEEDS_GDB | NEEDS_PROCESS | NEEDS_PAUSE, false, "QCatchSyscalls+"},
+    {"vStopped", next_stop, NEEDS_RUN, false, NULL},
+    {"vCtrlC", interrupt, NEEDS_RUN, false, NULL},
+    {"QCatchSyscalls", catch_system_calls, NEEDS_GDB | NEEDS_PROCESS | NEEDS_PAUSE | NEEDS_RUN, false,
+     "QCatchSyscalls+"},
     {0},
 };

@@ -6,7 +6,6 @@
 #include "stub/log.h"
 #include "stub/packets/dispatch.h"
 #include "stub/packets/stop_reply.h"
-#include "target/debug/run.h"
 
 #include <string.h>
 
@@ -63,7 +62,7 @@ void launch_await(struct request *request)
 {
     struct connection *connection = request->connection;
     pid_t pid = (pid_t)request->memo;
-    if (target_is_starting(request->target, pid)) {
+    if (request->ops->start->is_starting(request->target, pid)) {
         request_defer(request, launch_await);
         return;
     }
@@ -73,13 +72,13 @@ void launch_await(struct request *request)
         refuse_start(request);
         return;
     }
-    connection->general_thread = (struct thread_id){pid, thread->tid};
+    connection->general_thread = thread_id_of(thread);
     if (!process->attached || !request->target->policy.non_stop) {
-        stop_reply_write(request->reply, connection, &thread->stop);
+        stop_reply_select(request->reply, connection, thread);
         return;
     }
     /* In non-stop mode gdb takes an attached process to be running, and stops what it wants to. */
-    process_run_on(thread->process);
+    request->ops->run->run_on(thread->process);
     reply_ok(request);
 }
 
@@ -128,7 +127,7 @@ static void attach(struct request *request)
     pid_t pid;
     if (!request_pid(request, &pid))
         return;
-    request->memo = target_attach(request->target, pid);
+    request->memo = request->ops->start->attach(request->target, pid);
     launch_await(request);
 }
 
@@ -146,8 +145,8 @@ static void write_input(struct request *request)
 }
 
 const struct packet launch_packets[] = {
-    {"vRun", run, 0, true, NULL},
-    {"vAttach", attach, 0, false, NULL},
-    {"I", write_input, NEEDS_LLDB | NEEDS_NO_SEPARATOR, true, NULL},
+    {"vRun", run, NEEDS_START, true, NULL},
+    {"vAttach", attach, NEEDS_START, false, NULL},
+    {"I", write_input, NEEDS_LLDB | NEEDS_NO_SEPARATOR | NEEDS_START, true, NULL},
     {0},
 };

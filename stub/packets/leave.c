@@ -3,9 +3,9 @@
 #include "stub/log.h"
 #include "stub/packets/launch.h"
 #include "stub/packets/stop_reply.h"
-#include "target/debug/run.h"
 
 #include <errno.h>
+#include <signal.h>
 
 enum {
     DETACH_PATIENCE_MS = 1000,
@@ -20,7 +20,7 @@ static struct process *named_process(struct request *request, bool is_leaving)
         return NULL;
     pid = request->connection->features.multiprocess ? pid : 0;
     struct process *process = pid ? target_find_process(request->target, pid) : request_shown_process(request);
-    if (!process && is_leaving && target_forget_ended(request->target, pid))
+    if (!process && is_leaving && request->ops->run && request->ops->run->forget_ended(request->target, pid))
         reply_ok(request);
     else if (!process)
         reply_error(request, ESRCH, "there is no such process");
@@ -43,7 +43,7 @@ static void deselect(struct connection *connection, const struct process *proces
 static void close_if_done(struct request *request)
 {
     struct connection *connection = request->connection;
-    connection->closing = !connection->server->options.multi && !target_find_process(request->target, 0);
+    connection->closing |= !connection->server->options.multi && !target_find_process(request->target, 0);
 }
 
 /* A thread that is waiting for the child of its vfork is usually free in a moment, but may never be. */
@@ -58,14 +58,24 @@ static void await_detach(struct request *request)
     reply_ok(request);
 }
 
+/* Detaching from a program that cannot run, or killing it, only ends the session. */
+static bool hangs_up(struct request *request)
+{
+    if (request->ops->run)
+        return false;
+    request->connection->closing = true;
+    reply_ok(request);
+    return true;
+}
+
 static void detach(struct request *request)
 {
     struct process *process = named_process(request, true);
-    if (!process)
+    if (!process || hangs_up(request))
         return;
     log_notice("Detaching from process %d", process->pid);
     deselect(request->connection, process);
-    process_detach(process);
+    request->ops->run->detach(process);
     request->memo = clock_ms() + DETACH_PATIENCE_MS;
     await_detach(request);
 }
@@ -81,10 +91,10 @@ static void await_kill(struct request *request)
 static void kill_one(struct request *request)
 {
     struct process *process = named_process(request, true);
-    if (!process)
+    if (!process || hangs_up(request))
         return;
     deselect(request->connection, process);
-    process_kill(process);
+    request->ops->run->kill(process);
     await_kill(request);
 }
 
@@ -107,13 +117,16 @@ static void kill_processes(struct request *request)
     request->connection->general_thread = (struct thread_id){0};
     request->connection->awaits_stop = false;
     for (struct process *process; (process = target_find_process(request->target, 0));)
-        process_kill(process);
+        request->ops->run->kill(process);
 }
 
 static void kill_all(struct request *request)
 {
     request->memo = request->process ? request->process->shown_pid : 0;
-    kill_processes(request);
+    if (request->ops->run)
+        kill_processes(request);
+    else
+        request->connection->closing = true;
     await_kill_all(request);
 }
 
@@ -130,7 +143,7 @@ static void restart(struct request *request)
 }
 
 const struct packet leave_packets[] = {
-    {"R", restart, NEEDS_GDB | NEEDS_NO_SEPARATOR, true, NULL},
+    {"R", restart, NEEDS_GDB | NEEDS_NO_SEPARATOR | NEEDS_START, true, NULL},
     {"qAttached", was_attached, 0, false, NULL},
     {"D", detach, NEEDS_PAUSE, false, NULL},
     {"vKill", kill_one, 0, true, NULL},

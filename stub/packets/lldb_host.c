@@ -42,7 +42,7 @@ static void describe_process(struct request *request)
 {
     struct proc_status status = {0};
     buffer_printf(request->reply, "pid:%x;", (unsigned)request->process->pid);
-    if (proc_read_status(process_live_tid(request->process), &status))
+    if (request->ops->start && proc_read_status(process_live_tid(request->process), &status))
         buffer_printf(request->reply, "parent-pid:%x;real-uid:%x;real-gid:%x;effective-uid:%x;effective-gid:%x;",
                       (unsigned)status.parent, status.uid, status.gid, status.effective_uid, status.effective_gid);
     put_arch(request->reply, request->process->cpu.arch);

@@ -4,8 +4,8 @@
 
 #include "base/text.h"
 #include "rsp/fields.h"
-#include "stub/inspect/unwinder.h"
 #include "stub/packets/stop_reply.h"
+#include "target/space.h"
 
 #include <inttypes.h>
 
@@ -43,15 +43,19 @@ static void add_piece(struct stack_pieces *pieces, uint64_t start, uint64_t end)
 }
 
 /* False if the walk was cut short, as it is by a library that the unwinder has yet to hear of. */
-static bool walk_pieces(struct unwinder *unwinder, struct thread *thread, size_t frames, struct stack_pieces *pieces)
+static bool walk_pieces(struct thread *thread, size_t frames, struct stack_pieces *pieces)
 {
-    if (!unwinder_begin(unwinder, thread, &(struct unspool_walk_options){.max_frames = frames}))
+    struct unspool_walker *walker = shared_walker();
+    struct unspool_registers registers;
+    if (!walker || thread->state != THREAD_STOPPED || !thread_registers(thread, &registers))
         return true;
+    unspool_walk_begin(walker, thread->process->space, &registers,
+                       &(struct unspool_walk_options){.max_frames = frames});
     /* A leaf with no frame to speak of keeps its arguments below the stack pointer. */
     const struct unspool_arch *arch = thread->process->cpu.arch;
     uint64_t below = MIN(arch->red_zone, (unsigned)FRAME_BOTTOM * 2);
     bool known = true;
-    for (struct unspool_frame frame; unspool_walk_step(unwinder->walker, &frame); below = 0) {
+    for (struct unspool_frame frame; unspool_walk_step(walker, &frame); below = 0) {
         known &= frame.method != UNSPOOL_METHOD_BAD_CALL;
         if (!frame.has_sp || !frame.has_cfa)
             continue;
@@ -64,7 +68,7 @@ static bool walk_pieces(struct unwinder *unwinder, struct thread *thread, size_t
             add_piece(pieces, frame.cfa - MIN(size, (uint64_t)FRAME_TOP), frame.cfa);
         }
     }
-    enum unspool_end end = unspool_walk_end(unwinder->walker, NULL);
+    enum unspool_end end = unspool_walk_end(walker, NULL);
     return known && (end == UNSPOOL_END_OUTERMOST || end == UNSPOOL_END_FRAME_LIMIT);
 }
 
@@ -72,10 +76,12 @@ static bool walk_pieces(struct unwinder *unwinder, struct thread *thread, size_t
 static struct stack_pieces choose_pieces(struct thread *thread, size_t frames, size_t budget)
 {
     struct stack_pieces pieces = {.budget = budget};
-    struct unwinder *unwinder = budget ? unwinder_of(thread->process) : NULL;
-    if (unwinder && !walk_pieces(unwinder, thread, frames, &pieces) && unwinder_refresh(unwinder)) {
+    struct process *process = thread->process;
+    bool will_do =
+        budget == 0 || (process->space && (walk_pieces(thread, frames, &pieces) || process_space_is_current(process)));
+    if (!will_do && process_update_space(process)) {
         pieces = (struct stack_pieces){.budget = budget};
-        walk_pieces(unwinder, thread, frames, &pieces);
+        walk_pieces(thread, frames, &pieces);
     }
     return pieces;
 }
@@ -125,7 +131,7 @@ static void write_registers(struct buffer *out, struct thread *thread)
     const struct register_info *info;
     for (unsigned number = 0; (info = process_register(thread->process, number)); number++) {
         uint8_t bytes[REGISTER_SIZE_LIMIT];
-        if (!starts_a_backtrace(thread->process->cpu.arch, info) || !regcache_read(&thread->registers, info, bytes))
+        if (!starts_a_backtrace(thread->process->cpu.arch, info) || !thread_read_register(thread, info, bytes))
             continue;
         buffer_printf(out, "%s\"%u\":\"", separator, number);
         rsp_put_hex(out, bytes, info->bits / 8U);
@@ -146,10 +152,10 @@ static void write_text(struct buffer *out, const char *key, const char *text)
 
 static void write_identity(struct buffer *out, const struct connection *connection, const struct thread *thread)
 {
-    char name[PROC_NAME_SIZE];
+    char name[THREAD_NAME_SIZE];
     AUTO_BUFFER struct buffer description = {0};
-    proc_thread_name(thread->process->pid, thread->tid, name);
-    buffer_printf(out, "\"tid\":%d", thread->tid);
+    thread_name(thread, name);
+    buffer_printf(out, "\"tid\":%" PRIu64, thread->tid);
     write_text(out, "name", name);
     write_text(out, "reason", stop_reason_for_lldb(thread, &thread->stop, &description));
     write_text(out, "description", description.data);

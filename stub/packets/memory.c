@@ -1,7 +1,6 @@
 /* Reading, writing and allocating memory. */
 #include "stub/packets/backtrace.h"
 #include "stub/packets/dispatch.h"
-#include "target/debug/run.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -87,7 +86,7 @@ static void write_memory(struct request *request)
     }
     if (!rsp_scan_done(&scan) || bytes.size != extent.end - extent.start)
         reply_malformed(request);
-    else if (bytes.size == 0 || process_write(request->process, extent.start, bytes.data, bytes.size))
+    else if (bytes.size == 0 || request->ops->write->memory(request->process, extent.start, bytes.data, bytes.size))
         reply_ok(request);
     else
         refuse_access(request, "write", extent.start);
@@ -121,7 +120,7 @@ static void allocate(struct request *request)
     int protection = scan_protection(&scan);
     if (!request_parsed(request, &scan))
         return;
-    if (!thread_map_memory(request->thread, 0, made.size, protection, &made.address)) {
+    if (!request->ops->write->map_memory(request->thread, 0, made.size, protection, &made.address)) {
         reply_error(request, errno, "cannot allocate memory in the program: %s", strerror(errno));
         return;
     }
@@ -139,7 +138,7 @@ static void deallocate(struct request *request)
     for (size_t i = allocations && rsp_scan_done(&scan) ? allocations->count : 0; i-- > 0;) {
         struct allocation *allocation = &allocations->items[i];
         if (allocation->pid == request->process->pid && allocation->address == address &&
-            thread_unmap_memory(request->thread, address, allocation->size)) {
+            request->ops->write->unmap_memory(request->thread, address, allocation->size)) {
             *allocation = allocations->items[--allocations->count];
             reply_ok(request);
             return;
@@ -152,9 +151,9 @@ const struct packet memory_packets[] = {
     {"m", read_as_hex, NEEDS_PROCESS | NEEDS_NO_SEPARATOR, false, NULL},
     {"x", read_as_binary, NEEDS_GDB | NEEDS_PROCESS | NEEDS_NO_SEPARATOR, false, "binary-upload+"},
     {"x", read_as_binary, NEEDS_LLDB | NEEDS_PROCESS | NEEDS_NO_SEPARATOR, false, NULL},
-    {"M", write_memory, NEEDS_PROCESS | NEEDS_NO_SEPARATOR, true, NULL},
-    {"X", write_memory, NEEDS_PROCESS | NEEDS_NO_SEPARATOR, true, NULL},
-    {"_M", allocate, NEEDS_LLDB | NEEDS_THREAD | NEEDS_NO_SEPARATOR, true, NULL},
-    {"_m", deallocate, NEEDS_LLDB | NEEDS_THREAD | NEEDS_NO_SEPARATOR, true, NULL},
+    {"M", write_memory, NEEDS_PROCESS | NEEDS_NO_SEPARATOR | NEEDS_WRITE, true, NULL},
+    {"X", write_memory, NEEDS_PROCESS | NEEDS_NO_SEPARATOR | NEEDS_WRITE, true, NULL},
+    {"_M", allocate, NEEDS_LLDB | NEEDS_THREAD | NEEDS_NO_SEPARATOR | NEEDS_WRITE, true, NULL},
+    {"_m", deallocate, NEEDS_LLDB | NEEDS_THREAD | NEEDS_NO_SEPARATOR | NEEDS_WRITE, true, NULL},
     {0},
 };

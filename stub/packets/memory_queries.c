@@ -95,30 +95,6 @@ static void read_ranges(struct request *request)
         reply_malformed(request);
 }
 
-/* lldb asks about every frame, and walks the whole map one region at a time. */
-struct known_maps {
-    struct proc_maps maps;
-    pid_t pid; /* 0 if there are none */
-    uint64_t epoch;
-};
-
-static void release_maps(void *state)
-{
-    proc_maps_free(&((struct known_maps *)state)->maps);
-}
-
-static const struct proc_maps *current_maps(struct request *request)
-{
-    struct known_maps *known = connection_state(request->connection, sizeof *known, release_maps);
-    if (!known)
-        return NULL;
-    if (known->pid != request->process->pid || known->epoch != request->target->epoch ||
-        request->target->policy.non_stop)
-        known->pid = proc_read_maps(process_live_tid(request->process), &known->maps) ? request->process->pid : 0;
-    known->epoch = request->target->epoch;
-    return known->pid ? &known->maps : NULL;
-}
-
 static void write_region(struct buffer *out, const struct unspool_mapping *mapping)
 {
     buffer_printf(out, "start:%" PRIx64 ";size:%" PRIx64 ";permissions:%s%s%s;", mapping->start,
@@ -133,7 +109,9 @@ static void describe_region(struct request *request)
 {
     struct rsp_scan scan = request_scan(request);
     uint64_t address = rsp_scan_hex(&scan);
-    const struct proc_maps *maps = current_maps(request);
+    if (!request->ops->mappings)
+        return;
+    const struct proc_maps *maps = request->ops->mappings(request->process);
     if (!rsp_scan_done(&scan) || !maps) {
         reply_error(request, EINVAL, "cannot describe that address");
         return;

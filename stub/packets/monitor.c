@@ -2,13 +2,11 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "rsp/fields.h"
-#include "rsp/signals.h"
 #include "stub/connection.h"
-#include "stub/inspect/unwinder.h"
 #include "stub/log.h"
+#include "target/space.h"
 
 #include <inttypes.h>
-#include <limits.h>
 #include <string.h>
 #include <strings.h>
 
@@ -54,36 +52,37 @@ static void print_place(struct buffer *out, struct unspool_space *space, const s
     buffer_printf(out, "+0x%" PRIx64 "  ", frame->pc - info.load_bias);
 }
 
-static void print_heading(struct buffer *out, const struct thread *thread)
+static void print_heading(struct buffer *out, const struct thread_snapshot *thread)
 {
-    char name[PROC_NAME_SIZE], signal[RSP_SIGNAL_NAME_SIZE];
-    proc_thread_name(thread->process->pid, thread->tid, name);
-    buffer_printf(out, "%sThread %d \"", out->size ? "\n" : "", thread->tid);
-    text_escape_terminal(out, name);
+    buffer_printf(out, "%sThread %" PRIu64 " \"", out->size ? "\n" : "", thread->tid);
+    text_escape_terminal(out, thread->name);
     buffer_add_char(out, '"');
-    if (thread->stop.kind == STOP_SIGNAL && rsp_signal_name(rsp_signal_from_host(thread->stop.value), signal))
-        buffer_printf(out, " (%s)", signal);
+    if (thread->signal[0])
+        buffer_printf(out, " (%s)", thread->signal);
     buffer_add_char(out, '\n');
 }
 
-static void print_thread(struct console *console, struct unwinder *unwinder, struct thread *thread)
+static void print_thread(struct console *console, struct unspool_walker *walker, struct thread *thread)
 {
     struct buffer *out = &console->text;
-    print_heading(out, thread);
-    if (!unwinder_begin(unwinder, thread,
-                        &(struct unspool_walk_options){.max_frames = MAX(console->frames_left, 1U)})) {
+    struct thread_snapshot snapshot;
+    thread_describe(thread, &snapshot);
+    print_heading(out, &snapshot);
+    if (thread->state != THREAD_STOPPED) {
         buffer_add_string(out, "  end: the thread is not stopped\n");
         return;
     }
+    unspool_walk_begin(walker, thread->process->space, &snapshot.registers,
+                       &(struct unspool_walk_options){.max_frames = MAX(console->frames_left, 1U)});
     size_t count = 0;
-    for (struct unspool_frame frame; unspool_walk_step(unwinder->walker, &frame); count++) {
+    for (struct unspool_frame frame; unspool_walk_step(walker, &frame); count++) {
         buffer_printf(out, "  #%-2zu 0x%0*" PRIx64 "  ", count, thread->process->cpu.arch->address_size * 2, frame.pc);
-        print_place(out, unwinder->space, &frame);
+        print_place(out, thread->process->space, &frame);
         buffer_printf(out, "%s\n", unspool_method_name(frame.method));
     }
     console->frames_left -= MIN(count, console->frames_left);
     const char *detail;
-    enum unspool_end end = unspool_walk_end(unwinder->walker, &detail);
+    enum unspool_end end = unspool_walk_end(walker, &detail);
     buffer_printf(out, "  end: %s", end == UNSPOOL_END_OUTERMOST ? "outermost frame" : unspool_end_name(end));
     if (detail && end != UNSPOOL_END_OUTERMOST) {
         buffer_add_string(out, ": ");
@@ -94,24 +93,23 @@ static void print_thread(struct console *console, struct unwinder *unwinder, str
 
 static bool print_backtraces(struct console *console)
 {
-    struct thread *first = console->request->thread;
+    struct thread *first = request_stopped_thread(console->request);
     bool all = strcasecmp(console->argument, "all") == 0;
     if (!all && *console->argument) {
         uint64_t tid;
-        if (!text_parse_number(console->argument, 10, &tid) || tid > INT_MAX)
+        if (!text_parse_number(console->argument, 10, &tid))
             return refuse(console, "Usage: monitor bt [all|TID]");
-        first = target_find_thread(console->request->target, (pid_t)tid);
+        first = target_find_thread(console->request->target, tid);
     }
     if (!first)
         return refuse(console, console->request->process ? "There is no such thread." : "There is no process.");
-    struct unwinder *unwinder = unwinder_of(first->process);
-    if (!unwinder)
+    struct unspool_walker *walker = shared_walker();
+    if (!walker || !process_update_space(first->process))
         return refuse(console, "Cannot read the process's memory map.");
-    unwinder_refresh(unwinder);
-    print_thread(console, unwinder, first);
+    print_thread(console, walker, first);
     for (struct thread *thread = NULL; all && (thread = process_next_thread(first->process, thread));)
         if (thread != first)
-            print_thread(console, unwinder, thread);
+            print_thread(console, walker, thread);
     return true;
 }
 
@@ -181,7 +179,7 @@ static const struct command {
     const char *help;    /* NULL hides the command */
 } commands[] = {
     {"bt", print_backtraces, false,
-     " [all|TID]\n    Print the server's own backtrace of this thread, of all, or of one"},
+     " [all|TID]\n    Print the server's own backtrace of the thread that stopped, of all, or of one"},
     {"set debug", set_debug, false, " 0|1\n    Log every packet"},
     {"set debug-format", set_debug_format, false, " timestamp|none\n    Put the time on each logged line"},
     {"set debug-file", set_debug_file, true, " [FILE]\n    Log to FILE, or to standard error"},

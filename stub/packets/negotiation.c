@@ -1,6 +1,5 @@
 /* What the client and the server agree on. */
 #include "stub/packets/dispatch.h"
-#include "target/debug/run.h"
 
 #include <string.h>
 
@@ -105,7 +104,7 @@ static void set_non_stop(struct request *request)
 {
     if (request_flag(request, &request->target->policy.non_stop) && !request->target->policy.non_stop) {
         request->connection->is_notified = false;
-        target_stay(request->target);
+        request->ops->run->stay(request->target);
     }
 }
 
@@ -150,10 +149,10 @@ const struct packet negotiation_packets[] = {
     {"qSupported", supported, 0, false, NULL},
     {"QStartNoAckMode", stop_acknowledging, 0, false, NULL},
     {"!", extend, 0, false, NULL},
-    {"QNonStop", set_non_stop, NEEDS_GDB | NEEDS_PAUSE, false, "QNonStop+"},
-    {"QThreadEvents", set_thread_events, NEEDS_GDB, false, "QThreadEvents+"},
-    {"QPassSignals", pass_signals, 0, false, "QPassSignals+"},
-    {"QProgramSignals", program_signals, NEEDS_GDB, false, "QProgramSignals+"},
+    {"QNonStop", set_non_stop, NEEDS_GDB | NEEDS_PAUSE | NEEDS_RUN, false, "QNonStop+"},
+    {"QThreadEvents", set_thread_events, NEEDS_GDB | NEEDS_RUN, false, "QThreadEvents+"},
+    {"QPassSignals", pass_signals, NEEDS_RUN, false, "QPassSignals+"},
+    {"QProgramSignals", program_signals, NEEDS_GDB | NEEDS_RUN, false, "QProgramSignals+"},
     {"QThreadSuffixSupported", reply_ok, NEEDS_LLDB, false, "QThreadSuffixSupported+"},
     {"QListThreadsInStopReply", enable_thread_list, NEEDS_LLDB, false, "QListThreadsInStopReply+"},
     {"QEnableErrorStrings", enable_error_text, NEEDS_LLDB, false, NULL},

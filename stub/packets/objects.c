@@ -1,4 +1,5 @@
 /* What the process and its machine say about themselves, as qXfer objects. */
+#include "arch/abi.h"
 #include "base/cursor.h"
 #include "base/text.h"
 #include "stub/connection.h"
@@ -7,7 +8,6 @@
 #include "stub/packets/transfer.h"
 #include "target/linux/proc.h"
 
-#include <elf.h>
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -19,7 +19,7 @@ enum {
 
 static bool auxv_source(struct request *request, __attribute__((unused)) struct rsp_scan annex, struct buffer *object)
 {
-    if (proc_read(process_live_tid(request->process), "auxv", object))
+    if (process_auxv(request->process, object))
         return true;
     reply_error(request, errno, "cannot read the auxiliary vector: %s", strerror(errno));
     return false;
@@ -35,7 +35,8 @@ static bool program_source(struct request *request, struct rsp_scan annex, struc
     pid_t pid = rsp_scan_left(&annex) ? (pid_t)rsp_scan_hex(&annex) : 0;
     const struct process *process = pid ? target_find_process(request->target, pid) : request->process;
     errno = ESRCH;
-    if (rsp_scan_done(&annex) && system_program_path(process ? process_live_tid(process) : pid, object))
+    if (rsp_scan_done(&annex) &&
+        (process ? process_program_path(process, object) : request->ops->start && proc_program_path(pid, object)))
         return true;
     reply_error(request, errno, "cannot tell the program's path: %s", strerror(errno));
     return false;
@@ -59,13 +60,12 @@ static void read_osdata(struct request *request)
     transfer_reply(request, osdata_source);
 }
 
-/* On x86 a pthread_t is the thread pointer, in both C libraries. Elsewhere the distance is private to each. */
 static void write_handle(struct buffer *out, struct thread *thread)
 {
     const struct unspool_arch *arch = thread->process->cpu.arch;
     uint64_t pointer;
-    if ((arch->elf_machine != EM_X86_64 && arch->elf_machine != EM_386) || thread->state != THREAD_STOPPED ||
-        !host_thread_pointer(&thread->registers, &pointer) || pointer == 0)
+    if (!arch->linux_abi->thread_pointer_is_handle || thread->state != THREAD_STOPPED ||
+        !thread_pointer(thread, &pointer) || pointer == 0)
         return;
     uint8_t bytes[sizeof pointer];
     bytes_store(bytes, arch->address_size, arch->big_endian, pointer);
@@ -80,8 +80,8 @@ static bool threads_source(struct request *request, __attribute__((unused)) stru
     size_t count = 0;
     buffer_add_string(object, "<threads>");
     for (struct thread *thread = NULL; (thread = target_next_thread(request->target, thread));) {
-        char name[PROC_NAME_SIZE];
-        proc_thread_name(thread->process->shown_pid, thread->tid, name); /* a guest has none there */
+        char name[THREAD_NAME_SIZE];
+        thread_name(thread, name);
         buffer_add_string(object, "<thread id=\"");
         thread_id_write(object, request->connection, thread_id_of(thread));
         buffer_add_string(object, "\" name=\"");
@@ -103,7 +103,7 @@ static void read_threads(struct request *request)
 const struct packet object_packets[] = {
     {"qXfer:auxv:read", read_auxv, NEEDS_PROCESS, false, "qXfer:auxv:read+"},
     {"qXfer:exec-file:read", read_program, 0, false, "qXfer:exec-file:read+"},
-    {"qXfer:osdata:read", read_osdata, 0, false, "qXfer:osdata:read+"},
+    {"qXfer:osdata:read", read_osdata, NEEDS_START, false, "qXfer:osdata:read+"},
     {"qXfer:threads:read", read_threads, NEEDS_GDB, false, "qXfer:threads:read+"},
     {0},
 };

@@ -2,18 +2,20 @@
 #pragma once
 
 #include "rsp/fields.h"
-#include "target/debug/target.h"
+#include "target/inspect.h"
+#include "target/ops.h"
 
 /* -1 stands for all, and 0 for any. */
 struct thread_id {
     pid_t pid;
-    pid_t tid;
+    int64_t tid;
 };
 
 /* A handler appends to `reply`; leaving it empty says that the packet is not supported. */
 struct request {
     struct connection *connection;
     struct target *target;
+    const struct target_ops *ops; /* the target's, with the groups that the packet needs */
     const struct packet *packet;
     struct thread_id selection;
     struct process *process; /* the selected ones (by Hg, or lldb's thread suffix); NULL if there are none */
@@ -33,6 +35,13 @@ enum packet_need {
     NEEDS_GDB = 1 << 3,   /* to the other dialect the packet is unknown, and its feature is not announced */
     NEEDS_LLDB = 1 << 4,
     NEEDS_NO_SEPARATOR = 1 << 5, /* a number or thread id follows the name at once, as in "m1000,4" */
+
+    /* Groups of the target's operations. Without them, a packet is not announced. It is refused if it would change the
+     * target, and otherwise unknown. */
+    NEEDS_WRITE = 1 << 6,
+    NEEDS_RUN = 1 << 7,
+    NEEDS_POINTS = 1 << 8,
+    NEEDS_START = 1 << 9, /* also for the files, processes and shell of this machine */
 };
 
 /* The longest name wins that is followed by the end of the packet, or by one of ":;,". So a name may have several
@@ -60,6 +69,9 @@ MUST_CHECK bool request_parsed(struct request *request, const struct rsp_scan *s
 /* The selected process as the client knows it: for a guest, its parent. */
 struct process *request_shown_process(const struct request *request);
 
+/* The thread whose stop the client last heard of, which is not the one that it last read; or else the selected one. */
+struct thread *request_stopped_thread(const struct request *request);
+
 void reply_ok(struct request *request);
 
 /* Appends "key:value;" with the value in hex. */
@@ -79,7 +91,12 @@ MUST_CHECK bool request_pid(struct request *request, pid_t *pid);
 
 static inline struct thread_id thread_id_of(const struct thread *thread)
 {
-    return (struct thread_id){thread->process->shown_pid, thread->tid};
+    return (struct thread_id){thread->process->shown_pid, (int64_t)thread->tid};
+}
+
+static inline struct thread_id thread_id_of_stop(const struct stop *stop)
+{
+    return (struct thread_id){stop->pid, (int64_t)stop->tid};
 }
 
 /* "pPID.TID" or "TID", as the client expects. Either is read. */
@@ -90,9 +107,12 @@ bool thread_id_matches(struct thread_id id, const struct thread *thread);
 /* The first thread that `id` matches, or NULL. */
 struct thread *thread_id_find(const struct target *target, struct thread_id id);
 
-/* A host signal's number in the client's dialect, and back; 0 for one that the host lacks. */
+/* A signal's number in the client's dialect, and back; 0 for one that the target lacks. */
 int signal_to_client(const struct connection *connection, int signal);
 int signal_from_client(const struct connection *connection, int number);
+
+/* The same from gdb's numbering. */
+int signal_for_client(const struct connection *connection, int rsp_signal);
 
 /* Every family's table, ending with NULL. */
 extern const struct packet *const packet_families[];

@@ -112,11 +112,11 @@ static void complete_path(struct request *request)
 }
 
 const struct packet platform_packets[] = {
-    {"qLaunchGDBServer", offer_debug_server, 0, false, NULL},
-    {"qGetWorkingDir", working_directory, 0, false, NULL},
-    {"qPathComplete", complete_path, 0, false, NULL},
-    {"qPlatform_mkdir", make_directory, 0, true, NULL},
-    {"qPlatform_chmod", change_mode, 0, true, NULL},
-    {"vFile:symlink", make_link, 0, true, NULL},
+    {"qLaunchGDBServer", offer_debug_server, NEEDS_START, false, NULL},
+    {"qGetWorkingDir", working_directory, NEEDS_START, false, NULL},
+    {"qPathComplete", complete_path, NEEDS_START, false, NULL},
+    {"qPlatform_mkdir", make_directory, NEEDS_START, true, NULL},
+    {"qPlatform_chmod", change_mode, NEEDS_START, true, NULL},
+    {"vFile:symlink", make_link, NEEDS_START, true, NULL},
     {0},
 };

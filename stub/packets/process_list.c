@@ -65,7 +65,7 @@ static bool summarise(pid_t pid, struct summary *summary)
     *summary = (struct summary){.numbers = {(uint64_t)pid, (uint64_t)status.parent, status.uid, status.gid,
                                             status.effective_uid, status.effective_gid},
                                 .traced = status.tracer != 0};
-    return system_program_path(pid, &summary->path);
+    return proc_program_path(pid, &summary->path);
 }
 
 /* The C library's regular expressions would be a tenth of a board's whole server. */
@@ -239,7 +239,7 @@ static void group_name(struct request *request)
 }
 
 const struct packet process_list_packets[] = {
-    {"qfProcessInfo", list_first, 0, false, NULL},     {"qsProcessInfo", list_next, 0, false, NULL},
-    {"qProcessInfoPID", describe_one, 0, false, NULL}, {"qUserName", user_name, 0, false, NULL},
-    {"qGroupName", group_name, 0, false, NULL},        {0},
+    {"qfProcessInfo", list_first, NEEDS_START, false, NULL},     {"qsProcessInfo", list_next, NEEDS_START, false, NULL},
+    {"qProcessInfoPID", describe_one, NEEDS_START, false, NULL}, {"qUserName", user_name, NEEDS_START, false, NULL},
+    {"qGroupName", group_name, NEEDS_START, false, NULL},        {0},
 };

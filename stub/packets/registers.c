@@ -12,7 +12,7 @@ enum {
 /* How many registers `g` has. A client that has not read the description expects only the default ones. */
 static unsigned block_count(const struct request *request)
 {
-    const struct host_cpu *cpu = &request->process->cpu;
+    const struct target_cpu *cpu = &request->process->cpu;
     unsigned count = 0;
     FOR_EACH_BIT (index, cpu->features) {
         if (cpu->arch->features[index].optional && !request->connection->features.read_description)
@@ -26,7 +26,7 @@ static void write_value(struct request *request, const struct register_info *inf
 {
     uint8_t bytes[REGISTER_SIZE_LIMIT];
     char *unavailable;
-    if (regcache_read(&request->thread->registers, info, bytes))
+    if (thread_read_register(request->thread, info, bytes))
         rsp_put_hex(request->reply, bytes, info->bits / 8U);
     else if ((unavailable = buffer_extend(request->reply, info->bits / 4U)))
         memset(unavailable, 'x', info->bits / 4U);
@@ -34,8 +34,8 @@ static void write_value(struct request *request, const struct register_info *inf
 
 static bool is_readable(struct request *request)
 {
-    uint64_t pc;
-    if (regcache_get(&request->thread->registers, request->process->cpu.arch->pc, &pc))
+    struct unspool_registers registers;
+    if (thread_registers(request->thread, &registers))
         return true;
     reply_error(request, errno, "cannot read the registers: %s", strerror(errno));
     return false;
@@ -47,16 +47,16 @@ static void read_all(struct request *request)
         write_value(request, process_register(request->process, number));
 }
 
-static const struct register_info *scan_register(const struct request *request, struct rsp_scan *scan)
+static unsigned scan_number(struct rsp_scan *scan)
 {
     uint64_t number = rsp_scan_hex(scan);
-    return process_register(request->process, (unsigned)MIN(number, UINT16_MAX));
+    return (unsigned)MIN(number, UINT16_MAX);
 }
 
 static void read_one(struct request *request)
 {
     struct rsp_scan scan = request_scan(request);
-    const struct register_info *info = scan_register(request, &scan);
+    const struct register_info *info = process_register(request->process, scan_number(&scan));
     if (!rsp_scan_done(&scan))
         reply_malformed(request);
     else if (!info)
@@ -65,33 +65,19 @@ static void read_one(struct request *request)
         write_value(request, info);
 }
 
-/* Writes go to the kernel at once, so that the client hears of a refusal, and reads back what the kernel kept. */
-static void commit(struct request *request, bool written)
+static void reply_to_write(struct request *request, bool written)
 {
-    struct regcache *registers = &request->thread->registers;
-    request->target->epoch++;
-    if (written && regcache_flush(registers))
+    if (written)
         reply_ok(request);
     else
         reply_error(request, errno, "cannot write the registers: %s", strerror(errno));
-    regcache_invalidate(registers);
-}
-
-/* gdb cancels the restart of a system call itself when it moves the pc, and lldb does not. */
-static bool store(struct request *request, const struct register_info *info, const uint8_t *bytes)
-{
-    struct regcache *registers = &request->thread->registers;
-    uint8_t current[REGISTER_SIZE_LIMIT];
-    if (request->connection->dialect == DIALECT_LLDB && info->number == request->process->cpu.arch->pc &&
-        regcache_read(registers, info, current) && memcmp(current, bytes, info->bits / 8U) != 0)
-        host_system_call_forget(registers);
-    return regcache_write(registers, info, bytes);
 }
 
 static void write_one(struct request *request)
 {
     struct rsp_scan scan = request_scan(request);
-    const struct register_info *info = scan_register(request, &scan);
+    unsigned number = scan_number(&scan);
+    const struct register_info *info = process_register(request->process, number);
     uint8_t bytes[REGISTER_SIZE_LIMIT];
     rsp_scan_expect(&scan, "=");
     if (!info && !scan.failed) {
@@ -99,8 +85,10 @@ static void write_one(struct request *request)
         return;
     }
     rsp_scan_hex_bytes(&scan, bytes, info ? info->bits / 8U : 0);
+    /* gdb cancels the restart of a system call itself when it moves the pc, and lldb does not. */
+    bool ends_call = request->connection->dialect == DIALECT_LLDB;
     if (info && rsp_scan_done(&scan))
-        commit(request, regcache_flush(&request->thread->registers) && store(request, info, bytes));
+        reply_to_write(request, request->ops->write->registers(request->thread, number, 1, bytes, ends_call));
     else
         reply_malformed(request);
 }
@@ -120,51 +108,38 @@ static void write_all(struct request *request)
         reply_malformed(request);
         return;
     }
-    bool written = regcache_flush(&request->thread->registers);
-    const uint8_t *bytes = (const uint8_t *)block.data;
-    for (unsigned number = 0; number < count && written; number++, bytes += info->bits / 8U) {
-        info = process_register(request->process, number);
-        written = regcache_write(&request->thread->registers, info, bytes);
-    }
-    commit(request, written);
+    reply_to_write(request, request->ops->write->registers(request->thread, 0, count, (uint8_t *)block.data, false));
 }
 
-/* A state's number is one more than its index. A free entry has no `cpu`. */
-typedef ARRAY(struct regcache) saved_states;
+/* A state's number is one more than its index. A free entry is empty. */
+typedef ARRAY(struct buffer) saved_states;
 
 static void release_states(void *state)
 {
     saved_states *states = state;
     for (size_t i = 0; i < states->count; i++)
-        regcache_free(&states->items[i]);
+        buffer_free(&states->items[i]);
     free(states->items);
 }
 
-static struct regcache *free_state(saved_states *states)
+static struct buffer *free_state(saved_states *states)
 {
     for (size_t i = 0; i < states->count; i++)
-        if (!states->items[i].cpu)
+        if (states->items[i].size == 0)
             return &states->items[i];
     return states->count < SAVED_STATE_LIMIT ? ARRAY_PUSH(states) : NULL;
 }
 
 static void save(struct request *request)
 {
-    struct regcache *registers = &request->thread->registers;
     saved_states *states = connection_state(request->connection, sizeof *states, release_states);
-    struct regcache *state = states ? free_state(states) : NULL;
+    struct buffer *state = states ? free_state(states) : NULL;
     if (!is_readable(request))
         return;
-    const struct register_info *info;
-    for (unsigned number = 0; (info = process_register(request->process, number)); number++)
-        regcache_fetch(registers, info->note);
-    if (!state || !regcache_copy(state, registers)) {
+    if (state && request->ops->write->save_registers(request->thread, state))
+        buffer_printf(request->reply, "%zu", (size_t)(state - states->items) + 1);
+    else
         reply_error(request, ENOMEM, "too many register states are saved");
-        return;
-    }
-    state->tid = registers->tid;
-    state->cpu = registers->cpu;
-    buffer_printf(request->reply, "%zu", (size_t)(state - states->items) + 1);
 }
 
 static void restore(struct request *request)
@@ -172,21 +147,21 @@ static void restore(struct request *request)
     struct rsp_scan scan = request_scan(request);
     uint64_t index = rsp_scan_decimal(&scan) - 1;
     saved_states *states = connection_state(request->connection, sizeof *states, release_states);
-    if (!rsp_scan_done(&scan) || !states || index >= states->count || !states->items[index].cpu) {
+    if (!rsp_scan_done(&scan) || !states || index >= states->count || states->items[index].size == 0) {
         reply_error(request, EINVAL, "there is no such saved state");
         return;
     }
-    commit(request, regcache_copy(&request->thread->registers, &states->items[index]));
-    regcache_free(&states->items[index]);
-    states->items[index].cpu = NULL;
+    reply_to_write(request,
+                   request->ops->write->restore_registers(request->thread, buffer_span(&states->items[index])));
+    buffer_free(&states->items[index]);
 }
 
 const struct packet register_packets[] = {
     {"g", read_all, NEEDS_THREAD, false, NULL},
     {"p", read_one, NEEDS_THREAD | NEEDS_NO_SEPARATOR, false, NULL},
-    {"G", write_all, NEEDS_THREAD | NEEDS_NO_SEPARATOR, true, NULL},
-    {"P", write_one, NEEDS_THREAD | NEEDS_NO_SEPARATOR, true, NULL},
-    {"QSaveRegisterState", save, NEEDS_LLDB | NEEDS_THREAD, false, NULL},
-    {"QRestoreRegisterState", restore, NEEDS_LLDB | NEEDS_THREAD, true, NULL},
+    {"G", write_all, NEEDS_THREAD | NEEDS_NO_SEPARATOR | NEEDS_WRITE, true, NULL},
+    {"P", write_one, NEEDS_THREAD | NEEDS_NO_SEPARATOR | NEEDS_WRITE, true, NULL},
+    {"QSaveRegisterState", save, NEEDS_LLDB | NEEDS_THREAD | NEEDS_WRITE, false, NULL},
+    {"QRestoreRegisterState", restore, NEEDS_LLDB | NEEDS_THREAD | NEEDS_WRITE, true, NULL},
     {0},
 };

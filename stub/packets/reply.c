@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <signal.h>
 
 void reply_ok(struct request *request)
 {
@@ -60,6 +61,12 @@ struct process *request_shown_process(const struct request *request)
     return request->process ? target_find_process(request->target, request->process->shown_pid) : NULL;
 }
 
+struct thread *request_stopped_thread(const struct request *request)
+{
+    struct thread *thread = target_find_thread(request->target, request->connection->stopped_thread);
+    return thread && thread->state == THREAD_STOPPED ? thread : request->thread;
+}
+
 bool request_flag(struct request *request, bool *flag)
 {
     struct rsp_scan scan = request_scan(request);
@@ -91,47 +98,58 @@ void thread_id_write(struct buffer *out, const struct connection *connection, st
     rsp_put_number(out, (uint64_t)id.tid);
 }
 
-static pid_t scan_id(struct rsp_scan *scan)
+static int64_t scan_id(struct rsp_scan *scan, int64_t limit)
 {
     int64_t id = rsp_scan_signed_hex(scan);
     if (id == (int64_t)UINT32_MAX)
         return -1;
-    scan->failed |= id < -1 || id > INT_MAX;
-    return (pid_t)id;
+    scan->failed |= id < -1 || id > limit;
+    return id;
 }
 
 void thread_id_scan(struct rsp_scan *scan, struct thread_id *id)
 {
     if (rsp_scan_accept(scan, "p")) {
-        id->pid = scan_id(scan);
-        id->tid = rsp_scan_accept(scan, ".") ? scan_id(scan) : -1;
+        id->pid = (pid_t)scan_id(scan, INT_MAX);
+        id->tid = rsp_scan_accept(scan, ".") ? scan_id(scan, INT64_MAX) : -1;
     } else {
-        *id = (struct thread_id){.tid = scan_id(scan)};
+        *id = (struct thread_id){.tid = scan_id(scan, INT64_MAX)};
     }
 }
 
 bool thread_id_matches(struct thread_id id, const struct thread *thread)
 {
-    return (id.pid <= 0 || id.pid == thread->process->shown_pid) && (id.tid <= 0 || id.tid == thread->tid);
+    return (id.pid <= 0 || id.pid == thread->process->shown_pid) && (id.tid <= 0 || (uint64_t)id.tid == thread->tid);
 }
 
 struct thread *thread_id_find(const struct target *target, struct thread_id id)
 {
     if (id.tid > 0) {
-        struct thread *thread = target_find_thread(target, id.tid);
+        struct thread *thread = target_find_thread(target, (uint64_t)id.tid);
         return thread && thread_id_matches(id, thread) ? thread : NULL;
     }
     const struct process *process = target_find_process(target, id.pid);
     return process ? process_next_thread(process, NULL) : NULL;
 }
 
+/* NULL, for this machine's CPU, until there is a process. */
+static const struct unspool_arch *arch_of(const struct connection *connection)
+{
+    return connection->target->processes ? connection->target->processes->cpu.arch : NULL;
+}
+
+int signal_for_client(const struct connection *connection, int rsp_signal)
+{
+    return connection->dialect == DIALECT_LLDB ? rsp_signal_to_linux(arch_of(connection), rsp_signal) : rsp_signal;
+}
+
 int signal_to_client(const struct connection *connection, int signal)
 {
-    return connection->dialect == DIALECT_LLDB ? signal : rsp_signal_from_host(signal);
+    return connection->dialect == DIALECT_LLDB ? signal : rsp_signal_from_linux(arch_of(connection), signal);
 }
 
 int signal_from_client(const struct connection *connection, int number)
 {
-    int signal = connection->dialect == DIALECT_LLDB ? number : rsp_signal_to_host(number);
+    int signal = connection->dialect == DIALECT_LLDB ? number : rsp_signal_to_linux(arch_of(connection), number);
     return signal > 0 && signal < _NSIG ? signal : 0;
 }

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "stub/packets/paths.h"
 
+#include <signal.h>
 #include <string.h>
 
 enum {
@@ -93,6 +94,6 @@ static void run_shell(struct request *request)
 }
 
 const struct packet shell_packets[] = {
-    {"qPlatform_shell", run_shell, 0, true, NULL},
+    {"qPlatform_shell", run_shell, NEEDS_START, true, NULL},
     {0},
 };

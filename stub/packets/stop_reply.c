@@ -3,10 +3,9 @@
 #include "rsp/signals.h"
 #include "stub/log.h"
 #include "stub/packets/lldb_threads.h"
-#include "target/linux/proc.h"
-#include "target/linux/ptrace.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <string.h>
 
 int stop_signal(const struct connection *connection, const struct stop *stop)
@@ -16,17 +15,17 @@ int stop_signal(const struct connection *connection, const struct stop *stop)
     case STOP_NONE:
         return 0;
     case STOP_STARTED:
-        return signal_to_client(connection, is_lldb ? SIGSTOP : SIGTRAP);
+        return signal_for_client(connection, is_lldb ? RSP_SIGNAL_STOP : RSP_SIGNAL_TRAP);
     case STOP_ATTACHED:
-        return is_lldb ? SIGSTOP : 0;
+        return is_lldb ? signal_for_client(connection, RSP_SIGNAL_STOP) : 0;
     case STOP_INTERRUPT:
-        return signal_to_client(connection, is_lldb ? SIGSTOP : SIGINT);
+        return signal_for_client(connection, is_lldb ? RSP_SIGNAL_STOP : RSP_SIGNAL_INT);
     case STOP_SIGNAL:
     case STOP_JOB_CONTROL:
     case STOP_KILLED:
         return signal_to_client(connection, stop->value);
     default:
-        return signal_to_client(connection, SIGTRAP);
+        return signal_for_client(connection, RSP_SIGNAL_TRAP);
     }
 }
 
@@ -36,22 +35,21 @@ static void describe_fault(const struct thread *thread, int signal, struct buffe
         int signal, code;
         const char *text;
     } causes[] = {
-        {SIGSEGV, SEGV_MAPERR, "address not mapped to object"},
-        {SIGSEGV, SEGV_ACCERR, "invalid permissions for mapped object"},
-        {SIGBUS, BUS_ADRALN, "illegal alignment"},
-        {SIGBUS, BUS_ADRERR, "illegal address"},
-        {SIGFPE, FPE_INTDIV, "integer divide by zero"},
-        {SIGILL, ILL_ILLOPC, "illegal opcode"},
-        {SIGILL, ILL_ILLOPN, "illegal operand"},
+        {RSP_SIGNAL_SEGV, SEGV_MAPERR, "address not mapped to object"},
+        {RSP_SIGNAL_SEGV, SEGV_ACCERR, "invalid permissions for mapped object"},
+        {RSP_SIGNAL_BUS, BUS_ADRALN, "illegal alignment"},
+        {RSP_SIGNAL_BUS, BUS_ADRERR, "illegal address"},
+        {RSP_SIGNAL_FPE, FPE_INTDIV, "integer divide by zero"},
+        {RSP_SIGNAL_ILL, ILL_ILLOPC, "illegal opcode"},
+        {RSP_SIGNAL_ILL, ILL_ILLOPN, "illegal operand"},
     };
-    siginfo_t info;
-    char name[RSP_SIGNAL_NAME_SIZE];
-    if (!ptrace_get_siginfo(thread->tid, &info))
-        return;
+    struct signal_facts facts = thread_signal_facts(thread, signal);
+    int rsp_signal = rsp_signal_from_linux(thread->process->cpu.arch, signal);
+    char name[SIGNAL_NAME_SIZE];
     for (size_t i = 0; i < COUNT_OF(causes); i++)
-        if (causes[i].signal == signal && causes[i].code == info.si_code)
-            buffer_printf(description, "signal %s: %s (fault address: 0x%" PRIxPTR ")",
-                          rsp_signal_name(rsp_signal_from_host(signal), name), causes[i].text, (uintptr_t)info.si_addr);
+        if (causes[i].signal == rsp_signal && causes[i].code == facts.code)
+            buffer_printf(description, "signal %s: %s (fault address: 0x%" PRIx64 ")",
+                          rsp_signal_name(rsp_signal, name), causes[i].text, facts.address);
 }
 
 /* The point's own address, its slot, and the address that was touched. */
@@ -97,10 +95,11 @@ static void write_child(struct buffer *out, const struct connection *connection,
     buffer_add_char(out, ';');
 }
 
-static void write_exec(struct buffer *out, const struct stop *stop)
+static void write_exec(struct buffer *out, const struct target *target, const struct stop *stop)
 {
     AUTO_BUFFER struct buffer path = {0};
-    if (proc_read_link(stop->tid, "exe", &path))
+    const struct thread *thread = target_find_thread(target, stop->tid);
+    if (thread && process_program_path(thread->process, &path))
         reply_put_text(out, "exec", buffer_string(&path));
 }
 
@@ -131,7 +130,7 @@ static void write_gdb_reason(struct buffer *out, const struct connection *connec
         buffer_add_string(out, "vforkdone:;");
         break;
     case STOP_EXEC:
-        write_exec(out, stop);
+        write_exec(out, connection->target, stop);
         break;
     case STOP_THREAD_CREATED:
         buffer_add_string(out, "create:;");
@@ -149,9 +148,9 @@ static void write_thread_list(struct buffer *out, const struct process *process)
     buffer_add_string(out, "threads:");
     for (struct thread *thread = NULL; (thread = process_next_thread(process, thread)); separator = ",") {
         struct code_point at = {0};
-        all_known = all_known && thread->state == THREAD_STOPPED && regcache_location(&thread->registers, &at);
+        all_known = all_known && thread->state == THREAD_STOPPED && thread_location(thread, &at);
         buffer_add_string(out, separator);
-        rsp_put_number(out, (uint64_t)thread->tid);
+        rsp_put_number(out, thread->tid);
         buffer_add_string(&pcs, separator);
         rsp_put_number(&pcs, at.address);
     }
@@ -163,8 +162,8 @@ static void write_thread_list(struct buffer *out, const struct process *process)
 static void write_lldb_details(struct buffer *out, struct connection *connection, struct thread *thread,
                                const struct stop *stop)
 {
-    char name[PROC_NAME_SIZE];
-    proc_thread_name(stop->pid, stop->tid, name);
+    char name[THREAD_NAME_SIZE];
+    thread_name(thread, name);
     reply_put_text(out, "hexname", name);
     if (connection->features.threads_in_stop_reply)
         write_thread_list(out, thread->process);
@@ -192,7 +191,7 @@ static void write_registers(struct buffer *out, struct thread *thread, bool all_
     for (unsigned number = 0; (info = process_register(thread->process, number)); number++) {
         uint8_t bytes[sizeof(uint64_t)];
         bool wanted = finds_frames(info) || (all_general && info->number < REGISTER_LIMIT);
-        if (!wanted || info->bits > 64 || !regcache_read(&thread->registers, info, bytes))
+        if (!wanted || info->bits > 64 || !thread_read_register(thread, info, bytes))
             continue;
         if (number < 0x10)
             buffer_add_char(out, '0');
@@ -209,7 +208,7 @@ static void write_ending(struct buffer *out, const struct connection *connection
         buffer_add_char(out, 'N');
     } else if (stop->kind == STOP_THREAD_EXITED) {
         buffer_printf(out, "w%02x;", (unsigned)stop->value);
-        thread_id_write(out, connection, (struct thread_id){stop->pid, stop->tid});
+        thread_id_write(out, connection, thread_id_of_stop(stop));
     } else {
         bool killed = stop->kind == STOP_KILLED;
         buffer_printf(out, "%c%02x", killed ? 'X' : 'W',
@@ -234,7 +233,7 @@ void stop_reply_write(struct buffer *out, struct connection *connection, const s
         write_gdb_reason(out, connection, stop);
     if (!(disabled & DISABLE_STOP_THREAD)) {
         buffer_add_string(out, "thread:");
-        thread_id_write(out, connection, (struct thread_id){stop->pid, stop->tid});
+        thread_id_write(out, connection, thread_id_of_stop(stop));
         buffer_add_char(out, ';');
     }
     struct thread *thread = target_find_thread(connection->target, stop->tid);
@@ -247,6 +246,13 @@ void stop_reply_write(struct buffer *out, struct connection *connection, const s
         write_registers(out, thread, is_lldb || stop->kind != STOP_STEP);
 }
 
+void stop_reply_select(struct buffer *out, struct connection *connection, const struct thread *thread)
+{
+    connection->general_thread = thread_id_of(thread);
+    connection->stopped_thread = thread->tid;
+    stop_reply_write(out, connection, &thread->stop);
+}
+
 /* A gdb that does not know `swbreak` moves the pc back over the trap itself. */
 static void undo_rewind(const struct connection *connection, const struct stop *stop)
 {
@@ -255,7 +261,7 @@ static void undo_rewind(const struct connection *connection, const struct stop *
         return;
     unsigned advance = thread->process->cpu.arch->breakpoint_pc_advance;
     if (advance > 0)
-        (void)!host_set_location(&thread->registers, (struct code_point){.address = stop->address + advance});
+        connection->target->ops->write->pc(thread, stop->address + advance);
 }
 
 void stop_reply_report(struct buffer *out, struct connection *connection, const struct stop *stop)
@@ -266,12 +272,12 @@ void stop_reply_report(struct buffer *out, struct connection *connection, const 
         log_notice("Child exited with status %d", stop->value);
     else if (stop->kind == STOP_KILLED)
         log_notice("Child terminated with signal = 0x%x (%s)", (unsigned)stop->value, strsignal(stop->value));
+    connection->stopped_thread = stop->tid;
     if (connection->target->policy.non_stop) {
         connection->notified = *stop;
         connection->is_notified = true;
     } else {
-        connection->general_thread =
-            stop_has_thread(stop) ? (struct thread_id){stop->pid, stop->tid} : (struct thread_id){0};
+        connection->general_thread = stop_has_thread(stop) ? thread_id_of_stop(stop) : (struct thread_id){0};
     }
     stop_reply_write(out, connection, stop);
 }

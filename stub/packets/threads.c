@@ -134,6 +134,6 @@ const struct packet thread_packets[] = {
     {"qfThreadInfo", list, 0, false, NULL},
     {"qsThreadInfo", list, 0, false, NULL},
     {"qThreadStopInfo", stop_info, NEEDS_LLDB | NEEDS_NO_SEPARATOR, false, NULL},
-    {"QThreadOptions", set_options, NEEDS_GDB, false, "QThreadOptions=3"},
+    {"QThreadOptions", set_options, NEEDS_GDB | NEEDS_RUN, false, "QThreadOptions=3"},
     {0},
 };

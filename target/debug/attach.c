@@ -52,11 +52,11 @@ static enum progress seize(struct process *process, pid_t tid)
 static enum progress seize_listed(struct process *process, const pid_array *tids)
 {
     enum progress progress = SEIZED;
-    const struct tracer *tracer = process->target->tracer;
+    const struct tracer *tracer = tracer_of(process->target);
     struct seize_limit limit;
     ptrace_limit_seizes(&limit);
     for (size_t i = 0; i < tids->count && progress == SEIZED; i++)
-        if (!map_get(&tracer->threads, (uint64_t)tids->items[i]) && !map_get(&tracer->early, (uint64_t)tids->items[i]))
+        if (!tracer_find_thread(tracer, tids->items[i]) && !map_get(&tracer->early, (uint64_t)tids->items[i]))
             progress = seize(process, tids->items[i]);
     ptrace_unlimit_seizes(&limit);
     if (progress != SEIZED || process->threads)
@@ -64,8 +64,9 @@ static enum progress seize_listed(struct process *process, const pid_array *tids
     if (proc_is_dead(process->pid))
         return refuse(process->target, process->pid, process->pid, EPERM);
     /* Either an exec has just replaced every thread, or /proc is that of another PID namespace. */
-    return ++process->empty_looks < EMPTY_LOOK_LIMIT ? LOOK_AGAIN
-                                                     : refuse(process->target, process->pid, process->pid, ESRCH);
+    return ++traced_process(process)->empty_looks < EMPTY_LOOK_LIMIT
+               ? LOOK_AGAIN
+               : refuse(process->target, process->pid, process->pid, ESRCH);
 }
 
 /* After a refusal, the process is on its way out. */
@@ -76,7 +77,7 @@ static enum progress seize_new_threads(struct process *process)
                                  ? seize_listed(process, &tids)
                                  : refuse(process->target, process->pid, process->pid, errno == ENOENT ? ESRCH : errno);
     free(tids.items);
-    process->target->tracer->sweep_owed |= progress == LOOK_AGAIN;
+    tracer_of(process->target)->sweep_owed |= progress == LOOK_AGAIN;
     if (progress == REFUSED)
         process_release(process);
     return progress;
@@ -105,11 +106,12 @@ pid_t target_attach(struct target *target, pid_t pid)
 /* A leader that has died may never be heard of again, and an exec gives its id to a thread that is not ours. */
 static void forget_lost_leader(struct process *process)
 {
-    struct thread *leader = map_get(&process->target->tracer->threads, (uint64_t)process->pid);
+    struct thread *leader = tracer_find_thread(tracer_of(process->target), process->pid);
     if (!leader || leader->process != process)
         return;
-    bool is_awaited_alone = leader->state == THREAD_STOPPING && process->thread_counts[THREAD_STOPPING] == 1;
-    if (leader->state == THREAD_EXITING || (is_awaited_alone && !is_ours(leader->tid)))
+    bool is_awaited_alone =
+        leader->state == THREAD_STOPPING && traced_process(process)->thread_counts[THREAD_STOPPING] == 1;
+    if (leader->state == THREAD_EXITING || (is_awaited_alone && !is_ours(lwp(leader))))
         thread_destroy(leader);
 }
 
@@ -120,7 +122,7 @@ bool process_advance_attach(struct process *process)
     if (!process_is_still(process) || seize_new_threads(process) != SEIZED || !process_is_still(process) ||
         !process->cpu.arch)
         return false;
-    struct address_space *space = process->space;
+    struct address_space *space = traps_of(process);
     tracee_memory_close(&space->memory);
     (void)!tracee_memory_open(&space->memory, process_live_tid(process));
     return process_next_thread(process, NULL) != NULL;

@@ -21,7 +21,7 @@ enum status breakpoint_insert(struct process *process, uint64_t address, unsigne
                               struct breakpoint_script *script)
 {
     const struct unspool_arch *arch = process->cpu.arch;
-    struct trap *trap = space_plant(process->space, address, arch->breakpoint(arch, kind, 0));
+    struct trap *trap = space_plant(traps_of(process), address, arch->breakpoint(arch, kind, 0));
     if (!trap)
         return STATUS_SYSTEM;
     trap->for_client = true;
@@ -32,12 +32,12 @@ enum status breakpoint_insert(struct process *process, uint64_t address, unsigne
 
 void breakpoint_remove(struct process *process, uint64_t address)
 {
-    struct trap *trap = space_trap(process->space, address);
+    struct trap *trap = space_trap(traps_of(process), address);
     if (!trap)
         return;
     trap->for_client = false;
     breakpoint_script_free(&trap->script);
-    trap_update(process->space, trap);
+    trap_update(traps_of(process), trap);
 }
 
 static bool read_register(void *context, unsigned number, uint64_t *value)
@@ -45,7 +45,7 @@ static bool read_register(void *context, unsigned number, uint64_t *value)
     struct thread *thread = context;
     const struct register_info *info = process_register(thread->process, number);
     uint8_t bytes[REGISTER_SIZE_LIMIT];
-    if (!info || !regcache_read(&thread->registers, info, bytes))
+    if (!info || !regcache_read(registers_of(thread), info, bytes))
         return false;
     bool big_endian = thread->process->cpu.arch->big_endian;
     size_t size = MIN(info->bits / 8U, sizeof *value);
@@ -53,16 +53,11 @@ static bool read_register(void *context, unsigned number, uint64_t *value)
     return true;
 }
 
-static struct span span_of(const struct buffer *bytecode)
-{
-    return (struct span){(const uint8_t *)bytecode->data, bytecode->size};
-}
-
 static bool condition_holds(const bytecode_list *conditions, const struct agent_target *agent)
 {
     for (size_t i = 0; i < conditions->count; i++) {
         uint64_t value;
-        if (agent_evaluate(span_of(&conditions->items[i]), agent, &value) != STATUS_OK || value != 0)
+        if (agent_evaluate(buffer_span(&conditions->items[i]), agent, &value) != STATUS_OK || value != 0)
             return true;
     }
     return conditions->count == 0;
@@ -82,7 +77,7 @@ bool breakpoint_judge(struct thread *thread, const struct trap *trap)
         return false;
     bool failed = false;
     for (size_t i = 0; i < trap->script.commands.count && !failed; i++)
-        failed = agent_evaluate(span_of(&trap->script.commands.items[i]), &agent, NULL) != STATUS_OK;
+        failed = agent_evaluate(buffer_span(&trap->script.commands.items[i]), &agent, NULL) != STATUS_OK;
     if (output.size > 0)
         (void)!write(process->target->print_fd, output.data, output.size);
     return failed || trap->script.commands.count == 0;
@@ -105,9 +100,9 @@ enum status hardware_point_insert(struct process *process, struct hardware_point
         return STATUS_OVER_BUDGET;
     process->points[process->point_count] = point;
     TRY(host_points_check(&process->cpu, process->points, process->point_count + 1));
-    process->point_generation++;
+    traced_process(process)->point_generation++;
     const struct thread *thread = process_stopped_thread(process);
-    if (thread && !host_points_apply(&process->cpu, thread->tid, process->points, process->point_count + 1))
+    if (thread && !host_points_apply(&process->cpu, lwp(thread), process->points, process->point_count + 1))
         return STATUS_SYSTEM;
     process->point_count++;
     return STATUS_OK;
@@ -119,7 +114,7 @@ void hardware_point_remove(struct process *process, struct hardware_point point)
     if (!found)
         return;
     *found = process->points[--process->point_count];
-    process->point_generation++;
+    traced_process(process)->point_generation++;
 }
 
 void process_clear_points(struct process *process)
@@ -127,14 +122,14 @@ void process_clear_points(struct process *process)
     if (process->point_count == 0)
         return;
     process->point_count = 0;
-    process->point_generation++;
+    traced_process(process)->point_generation++;
     process_halt(process);
 }
 
 void thread_update_points(struct thread *thread)
 {
     const struct process *process = thread->process;
-    if (thread->motion->point_generation != process->point_generation &&
-        host_points_apply(&process->cpu, thread->tid, process->points, process->point_count))
-        thread->motion->point_generation = process->point_generation;
+    if (traced(thread)->point_generation != traced_process(process)->point_generation &&
+        host_points_apply(&process->cpu, lwp(thread), process->points, process->point_count))
+        traced(thread)->point_generation = traced_process(process)->point_generation;
 }

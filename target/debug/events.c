@@ -5,11 +5,11 @@
 static void arrive(struct thread *thread, enum ptrace_event_kind kind)
 {
     struct process *process = thread->process;
-    regcache_invalidate(&thread->registers);
+    regcache_invalidate(registers_of(thread));
     thread_set_state(thread, THREAD_STOPPED);
-    thread->motion->at = kind;
-    thread->motion->can_deliver = false;
-    if (!process->cpu.arch && !host_describe(thread->tid, &process->cpu))
+    traced(thread)->at = kind;
+    traced(thread)->can_deliver = false;
+    if (!process->cpu.arch && !host_describe(lwp(thread), &process->cpu))
         process->cpu.arch = NULL;
     schedule_ready(thread);
 }
@@ -21,7 +21,7 @@ static void announce_exit(struct thread *thread, int code)
     struct target *target = process->target;
     if (process->phase != PROCESS_DEBUGGED)
         return;
-    target->schedule->lost_resumed |= thread->intent.kind != INTENT_STAY;
+    schedule_of(target)->lost_resumed |= thread->intent.kind != INTENT_STAY;
     if (target->policy.report_threads || thread->report_exit)
         target_queue_stop(target, (struct stop){STOP_THREAD_EXITED, process->shown_pid, thread->tid, code, 0});
 }
@@ -35,7 +35,7 @@ static void end_process(struct thread *last, struct ptrace_event event)
     else if (process_is_guest(process))
         announce_exit(last, event.value);
     else if (process->phase == PROCESS_DEBUGGED)
-        target_queue_stop(process->target, (struct stop){kind, process->pid, process->pid, event.value, 0});
+        target_queue_stop(process->target, (struct stop){kind, process->pid, (uint64_t)process->pid, event.value, 0});
     process_dismiss_guests(process);
     process_release_orphans(process);
     process_destroy(process);
@@ -46,14 +46,14 @@ static void on_exited(struct thread *thread, struct ptrace_event event)
     struct process *process = thread->process;
     /* Until an attach is complete, there may be threads that we have yet to seize. */
     bool is_attaching = process->phase == PROCESS_STARTING && process->attached;
-    if (thread->tid == process->pid || (!thread->next && !thread->previous && !is_attaching)) {
+    if (lwp(thread) == process->pid || (!thread->next && !thread->previous && !is_attaching)) {
         end_process(thread, event);
         return;
     }
     /* Unless an attach came too late, only a fatal signal skips the stop before exiting. It takes every thread. */
-    process->ending |= thread->state != THREAD_EXITING && process->phase != PROCESS_STARTING;
-    bool is_last = process->thread_counts[THREAD_EXITING] > 0 && !process_next_thread(process, NULL);
-    if (!process->ending && !is_last)
+    traced_process(process)->ending |= thread->state != THREAD_EXITING && process->phase != PROCESS_STARTING;
+    bool is_last = traced_process(process)->thread_counts[THREAD_EXITING] > 0 && !process_next_thread(process, NULL);
+    if (!traced_process(process)->ending && !is_last)
         announce_exit(thread, event.value);
     thread_destroy(thread);
 }
@@ -61,8 +61,8 @@ static void on_exited(struct thread *thread, struct ptrace_event event)
 static bool is_exiting_alone(struct thread *thread)
 {
     uint64_t call;
-    regcache_invalidate(&thread->registers);
-    return thread->process->cpu.arch && host_system_call_number(&thread->registers, &call) &&
+    regcache_invalidate(registers_of(thread));
+    return thread->process->cpu.arch && host_system_call_number(registers_of(thread), &call) &&
            call == thread->process->cpu.arch->exit_calls[0];
 }
 
@@ -71,14 +71,14 @@ static void on_exiting(struct thread *thread, struct ptrace_event event)
 {
     struct process *process = thread->process;
     bool alone = is_exiting_alone(thread);
-    process->ending |= !alone && process->phase != PROCESS_STARTING;
+    traced_process(process)->ending |= !alone && process->phase != PROCESS_STARTING;
     passage_cancel(thread);
     step_end(thread);
     thread_drop_stops(thread);
     thread->hidden = true;
     thread_set_state(thread, THREAD_EXITING);
     ptrace_resume(event.tid, TRACEE_CONTINUE, 0);
-    if (alone && thread->tid == process->pid && process_next_thread(process, NULL)) {
+    if (alone && lwp(thread) == process->pid && process_next_thread(process, NULL)) {
         announce_exit(thread, 0);
         thread_set_intent(thread, INTENT_STAY);
     }
@@ -89,9 +89,9 @@ static void note_job_control(struct thread *thread, struct ptrace_event event)
     struct process *process = thread->process;
     const struct target *target = process->target;
     if (event.kind == TRACEE_INTERRUPTED) {
-        process->job = JOB_RUNNING;
-    } else if (process->job == JOB_RUNNING) {
-        process->job = JOB_STOPPED;
+        traced_process(process)->job = JOB_RUNNING;
+    } else if (traced_process(process)->job == JOB_RUNNING) {
+        traced_process(process)->job = JOB_STOPPED;
         if (process->phase == PROCESS_DEBUGGED && !thread->hidden && !target->policy.pass_signal[event.value])
             thread_queue_stop(thread, STOP_JOB_CONTROL, event.value, 0);
     }
@@ -100,26 +100,26 @@ static void note_job_control(struct thread *thread, struct ptrace_event event)
 /* Lets a thread run into the stop that is already on its way, which executes none of its code. */
 static void finish_stopping(struct thread *thread)
 {
-    regcache_flush(&thread->registers);
-    ptrace_resume(thread->tid, thread->motion->resumed == TRACEE_STEP ? TRACEE_STEP : TRACEE_CONTINUE, 0);
+    regcache_flush(registers_of(thread));
+    ptrace_resume(lwp(thread), traced(thread)->resumed == TRACEE_STEP ? TRACEE_STEP : TRACEE_CONTINUE, 0);
     thread_set_state(thread, THREAD_STOPPING);
 }
 
 static void on_interrupted(struct thread *thread, struct ptrace_event event)
 {
-    struct motion *motion = thread->motion;
-    motion->in_system_call = false;
+    struct traced_thread *own = traced(thread);
+    own->in_system_call = false;
     note_job_control(thread, event);
-    host_system_call_retry(&thread->registers, false);
+    host_system_call_retry(registers_of(thread), false);
     /* Left in the queue, our SIGTRAP would kill the program after a detach. */
     const struct process *process = thread->process;
-    bool may_have_trapped =
-        process->space->traps.count > 0 || process->point_generation > 0 || motion->resumed == TRACEE_STEP;
+    bool may_have_trapped = traps_of(process)->traps.count > 0 || traced_process(process)->point_generation > 0 ||
+                            own->resumed == TRACEE_STEP;
     /* An attach shows the signal that a thread was about to take, as it would if it had sent SIGSTOP. */
     bool shows_signal = process->phase == PROCESS_STARTING && process->attached && event.kind == TRACEE_INTERRUPTED &&
                         process->target->policy.report_signal_at_attach;
-    if ((may_have_trapped && ptrace_has_queued_trap(thread->tid)) ||
-        (shows_signal && ptrace_has_queued_signal(thread->tid))) {
+    if ((may_have_trapped && ptrace_has_queued_trap(lwp(thread))) ||
+        (shows_signal && ptrace_has_queued_signal(lwp(thread)))) {
         finish_stopping(thread);
         return;
     }
@@ -130,13 +130,13 @@ static void on_interrupted(struct thread *thread, struct ptrace_event event)
 static void on_signal(struct thread *thread, struct ptrace_event event)
 {
     siginfo_t info;
-    if (!ptrace_get_siginfo(thread->tid, &info))
+    if (!ptrace_get_siginfo(lwp(thread), &info))
         info = (siginfo_t){.si_signo = event.value};
-    thread->motion->in_system_call = false;
+    traced(thread)->in_system_call = false;
     /* A step into a signal handler ends in a stop that only looks like a signal's. */
-    thread->motion->can_deliver = info.si_signo != SIGTRAP || info.si_code != SIGTRAP;
+    traced(thread)->can_deliver = info.si_signo != SIGTRAP || info.si_code != SIGTRAP;
     if (!passage_end(thread, &info) && !thread_handle_trap(thread, &info)) {
-        host_system_call_retry(&thread->registers, true);
+        host_system_call_retry(registers_of(thread), true);
         signal_arrive(thread, &info);
     }
     step_end(thread);
@@ -155,24 +155,24 @@ static bool is_caught(const struct process *process, uint64_t call)
 static void on_system_call(struct thread *thread, struct ptrace_event event)
 {
     (void)event;
-    struct motion *motion = thread->motion;
-    motion->in_system_call = !motion->in_system_call;
+    struct traced_thread *own = traced(thread);
+    own->in_system_call = !own->in_system_call;
     /* After sigreturn the kernel no longer says which call it was, so the entry's number stands. */
     uint64_t call;
-    if (host_system_call_number(&thread->registers, &call))
-        motion->system_call = call;
+    if (host_system_call_number(registers_of(thread), &call))
+        own->system_call = call;
     passage_end(thread, NULL);
     step_end(thread);
-    if (is_caught(thread->process, motion->system_call))
-        thread_queue_stop(thread, motion->in_system_call ? STOP_SYSTEM_CALL_ENTRY : STOP_SYSTEM_CALL_RETURN,
-                          (int)motion->system_call, 0);
+    if (is_caught(thread->process, own->system_call))
+        thread_queue_stop(thread, own->in_system_call ? STOP_SYSTEM_CALL_ENTRY : STOP_SYSTEM_CALL_RETURN,
+                          (int)own->system_call, 0);
 }
 
 static void on_child(struct thread *thread, struct ptrace_event event)
 {
-    thread->motion->in_system_call = true;
+    traced(thread)->in_system_call = true;
     passage_end(thread, NULL);
-    thread->process->space->vforks += event.kind == TRACEE_VFORK;
+    traps_of(thread->process)->vforks += event.kind == TRACEE_VFORK;
     thread_handle_child(thread, event.kind);
 }
 
@@ -180,8 +180,8 @@ static void on_vfork_done(struct thread *thread, struct ptrace_event event)
 {
     (void)event;
     struct process *process = thread->process;
-    thread->motion->in_system_call = true;
-    process->space->vforks -= process->space->vforks > 0;
+    traced(thread)->in_system_call = true;
+    traps_of(process)->vforks -= traps_of(process)->vforks > 0;
     if (process->phase == PROCESS_DEBUGGED && process->target->policy.report_vforks)
         thread_queue_stop(thread, STOP_VFORK_DONE, 0, 0);
 }
@@ -189,7 +189,7 @@ static void on_vfork_done(struct thread *thread, struct ptrace_event event)
 static void on_exec(struct thread *thread, struct ptrace_event event)
 {
     (void)event;
-    thread->motion->in_system_call = true;
+    traced(thread)->in_system_call = true;
     if (process_is_guest(thread->process))
         announce_exit(thread, 0);
     process_dismiss_guests(thread->process);
@@ -223,7 +223,7 @@ void thread_handle_event(struct thread *thread, struct ptrace_event event)
         }
         /* Our interrupt may have cut this call short. Only the stop that it asked for can make the call go on. */
         if (was_stopping && event.kind == TRACEE_SYSTEM_CALL)
-            ptrace_interrupt(thread->tid);
+            ptrace_interrupt(lwp(thread));
     }
     handlers[event.kind](thread, event);
 }

@@ -26,7 +26,7 @@ static void introduce_thread(struct thread *parent, struct thread *child)
     const struct process *process = parent->process;
     if (process->phase == PROCESS_DEBUGGED && parent->report_clone) {
         child->hidden = true;
-        thread_queue_stop(parent, STOP_CLONE, child->tid, 0);
+        thread_queue_stop(parent, STOP_CLONE, lwp(child), 0);
         return;
     }
     if (parent->intent.kind != INTENT_STAY)
@@ -39,7 +39,7 @@ static void adopt_thread(struct thread *parent, struct ptrace_event first)
 {
     struct thread *child = thread_create(parent->process, first.tid, THREAD_STOPPING);
     if (!child) {
-        parent->process->target->tracer->out_of_memory = true;
+        tracer_of(parent->process->target)->out_of_memory = true;
         return;
     }
     introduce_thread(parent, child);
@@ -49,18 +49,18 @@ static void adopt_thread(struct thread *parent, struct ptrace_event first)
 /* The child starts as a stowaway, which is let go as soon as no trap can hurt it. */
 static struct thread *adopt_process(struct process *parent, struct ptrace_event first, bool shares_memory)
 {
-    struct address_space *space = shares_memory ? parent->space : space_fork(parent->space, first.tid);
+    struct address_space *space = shares_memory ? traps_of(parent) : space_fork(traps_of(parent), first.tid);
     if (shares_memory)
         space->users++;
     struct process *process = space ? process_create(parent->target, first.tid, space) : NULL;
     struct thread *thread = process ? thread_create(process, first.tid, THREAD_STOPPING) : NULL;
     if (!thread) {
         /* The server now winds up, and the kernel releases the child when it exits. */
-        parent->target->tracer->out_of_memory = true;
+        tracer_of(parent->target)->out_of_memory = true;
         if (process)
             process_destroy(process);
         if (!shares_memory)
-            space_clean_child(parent->space, first.tid);
+            space_clean_child(traps_of(parent), first.tid);
         return NULL;
     }
     process->phase = PROCESS_STOWAWAY;
@@ -80,9 +80,9 @@ static void announce_process(struct thread *parent, struct thread *child, enum s
     if (original->target->policy.children_inherit_points && original->point_count > 0) {
         memcpy(process->points, original->points, sizeof process->points);
         process->point_count = original->point_count;
-        process->point_generation++;
+        traced_process(process)->point_generation++;
     }
-    thread_queue_stop(parent, kind, child->tid, 0);
+    thread_queue_stop(parent, kind, lwp(child), 0);
 }
 
 /* The client's breakpoints are its parent's, so a guest with memory of its own has none. */
@@ -91,8 +91,8 @@ static void introduce_guest(struct thread *parent, struct thread *child)
     struct process *guest = child->process;
     guest->phase = PROCESS_DEBUGGED;
     guest->shown_pid = child->stop.pid = parent->process->shown_pid;
-    if (guest->space != parent->process->space)
-        space_remove_breakpoints(guest->space);
+    if (traps_of(guest) != traps_of(parent->process))
+        space_remove_breakpoints(traps_of(guest));
     thread_set_intent(child, INTENT_STAY);
     introduce_thread(parent, child);
 }
@@ -102,18 +102,18 @@ void thread_handle_child(struct thread *parent, enum ptrace_event_kind kind)
     struct process *process = parent->process;
     const struct target_policy *policy = &process->target->policy;
     pid_t tid;
-    if (!ptrace_event_message(parent->tid, &tid) || map_get(&process->target->tracer->threads, (uint64_t)tid))
+    if (!ptrace_event_message(lwp(parent), &tid) || tracer_find_thread(tracer_of(process->target), tid))
         return;
     /* The kind of event follows the child's exit signal, not whether it is a thread. */
     bool is_thread = ptrace_signal_thread(process->pid, tid, 0) || errno == EPERM;
     struct ptrace_event first;
-    if (!first_stop(process->target->tracer, tid, &first))
+    if (!first_stop(tracer_of(process->target), tid, &first))
         return;
     if (is_thread) {
         adopt_thread(parent, first);
         return;
     }
-    bool shares_memory = ptrace_shares_memory(parent->tid, tid, kind != TRACEE_FORK);
+    bool shares_memory = ptrace_shares_memory(lwp(parent), tid, kind != TRACEE_FORK);
     struct thread *child = adopt_process(process, first, shares_memory);
     if (!child || process->phase != PROCESS_DEBUGGED)
         return;
@@ -127,12 +127,12 @@ void thread_handle_child(struct thread *parent, enum ptrace_event_kind kind)
 
 static bool find_orphan(struct process *process, struct ptrace_event *first)
 {
-    struct tracer *tracer = process->target->tracer;
+    struct tracer *tracer = tracer_of(process->target);
     size_t position = 0;
     for (const struct ptrace_event *event; (event = map_next(&tracer->early, &position));) {
         struct proc_status status;
         if (proc_read_status(event->tid, &status) && status.process == event->tid &&
-            (status.parent == process->pid || !map_get(&tracer->threads, (uint64_t)status.parent)))
+            (status.parent == process->pid || !tracer_find_thread(tracer, status.parent)))
             return tracer_take_early(tracer, event->tid, first);
     }
     return false;
@@ -150,14 +150,13 @@ static void keep_only(struct thread *leader)
 {
     struct process *process = leader->process;
     pid_t former;
-    struct thread *caller = ptrace_event_message(leader->tid, &former)
-                                ? map_get(&process->target->tracer->threads, (uint64_t)former)
-                                : NULL;
+    struct thread *caller =
+        ptrace_event_message(lwp(leader), &former) ? tracer_find_thread(tracer_of(process->target), former) : NULL;
     if (caller && caller != leader) {
         thread_set_intent(leader, caller->intent.kind);
-        leader->motion->system_call = caller->motion->system_call;
-        leader->motion->resumed = caller->motion->resumed;
-        leader->motion->signals.count = 0;
+        traced(leader)->system_call = traced(caller)->system_call;
+        traced(leader)->resumed = traced(caller)->resumed;
+        traced(leader)->signals.count = 0;
     }
     for (struct thread *thread = process->threads, *next; thread; thread = next) {
         next = thread->next;
@@ -176,20 +175,20 @@ void thread_handle_exec(struct thread *leader)
     struct process *process = leader->process;
     keep_only(leader);
     process_release_orphans(process);
-    struct address_space *space = space_open(leader->tid);
+    struct address_space *space = space_open(lwp(leader));
     if (space) {
         process_forget_program(process);
-        process->space = space;
+        traced_process(process)->traps = space;
     } else {
-        process->target->tracer->out_of_memory = true;
+        tracer_of(process->target)->out_of_memory = true;
     }
-    process->ending = false;
-    regcache_invalidate(&leader->registers);
-    struct host_cpu cpu;
-    if (host_describe(leader->tid, &cpu))
+    traced_process(process)->ending = false;
+    regcache_invalidate(registers_of(leader));
+    struct target_cpu cpu;
+    if (host_describe(lwp(leader), &cpu))
         process->cpu = cpu;
-    if (process->execs_to_start > 0)
-        process->execs_to_start--;
+    if (traced_process(process)->execs_to_start > 0)
+        traced_process(process)->execs_to_start--;
     else if (process->phase == PROCESS_DEBUGGED && process->target->policy.report_execs)
         thread_queue_stop(leader, STOP_EXEC, 0, 0);
 }

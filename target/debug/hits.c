@@ -4,11 +4,11 @@
 void thread_finish_step(struct thread *thread)
 {
     struct code_point at;
-    if (thread->intent.kind != INTENT_STEP || !regcache_location(&thread->registers, &at) ||
+    if (thread->intent.kind != INTENT_STEP || !regcache_location(registers_of(thread), &at) ||
         range_holds(thread->intent.range, at.address))
         return;
     /* The client will step over this breakpoint itself, so its commands run now or never. */
-    const struct trap *trap = space_trap(thread->process->space, at.address);
+    const struct trap *trap = space_trap(traps_of(thread->process), at.address);
     if (trap && trap->script.commands.count > 0 && !breakpoint_judge(thread, trap))
         passage_owe(thread, at);
     thread_queue_stop(thread, STOP_STEP, 0, at.address);
@@ -18,15 +18,15 @@ static bool handle_breakpoint(struct thread *thread)
 {
     struct process *process = thread->process;
     struct code_point at;
-    if (!regcache_location(&thread->registers, &at))
+    if (!regcache_location(registers_of(thread), &at))
         return true;
     unsigned advance = process->cpu.arch->breakpoint_pc_advance;
     at.address -= advance;
-    const struct trap *trap = space_trap(process->space, at.address);
+    const struct trap *trap = space_trap(traps_of(process), at.address);
     /* With no trap of ours there now, either the program has its own, or ours went after the thread had hit it. */
-    if (!trap || (!trap->inserted && trap_is_in_memory(process->space, trap)))
+    if (!trap || (!trap->inserted && trap_is_in_memory(traps_of(process), trap)))
         return false;
-    if (advance > 0 && !host_set_location(&thread->registers, at))
+    if (advance > 0 && !host_set_location(registers_of(thread), at))
         return true;
     if (step_ends_at(thread, at.address))
         thread_finish_step(thread);
@@ -43,19 +43,19 @@ static void handle_debug_trap(struct thread *thread, const siginfo_t *info)
     uint64_t address = 0;
     const struct hardware_point *point =
         process->point_count > 0
-            ? host_points_hit(&process->cpu, thread->tid, info, process->points, process->point_count, &address)
+            ? host_points_hit(&process->cpu, lwp(thread), info, process->points, process->point_count, &address)
             : NULL;
     if (point && point->kind == POINT_EXECUTE)
         thread_queue_stop(thread, STOP_HARDWARE_BREAKPOINT, 0, point->address);
     else if (point)
         thread_queue_stop(thread, STOP_WATCHPOINT, (int)point->kind, address);
-    else if (thread->motion->resumed == TRACEE_STEP)
+    else if (traced(thread)->resumed == TRACEE_STEP)
         thread_finish_step(thread);
 }
 
 bool thread_handle_trap(struct thread *thread, const siginfo_t *info)
 {
-    switch (host_classify_trap(info, thread->motion->resumed == TRACEE_STEP)) {
+    switch (host_classify_trap(info, traced(thread)->resumed == TRACEE_STEP)) {
     case HOST_TRAP_BREAKPOINT:
         return handle_breakpoint(thread);
     case HOST_TRAP_DEBUG:

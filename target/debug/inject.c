@@ -15,7 +15,8 @@ static bool find_site(struct thread *thread, uint64_t *site)
 {
     const struct unspool_arch *arch = thread->process->cpu.arch;
     struct unspool_memory memory = process_memory(thread->process);
-    if (!proc_auxv_value(thread->tid, arch->address_size, AT_ENTRY, site) ||
+    *site = process_auxv_value(thread->process, AT_ENTRY);
+    if (*site == 0 ||
         (arch->function_descriptors && !memory_read_integer(&memory, arch, *site, arch->address_size, site)))
         return false;
     *site &= ~UINT64_C(3);
@@ -26,33 +27,33 @@ static bool find_site(struct thread *thread, uint64_t *site)
 static bool run_to_stop(struct thread *thread, struct ptrace_event *event)
 {
     errno = ESRCH;
-    if (!ptrace_resume(thread->tid, TRACEE_CONTINUE, 0) ||
-        !tracer_await(thread->process->target->tracer, thread->tid, event))
+    if (!ptrace_resume(lwp(thread), TRACEE_CONTINUE, 0) ||
+        !tracer_await(tracer_of(thread->process->target), lwp(thread), event))
         return false;
     if (event->kind == TRACEE_EXITING) {
         thread_handle_event(thread, *event);
         errno = ESRCH;
         return false;
     }
-    thread->motion->at = event->kind;
-    thread->motion->can_deliver = event->kind == TRACEE_SIGNAL;
+    traced(thread)->at = event->kind;
+    traced(thread)->can_deliver = event->kind == TRACEE_SIGNAL;
     return true;
 }
 
 /* In the stop of a fork, an exec or a system call, the kernel has yet to store that call's result. */
 static bool leave_system_call(struct thread *thread)
 {
-    struct motion *motion = thread->motion;
-    if (motion->at == TRACEE_SIGNAL || motion->at == TRACEE_INTERRUPTED || motion->at == TRACEE_GROUP_STOP)
+    struct traced_thread *own = traced(thread);
+    if (own->at == TRACEE_SIGNAL || own->at == TRACEE_INTERRUPTED || own->at == TRACEE_GROUP_STOP)
         return true;
-    if (motion->at == TRACEE_VFORK || (motion->at == TRACEE_SYSTEM_CALL && motion->in_system_call)) {
+    if (own->at == TRACEE_VFORK || (own->at == TRACEE_SYSTEM_CALL && own->in_system_call)) {
         errno = EBUSY;
         return false;
     }
     struct ptrace_event event;
-    regcache_invalidate(&thread->registers);
-    motion->in_system_call = false;
-    return ptrace_interrupt(thread->tid) && run_to_stop(thread, &event);
+    regcache_invalidate(registers_of(thread));
+    own->in_system_call = false;
+    return ptrace_interrupt(lwp(thread)) && run_to_stop(thread, &event);
 }
 
 static bool run_to_breakpoint(struct thread *thread)
@@ -62,7 +63,7 @@ static bool run_to_breakpoint(struct thread *thread)
         siginfo_t info;
         if (!run_to_stop(thread, &event))
             return false;
-        if (event.kind != TRACEE_SIGNAL || !ptrace_get_siginfo(thread->tid, &info))
+        if (event.kind != TRACEE_SIGNAL || !ptrace_get_siginfo(lwp(thread), &info))
             continue;
         if (host_classify_trap(&info, false) == HOST_TRAP_BREAKPOINT)
             return true;
@@ -79,12 +80,12 @@ static bool run_prepared(struct thread *thread, struct regcache *call, uint64_t 
 {
     struct regset *saved[REGCACHE_SET_LIMIT] = {0};
     for (size_t i = 0; i < REGCACHE_SET_LIMIT; i++)
-        if (call->sets[i].valid && !(saved[i] = regcache_fetch(&thread->registers, call->sets[i].note)))
+        if (call->sets[i].valid && !(saved[i] = regcache_fetch(registers_of(thread), call->sets[i].note)))
             return false;
     siginfo_t info;
     struct ptrace_signal_mask mask;
-    bool has_info = thread->motion->at == TRACEE_SIGNAL && ptrace_get_siginfo(thread->tid, &info);
-    if (!ptrace_block_signals(thread->tid, &mask))
+    bool has_info = traced(thread)->at == TRACEE_SIGNAL && ptrace_get_siginfo(lwp(thread), &info);
+    if (!ptrace_block_signals(lwp(thread), &mask))
         return false;
     bool done = regcache_flush(call) && run_to_breakpoint(thread);
     regcache_invalidate(call);
@@ -94,10 +95,10 @@ static bool run_prepared(struct thread *thread, struct regcache *call, uint64_t 
         if (saved[i])
             saved[i]->dirty = true;
     if (thread->state == THREAD_STOPPED) {
-        regcache_flush(&thread->registers);
-        ptrace_set_signal_mask(thread->tid, &mask);
+        regcache_flush(registers_of(thread));
+        ptrace_set_signal_mask(lwp(thread), &mask);
         if (has_info)
-            ptrace_set_siginfo(thread->tid, &info);
+            ptrace_set_siginfo(lwp(thread), &info);
     }
     errno = error;
     return done;
@@ -105,12 +106,12 @@ static bool run_prepared(struct thread *thread, struct regcache *call, uint64_t 
 
 static bool make_call(struct thread *thread, enum host_call which, const uint64_t arguments[6], uint64_t *result)
 {
-    const struct tracee_memory *memory = &thread->process->space->memory;
-    __attribute__((cleanup(regcache_free))) struct regcache call = {.tid = thread->tid, .cpu = &thread->process->cpu};
+    const struct tracee_memory *memory = &traps_of(thread->process)->memory;
+    __attribute__((cleanup(regcache_free))) struct regcache call = {.tid = lwp(thread), .cpu = &thread->process->cpu};
     struct host_code code;
     uint8_t original[HOST_CODE_LIMIT];
     uint64_t site;
-    regcache_flush(&thread->registers);
+    regcache_flush(registers_of(thread));
     thread->process->target->epoch++;
     if (!leave_system_call(thread) || !find_site(thread, &site) ||
         !host_system_call_prepare(&call, which, arguments, site, &code) ||

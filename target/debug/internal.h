@@ -1,10 +1,14 @@
 /* What the files of target/debug share. */
 #pragma once
 
-#include "target/debug/run.h"
+#include "target/debug/launch.h"
 #include "target/debug/tracer.h"
 #include "target/debug/trap_table.h"
+#include "target/inspect.h"
+#include "target/linux/host.h"
+#include "target/linux/process_view.h"
 #include "target/linux/ptrace.h"
+#include "target/space.h"
 
 enum {
     FOLLOW_EVERYTHING = TRACEE_FOLLOW_THREADS | TRACEE_FOLLOW_FORKS | TRACEE_FOLLOW_EXEC | TRACEE_FOLLOW_EXITS,
@@ -38,7 +42,8 @@ struct passage {
     struct ptrace_signal_mask mask;
 };
 
-struct motion {
+struct traced_thread {
+    struct regcache registers;
     bool ready; /* on the schedule's list */
     struct thread *next_ready;
     unsigned pending;           /* its stops in the schedule's queue */
@@ -55,7 +60,27 @@ struct motion {
     struct passage passage;
 };
 
+enum job_control {
+    JOB_RUNNING,
+    JOB_STOPPED,
+    JOB_OVERRIDDEN, /* stopped as far as its parent knows, but the client has resumed it */
+};
+
+struct traced_process {
+    struct address_space *traps;
+    enum job_control job;
+    size_t thread_counts[THREAD_STATE_COUNT];
+    bool ending;             /* all its threads are going, by exit or exec */
+    unsigned execs_to_start; /* the shell, the wrapper and the program */
+    unsigned empty_looks;    /* at its threads during an attach, which found none to seize */
+    int start_report;        /* where a launched child says why it could not exec, or -1 */
+    unsigned point_generation;
+    struct traced_space *space; /* what the unwinder's space reads through; NULL until it is needed */
+};
+
+/* The context of a target. */
 struct schedule {
+    struct tracer *tracer;
     ARRAY(struct stop) stops;
     struct thread *ready, *last_ready; /* stopped threads that may have to move */
     struct thread *passer;             /* passes a trap in place as soon as the others have stopped */
@@ -65,6 +90,42 @@ struct schedule {
     bool interrupt_wanted;
     bool lost_resumed; /* a resumed thread has exited since the last report */
 };
+
+static inline struct traced_thread *traced(const struct thread *thread)
+{
+    return thread->context;
+}
+
+static inline struct regcache *registers_of(const struct thread *thread)
+{
+    return &traced(thread)->registers;
+}
+
+/* The kernel's id for it. */
+static inline pid_t lwp(const struct thread *thread)
+{
+    return (pid_t)thread->tid;
+}
+
+static inline struct traced_process *traced_process(const struct process *process)
+{
+    return process->context;
+}
+
+static inline struct address_space *traps_of(const struct process *process)
+{
+    return traced_process(process)->traps;
+}
+
+static inline struct schedule *schedule_of(const struct target *target)
+{
+    return target->context;
+}
+
+static inline struct tracer *tracer_of(const struct target *target)
+{
+    return schedule_of(target)->tracer;
+}
 
 /* How a thread is to leave its stop. */
 enum departure {
@@ -76,6 +137,7 @@ enum departure {
 
 /* process.c. The constructors give NULL when out of memory; a process takes over `space` either way. */
 struct process *process_create(struct target *target, pid_t pid, struct address_space *space);
+void traced_target_close(struct target *target);
 void process_destroy(struct process *process);
 void process_forget_program(struct process *process);
 bool process_is_still(const struct process *process);
@@ -88,9 +150,50 @@ void thread_set_state(struct thread *thread, enum thread_state state);
 void thread_set_intent(struct thread *thread, enum intent_kind kind);
 void thread_halt(struct thread *thread);
 
-/* tracer.c: waits for a thread that is bound to stop at once. False if it has died instead. */
+/* tracer.c */
+struct thread *tracer_find_thread(const struct tracer *tracer, pid_t tid);
+
+/* Waits for a thread that is bound to stop at once. False if it has died instead. */
 MUST_CHECK bool tracer_await(struct tracer *tracer, pid_t tid, struct ptrace_event *event);
 MUST_CHECK bool tracer_take_early(struct tracer *tracer, pid_t tid, struct ptrace_event *event);
+
+/* The members of `struct target_ops` and its groups, which ops.h describes. */
+extern const struct target_ops debug_ops;
+extern const struct write_ops debug_write_ops;
+size_t traced_process_read(struct process *process, uint64_t address, void *bytes, size_t size);
+MUST_CHECK bool traced_process_write(struct process *process, uint64_t address, const void *bytes, size_t size);
+const struct proc_maps *traced_process_mappings(struct process *process);
+bool traced_process_update_space(struct process *process);
+MUST_CHECK bool thread_map_memory(struct thread *thread, uint64_t hint, uint64_t size, int protection,
+                                  uint64_t *address);
+bool thread_unmap_memory(struct thread *thread, uint64_t address, uint64_t size);
+void thread_resume(struct thread *thread, struct intent intent, int signal);
+void process_run_on(struct process *process);
+void thread_request_stop(struct thread *thread, enum stop_kind reason);
+void target_interrupt(struct target *target);
+void target_reconcile(struct target *target);
+MUST_CHECK bool target_take_stop(struct target *target, struct stop *stop);
+bool target_expects_stop(const struct target *target);
+void target_repeat_stops(struct target *target);
+void target_resume_bystanders(struct target *target);
+bool target_pause(struct target *target);
+void target_unpause(struct target *target);
+void target_stay(struct target *target);
+void process_detach(struct process *process);
+bool target_forget_ended(struct target *target, pid_t pid);
+void process_kill(struct process *process);
+void target_abandon(struct target *target);
+enum status breakpoint_insert(struct process *process, uint64_t address, unsigned kind,
+                              struct breakpoint_script *script);
+void breakpoint_remove(struct process *process, uint64_t address);
+enum status hardware_point_insert(struct process *process, struct hardware_point point);
+void hardware_point_remove(struct process *process, struct hardware_point point);
+pid_t target_launch(struct target *target, const struct launch_settings *settings, char *const *command);
+pid_t target_attach(struct target *target, pid_t pid);
+bool target_is_starting(const struct target *target, pid_t pid);
+
+/* space.c */
+void traced_process_forget_space(struct process *process);
 
 /* events.c */
 void thread_handle_event(struct thread *thread, struct ptrace_event event);

@@ -74,8 +74,8 @@ pid_t target_launch(struct target *target, const struct launch_settings *setting
             process_destroy(process);
         return 0;
     }
-    process->execs_to_start = line.execs;
-    process->start_report = TAKE(report, -1);
+    traced_process(process)->execs_to_start = line.execs;
+    traced_process(process)->start_report = TAKE(report, -1);
     return pid;
 }
 
@@ -90,10 +90,10 @@ static bool advance_launch(struct process *process)
 {
     struct thread *thread;
     while ((thread = process_stopped_thread(process))) {
-        if (process->execs_to_start == 0 && thread->motion->at != TRACEE_EXEC)
+        if (traced_process(process)->execs_to_start == 0 && traced(thread)->at != TRACEE_EXEC)
             return true;
-        if (process->execs_to_start == 0)
-            ptrace_interrupt(thread->tid);
+        if (traced_process(process)->execs_to_start == 0)
+            ptrace_interrupt(lwp(thread));
         thread_go(thread, TRACEE_CONTINUE, signal_take_due(thread));
     }
     return false;
@@ -102,8 +102,8 @@ static bool advance_launch(struct process *process)
 static bool is_foreign(const struct process *process)
 {
     const struct thread *thread = process_stopped_thread(process);
-    struct host_cpu cpu;
-    return thread && !process->cpu.arch && !host_describe(thread->tid, &cpu) && errno != ESRCH;
+    struct target_cpu cpu;
+    return thread && !process->cpu.arch && !host_describe(lwp(thread), &cpu) && errno != ESRCH;
 }
 
 void process_advance_start(struct process *process)
@@ -117,7 +117,7 @@ void process_advance_start(struct process *process)
     if (!(process->attached ? process_advance_attach(process) : process->cpu.arch && advance_launch(process)))
         return;
     process->phase = PROCESS_DEBUGGED;
-    process->target->schedule->last_started = process->pid;
+    schedule_of(process->target)->last_started = process->pid;
     for (struct thread *thread = process->threads; thread; thread = thread->next)
         thread_set_intent(thread, INTENT_STAY);
     struct thread *first = process_next_thread(process, NULL);
@@ -129,7 +129,7 @@ void process_fail_start(struct process *process, struct ptrace_event end)
 {
     struct buffer *failure = &process->target->failure;
     char report[REPORT_SIZE];
-    ssize_t size = process->attached ? 0 : read(process->start_report, report, sizeof report);
+    ssize_t size = process->attached ? 0 : read(traced_process(process)->start_report, report, sizeof report);
     if (size > 0)
         buffer_add(failure, report, (size_t)size);
     else if (process->attached)

@@ -1,8 +1,7 @@
-/* Starting to debug. Both ways leave a process in PROCESS_STARTING, which later becomes PROCESS_DEBUGGED with every
- * thread stopped, or goes away with the reason in the target's `failure`. */
+/* How a client wants its programs started. */
 #pragma once
 
-#include "target/debug/target.h"
+#include "base/buffer.h"
 
 /* Owns its strings. */
 struct launch_settings {
@@ -19,9 +18,3 @@ struct launch_settings {
 
 void launch_settings_clear_environment(struct launch_settings *settings);
 void launch_settings_free(struct launch_settings *settings);
-
-/* These give the process's id, or 0 with the reason in `failure`. `command` is NULL-terminated. */
-pid_t target_launch(struct target *target, const struct launch_settings *settings, char *const *command);
-pid_t target_attach(struct target *target, pid_t pid);
-
-bool target_is_starting(const struct target *target, pid_t pid);

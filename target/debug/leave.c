@@ -4,9 +4,9 @@
 /* Whether a process of the client's runs in the same memory, as between vfork and exec. */
 static bool shares_with_client(const struct process *process)
 {
-    for (const struct process *other = process->target->processes; other && process->space->users > 1;
+    for (const struct process *other = process->target->processes; other && traps_of(process)->users > 1;
          other = other->next)
-        if (other != process && other->space == process->space &&
+        if (other != process && traps_of(other) == traps_of(process) &&
             (other->phase == PROCESS_DEBUGGED || other->phase == PROCESS_UNANNOUNCED))
             return true;
     return false;
@@ -15,7 +15,7 @@ static bool shares_with_client(const struct process *process)
 static bool is_space_still(const struct process *process)
 {
     for (const struct process *other = process->target->processes; other; other = other->next)
-        if (other->space == process->space && !process_is_still(other))
+        if (traps_of(other) == traps_of(process) && !process_is_still(other))
             return false;
     return true;
 }
@@ -23,9 +23,9 @@ static bool is_space_still(const struct process *process)
 static void thread_detach(struct thread *thread)
 {
     signal_release_all(thread);
-    regcache_flush(&thread->registers);
+    regcache_flush(registers_of(thread));
     thread_update_points(thread);
-    ptrace_detach(thread->tid, signal_take_due(thread));
+    ptrace_detach(lwp(thread), signal_take_due(thread));
 }
 
 static void begin_leaving(struct process *process)
@@ -38,7 +38,7 @@ static void begin_leaving(struct process *process)
     }
     if (shares_with_client(process))
         return;
-    space_remove_breakpoints(process->space);
+    space_remove_breakpoints(traps_of(process));
     if (is_space_still(process))
         scratch_unmap(process);
 }
@@ -91,7 +91,7 @@ void process_run_on(struct process *process)
 /* Stops of threads that have exited may still be queued. */
 static void drop_stops_of(struct target *target, pid_t pid)
 {
-    struct schedule *schedule = target->schedule;
+    struct schedule *schedule = schedule_of(target);
     size_t kept = 0;
     for (size_t i = 0; i < schedule->stops.count; i++)
         if (schedule->stops.items[i].pid != pid)
@@ -101,7 +101,7 @@ static void drop_stops_of(struct target *target, pid_t pid)
 
 bool target_forget_ended(struct target *target, pid_t pid)
 {
-    const struct schedule *schedule = target->schedule;
+    const struct schedule *schedule = schedule_of(target);
     for (size_t i = 0; i < schedule->stops.count; i++) {
         const struct stop *stop = &schedule->stops.items[i];
         if ((stop->kind == STOP_EXITED || stop->kind == STOP_KILLED) && (pid == 0 || stop->pid == pid)) {
@@ -134,7 +134,7 @@ void process_detach(struct process *process)
     process_dismiss_guests(process);
     forget_catches(process);
     drop_stops_of(process->target, process->pid);
-    if (!shares_with_client(process) || process->space->inserted_count == 0) {
+    if (!shares_with_client(process) || traps_of(process)->inserted_count == 0) {
         process_release(process);
         return;
     }
@@ -162,19 +162,11 @@ void process_kill(struct process *process)
     drop_stops_of(process->target, process->pid);
 }
 
-bool target_has_phase(const struct target *target, enum process_phase phase)
-{
-    const struct process *process = target->processes;
-    while (process && process->phase != phase)
-        process = process->next;
-    return process != NULL;
-}
-
 static void abandon(struct process *process)
 {
     bool runs = process->attached;
     process_dismiss_guests(process);
-    space_remove_breakpoints(process->space);
+    space_remove_breakpoints(traps_of(process));
     forget_catches(process);
     for (struct thread *thread = process->threads; thread; thread = thread->next) {
         runs |= thread->intent.kind != INTENT_STAY;
@@ -185,8 +177,8 @@ static void abandon(struct process *process)
     if (!runs)
         return;
     /* With the client gone, job control has the last word again. */
-    if (process->job == JOB_OVERRIDDEN) {
-        process->job = JOB_STOPPED;
+    if (traced_process(process)->job == JOB_OVERRIDDEN) {
+        traced_process(process)->job = JOB_STOPPED;
         process_halt(process);
     }
     process_run_on(process);
@@ -194,7 +186,7 @@ static void abandon(struct process *process)
 
 void target_abandon(struct target *target)
 {
-    struct schedule *schedule = target->schedule;
+    struct schedule *schedule = schedule_of(target);
     target->has_client = false;
     for (struct process *process = target->processes; process; process = process->next)
         if (process->phase == PROCESS_DEBUGGED)

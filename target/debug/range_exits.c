@@ -1,5 +1,6 @@
 #include "target/debug/range_exits.h"
 
+#include "target/inspect.h"
 /* The code that a thread can reach without leaving a range. */
 struct survey {
     struct fence *fence;

@@ -1,7 +1,7 @@
 /* Where traps must go so that a loop inside a stepping range can run at full speed. */
 #pragma once
 
-#include "target/debug/target.h"
+#include "target/target.h"
 
 enum {
     FENCE_RANGE_LIMIT = 4096,

@@ -4,24 +4,24 @@
 void thread_resume(struct thread *thread, struct intent intent, int signal)
 {
     struct process *process = thread->process;
-    if (process->job == JOB_STOPPED)
-        process->job = JOB_OVERRIDDEN;
+    if (traced_process(process)->job == JOB_STOPPED)
+        traced_process(process)->job = JOB_OVERRIDDEN;
     /* The client expects the handler to run first, and then the breakpoint to be hit. */
     if (signal != 0)
         passage_cancel(thread);
     signal_answer(thread, signal);
     thread->stop.kind = STOP_NONE;
-    thread->motion->range_steps = 0;
+    traced(thread)->range_steps = 0;
     thread_set_intent(thread, intent.kind);
     thread->intent.range = intent.range;
-    process->target->schedule->lost_resumed = false;
+    schedule_of(process->target)->lost_resumed = false;
 }
 
 void thread_request_stop(struct thread *thread, enum stop_kind reason)
 {
     if (thread->intent.kind == INTENT_STAY)
         return;
-    thread->motion->stop_as = reason;
+    traced(thread)->stop_as = reason;
     thread_set_intent(thread, INTENT_STOP);
     thread_halt(thread);
 }
@@ -29,15 +29,14 @@ void thread_request_stop(struct thread *thread, enum stop_kind reason)
 /* A thread that cannot be resumed has been killed, and its death will be reported like any other event. */
 void thread_go(struct thread *thread, enum ptrace_resume how, int signal)
 {
-    struct motion *motion = thread->motion;
-    regcache_flush(&thread->registers);
-    regcache_invalidate(&thread->registers);
+    struct traced_thread *own = traced(thread);
+    regcache_flush(registers_of(thread));
+    regcache_invalidate(registers_of(thread));
     thread_update_points(thread);
-    ptrace_resume(thread->tid, how, signal);
-    motion->resumed = how;
-    motion->in_system_call &= how == TRACEE_TO_SYSTEM_CALL;
-    thread->process->target->epoch++;
-    thread_set_state(thread, motion->at == TRACEE_VFORK ? THREAD_VFORKING : THREAD_RUNNING);
+    ptrace_resume(lwp(thread), how, signal);
+    own->resumed = how;
+    own->in_system_call &= how == TRACEE_TO_SYSTEM_CALL;
+    thread_set_state(thread, own->at == TRACEE_VFORK ? THREAD_VFORKING : THREAD_RUNNING);
 }
 
 static enum ptrace_resume request_for(const struct thread *thread, enum departure departure)
@@ -50,26 +49,26 @@ static enum ptrace_resume request_for(const struct thread *thread, enum departur
 
 void thread_depart(struct thread *thread)
 {
-    struct motion *motion = thread->motion;
+    struct traced_thread *own = traced(thread);
     if (thread->intent.kind == INTENT_STOP) {
-        thread_queue_stop(thread, motion->stop_as, 0, 0);
+        thread_queue_stop(thread, own->stop_as, 0, 0);
         return;
     }
-    if (motion->at == TRACEE_GROUP_STOP && thread->process->job == JOB_STOPPED) {
+    if (own->at == TRACEE_GROUP_STOP && traced_process(thread->process)->job == JOB_STOPPED) {
         thread_go(thread, TRACEE_LISTEN, 0);
         return;
     }
-    if (motion->passage.stage == PASSAGE_OWED) {
+    if (own->passage.stage == PASSAGE_OWED) {
         enum departure departure = passage_begin(thread);
         if (departure == DEPART_NOT_YET)
             return;
-        if (motion->passage.stage != PASSAGE_NONE) {
+        if (own->passage.stage != PASSAGE_NONE) {
             thread_go(thread, request_for(thread, departure), 0);
             return;
         }
     }
     signal_judge_held(thread);
-    if (motion->pending > 0)
+    if (own->pending > 0)
         return;
     enum departure departure = thread->intent.kind == INTENT_STEP ? step_begin(thread) : DEPART_CONTINUE;
     if (departure != DEPART_NOT_YET)

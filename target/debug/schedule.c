@@ -3,27 +3,27 @@
 
 void schedule_ready(struct thread *thread)
 {
-    struct schedule *schedule = thread->process->target->schedule;
-    if (thread->motion->ready)
+    struct schedule *schedule = schedule_of(thread->process->target);
+    if (traced(thread)->ready)
         return;
-    thread->motion->ready = true;
-    thread->motion->next_ready = NULL;
-    *(schedule->ready ? &schedule->last_ready->motion->next_ready : &schedule->ready) = thread;
+    traced(thread)->ready = true;
+    traced(thread)->next_ready = NULL;
+    *(schedule->ready ? &traced(schedule->last_ready)->next_ready : &schedule->ready) = thread;
     schedule->last_ready = thread;
 }
 
 void schedule_forget(struct thread *thread)
 {
-    struct schedule *schedule = thread->process->target->schedule;
-    if (!thread->motion->ready)
+    struct schedule *schedule = schedule_of(thread->process->target);
+    if (!traced(thread)->ready)
         return;
     struct thread *before = NULL;
-    for (struct thread *other = schedule->ready; other != thread; other = other->motion->next_ready)
+    for (struct thread *other = schedule->ready; other != thread; other = traced(other)->next_ready)
         before = other;
-    *(before ? &before->motion->next_ready : &schedule->ready) = thread->motion->next_ready;
+    *(before ? &traced(before)->next_ready : &schedule->ready) = traced(thread)->next_ready;
     if (schedule->last_ready == thread)
         schedule->last_ready = before;
-    thread->motion->ready = false;
+    traced(thread)->ready = false;
 }
 
 /* The processes that run code with our traps in it. */
@@ -50,13 +50,13 @@ static bool halt(struct target *target)
 
 bool target_pause(struct target *target)
 {
-    target->schedule->paused = true;
+    schedule_of(target)->paused = true;
     return halt(target);
 }
 
 void target_unpause(struct target *target)
 {
-    target->schedule->paused = false;
+    schedule_of(target)->paused = false;
 }
 
 void target_interrupt(struct target *target)
@@ -64,25 +64,25 @@ void target_interrupt(struct target *target)
     struct thread *thread = target->policy.non_stop ? target_thread_to_interrupt(target) : NULL;
     if (thread)
         thread_request_stop(thread, STOP_INTERRUPT);
-    target->schedule->interrupt_wanted = !target->policy.non_stop && target_next_thread(target, NULL);
+    schedule_of(target)->interrupt_wanted = !target->policy.non_stop && target_next_thread(target, NULL);
 }
 
 static bool must_hold(const struct target *target)
 {
-    const struct schedule *schedule = target->schedule;
-    return schedule->paused || target->tracer->out_of_memory ||
+    const struct schedule *schedule = schedule_of(target);
+    return schedule->paused || tracer_of(target)->out_of_memory ||
            (!target->policy.non_stop && (schedule->interrupt_wanted || target_has_stop(target)));
 }
 
 static bool wants_to_move(const struct thread *thread)
 {
-    return thread->state == THREAD_STOPPED && thread->intent.kind != INTENT_STAY && thread->motion->pending == 0;
+    return thread->state == THREAD_STOPPED && thread->intent.kind != INTENT_STAY && traced(thread)->pending == 0;
 }
 
 /* The passer runs alone, once the others have stopped. True while the others must wait for it. */
 static bool serve_passer(struct target *target)
 {
-    struct thread *passer = target->schedule->passer;
+    struct thread *passer = schedule_of(target)->passer;
     if (!passer)
         return false;
     if (passer->state != THREAD_STOPPED)
@@ -92,9 +92,9 @@ static bool serve_passer(struct target *target)
             return true;
         thread_depart(passer);
     }
-    if (passer->motion->passage.stage == PASSAGE_IN_PLACE)
+    if (traced(passer)->passage.stage == PASSAGE_IN_PLACE)
         return true;
-    target->schedule->passer = NULL;
+    schedule_of(target)->passer = NULL;
     schedule_ready(passer);
     return false;
 }
@@ -118,12 +118,13 @@ static void advance(struct process *process)
 
 void target_reconcile(struct target *target)
 {
-    struct schedule *schedule = target->schedule;
+    struct schedule *schedule = schedule_of(target);
     for (struct process *process = target->processes, *next; process; process = next) {
         next = process->next;
         advance(process);
     }
     target_drop_stale_stops(target);
+    target->epoch += target->policy.non_stop; /* some threads may have run all along */
     for (size_t stops_seen = SIZE_MAX;;) {
         if (stops_seen != schedule->stops.count && must_hold(target)) {
             halt(target);

@@ -61,7 +61,7 @@ static bool may_make_calls(const struct thread *thread)
 {
     struct proc_status theirs;
     struct proc_status ours;
-    if (!proc_read_status(thread->tid, &theirs))
+    if (!proc_read_status(lwp(thread), &theirs))
         return false;
     return theirs.seccomp_mode == 0 || (theirs.seccomp_filters > 0 && proc_read_status(getpid(), &ours) &&
                                         theirs.seccomp_filters == ours.seccomp_filters);
@@ -73,7 +73,7 @@ static uint64_t free_address_below(const struct thread *thread, uint64_t address
     struct proc_maps maps = {0};
     uint64_t found = 0;
     uint64_t floor = LOWEST_ADDRESS;
-    bool read = proc_read_maps(thread->tid, &maps);
+    bool read = proc_read_maps(lwp(thread), &maps);
     for (size_t i = 0; read && i < maps.mappings.count && maps.mappings.items[i].start <= address; i++) {
         const struct unspool_mapping *mapping = &maps.mappings.items[i];
         if (mapping->start >= floor + 2 * (uint64_t)SCRATCH_SIZE)
@@ -91,7 +91,7 @@ static bool serves(const struct scratch_page *page, uint64_t address, bool must_
 
 static struct scratch_page *find_page(struct thread *thread, uint64_t address, bool must_be_near)
 {
-    struct address_space *space = thread->process->space;
+    struct address_space *space = traps_of(thread->process);
     for (size_t i = 0; i < space->scratch.count; i++)
         if (serves(&space->scratch.items[i], address, must_be_near))
             return &space->scratch.items[i];
@@ -117,7 +117,7 @@ static bool adjust_displacement(uint8_t *field, bool big_endian, int64_t distanc
 }
 
 /* Without a hardware step, only a trap can stop a thread just after the instruction. */
-static struct host_code way_back(const struct host_cpu *cpu, uint64_t from, struct code_point to, bool *jumps)
+static struct host_code way_back(const struct target_cpu *cpu, uint64_t from, struct code_point to, bool *jumps)
 {
     struct host_code code;
     *jumps = cpu->hardware_step && host_encode_jump(cpu, from, to, &code);
@@ -152,7 +152,7 @@ bool detour_place(struct thread *thread, struct trap *trap, struct code_point at
     struct host_code tail = way_back(&process->cpu, slot + instruction->length, next, &detour->jumps_back);
     memcpy(code + instruction->length, tail.bytes, tail.size);
     size_t size = instruction->length + tail.size;
-    if (size > SLOT_SIZE || !tracee_memory_write(&process->space->memory, slot, code, size))
+    if (size > SLOT_SIZE || !tracee_memory_write(&traps_of(process)->memory, slot, code, size))
         return false;
     page->used += SLOT_SIZE;
     detour->slot = slot;
@@ -161,7 +161,7 @@ bool detour_place(struct thread *thread, struct trap *trap, struct code_point at
 
 void scratch_unmap(struct process *process)
 {
-    struct address_space *space = process->space;
+    struct address_space *space = traps_of(process);
     for (struct thread *thread = process->threads; thread && space->scratch.count > 0; thread = thread->next)
         while (space->scratch.count > 0 && thread->state == THREAD_STOPPED && may_make_calls(thread) &&
                thread_unmap_memory(thread, space->scratch.items[space->scratch.count - 1].address, SCRATCH_SIZE))

@@ -6,9 +6,9 @@
 
 static struct owed_signal *find(const struct thread *thread, unsigned state, int signal)
 {
-    const struct motion *motion = thread->motion;
-    for (size_t i = 0; i < motion->signals.count; i++) {
-        struct owed_signal *owed = &motion->signals.items[i];
+    const struct traced_thread *own = traced(thread);
+    for (size_t i = 0; i < own->signals.count; i++) {
+        struct owed_signal *owed = &own->signals.items[i];
         if (owed->state == state && (signal == 0 || owed->info.si_signo == signal))
             return owed;
     }
@@ -26,19 +26,19 @@ static struct owed_signal *find_sent(const struct thread *thread, const siginfo_
 
 static struct owed_signal *add(struct thread *thread, unsigned state, const siginfo_t *info)
 {
-    struct owed_signal *owed = ARRAY_PUSH(&thread->motion->signals);
+    struct owed_signal *owed = ARRAY_PUSH(&traced(thread)->signals);
     if (owed)
         *owed = (struct owed_signal){state, *info};
     else
-        ptrace_resend_signal(thread->process->pid, thread->tid, info);
+        ptrace_resend_signal(thread->process->pid, lwp(thread), info);
     return owed;
 }
 
 static void forget(struct thread *thread, struct owed_signal *owed)
 {
-    struct motion *motion = thread->motion;
-    motion->signals.count--;
-    memmove(owed, owed + 1, (size_t)(motion->signals.items + motion->signals.count - owed) * sizeof *owed);
+    struct traced_thread *own = traced(thread);
+    own->signals.count--;
+    memmove(owed, owed + 1, (size_t)(own->signals.items + own->signals.count - owed) * sizeof *owed);
 }
 
 /* A client that is stepping hears of every signal: passing one would step into its handler. */
@@ -97,7 +97,7 @@ void signal_mark_reported(struct thread *thread, int signal)
     if (!owed)
         return;
     owed->state = SIGNAL_REPORTED;
-    ptrace_set_siginfo(thread->tid, &owed->info);
+    ptrace_set_siginfo(lwp(thread), &owed->info);
 }
 
 void signal_pass_pending(struct thread *thread, int signal)
@@ -111,7 +111,7 @@ void signal_answer(struct thread *thread, int signal)
 {
     siginfo_t info = {0};
     if (signal != 0 &&
-        (!ptrace_get_siginfo(thread->tid, &info) || info.si_signo != signal || thread->motion->at != TRACEE_SIGNAL)) {
+        (!ptrace_get_siginfo(lwp(thread), &info) || info.si_signo != signal || traced(thread)->at != TRACEE_SIGNAL)) {
         const struct owed_signal *reported = find(thread, SIGNAL_REPORTED, signal);
         info = reported ? reported->info : (siginfo_t){.si_signo = signal, .si_code = SI_USER};
         if (!reported) {
@@ -136,9 +136,9 @@ static bool is_dropped(const struct thread *thread, const siginfo_t *info)
 /* No client will decide, so only a signal that it has seen can be dropped. */
 void signal_release_all(struct thread *thread)
 {
-    struct motion *motion = thread->motion;
-    for (size_t i = motion->signals.count; i-- > 0;) {
-        struct owed_signal *owed = &motion->signals.items[i];
+    struct traced_thread *own = traced(thread);
+    for (size_t i = own->signals.count; i-- > 0;) {
+        struct owed_signal *owed = &own->signals.items[i];
         if (owed->state == SIGNAL_REPORTED && is_dropped(thread, &owed->info))
             forget(thread, owed);
         else if (owed->state != SIGNAL_SENT)
@@ -166,10 +166,10 @@ static bool is_stop_signal(int signal)
 /* A fault goes first, as the kernel would have it: its handler must see the instruction that raised it. */
 static struct owed_signal *first_due(const struct thread *thread)
 {
-    const struct motion *motion = thread->motion;
-    for (size_t i = 0; i < motion->signals.count; i++)
-        if (motion->signals.items[i].state == SIGNAL_DUE && signal_is_fault(&motion->signals.items[i].info))
-            return &motion->signals.items[i];
+    const struct traced_thread *own = traced(thread);
+    for (size_t i = 0; i < own->signals.count; i++)
+        if (own->signals.items[i].state == SIGNAL_DUE && signal_is_fault(&own->signals.items[i].info))
+            return &own->signals.items[i];
     return find(thread, SIGNAL_DUE, 0);
 }
 
@@ -178,16 +178,16 @@ int signal_take_due(struct thread *thread)
     struct process *process = thread->process;
     int signal = 0;
     struct owed_signal *owed = first_due(thread);
-    if (owed && thread->motion->can_deliver) {
+    if (owed && traced(thread)->can_deliver) {
         signal = owed->info.si_signo;
-        ptrace_set_siginfo(thread->tid, &owed->info);
+        ptrace_set_siginfo(lwp(thread), &owed->info);
         forget(thread, owed);
     }
     while ((owed = find(thread, SIGNAL_DUE, 0))) {
         owed->state = SIGNAL_SENT;
-        ptrace_resend_signal(process->pid, thread->tid, &owed->info);
+        ptrace_resend_signal(process->pid, lwp(thread), &owed->info);
     }
-    if (is_stop_signal(signal) && process->job == JOB_OVERRIDDEN)
-        process->job = JOB_RUNNING;
+    if (is_stop_signal(signal) && traced_process(process)->job == JOB_OVERRIDDEN)
+        traced_process(process)->job = JOB_RUNNING;
     return signal;
 }

@@ -12,7 +12,7 @@ enum {
 
 void passage_owe(struct thread *thread, struct code_point at)
 {
-    thread->motion->passage = (struct passage){.stage = PASSAGE_OWED, .at = at};
+    traced(thread)->passage = (struct passage){.stage = PASSAGE_OWED, .at = at};
 }
 
 /* The kernel's copy is not atomic and fires no watchpoint, so data that other threads may share is left to the CPU. */
@@ -46,37 +46,37 @@ static bool emulate(struct thread *thread, const struct instruction *instruction
 {
     const struct unspool_arch *arch = thread->process->cpu.arch;
     struct unspool_registers before;
-    if (!regcache_get_all(&thread->registers, &before))
+    if (!regcache_get_all(registers_of(thread), &before))
         return false;
     struct unspool_registers after = before;
     struct emulation emulation = {
-        thread->process, {thread->tid, -1}, before.value[arch->sp], instruction->flow != FLOW_NEXT};
+        thread->process, {lwp(thread), -1}, before.value[arch->sp], instruction->flow != FLOW_NEXT};
     struct code_point next;
     if (execute_instruction(arch, instruction, &(struct execute_memory){load, store, &emulation}, &after, &next) !=
         STATUS_OK)
         return false;
     FOR_EACH_BIT (number, after.known)
         if (after.value[number] != before.value[number])
-            (void)!regcache_set(&thread->registers, (unsigned)number, after.value[number]);
+            (void)!regcache_set(registers_of(thread), (unsigned)number, after.value[number]);
     thread->process->target->epoch++;
-    return host_set_location(&thread->registers, next);
+    return host_set_location(registers_of(thread), next);
 }
 
 static void mask_if_signal_waits(struct thread *thread)
 {
-    struct passage *passage = &thread->motion->passage;
-    passage->masked = signal_is_waiting(thread) && ptrace_block_signals(thread->tid, &passage->mask);
+    struct passage *passage = &traced(thread)->passage;
+    passage->masked = signal_is_waiting(thread) && ptrace_block_signals(lwp(thread), &passage->mask);
 }
 
 static enum departure enter_slot(struct thread *thread, const struct detour *detour)
 {
-    struct passage *passage = &thread->motion->passage;
+    struct passage *passage = &traced(thread)->passage;
     bool must_stop = thread->intent.kind == INTENT_STEP || signal_is_waiting(thread);
     mask_if_signal_waits(thread);
     passage->stage = PASSAGE_IN_SLOT;
     passage->slot = detour->slot;
     passage->next = (struct code_point){passage->at.address + detour->instruction.length, passage->at.mode};
-    (void)!host_set_location(&thread->registers, (struct code_point){detour->slot, passage->at.mode});
+    (void)!host_set_location(registers_of(thread), (struct code_point){detour->slot, passage->at.mode});
     return must_stop && detour->jumps_back ? DEPART_STEP : DEPART_CONTINUE;
 }
 
@@ -88,23 +88,23 @@ static enum departure step_in_place(struct thread *thread, struct trap *trap, co
     if (departure == DEPART_NOT_YET)
         return departure;
     mask_if_signal_waits(thread);
-    thread->motion->passage.stage = PASSAGE_IN_PLACE;
-    trap_lift(thread->process->space, trap);
+    traced(thread)->passage.stage = PASSAGE_IN_PLACE;
+    trap_lift(traps_of(thread->process), trap);
     return departure;
 }
 
 enum departure passage_begin(struct thread *thread)
 {
     struct process *process = thread->process;
-    struct passage *passage = &thread->motion->passage;
-    struct trap *trap = space_trap(process->space, passage->at.address);
+    struct passage *passage = &traced(thread)->passage;
+    struct trap *trap = space_trap(traps_of(process), passage->at.address);
     struct code_point at;
-    if (!trap || !trap->inserted || !regcache_location(&thread->registers, &at) || at.address != trap->address) {
+    if (!trap || !trap->inserted || !regcache_location(registers_of(thread), &at) || at.address != trap->address) {
         passage->stage = PASSAGE_NONE;
         return DEPART_CONTINUE;
     }
     const struct detour *detour = detour_decode(process, trap, at);
-    if (process->target->schedule->passer == thread)
+    if (schedule_of(process->target)->passer == thread)
         return step_in_place(thread, trap, detour);
     if (detour && detour->may_emulate && !(at.mode & (MODE_IN_DELAY_SLOT | MODE_NULLIFIED)) &&
         emulate(thread, &detour->instruction)) {
@@ -115,20 +115,20 @@ enum departure passage_begin(struct thread *thread)
     if (detour && detour_place(thread, trap, at))
         return enter_slot(thread, detour);
     if (thread->state == THREAD_STOPPED)
-        process->target->schedule->passer = thread;
+        schedule_of(process->target)->passer = thread;
     return DEPART_NOT_YET;
 }
 
 void passage_cancel(struct thread *thread)
 {
-    struct passage *passage = &thread->motion->passage;
+    struct passage *passage = &traced(thread)->passage;
     struct process *process = thread->process;
     if (passage->stage == PASSAGE_IN_PLACE)
-        trap_update(process->space, space_trap(process->space, passage->at.address));
+        trap_update(traps_of(process), space_trap(traps_of(process), passage->at.address));
     if (passage->masked)
-        ptrace_set_signal_mask(thread->tid, &passage->mask);
-    if (process->target->schedule->passer == thread)
-        process->target->schedule->passer = NULL;
+        ptrace_set_signal_mask(lwp(thread), &passage->mask);
+    if (schedule_of(process->target)->passer == thread)
+        schedule_of(process->target)->passer = NULL;
     passage->stage = PASSAGE_NONE;
     passage->masked = false;
 }
@@ -136,9 +136,9 @@ void passage_cancel(struct thread *thread)
 /* The thread has stopped before the instruction, or because of it. */
 static bool end_before(struct thread *thread, siginfo_t *info, enum host_trap cause, uint64_t stopped_at)
 {
-    struct passage *passage = &thread->motion->passage;
+    struct passage *passage = &traced(thread)->passage;
     if (stopped_at != passage->at.address)
-        (void)!host_set_location(&thread->registers, passage->at);
+        (void)!host_set_location(registers_of(thread), passage->at);
     if (info && cause != HOST_TRAP_DEBUG && signal_is_fault(info)) {
         if ((uintptr_t)info->si_addr == stopped_at)
             info->si_addr = (void *)(uintptr_t)passage->at.address;
@@ -154,24 +154,24 @@ static bool end_before(struct thread *thread, siginfo_t *info, enum host_trap ca
 /* The instruction was the program's own breakpoint. A debugger steps over one that it has put a breakpoint on. */
 static void end_at_own_trap(struct thread *thread, const siginfo_t *info, struct code_point at)
 {
-    const struct trap *trap = space_trap(thread->process->space, at.address);
+    const struct trap *trap = space_trap(traps_of(thread->process), at.address);
     at.address += trap->code.size;
     if (!trap->for_client)
         signal_arrive(thread, info);
-    else if (host_set_location(&thread->registers, at))
+    else if (host_set_location(registers_of(thread), at))
         thread_finish_step(thread);
 }
 
 bool passage_end(struct thread *thread, siginfo_t *info)
 {
-    struct passage *passage = &thread->motion->passage;
+    struct passage *passage = &traced(thread)->passage;
     if (passage->stage == PASSAGE_NONE || passage->stage == PASSAGE_OWED)
         return false;
     bool in_slot = passage->stage == PASSAGE_IN_SLOT;
-    bool stepped = thread->motion->resumed == TRACEE_STEP;
+    bool stepped = traced(thread)->resumed == TRACEE_STEP;
     passage_cancel(thread);
     struct code_point at;
-    if (!regcache_location(&thread->registers, &at))
+    if (!regcache_location(registers_of(thread), &at))
         return false;
     enum host_trap cause = info ? host_classify_trap(info, stepped) : HOST_TRAP_NONE;
     if (cause == HOST_TRAP_BREAKPOINT)
@@ -184,7 +184,7 @@ bool passage_end(struct thread *thread, siginfo_t *info)
         return cause != HOST_TRAP_BREAKPOINT && end_before(thread, info, cause, at.address);
     if (!in_slot || at.address - passage->slot != passage->next.address - passage->at.address)
         return false;
-    (void)!host_set_location(&thread->registers, passage->next);
+    (void)!host_set_location(registers_of(thread), passage->next);
     if (!stepped)
         thread_finish_step(thread);
     return cause == HOST_TRAP_BREAKPOINT;

@@ -9,18 +9,18 @@ enum {
 
 bool step_ends_at(const struct thread *thread, uint64_t address)
 {
-    for (size_t i = 0; i < thread->motion->step_traps.count; i++)
-        if (thread->motion->step_traps.items[i] == address)
+    for (size_t i = 0; i < traced(thread)->step_traps.count; i++)
+        if (traced(thread)->step_traps.items[i] == address)
             return true;
     return false;
 }
 
 void step_end(struct thread *thread)
 {
-    struct address_space *space = thread->process->space;
-    struct motion *motion = thread->motion;
-    while (motion->step_traps.count > 0) {
-        struct trap *trap = space_trap(space, motion->step_traps.items[--motion->step_traps.count]);
+    struct address_space *space = traps_of(thread->process);
+    struct traced_thread *own = traced(thread);
+    while (own->step_traps.count > 0) {
+        struct trap *trap = space_trap(space, own->step_traps.items[--own->step_traps.count]);
         trap->steppers--;
         trap_update(space, trap);
     }
@@ -31,14 +31,14 @@ static bool plant(struct thread *thread, struct code_point at, unsigned kind)
     const struct unspool_arch *arch = thread->process->cpu.arch;
     if (step_ends_at(thread, at.address))
         return true;
-    if (!ARRAY_ADD(&thread->motion->step_traps, at.address))
+    if (!ARRAY_ADD(&traced(thread)->step_traps, at.address))
         return false;
     struct trap *trap =
-        space_plant(thread->process->space, at.address, arch->breakpoint(arch, kind, at.mode & MODE_DECODER_MASK));
+        space_plant(traps_of(thread->process), at.address, arch->breakpoint(arch, kind, at.mode & MODE_DECODER_MASK));
     if (trap)
         trap->steppers++;
     else
-        thread->motion->step_traps.count--;
+        traced(thread)->step_traps.count--;
     return trap != NULL;
 }
 
@@ -47,7 +47,7 @@ static bool opens_atomic_sequence(struct thread *thread)
 {
     const struct unspool_arch *arch = thread->process->cpu.arch;
     struct code_point at;
-    if (arch->instruction_alignment <= 1 || signal_is_waiting(thread) || !regcache_location(&thread->registers, &at))
+    if (arch->instruction_alignment <= 1 || signal_is_waiting(thread) || !regcache_location(registers_of(thread), &at))
         return false;
     uint8_t bytes[INSTRUCTION_MAX_LENGTH];
     struct span code = {bytes, process_read(thread->process, at.address, bytes, sizeof bytes)};
@@ -65,7 +65,7 @@ enum departure step_one_instruction(struct thread *thread)
     struct unspool_memory memory = process_memory(process);
     struct unspool_registers registers;
     struct step_plan plan;
-    if (!regcache_get_all(&thread->registers, &registers))
+    if (!regcache_get_all(registers_of(thread), &registers))
         return DEPART_CONTINUE;
     enum status status = step_plan_make(process->cpu.arch, &registers, &memory, &plan);
     if (status != STATUS_OK && status != STATUS_UNREADABLE && thread->intent.kind == INTENT_STEP) {
@@ -81,8 +81,8 @@ enum departure step_one_instruction(struct thread *thread)
 static bool fence_in(struct thread *thread)
 {
     struct code_point at;
-    if (signal_is_waiting(thread) || thread->process->space->vforks > 0 ||
-        !regcache_location(&thread->registers, &at) || (at.mode & (MODE_IN_DELAY_SLOT | MODE_NULLIFIED)))
+    if (signal_is_waiting(thread) || traps_of(thread->process)->vforks > 0 ||
+        !regcache_location(registers_of(thread), &at) || (at.mode & (MODE_IN_DELAY_SLOT | MODE_NULLIFIED)))
         return false;
     at.mode &= MODE_DECODER_MASK;
     struct fence fence;
@@ -96,11 +96,11 @@ static bool fence_in(struct thread *thread)
 
 enum departure step_begin(struct thread *thread)
 {
-    struct motion *motion = thread->motion;
+    struct traced_thread *own = traced(thread);
     /* A fork or clone has stopped the thread in the middle of its step. */
-    if (motion->step_traps.count > 0)
+    if (own->step_traps.count > 0)
         return DEPART_CONTINUE;
-    if (++motion->range_steps % STEPS_BEFORE_FENCING == 0 && fence_in(thread))
+    if (++own->range_steps % STEPS_BEFORE_FENCING == 0 && fence_in(thread))
         return DEPART_CONTINUE;
     return step_one_instruction(thread);
 }

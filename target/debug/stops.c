@@ -9,18 +9,18 @@ enum {
 
 static struct thread *thread_of(const struct target *target, const struct stop *stop)
 {
-    return stop_has_thread(stop) ? map_get(&target->tracer->threads, (uint64_t)stop->tid) : NULL;
+    return stop_has_thread(stop) ? map_get(&target->threads, stop->tid) : NULL;
 }
 
 void target_queue_stop(struct target *target, struct stop stop)
 {
-    if (!target->has_client || !ARRAY_ADD(&target->schedule->stops, stop)) {
-        target->tracer->out_of_memory |= target->has_client;
+    if (!target->has_client || !ARRAY_ADD(&schedule_of(target)->stops, stop)) {
+        tracer_of(target)->out_of_memory |= target->has_client;
         return;
     }
     struct thread *thread = thread_of(target, &stop);
     if (thread)
-        thread->motion->pending++;
+        traced(thread)->pending++;
 }
 
 void thread_queue_stop(struct thread *thread, enum stop_kind kind, int value, uint64_t address)
@@ -31,14 +31,14 @@ void thread_queue_stop(struct thread *thread, enum stop_kind kind, int value, ui
 
 static struct stop dequeue(struct target *target, size_t index)
 {
-    struct schedule *schedule = target->schedule;
+    struct schedule *schedule = schedule_of(target);
     struct stop stop = schedule->stops.items[index];
     schedule->stops.count--;
     memmove(&schedule->stops.items[index], &schedule->stops.items[index + 1],
             (schedule->stops.count - index) * sizeof stop);
     struct thread *thread = thread_of(target, &stop);
     if (thread) {
-        thread->motion->pending--;
+        traced(thread)->pending--;
         schedule_ready(thread);
     }
     return stop;
@@ -47,7 +47,7 @@ static struct stop dequeue(struct target *target, size_t index)
 /* A child that the client will now never hear of is let go by `target_reconcile`, or shown if it is a thread. */
 static void disown(struct target *target, const struct stop *stop)
 {
-    struct thread *child = map_get(&target->tracer->threads, (uint64_t)stop->value);
+    struct thread *child = tracer_find_thread(tracer_of(target), stop->value);
     if (!child || child->state == THREAD_EXITING)
         return;
     child->hidden = false;
@@ -59,8 +59,8 @@ static void disown(struct target *target, const struct stop *stop)
 void thread_drop_stops(struct thread *thread)
 {
     struct target *target = thread->process->target;
-    for (size_t i = target->schedule->stops.count; thread->motion->pending > 0 && i-- > 0;) {
-        if (thread_of(target, &target->schedule->stops.items[i]) != thread)
+    for (size_t i = schedule_of(target)->stops.count; traced(thread)->pending > 0 && i-- > 0;) {
+        if (thread_of(target, &schedule_of(target)->stops.items[i]) != thread)
             continue;
         struct stop stop = dequeue(target, i);
         if (stop_names_child(&stop))
@@ -78,7 +78,7 @@ static bool is_reportable(const struct target *target, const struct stop *stop)
 static bool is_at(struct thread *thread, uint64_t address)
 {
     struct code_point at;
-    return regcache_location(&thread->registers, &at) && at.address == address;
+    return regcache_location(registers_of(thread), &at) && at.address == address;
 }
 
 static bool has_point(const struct process *process, enum point_kind kind, uint64_t address)
@@ -93,7 +93,7 @@ static bool has_point(const struct process *process, enum point_kind kind, uint6
 static bool is_stale(struct thread *thread, const struct stop *stop)
 {
     const struct process *process = thread->process;
-    const struct trap *trap = space_trap(process->space, stop->address);
+    const struct trap *trap = space_trap(traps_of(process), stop->address);
     switch (stop->kind) {
     case STOP_BREAKPOINT:
         return !trap || !trap->for_client || !is_at(thread, stop->address);
@@ -117,7 +117,7 @@ static bool is_stale(struct thread *thread, const struct stop *stop)
 
 void target_drop_stale_stops(struct target *target)
 {
-    struct schedule *schedule = target->schedule;
+    struct schedule *schedule = schedule_of(target);
     for (size_t i = schedule->stops.count; i-- > 0;) {
         struct thread *thread = thread_of(target, &schedule->stops.items[i]);
         if (!thread || thread->intent.kind == INTENT_STAY || !is_stale(thread, &schedule->stops.items[i]))
@@ -144,8 +144,8 @@ static unsigned urgency(const struct target *target, const struct stop *stop)
 static bool choose(const struct target *target, size_t *chosen)
 {
     unsigned best = 0;
-    for (size_t i = 0; i < target->schedule->stops.count && best < URGENCY_HIGHEST; i++) {
-        unsigned level = urgency(target, &target->schedule->stops.items[i]);
+    for (size_t i = 0; i < schedule_of(target)->stops.count && best < URGENCY_HIGHEST; i++) {
+        unsigned level = urgency(target, &schedule_of(target)->stops.items[i]);
         if (level > best) {
             best = level;
             *chosen = i;
@@ -164,9 +164,10 @@ bool target_has_stop(const struct target *target)
 bool target_expects_stop(const struct target *target)
 {
     for (const struct process *process = target->processes; process; process = process->next)
-        if (process->phase == PROCESS_DEBUGGED && (process->ending || !process_next_thread(process, NULL)))
+        if (process->phase == PROCESS_DEBUGGED &&
+            (traced_process(process)->ending || !process_next_thread(process, NULL)))
             return true;
-    return target->schedule->resumed > 0 || target_has_stop(target);
+    return schedule_of(target)->resumed > 0 || target_has_stop(target);
 }
 
 static void make_known(struct target *target, const struct stop *stop)
@@ -178,7 +179,7 @@ static void make_known(struct target *target, const struct stop *stop)
     thread_set_intent(thread, INTENT_STAY);
     if (stop->kind == STOP_SIGNAL)
         signal_mark_reported(thread, stop->value);
-    struct thread *child = stop_names_child(stop) ? map_get(&target->tracer->threads, (uint64_t)stop->value) : NULL;
+    struct thread *child = stop_names_child(stop) ? tracer_find_thread(tracer_of(target), stop->value) : NULL;
     if (child && child->state != THREAD_EXITING) {
         child->hidden = false;
         child->process->phase = PROCESS_DEBUGGED;
@@ -187,7 +188,7 @@ static void make_known(struct target *target, const struct stop *stop)
 
 static void report_the_rest(struct target *target)
 {
-    struct schedule *schedule = target->schedule;
+    struct schedule *schedule = schedule_of(target);
     for (size_t i = 0; i < schedule->stops.count;) {
         const struct stop *stop = &schedule->stops.items[i];
         if (stop->kind >= STOP_SIGNAL && stop->kind <= STOP_WATCHPOINT && is_reportable(target, stop)) {
@@ -210,7 +211,7 @@ void target_stay(struct target *target)
 static bool can_show_interrupt(const struct thread *thread)
 {
     bool is_stopped = thread->state == THREAD_STOPPED || thread->process->target->policy.non_stop;
-    return is_stopped && thread->intent.kind != INTENT_STAY && thread->motion->pending == 0;
+    return is_stopped && thread->intent.kind != INTENT_STAY && traced(thread)->pending == 0;
 }
 
 /* It has nothing else to say, so that no other stop is mistaken for the interrupt. gdb expects it to be in the process
@@ -221,7 +222,7 @@ struct thread *target_thread_to_interrupt(const struct target *target)
     for (struct thread *thread = NULL; (thread = target_next_thread(target, thread));) {
         if (!can_show_interrupt(thread))
             continue;
-        if (thread->process->pid == target->schedule->last_started)
+        if (thread->process->pid == schedule_of(target)->last_started)
             return thread;
         first = first ? first : thread;
     }
@@ -236,26 +237,26 @@ static bool take_interrupt(struct target *target, struct stop *stop)
     if (!thread)
         return false;
     *stop = (struct stop){.kind = STOP_INTERRUPT, .pid = thread->process->shown_pid, .tid = thread->tid};
-    target->schedule->interrupt_wanted = false;
+    schedule_of(target)->interrupt_wanted = false;
     return true;
 }
 
 static bool take_next(struct target *target, struct stop *stop)
 {
     size_t index = 0;
-    if (target->schedule->interrupt_wanted && take_interrupt(target, stop))
+    if (schedule_of(target)->interrupt_wanted && take_interrupt(target, stop))
         return true;
     if (choose(target, &index))
         *stop = dequeue(target, index);
-    else if (target->schedule->lost_resumed && target->policy.report_none_resumed && !target_expects_stop(target))
+    else if (schedule_of(target)->lost_resumed && target->policy.report_none_resumed && !target_expects_stop(target))
         *stop = (struct stop){.kind = STOP_NONE_RESUMED};
     else
         return false;
     /* A client that sees a stop for every thread takes that as the answer to its interrupt. */
     if (target->policy.report_together || stop->kind >= STOP_EXITED)
-        target->schedule->interrupt_wanted = false;
+        schedule_of(target)->interrupt_wanted = false;
     if (stop->kind >= STOP_EXITED || !target->policy.non_stop)
-        target->schedule->lost_resumed = false;
+        schedule_of(target)->lost_resumed = false;
     return true;
 }
 
@@ -275,7 +276,7 @@ bool target_take_stop(struct target *target, struct stop *stop)
 void target_repeat_stops(struct target *target)
 {
     for (struct thread *thread = NULL; (thread = target_next_thread(target, thread));)
-        if (thread->intent.kind == INTENT_STAY && thread->motion->pending == 0)
+        if (thread->intent.kind == INTENT_STAY && traced(thread)->pending == 0)
             target_queue_stop(target, thread->stop);
 }
 
@@ -283,8 +284,9 @@ void target_resume_bystanders(struct target *target)
 {
     for (struct thread *thread = NULL; (thread = target_next_thread(target, thread));) {
         struct process *process = thread->process;
-        if (thread->stop.kind == STOP_NONE && thread->intent.kind == INTENT_STAY && process->job != JOB_STOPPED &&
-            process->attached && process_next_thread(process, NULL)->stop.kind == STOP_ATTACHED)
+        if (thread->stop.kind == STOP_NONE && thread->intent.kind == INTENT_STAY &&
+            traced_process(process)->job != JOB_STOPPED && process->attached &&
+            process_next_thread(process, NULL)->stop.kind == STOP_ATTACHED)
             thread_set_intent(thread, INTENT_CONTINUE);
     }
 }

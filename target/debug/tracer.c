@@ -11,6 +11,22 @@ enum {
     AWAIT_SLICE_NS = 10 * 1000 * 1000,
 };
 
+struct thread *tracer_find_thread(const struct tracer *tracer, pid_t tid)
+{
+    struct thread *thread = NULL;
+    for (size_t i = 0; i < tracer->targets.count && !thread; i++)
+        thread = map_get(&tracer->targets.items[i]->threads, (uint64_t)tid);
+    return thread;
+}
+
+static size_t count_threads(const struct tracer *tracer)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < tracer->targets.count; i++)
+        count += tracer->targets.items[i]->threads.count;
+    return count;
+}
+
 /* A child can stop before its parent reports it. */
 static void handle_stranger(struct tracer *tracer, struct ptrace_event event)
 {
@@ -31,8 +47,8 @@ static void handle_stranger(struct tracer *tracer, struct ptrace_event event)
 /* An exec is reported under the leader's id even if the leader had exited before we attached. */
 static struct thread *revive_leader(struct tracer *tracer, pid_t pid)
 {
-    for (struct target *target = tracer->targets; target; target = target->next) {
-        struct process *process = target_any_process(target, pid);
+    for (size_t i = 0; i < tracer->targets.count; i++) {
+        struct process *process = target_any_process(tracer->targets.items[i], pid);
         if (process)
             return thread_create(process, pid, THREAD_RUNNING);
     }
@@ -44,7 +60,7 @@ static bool collect(struct tracer *tracer, pid_t tid)
     struct ptrace_event event;
     if (!ptrace_wait(tid, false, &event))
         return false;
-    struct thread *thread = map_get(&tracer->threads, (uint64_t)event.tid);
+    struct thread *thread = tracer_find_thread(tracer, event.tid);
     if (!thread && event.kind == TRACEE_EXEC)
         thread = revive_leader(tracer, event.tid);
     if (thread)
@@ -57,11 +73,11 @@ static bool collect(struct tracer *tracer, pid_t tid)
 /* The ids are copied, because an event can change the list of threads, or end the process. */
 static void poll_stopping(struct process *process)
 {
-    struct tracer *tracer = process->target->tracer;
+    struct tracer *tracer = tracer_of(process->target);
     pid_array stopping = {0};
     for (const struct thread *thread = process->threads; thread; thread = thread->next)
         if (thread->state == THREAD_STOPPING)
-            (void)!ARRAY_ADD(&stopping, thread->tid);
+            (void)!ARRAY_ADD(&stopping, lwp(thread));
     for (size_t i = 0; i < stopping.count; i++)
         collect(tracer, stopping.items[i]);
     free(stopping.items);
@@ -69,9 +85,9 @@ static void poll_stopping(struct process *process)
 
 static struct process *stopping_process(const struct tracer *tracer)
 {
-    for (const struct target *target = tracer->targets; target; target = target->next)
-        for (struct process *process = target->processes; process; process = process->next)
-            if (process->thread_counts[THREAD_STOPPING] > 0)
+    for (size_t i = 0; i < tracer->targets.count; i++)
+        for (struct process *process = tracer->targets.items[i]->processes; process; process = process->next)
+            if (traced_process(process)->thread_counts[THREAD_STOPPING] > 0)
                 return process;
     return NULL;
 }
@@ -89,7 +105,7 @@ int tracer_sweep(struct tracer *tracer, int64_t now)
     if (!tracer->sweep_owed)
         return -1;
     struct process *stopping = stopping_process(tracer);
-    bool is_crowded = tracer->threads.count > FEW_THREADS;
+    bool is_crowded = count_threads(tracer) > FEW_THREADS;
     if (is_crowded && !stopping && now < tracer->swept_at + tracer->sweep_interval)
         return (int)(tracer->swept_at + tracer->sweep_interval - now);
     tracer->sweep_owed = false;
@@ -132,11 +148,11 @@ bool tracer_await(struct tracer *tracer, pid_t tid, struct ptrace_event *event)
 
 void tracer_free(struct tracer *tracer)
 {
-    while (tracer->targets)
-        target_free(tracer->targets);
+    while (tracer->targets.count > 0)
+        target_destroy(tracer->targets.items[0]);
+    free(tracer->targets.items);
     size_t position = 0;
     for (void *event; (event = map_next(&tracer->early, &position));)
         free(event);
     map_free(&tracer->early);
-    map_free(&tracer->threads);
 }

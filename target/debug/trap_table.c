@@ -1,4 +1,4 @@
-#include "target/debug/trap_table.h"
+#include "target/debug/internal.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -199,9 +199,9 @@ static bool next_overlap(const struct address_space *space, uint64_t address, si
     return false;
 }
 
-size_t process_read(struct process *process, uint64_t address, void *bytes, size_t size)
+size_t traced_process_read(struct process *process, uint64_t address, void *bytes, size_t size)
 {
-    struct address_space *space = process->space;
+    struct address_space *space = traps_of(process);
     space->memory.tid = process_live_tid(process);
     size = tracee_memory_read(&space->memory, address, bytes, size);
     size_t position = 0;
@@ -214,9 +214,9 @@ size_t process_read(struct process *process, uint64_t address, void *bytes, size
 }
 
 /* The traps stay in memory throughout, for threads that are running. */
-bool process_write(struct process *process, uint64_t address, const void *bytes, size_t size)
+bool traced_process_write(struct process *process, uint64_t address, const void *bytes, size_t size)
 {
-    struct address_space *space = process->space;
+    struct address_space *space = traps_of(process);
     AUTO_BUFFER struct buffer patched = {0};
     buffer_add(&patched, bytes, size);
     if (patched.failed)
@@ -233,14 +233,4 @@ bool process_write(struct process *process, uint64_t address, const void *bytes,
         if (part.trap->detour)
             part.trap->detour->current = false;
     return size == 0 || tracee_memory_write(&space->memory, address, patched.data, size);
-}
-
-static size_t read_for_unwinder(void *process, uint64_t address, void *bytes, size_t size)
-{
-    return process_read(process, address, bytes, size);
-}
-
-struct unspool_memory process_memory(struct process *process)
-{
-    return (struct unspool_memory){read_for_unwinder, process};
 }

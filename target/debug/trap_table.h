@@ -1,7 +1,10 @@
 /* An address space and our traps in it. Fork copies it, vfork shares it, and exec replaces it. */
 #pragma once
 
+#include "arch/instruction.h"
+#include "base/map.h"
 #include "target/debug/breakpoints.h"
+#include "target/linux/memory.h"
 
 enum {
     TRAP_SIZE_LIMIT = 4,

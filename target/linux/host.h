@@ -6,22 +6,13 @@
 
 #include <signal.h>
 
-/* The CPU as one process sees it: a 64-bit kernel also runs 32-bit programs. */
-struct host_cpu {
-    const struct unspool_arch *arch;
-    uint32_t features;        /* bit n is set if it has `arch->features[n]` */
-    bool hardware_step;       /* else the server steps with temporary traps */
-    bool watch_before_access; /* a watchpoint stops the thread before the instruction, not after */
-    uint8_t watch_slots;
-    const char *lldb_aliases; /* a <feature> of registers that lldb derives from others, or NULL */
-};
-
-MUST_CHECK bool host_describe(pid_t tid, struct host_cpu *cpu);
+MUST_CHECK bool host_describe(pid_t tid, struct target_cpu *cpu);
 
 /* A register set, laid out as the register table says. `size` is the room on entry, and is updated. A port with no
  * quirks calls `ptrace_get_regset` and `ptrace_set_regset`. */
-MUST_CHECK bool host_regset_read(const struct host_cpu *cpu, pid_t tid, uint32_t note, void *bytes, size_t *size);
-MUST_CHECK bool host_regset_write(const struct host_cpu *cpu, pid_t tid, uint32_t note, const void *bytes, size_t size);
+MUST_CHECK bool host_regset_read(const struct target_cpu *cpu, pid_t tid, uint32_t note, void *bytes, size_t *size);
+MUST_CHECK bool host_regset_write(const struct target_cpu *cpu, pid_t tid, uint32_t note, const void *bytes,
+                                  size_t size);
 
 /* Makes the thread go on from `at`, in that mode, with whatever else that takes (a second pc, privilege bits). */
 MUST_CHECK bool host_set_location(struct regcache *registers, struct code_point at);
@@ -81,29 +72,15 @@ enum host_trap host_classify_trap(const siginfo_t *info, bool stepped);
 
 /* One instruction at `from` that goes to `to` and changes nothing else. False if the CPU has none: an instruction that
  * runs out of line is then followed by a breakpoint, which costs a second stop. */
-bool host_encode_jump(const struct host_cpu *cpu, uint64_t from, struct code_point to, struct host_code *code);
-
-/* Numbered as in `Z` packets. */
-enum point_kind {
-    POINT_EXECUTE = 1,
-    POINT_WRITE,
-    POINT_READ,
-    POINT_ACCESS,
-};
-
-struct hardware_point {
-    enum point_kind kind;
-    uint64_t address;
-    uint64_t length; /* for POINT_EXECUTE, the packet's kind */
-};
+bool host_encode_jump(const struct target_cpu *cpu, uint64_t from, struct code_point to, struct host_code *code);
 
 /* STATUS_UNSUPPORTED for a kind that the CPU lacks, and STATUS_OVER_BUDGET if they do not all fit. */
-enum status host_points_check(const struct host_cpu *cpu, const struct hardware_point *points, size_t count);
+enum status host_points_check(const struct target_cpu *cpu, const struct hardware_point *points, size_t count);
 
 /* Makes the thread's debug registers hold exactly these points, which have passed the check, or none. */
-MUST_CHECK bool host_points_apply(const struct host_cpu *cpu, pid_t tid, const struct hardware_point *points,
+MUST_CHECK bool host_points_apply(const struct target_cpu *cpu, pid_t tid, const struct hardware_point *points,
                                   size_t count);
 
 /* After HOST_TRAP_DEBUG: the point that fired, or NULL. `address` gets an address inside it. */
-const struct hardware_point *host_points_hit(const struct host_cpu *cpu, pid_t tid, const siginfo_t *info,
+const struct hardware_point *host_points_hit(const struct target_cpu *cpu, pid_t tid, const siginfo_t *info,
                                              const struct hardware_point *points, size_t count, uint64_t *address);

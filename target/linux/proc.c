@@ -70,6 +70,17 @@ static uint64_t status_mask(const char *text, const char *label)
     return at ? strtoull(at + strlen(label), NULL, 16) : 0;
 }
 
+bool proc_program_path(pid_t pid, struct buffer *out)
+{
+    static const char deleted[] = " (deleted)";
+    size_t start = out->size, length = sizeof deleted - 1;
+    if (!proc_read_link(pid, "exe", out))
+        return false;
+    if (out->size - start > length && strcmp(out->data + out->size - length, deleted) == 0)
+        buffer_truncate(out, out->size - length);
+    return true;
+}
+
 bool proc_read_status(pid_t tid, struct proc_status *status)
 {
     AUTO_BUFFER struct buffer file = {0};
@@ -220,21 +231,4 @@ void proc_maps_free(struct proc_maps *maps)
     free(maps->mappings.items);
     buffer_free(&maps->text);
     *maps = (struct proc_maps){0};
-}
-
-bool proc_auxv_value(pid_t pid, unsigned address_size, uint64_t type, uint64_t *value)
-{
-    AUTO_BUFFER struct buffer file = {0};
-    if (!proc_read(pid, "auxv", &file))
-        return false;
-    struct span bytes = {(const uint8_t *)file.data, file.size};
-    struct cursor cursor = cursor_make(bytes, __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__);
-    while (cursor_left(&cursor) >= 2 * (size_t)address_size) {
-        uint64_t found = cursor_unsigned(&cursor, address_size);
-        *value = cursor_unsigned(&cursor, address_size);
-        if (found == type)
-            return true;
-    }
-    errno = ENOENT;
-    return false;
 }

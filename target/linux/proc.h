@@ -19,6 +19,9 @@ int proc_open(pid_t pid, const char *name, int flags);
 MUST_CHECK bool proc_read(pid_t pid, const char *name, struct buffer *out);
 MUST_CHECK bool proc_read_link(pid_t pid, const char *name, struct buffer *out);
 
+/* Appends the path of the program, without any " (deleted)". */
+MUST_CHECK bool proc_program_path(pid_t pid, struct buffer *out);
+
 struct proc_status {
     char state; /* R, S, D, T, t, Z or X */
     pid_t process;
@@ -70,6 +73,3 @@ MUST_CHECK bool proc_read_maps(pid_t pid, struct proc_maps *maps);
 /* Fills `mappings` from `text`, which it changes. */
 MUST_CHECK bool proc_maps_parse(struct proc_maps *maps);
 void proc_maps_free(struct proc_maps *maps);
-
-/* One entry (AT_...) of the auxiliary vector of a process whose words have `address_size` bytes. */
-MUST_CHECK bool proc_auxv_value(pid_t pid, unsigned address_size, uint64_t type, uint64_t *value);

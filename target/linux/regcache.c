@@ -169,16 +169,20 @@ void regcache_invalidate(struct regcache *cache)
         cache->sets[i].valid = cache->sets[i].dirty = false;
 }
 
+bool regcache_store(struct regcache *cache, uint32_t note, struct span bytes)
+{
+    struct regset *set = slot_for(cache, note);
+    if (!set || !fill(set, bytes.data, bytes.size))
+        return false;
+    set->dirty = true;
+    return true;
+}
+
 bool regcache_copy(struct regcache *to, const struct regcache *from)
 {
-    for (const struct regset *set = from->sets; set < from->sets + REGCACHE_SET_LIMIT; set++) {
-        if (!set->valid)
-            continue;
-        struct regset *copy = slot_for(to, set->note);
-        if (!copy || !fill(copy, set->bytes, set->size))
+    for (const struct regset *set = from->sets; set < from->sets + REGCACHE_SET_LIMIT; set++)
+        if (set->valid && !regcache_store(to, set->note, (struct span){set->bytes, set->size}))
             return false;
-        copy->dirty = true;
-    }
     return true;
 }
 

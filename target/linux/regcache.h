@@ -1,14 +1,13 @@
 /* The registers of a stopped thread. Each register set is fetched on first use, and written back by a flush. */
 #pragma once
 
-#include "arch/arch.h"
+#include "target/cpu.h"
 
 #include <sys/types.h>
 
 enum {
     REGCACHE_SET_LIMIT = 12,
     REGSET_SIZE_LIMIT = 16 << 10,
-    REGISTER_SIZE_LIMIT = 1024,
 };
 
 struct regset {
@@ -23,7 +22,7 @@ struct regset {
 /* Set `tid` and `cpu`, and zero the rest. */
 struct regcache {
     pid_t tid;
-    const struct host_cpu *cpu;
+    const struct target_cpu *cpu;
     struct regset sets[REGCACHE_SET_LIMIT];
 };
 
@@ -53,6 +52,9 @@ bool regcache_flush(struct regcache *cache);
 
 /* Forgets every value, once the thread has run. */
 void regcache_invalidate(struct regcache *cache);
+
+/* Replaces a whole set, as a change to be flushed. */
+MUST_CHECK bool regcache_store(struct regcache *cache, uint32_t note, struct span bytes);
 
 /* Copies the sets that `from` has fetched into `to`, as changes to be flushed: both saves and restores. */
 MUST_CHECK bool regcache_copy(struct regcache *to, const struct regcache *from);

@@ -83,7 +83,7 @@ static void pass_on(struct follow *follow, const struct ptrace_event *event)
 /* A traced thread is woken even for a signal that it ignores. */
 static void hide_wakeup(pid_t tid)
 {
-    struct host_cpu cpu;
+    struct target_cpu cpu;
     if (!host_describe(tid, &cpu))
         return;
     struct regcache cache = {.tid = tid, .cpu = &cpu};

@@ -29,7 +29,7 @@ struct halt {
     bool seize;     /* the threads are not traced yet */
 
     const struct unspool_arch *arch; /* NULL if no thread was found */
-    struct host_cpu cpu;
+    struct target_cpu cpu;
     ARRAY(struct halted_thread) threads;
     struct map known;
     pid_t refused; /* the thread that could not be seized */

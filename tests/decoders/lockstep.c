@@ -21,7 +21,7 @@ struct store {
 };
 
 static pid_t child;
-static struct host_cpu cpu;
+static struct target_cpu cpu;
 static struct regcache cache = {.cpu = &cpu};
 static struct tracee_memory memory;
 static struct store stores[INSTRUCTION_MAX_OPERATIONS];

@@ -2,7 +2,7 @@
 #include "tests/fuzz/fuzz.h"
 
 #include "base/cursor.h"
-#include "cli/sources/core/notes.h"
+#include "target/core/notes.h"
 #include "tests/fuzz/made_up.h"
 
 #include <elf.h>
@@ -16,7 +16,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct core_notes notes = {0};
     FUZZ_REQUIRE(core_notes_read(&notes, arch, (struct span){data + 1, size - 1}) != STATUS_NO_MEMORY);
     for (size_t i = 0; i < notes.threads.count; i++)
-        thread_set_signal(&(struct source_thread){0}, arch, notes.threads.items[i].signal);
+        snapshot_set_signal(&(struct thread_snapshot){0}, arch, notes.threads.items[i].signal);
     for (size_t i = 0; i < notes.files.count; i++)
         FUZZ_REQUIRE(notes.files.items[i].start < notes.files.items[i].end && strlen(notes.files.items[i].path) < size);
     FUZZ_REQUIRE(strlen(notes.name) < sizeof notes.name && strlen(notes.command) < sizeof notes.command);

@@ -7,6 +7,7 @@
 #include "rsp/fields.h"
 #include "rsp/framer.h"
 #include "rsp/transport.h"
+#include "target/open.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -52,18 +53,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     pthread_t stub;
     FUZZ_REQUIRE(pthread_create(&stub, NULL, serve, &wire) == 0);
-    struct options options = {.command = COMMAND_BT,
-                              .target = TARGET_REMOTE,
-                              .remote = address_text,
-                              .no_source = true,
-                              .timeout = 50,
-                              .walk.max_frames = 8};
-    struct source source;
-    struct trace trace = {.source = &source, .options = &options};
-    if (source_open(&source, &options) && trace_walk(&trace) && trace_list_modules(&trace))
-        FUZZ_REQUIRE(trace.stacks.count == source.threads.count && trace_name(&trace));
+    struct options options = {
+        .command = COMMAND_BT,
+        .target = {.kind = TARGET_REMOTE, .remote = address_text, .timeout = 50, .walk.max_frames = 8},
+    };
+    struct target *target = command_create_target(&options);
+    struct trace trace = {.target = target, .options = &options};
+    if (target_open(target) && trace_walk(&trace) && trace_list_modules(&trace))
+        FUZZ_REQUIRE(trace.stacks.count >= target->threads.count && trace_name(&trace));
     trace_free(&trace);
-    source_close(&source);
+    target_destroy(target);
     pthread_join(stub, NULL);
     return 0;
 }

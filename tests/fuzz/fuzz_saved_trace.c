@@ -9,8 +9,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!reader.file)
         return 0;
     struct options options = {0};
-    struct saved_trace saved = {.source.options = &options};
-    saved.trace = (struct trace){.source = &saved.source, .options = &options};
+    struct saved_trace saved = {.target = command_create_target(&options)};
+    saved.trace = (struct trace){.target = saved.target, .options = &options};
     saved_trace_read(&saved, &reader);
     FUZZ_REQUIRE(json_has_failed(&reader) || saved.sites.count == saved.trace.sites.count);
     for (size_t i = 0; i < saved.trace.stacks.count; i++) {

@@ -1,7 +1,9 @@
 /* The server's search for thread-local storage, turned on its own process, so that it runs where ptrace does not.
  * For the program and each library that it is given, it must agree with the dynamic linker, in two threads. */
-#include "stub/inspect/tls.h"
-#include "target/linux/proc.h"
+#include "arch/abi.h"
+#include "target/ops.h"
+#include "target/space.h"
+#include "target/tls.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -11,11 +13,12 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-__thread int in_program __attribute__((aligned(64))) = 1;
+__thread int in_program __attribute__((aligned(64), visibility("default"))) = 1;
 static struct process self;
 
 /* A pipe turns a bad address into an error. */
-size_t process_read(__attribute__((unused)) struct process *process, uint64_t address, void *bytes, size_t size)
+size_t process_read_through_space(__attribute__((unused)) struct process *process, uint64_t address, void *bytes,
+                                  size_t size)
 {
     static int ends[2];
     if (!ends[1] && pipe(ends) != 0)
@@ -24,19 +27,15 @@ size_t process_read(__attribute__((unused)) struct process *process, uint64_t ad
     return count > 0 ? (size_t)read(ends[0], bytes, (size_t)count) : 0;
 }
 
-pid_t process_live_tid(__attribute__((unused)) const struct process *process)
+static bool read_auxv(__attribute__((unused)) const struct process *process, struct buffer *out)
 {
-    return 0;
-}
-
-bool proc_auxv_value(__attribute__((unused)) pid_t pid, __attribute__((unused)) unsigned address_size, uint64_t type,
-                     uint64_t *value)
-{
-    *value = getauxval((unsigned long)type);
+    static const unsigned long types[] = {AT_PHDR, AT_PHNUM, AT_ENTRY};
+    for (size_t i = 0; i < COUNT_OF(types); i++)
+        buffer_add(out, (unsigned long[]){types[i], getauxval(types[i])}, 2 * sizeof(long));
     return true;
 }
 
-bool host_thread_pointer(__attribute__((unused)) struct regcache *registers, uint64_t *pointer)
+static bool read_thread_pointer(__attribute__((unused)) struct thread *thread, uint64_t *pointer)
 {
 #ifdef __powerpc64__
     __asm__("mr %0, 13" : "=r"(*pointer));
@@ -73,10 +72,12 @@ static void *check_all(void *loaded)
 
 int main(__attribute__((unused)) int argc, char **argv)
 {
-    extern const ElfW(Ehdr) __ehdr_start;
-    struct unspool_arch arch = {.elf_machine = __ehdr_start.e_machine,
-                                .address_size = sizeof(void *),
-                                .big_endian = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__};
+    static const struct target_ops ops = {.thread_pointer = read_thread_pointer, .auxv = read_auxv};
+    static struct target target = {.ops = &ops};
+    self.target = &target;
+    extern const struct linux_abi LINUX_ABI;
+    struct unspool_arch arch = {
+        .linux_abi = &LINUX_ABI, .address_size = sizeof(void *), .big_endian = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__};
     self.cpu.arch = &arch;
     check_all(argv[1]);
     pthread_t thread;

@@ -128,15 +128,15 @@ TEST(fields_are_scanned_and_failure_sticks)
 
 TEST(signals_map_both_ways)
 {
-    char name[RSP_SIGNAL_NAME_SIZE];
-    assert_int_equal(rsp_signal_from_host(SIGUSR1), 0x1e);
-    assert_int_equal(rsp_signal_from_host(SIGCHLD), 0x14);
-    assert_string_equal(rsp_signal_name(rsp_signal_from_host(34), name), "SIG34");
+    char name[SIGNAL_NAME_SIZE];
+    assert_int_equal(rsp_signal_from_linux(NULL, SIGUSR1), 0x1e);
+    assert_int_equal(rsp_signal_from_linux(NULL, SIGCHLD), 0x14);
+    assert_string_equal(rsp_signal_name(rsp_signal_from_linux(NULL, 34), name), "SIG34");
     assert_string_equal(rsp_signal_name(10, name), "SIGBUS");
     for (int host = 0; host <= 64; host++)
-        if (rsp_signal_from_host(host) != RSP_SIGNAL_UNKNOWN)
-            assert_int_equal(rsp_signal_to_host(rsp_signal_from_host(host)), host);
-    assert_int_equal(rsp_signal_to_host(29), -1);
+        if (rsp_signal_from_linux(NULL, host) != RSP_SIGNAL_UNKNOWN)
+            assert_int_equal(rsp_signal_to_linux(NULL, rsp_signal_from_linux(NULL, host)), host);
+    assert_int_equal(rsp_signal_to_linux(NULL, 29), -1);
 }
 
 TEST(addresses_are_parsed)

@@ -78,14 +78,14 @@ static bool write_slots_32(pid_t tid, const struct slots *breakpoints, const str
     return write_slots(tid, breakpoints, watchpoints, 4);
 }
 
-static bool read_regset(const struct host_cpu *cpu, pid_t tid, uint32_t note, void *bytes, size_t *size)
+static bool read_regset(const struct target_cpu *cpu, pid_t tid, uint32_t note, void *bytes, size_t *size)
 {
     if (note == NOTE_ARM_TLS) /* writing back the word after it would change the SME state */
         *size = sizeof(uint64_t);
     return note == NOTE_ARM_SVE ? sve_read(cpu, tid, bytes, size) : ptrace_get_regset(tid, note, bytes, size);
 }
 
-static bool write_regset(const struct host_cpu *cpu, pid_t tid, uint32_t note, const void *bytes, size_t size)
+static bool write_regset(const struct target_cpu *cpu, pid_t tid, uint32_t note, const void *bytes, size_t size)
 {
     if (note == NOTE_POINTER_MASKS) /* they cannot change, and are only being restored */
         return true;
@@ -131,23 +131,23 @@ static const struct port port_32 = {
     .write_slots = write_slots_32,
 };
 
-const struct port *port_of(const struct host_cpu *cpu)
+const struct port *port_of(const struct target_cpu *cpu)
 {
     return cpu->arch == &arch_arm ? &port_32 : &port_64;
 }
 
-bool host_describe(pid_t tid, struct host_cpu *cpu)
+bool host_describe(pid_t tid, struct target_cpu *cpu)
 {
     size_t size = port_regset_size(tid, NT_PRSTATUS);
     if (size == 0)
         return false;
     breakpoint_capacity = read_capacity(tid, NOTE_BREAKPOINTS);
     watchpoint_capacity = read_capacity(tid, NOTE_WATCHPOINTS);
-    *cpu = (struct host_cpu){.arch = &arch_arm,
-                             .features = (1U << ARM_FEATURE_COUNT) - 1,
-                             .hardware_step = true,
-                             .watch_before_access = true,
-                             .watch_slots = (uint8_t)watchpoint_capacity};
+    *cpu = (struct target_cpu){.arch = &arch_arm,
+                               .features = (1U << ARM_FEATURE_COUNT) - 1,
+                               .hardware_step = true,
+                               .watch_before_access = true,
+                               .watch_slots = (uint8_t)watchpoint_capacity};
     if (size == AARCH32_GENERAL_SET_SIZE)
         return true;
     const struct unspool_arch *with_sve = sve_describe(tid);

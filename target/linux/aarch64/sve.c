@@ -52,7 +52,7 @@ static struct form form_of(const struct header *header)
     return header->flags & IN_SVE_FORM ? sve_form(header->length) : plain_form;
 }
 
-static struct form described_form(const struct host_cpu *cpu)
+static struct form described_form(const struct target_cpu *cpu)
 {
     return sve_form(cpu->arch->features[AARCH64_FEATURE_SVE].registers[0].bits / 8U);
 }
@@ -81,7 +81,7 @@ static bool state_read(pid_t tid, struct state *state)
 }
 
 /* `vg` is served from the padding after fpcr. */
-bool sve_read(const struct host_cpu *cpu, pid_t tid, uint8_t *bytes, size_t *size)
+bool sve_read(const struct target_cpu *cpu, pid_t tid, uint8_t *bytes, size_t *size)
 {
     struct state state;
     struct form described = described_form(cpu);
@@ -103,7 +103,7 @@ static bool fits_plain_form(const uint8_t *bytes, struct form form)
 }
 
 /* A thread that has not used SVE is left that way if it can be. */
-bool sve_write(const struct host_cpu *cpu, pid_t tid, const uint8_t *bytes)
+bool sve_write(const struct target_cpu *cpu, pid_t tid, const uint8_t *bytes)
 {
     struct state state;
     struct form described = described_form(cpu);

@@ -61,7 +61,7 @@ static bool write_slots(pid_t tid, const struct slots *breakpoints, const struct
 }
 
 /* Only a 64-bit kernel has a register set for the thread pointer. */
-static bool read_regset(const struct host_cpu *cpu, pid_t tid, uint32_t note, void *bytes, size_t *size)
+static bool read_regset(const struct target_cpu *cpu, pid_t tid, uint32_t note, void *bytes, size_t *size)
 {
     (void)cpu;
     if (note != NOTE_ARM_TLS)
@@ -70,7 +70,7 @@ static bool read_regset(const struct host_cpu *cpu, pid_t tid, uint32_t note, vo
     return port_request(GET_THREAD_AREA, tid, 0, (uintptr_t)bytes);
 }
 
-const struct port *port_of(const struct host_cpu *cpu)
+const struct port *port_of(const struct target_cpu *cpu)
 {
     static const struct port port = {
         AARCH32_PORT,
@@ -93,14 +93,14 @@ static const struct unspool_arch *with_16_doubles(void)
     return &arch;
 }
 
-bool host_describe(pid_t tid, struct host_cpu *cpu)
+bool host_describe(pid_t tid, struct target_cpu *cpu)
 {
     if (!port_regset_size(tid, NT_PRSTATUS))
         return false;
     unsigned long capabilities = getauxval(AT_HWCAP);
     if (!port_request(GET_DEBUG_REGISTER, tid, 0, (uintptr_t)&debug_resources))
         debug_resources = 0;
-    *cpu = (struct host_cpu){
+    *cpu = (struct target_cpu){
         .arch = capabilities & (CAPABLE_OF_D32 | CAPABLE_OF_NEON) ? &arch_arm : with_16_doubles(),
         .features = 1U << ARM_FEATURE_CORE | 1U << ARM_FEATURE_TLS |
                     (capabilities & CAPABLE_OF_VFP ? 1U << ARM_FEATURE_VFP : 0) |

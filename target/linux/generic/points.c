@@ -21,7 +21,7 @@ static bool add_slot(struct slots *slots, size_t capacity, struct slot slot)
     return true;
 }
 
-static bool add_watchpoint(const struct host_cpu *cpu, const struct hardware_point *point, struct slots *slots)
+static bool add_watchpoint(const struct target_cpu *cpu, const struct hardware_point *point, struct slots *slots)
 {
     const struct port *port = port_of(cpu);
     uint64_t address = point->address, left = point->length;
@@ -41,7 +41,7 @@ static bool add_watchpoint(const struct host_cpu *cpu, const struct hardware_poi
     return true;
 }
 
-static enum status layout_make(const struct host_cpu *cpu, const struct hardware_point *points, size_t count,
+static enum status layout_make(const struct target_cpu *cpu, const struct hardware_point *points, size_t count,
                                struct layout *layout)
 {
     const struct port *port = port_of(cpu);
@@ -60,13 +60,13 @@ static enum status layout_make(const struct host_cpu *cpu, const struct hardware
     return STATUS_OK;
 }
 
-enum status host_points_check(const struct host_cpu *cpu, const struct hardware_point *points, size_t count)
+enum status host_points_check(const struct target_cpu *cpu, const struct hardware_point *points, size_t count)
 {
     struct layout layout;
     return layout_make(cpu, points, count, &layout);
 }
 
-bool host_points_apply(const struct host_cpu *cpu, pid_t tid, const struct hardware_point *points, size_t count)
+bool host_points_apply(const struct target_cpu *cpu, pid_t tid, const struct hardware_point *points, size_t count)
 {
     struct layout layout;
     return layout_make(cpu, points, count, &layout) == STATUS_OK &&
@@ -81,7 +81,7 @@ static uint64_t distance(const struct hardware_point *point, uint64_t address)
 }
 
 /* The CPU may give any address that the access touched, such as the start of a pair, so the nearest point is meant. */
-const struct hardware_point *host_points_hit(const struct host_cpu *cpu, pid_t tid, const siginfo_t *info,
+const struct hardware_point *host_points_hit(const struct target_cpu *cpu, pid_t tid, const siginfo_t *info,
                                              const struct hardware_point *points, size_t count, uint64_t *address)
 {
     const struct port *port = port_of(cpu);

@@ -38,8 +38,8 @@ struct call_convention {
 /* A hook that is NULL means that the CPU has no such quirk or feature. */
 struct port {
     struct call_convention calls;
-    bool (*read_regset)(const struct host_cpu *cpu, pid_t tid, uint32_t note, void *bytes, size_t *size);
-    bool (*write_regset)(const struct host_cpu *cpu, pid_t tid, uint32_t note, const void *bytes, size_t size);
+    bool (*read_regset)(const struct target_cpu *cpu, pid_t tid, uint32_t note, void *bytes, size_t *size);
+    bool (*write_regset)(const struct target_cpu *cpu, pid_t tid, uint32_t note, const void *bytes, size_t size);
     bool (*set_location)(struct regcache *registers, struct code_point at);
     bool (*thread_pointer)(struct regcache *registers, uint64_t *pointer); /* required */
     bool (*encode_jump)(uint64_t from, struct code_point to, struct host_code *code);
@@ -58,7 +58,7 @@ struct port {
     size_t (*fired_slot)(pid_t tid);
 };
 
-const struct port *port_of(const struct host_cpu *cpu);
+const struct port *port_of(const struct target_cpu *cpu);
 
 /* Whether any of this build's ports has `call_length`. */
 extern const bool port_restarts_calls_early;
@@ -74,4 +74,4 @@ bool port_request(int request, pid_t tid, uintptr_t address, uintptr_t data);
 size_t port_regset_size(pid_t tid, uint32_t note);
 
 /* The features of `arch` whose register sets the kernel gives for this thread. */
-uint32_t port_present_features(const struct host_cpu *cpu, pid_t tid);
+uint32_t port_present_features(const struct target_cpu *cpu, pid_t tid);

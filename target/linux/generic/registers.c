@@ -45,7 +45,7 @@ size_t port_regset_size(pid_t tid, uint32_t note)
     return ptrace_get_regset(tid, note, bytes, &size) ? size : 0;
 }
 
-uint32_t port_present_features(const struct host_cpu *cpu, pid_t tid)
+uint32_t port_present_features(const struct target_cpu *cpu, pid_t tid)
 {
     struct regcache probe = {.tid = tid, .cpu = cpu};
     uint32_t present = 0;
@@ -58,14 +58,14 @@ uint32_t port_present_features(const struct host_cpu *cpu, pid_t tid)
     return present;
 }
 
-bool host_regset_read(const struct host_cpu *cpu, pid_t tid, uint32_t note, void *bytes, size_t *size)
+bool host_regset_read(const struct target_cpu *cpu, pid_t tid, uint32_t note, void *bytes, size_t *size)
 {
     const struct port *port = port_of(cpu);
     return port->read_regset ? port->read_regset(cpu, tid, note, bytes, size)
                              : ptrace_get_regset(tid, note, bytes, size);
 }
 
-bool host_regset_write(const struct host_cpu *cpu, pid_t tid, uint32_t note, const void *bytes, size_t size)
+bool host_regset_write(const struct target_cpu *cpu, pid_t tid, uint32_t note, const void *bytes, size_t size)
 {
     const struct port *port = port_of(cpu);
     return port->write_regset ? port->write_regset(cpu, tid, note, bytes, size)
@@ -84,7 +84,7 @@ bool host_thread_pointer(struct regcache *registers, uint64_t *pointer)
     return port_of(registers->cpu)->thread_pointer(registers, pointer);
 }
 
-bool host_encode_jump(const struct host_cpu *cpu, uint64_t from, struct code_point to, struct host_code *code)
+bool host_encode_jump(const struct target_cpu *cpu, uint64_t from, struct code_point to, struct host_code *code)
 {
     const struct port *port = port_of(cpu);
     return port->encode_jump && port->encode_jump(from, to, code);

@@ -32,7 +32,7 @@ enum {
 
 const bool port_restarts_calls_early = false;
 
-static unsigned word_of(const struct host_cpu *cpu, unsigned reg)
+static unsigned word_of(const struct target_cpu *cpu, unsigned reg)
 {
     return cpu->arch->address_size == 4 ? O32_FIRST_WORD + reg : reg;
 }
@@ -44,7 +44,7 @@ static const struct {
     uint8_t word;
 } restart_state[] = {{0, RESTART_WORD}, {K0, K0}};
 
-static bool read_general(const struct host_cpu *cpu, pid_t tid, uint8_t *bytes, size_t *size)
+static bool read_general(const struct target_cpu *cpu, pid_t tid, uint8_t *bytes, size_t *size)
 {
     size_t width = cpu->arch->address_size;
     if (!ptrace_get_regset(tid, NT_PRSTATUS, bytes, size))
@@ -58,7 +58,7 @@ static bool read_general(const struct host_cpu *cpu, pid_t tid, uint8_t *bytes, 
     return true;
 }
 
-static bool write_general(const struct host_cpu *cpu, pid_t tid, const uint8_t *bytes, size_t size)
+static bool write_general(const struct target_cpu *cpu, pid_t tid, const uint8_t *bytes, size_t size)
 {
     unsigned width = cpu->arch->address_size;
     for (size_t i = 0; i < COUNT_OF(restart_state); i++) {
@@ -70,7 +70,7 @@ static bool write_general(const struct host_cpu *cpu, pid_t tid, const uint8_t *
 }
 
 /* NT_PRFPREG lacks fcsr before Linux 4.17. gdb insists on an FPU, so a kernel without one gets zeros. */
-static bool read_regset(const struct host_cpu *cpu, pid_t tid, uint32_t note, void *bytes, size_t *size)
+static bool read_regset(const struct target_cpu *cpu, pid_t tid, uint32_t note, void *bytes, size_t *size)
 {
     if (note == NT_PRSTATUS)
         return read_general(cpu, tid, bytes, size);
@@ -81,7 +81,7 @@ static bool read_regset(const struct host_cpu *cpu, pid_t tid, uint32_t note, vo
     return port_request(GET_FLOATS, tid, 0, (uintptr_t)bytes) || errno == EIO;
 }
 
-static bool write_regset(const struct host_cpu *cpu, pid_t tid, uint32_t note, const void *bytes, size_t size)
+static bool write_regset(const struct target_cpu *cpu, pid_t tid, uint32_t note, const void *bytes, size_t size)
 {
     if (note == NT_PRSTATUS)
         return write_general(cpu, tid, bytes, size);
@@ -105,7 +105,7 @@ static void forget_call(struct regcache *registers)
 
 static void retry_call(struct regcache *registers)
 {
-    const struct host_cpu *cpu = registers->cpu;
+    const struct target_cpu *cpu = registers->cpu;
     uint64_t number = port_word(registers, word_of(cpu, RESTART_WORD));
     if (number != 0 && number != CLOSE_32 && number != CLOSE_64 && port_word(registers, word_of(cpu, A3)) &&
         port_word(registers, word_of(cpu, MIPS_V0)) == EINTR)
@@ -194,21 +194,21 @@ static const struct port port_o32 = {
     COMMON_TO_BOTH_ABIS,
 };
 
-const struct port *port_of(const struct host_cpu *cpu)
+const struct port *port_of(const struct target_cpu *cpu)
 {
     return cpu->arch->address_size == 8 ? &port_n64 : &port_o32;
 }
 
-bool host_describe(pid_t tid, struct host_cpu *cpu)
+bool host_describe(pid_t tid, struct target_cpu *cpu)
 {
     static const struct unspool_arch *const arches[2][2] = {{&arch_mipsel, &arch_mips}, {&arch_mips64el, &arch_mips64}};
     size_t size = port_regset_size(tid, NT_PRSTATUS);
     if (size == 0)
         return false;
     struct watch_registers watch;
-    *cpu = (struct host_cpu){.arch = arches[size == GENERAL_SET_SIZE_64][__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__],
-                             .watch_before_access = true,
-                             .watch_slots = (uint8_t)__builtin_popcount(read_watch_registers(tid, &watch))};
+    *cpu = (struct target_cpu){.arch = arches[size == GENERAL_SET_SIZE_64][__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__],
+                               .watch_before_access = true,
+                               .watch_slots = (uint8_t)__builtin_popcount(read_watch_registers(tid, &watch))};
     cpu->features = port_present_features(cpu, tid);
     return true;
 }

@@ -55,7 +55,7 @@ static void set_queue(uint32_t *words, uint32_t address)
     words[QUEUE_BACK] = words[QUEUE_FRONT] + 4;
 }
 
-static bool read_regset(const struct host_cpu *cpu, pid_t tid, uint32_t note, void *bytes, size_t *size)
+static bool read_regset(const struct target_cpu *cpu, pid_t tid, uint32_t note, void *bytes, size_t *size)
 {
     uint32_t *words = bytes;
     (void)cpu;
@@ -91,7 +91,7 @@ static bool poke_changes(pid_t tid, uintptr_t offset, const uint32_t *words, con
 }
 
 /* PTRACE_SETREGSET takes every other word in Linux 6.1, whose __get_user evaluates its argument twice. */
-static bool write_regset(const struct host_cpu *cpu, pid_t tid, uint32_t note, const void *bytes, size_t size)
+static bool write_regset(const struct target_cpu *cpu, pid_t tid, uint32_t note, const void *bytes, size_t size)
 {
     uint32_t words[WORD_COUNT] = {0}, current[WORD_COUNT];
     size_t current_size = sizeof current;
@@ -131,7 +131,7 @@ static void retry_call(struct regcache *registers)
         port_set_word(registers, RESULT, (uint32_t)-RESTART_UNLESS_HANDLED);
 }
 
-const struct port *port_of(const struct host_cpu *cpu)
+const struct port *port_of(const struct target_cpu *cpu)
 {
     static const struct port port = {
         .calls = {.number_word = PARISC_SYSTEM_CALL_NUMBER,
@@ -149,8 +149,8 @@ const struct port *port_of(const struct host_cpu *cpu)
     return &port;
 }
 
-bool host_describe(pid_t tid, struct host_cpu *cpu)
+bool host_describe(pid_t tid, struct target_cpu *cpu)
 {
-    *cpu = (struct host_cpu){.arch = &arch_hppa, .features = 1};
+    *cpu = (struct target_cpu){.arch = &arch_hppa, .features = 1};
     return port_regset_size(tid, NT_PRSTATUS) != 0;
 }

@@ -56,7 +56,7 @@ static bool write_slots(pid_t tid, const struct slots *breakpoints, const struct
                         watchpoints->count ? slot->address | TRANSLATED | accesses[slot->point->kind] : 0);
 }
 
-const struct port *port_of(const struct host_cpu *cpu)
+const struct port *port_of(const struct target_cpu *cpu)
 {
     static const struct port port = {
         .calls = {.result_word = RESULT_WORD,
@@ -84,17 +84,17 @@ static bool has_watch_register(pid_t tid)
     return port_request(GET_DEBUG_INFO, tid, 0, (uintptr_t)&info) && info.watchpoints > 0;
 }
 
-bool host_describe(pid_t tid, struct host_cpu *cpu)
+bool host_describe(pid_t tid, struct target_cpu *cpu)
 {
     size_t size = port_regset_size(tid, NT_PRSTATUS);
     if (size != GENERAL_SET_SIZE) {
         errno = size ? ENOEXEC : errno; /* a 32-bit program */
         return false;
     }
-    *cpu = (struct host_cpu){.arch = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? &arch_ppc64 : &arch_ppc64le,
-                             .hardware_step = true,
-                             .watch_before_access = true,
-                             .watch_slots = has_watch_register(tid)};
+    *cpu = (struct target_cpu){.arch = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? &arch_ppc64 : &arch_ppc64le,
+                               .hardware_step = true,
+                               .watch_before_access = true,
+                               .watch_slots = has_watch_register(tid)};
     cpu->features = port_present_features(cpu, tid);
     return true;
 }

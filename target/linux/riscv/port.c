@@ -17,7 +17,7 @@ static unsigned call_length(struct regcache *registers)
     return 4;
 }
 
-const struct port *port_of(const struct host_cpu *cpu)
+const struct port *port_of(const struct target_cpu *cpu)
 {
     static const struct port port = {
         .calls = {.number_word = RISCV_A7,
@@ -32,12 +32,12 @@ const struct port *port_of(const struct host_cpu *cpu)
     return &port;
 }
 
-bool host_describe(pid_t tid, struct host_cpu *cpu)
+bool host_describe(pid_t tid, struct target_cpu *cpu)
 {
     size_t size = port_regset_size(tid, NT_PRSTATUS);
     if (size == 0)
         return false;
-    *cpu = (struct host_cpu){.arch = size == 32 * sizeof(uint64_t) ? &arch_riscv64 : &arch_riscv32};
+    *cpu = (struct target_cpu){.arch = size == 32 * sizeof(uint64_t) ? &arch_riscv64 : &arch_riscv32};
     cpu->features = port_present_features(cpu, tid);
     return true;
 }

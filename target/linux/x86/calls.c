@@ -93,7 +93,7 @@ bool host_system_call_result(struct regcache *registers, uint64_t *result)
     return true;
 }
 
-bool host_encode_jump(const struct host_cpu *cpu, uint64_t from, struct code_point to, struct host_code *code)
+bool host_encode_jump(const struct target_cpu *cpu, uint64_t from, struct code_point to, struct host_code *code)
 {
     if (cpu->arch == &arch_x86_64) {
         *code = (struct host_code){{0xff, 0x25}, 14}; /* jmp *0(%rip), then the address */

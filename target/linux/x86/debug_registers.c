@@ -66,14 +66,14 @@ static size_t offset_of(size_t number)
     return offsetof(struct user, u_debugreg) + number * sizeof(long);
 }
 
-enum status host_points_check(const struct host_cpu *cpu, const struct hardware_point *points, size_t count)
+enum status host_points_check(const struct target_cpu *cpu, const struct hardware_point *points, size_t count)
 {
     (void)cpu;
     struct layout layout;
     return layout_make(points, count, &layout);
 }
 
-bool host_points_apply(const struct host_cpu *cpu, pid_t tid, const struct hardware_point *points, size_t count)
+bool host_points_apply(const struct target_cpu *cpu, pid_t tid, const struct hardware_point *points, size_t count)
 {
     (void)cpu;
     struct layout layout;
@@ -89,7 +89,7 @@ bool host_points_apply(const struct host_cpu *cpu, pid_t tid, const struct hardw
     return control == 0 || ptrace_set_user_word(tid, offset_of(CONTROL_REGISTER), control);
 }
 
-const struct hardware_point *host_points_hit(const struct host_cpu *cpu, pid_t tid, const siginfo_t *info,
+const struct hardware_point *host_points_hit(const struct target_cpu *cpu, pid_t tid, const siginfo_t *info,
                                              const struct hardware_point *points, size_t count, uint64_t *address)
 {
     (void)cpu;

@@ -139,7 +139,7 @@ static bool is_fxsave(uint32_t note)
     return note == NT_PRFPREG || note == NT_PRXFPREG;
 }
 
-bool host_regset_read(const struct host_cpu *cpu, pid_t tid, uint32_t note, void *bytes, size_t *size)
+bool host_regset_read(const struct target_cpu *cpu, pid_t tid, uint32_t note, void *bytes, size_t *size)
 {
     (void)cpu;
     if (note == NT_X86_XSTATE)
@@ -151,7 +151,7 @@ bool host_regset_read(const struct host_cpu *cpu, pid_t tid, uint32_t note, void
     return true;
 }
 
-bool host_regset_write(const struct host_cpu *cpu, pid_t tid, uint32_t note, const void *bytes, size_t size)
+bool host_regset_write(const struct target_cpu *cpu, pid_t tid, uint32_t note, const void *bytes, size_t size)
 {
     (void)cpu;
     if (note == NT_X86_XSTATE)
@@ -165,7 +165,7 @@ bool host_regset_write(const struct host_cpu *cpu, pid_t tid, uint32_t note, con
     return ptrace_set_regset(tid, note, fxsave, size);
 }
 
-bool host_describe(pid_t tid, struct host_cpu *cpu)
+bool host_describe(pid_t tid, struct target_cpu *cpu)
 {
     uint64_t general[GENERAL_SET_SIZE_64 / 8];
     size_t size = sizeof general;
@@ -177,10 +177,10 @@ bool host_describe(pid_t tid, struct host_cpu *cpu)
         return false;
     }
     unsigned missing = is_64_bit ? 0 : 1; /* the segment bases */
-    *cpu = (struct host_cpu){.arch = is_64_bit ? &arch_x86_64 : &arch_i386,
-                             .features = (1U << (X86_FEATURE_AVX - missing)) - 1,
-                             .hardware_step = true,
-                             .watch_slots = 4};
+    *cpu = (struct target_cpu){.arch = is_64_bit ? &arch_x86_64 : &arch_i386,
+                               .features = (1U << (X86_FEATURE_AVX - missing)) - 1,
+                               .hardware_step = true,
+                               .watch_slots = 4};
     struct xsave area;
     if (xsave_read(tid, &area))
         for (size_t i = 0; i < COUNT_OF(components); i++)

@@ -1,0 +1,166 @@
+#include "target/firmware/fault.h"
+
+#include "arch/arm/cortex_m.h"
+#include "target/firmware/firmware.h"
+#include "unwind/modules/module.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum {
+    EXCEPTION_HARD_FAULT = 3,
+    EXCEPTION_SECURE_FAULT = 7,
+    HFSR_FORCED = 1 << 30,
+};
+
+/* One bit of a status register. Its address register counts only while bit `address_valid` is set too. */
+static const struct cause {
+    uint32_t status;
+    uint8_t bit;
+    uint8_t address_valid;
+    uint32_t address;
+    const char *fault;
+    const char *text;
+} causes[] = {
+    {CORTEX_M_CFSR, 0, 0, 0, "MemManage", "an instruction fetch from memory that may not be executed"},
+    {CORTEX_M_CFSR, 1, 7, CORTEX_M_MMFAR, "MemManage", "a data access that the MPU forbids"},
+    {CORTEX_M_CFSR, 3, 0, 0, "MemManage", "an MPU violation while returning from an exception"},
+    {CORTEX_M_CFSR, 4, 0, 0, "MemManage", "an MPU violation while stacking an exception frame"},
+    {CORTEX_M_CFSR, 5, 0, 0, "MemManage", "an MPU violation while saving floating-point state"},
+    {CORTEX_M_CFSR, 8, 0, 0, "BusFault", "a bus error on an instruction fetch"},
+    {CORTEX_M_CFSR, 9, 15, CORTEX_M_BFAR, "BusFault", "a bus error on a data access"},
+    {CORTEX_M_CFSR, 10, 0, 0, "BusFault", "an imprecise bus error, from a store before the interrupted instruction"},
+    {CORTEX_M_CFSR, 11, 0, 0, "BusFault", "a bus error while returning from an exception"},
+    {CORTEX_M_CFSR, 12, 0, 0, "BusFault", "a bus error while stacking an exception frame"},
+    {CORTEX_M_CFSR, 13, 0, 0, "BusFault", "a bus error while saving floating-point state"},
+    {CORTEX_M_CFSR, 16, 0, 0, "UsageFault", "an undefined instruction"},
+    {CORTEX_M_CFSR, 17, 0, 0, "UsageFault", "a jump to an address without the Thumb bit"},
+    {CORTEX_M_CFSR, 18, 0, 0, "UsageFault", "an invalid exception return"},
+    {CORTEX_M_CFSR, 19, 0, 0, "UsageFault", "an instruction for an FPU or coprocessor that is off"},
+    {CORTEX_M_CFSR, 20, 0, 0, "UsageFault", "a stack overflow past the stack limit register"},
+    {CORTEX_M_CFSR, 24, 0, 0, "UsageFault", "an unaligned access"},
+    {CORTEX_M_CFSR, 25, 0, 0, "UsageFault", "a division by zero"},
+    {CORTEX_M_HFSR, 1, 0, 0, "HardFault", "a bus error while reading the vector table"},
+    {CORTEX_M_HFSR, 31, 0, 0, "HardFault", "a breakpoint with no debugger attached"},
+    {CORTEX_M_SFSR, 0, 0, 0, "SecureFault", "a call into secure code that missed its entry point"},
+    {CORTEX_M_SFSR, 1, 0, 0, "SecureFault", "an exception frame with a bad integrity signature"},
+    {CORTEX_M_SFSR, 2, 0, 0, "SecureFault", "an invalid exception return from non-secure code"},
+    {CORTEX_M_SFSR, 3, 6, CORTEX_M_SFAR, "SecureFault", "a non-secure access to secure memory"},
+    {CORTEX_M_SFSR, 4, 0, 0, "SecureFault", "a plain branch from secure to non-secure code"},
+    {CORTEX_M_SFSR, 5, 0, 0, "SecureFault", "a security violation while saving floating-point state"},
+    {CORTEX_M_SFSR, 7, 0, 0, "SecureFault", "an error in the lazy saving of floating-point state"},
+};
+
+uint32_t firmware_status(const struct target *target, uint32_t address)
+{
+    uint64_t value;
+    return firmware_given_status(target->request, address, &value) ||
+                   memory_read_integer(space_memory(target_space(target)), &arch_cortex_m, address, 4, &value)
+               ? (uint32_t)value
+               : 0;
+}
+
+static void add_address(struct buffer *text, struct thread_snapshot *thread, uint64_t address)
+{
+    buffer_printf(text, " at 0x%" PRIx64, address);
+    thread->fault_address = address;
+    thread->has_fault_address = true;
+}
+
+/* Lists the causes that one register records, and gives the name of the first one's fault. */
+static const char *add_causes(const struct target *target, uint32_t address, struct thread_snapshot *thread,
+                              struct buffer *text)
+{
+    const char *fault = NULL;
+    uint32_t status = firmware_status(target, address);
+    for (const struct cause *cause = causes; cause < causes + COUNT_OF(causes); cause++) {
+        if (cause->status != address || !(status & BIT(cause->bit)))
+            continue;
+        buffer_printf(text, "%s%s", text->size ? ", and " : "", cause->text);
+        if (cause->address && status & BIT(cause->address_valid))
+            add_address(text, thread, firmware_status(target, cause->address));
+        fault = fault ? fault : cause->fault;
+    }
+    return fault;
+}
+
+/* Status bits stay set until software clears them, so outside a fault handler they may be old. */
+static void describe_cortex_m(const struct target *target, struct thread_snapshot *thread, struct buffer *note)
+{
+    static const char *const handlers[] = {"HardFault", "MemManage", "BusFault", "UsageFault", "SecureFault"};
+    unsigned exception = cortex_m_exception(&thread->registers);
+    bool in_handler = exception >= EXCEPTION_HARD_FAULT && exception <= EXCEPTION_SECURE_FAULT;
+    AUTO_BUFFER struct buffer text = {0};
+    const char *fault = add_causes(target, CORTEX_M_CFSR, thread, &text);
+    const char *hard_fault = add_causes(target, CORTEX_M_HFSR, thread, &text);
+    bool forced = firmware_status(target, CORTEX_M_HFSR) & HFSR_FORCED;
+    if (exception == EXCEPTION_SECURE_FAULT || (forced && !fault))
+        fault = add_causes(target, CORTEX_M_SFSR, thread, &text);
+    if (in_handler && exception == EXCEPTION_HARD_FAULT && forced && fault)
+        buffer_printf(note, "HardFault, escalated from a %s: ", fault);
+    else if (in_handler)
+        buffer_printf(note, "%s: ", handlers[exception - EXCEPTION_HARD_FAULT]);
+    else if (text.size)
+        buffer_printf(note, "the status registers record a %s: ", fault ? fault : hard_fault);
+    buffer_add_string(note, text.size || !in_handler ? buffer_string(&text) : "no status register gives the cause");
+}
+
+static bool named_value(const struct unspool_arch *arch, const struct thread_snapshot *thread, const char *name,
+                        uint64_t *value)
+{
+    int number = unspool_register_number(arch, name);
+    if (number < 0 || !registers_has(&thread->registers, (unsigned)number))
+        return false;
+    *value = thread->registers.value[number];
+    return true;
+}
+
+/* mcause outlives its handler, and is zero, like mepc, until the first trap. */
+static void describe_riscv(const struct unspool_arch *arch, struct thread_snapshot *thread, struct buffer *note)
+{
+    static const struct {
+        const char *text;
+        bool has_address;
+    } exceptions[] = {
+        {"a jump to a misaligned address", true},
+        {"an instruction access fault", true},
+        {"an illegal instruction", false},
+        {"a breakpoint", false},
+        {"a misaligned load", true},
+        {"a load access fault", true},
+        {"a misaligned store", true},
+        {"a store access fault", true},
+        {"an ecall from user mode", false},
+        {"an ecall from supervisor mode", false},
+        [11] = {"an ecall from machine mode", false},
+        {"an instruction page fault", true},
+        {"a load page fault", true},
+        [15] = {"a store page fault", true},
+    };
+    uint64_t cause, value;
+    if (!named_value(arch, thread, "mcause", &cause) ||
+        (!cause && (!named_value(arch, thread, "mepc", &value) || !value)))
+        return;
+    unsigned code = cause & 0xfff; /* with a CLIC, the bits above hold saved state */
+    buffer_add_string(note, "the last trap was ");
+    if (cause >> (arch->address_size * 8 - 1)) {
+        buffer_printf(note, "interrupt %u", code);
+    } else if (code >= COUNT_OF(exceptions) || !exceptions[code].text) {
+        buffer_printf(note, "exception %u", code);
+    } else {
+        buffer_add_string(note, exceptions[code].text);
+        if (exceptions[code].has_address && named_value(arch, thread, "mtval", &value))
+            add_address(note, thread, value);
+    }
+}
+
+void firmware_describe_fault(const struct target *target, struct thread_snapshot *thread)
+{
+    const struct unspool_arch *arch = unspool_space_arch(target_space(target));
+    AUTO_BUFFER struct buffer note = {0};
+    if (arch == &arch_cortex_m)
+        describe_cortex_m(target, thread, &note);
+    else
+        describe_riscv(arch, thread, &note);
+    snprintf(thread->note, sizeof thread->note, "%s", buffer_string(&note));
+}

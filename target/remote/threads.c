@@ -1,0 +1,87 @@
+/* The threads of a stopped target, with their registers and signal. */
+#include "target/remote/remote.h"
+
+#include "rsp/signals.h"
+#include "target/firmware/firmware.h"
+#include "target/signals.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+void remote_name_signal(struct thread_snapshot *thread, int rsp_signal)
+{
+    char name[SIGNAL_NAME_SIZE];
+    if (rsp_signal != RSP_SIGNAL_INT && rsp_signal != RSP_SIGNAL_TRAP && rsp_signal != RSP_SIGNAL_STOP &&
+        rsp_signal_name(rsp_signal, name))
+        snprintf(thread->signal, sizeof thread->signal, "%s", name);
+}
+
+static void read_fault_address(struct remote *remote, struct thread_snapshot *thread)
+{
+    AUTO_BUFFER struct buffer info = {0};
+    if (!thread->signal[0] || rsp_read_object(&remote->client, "siginfo", "", &info) != STATUS_OK)
+        return;
+    struct thread_snapshot told = {0};
+    snapshot_set_signal(&told, remote->arch, signal_facts_parse(remote->arch, buffer_span(&info)));
+    if (strcmp(told.signal, thread->signal) == 0) {
+        thread->fault_address = told.fault_address;
+        thread->has_fault_address = told.has_fault_address;
+    }
+}
+
+static bool add_thread(struct remote *remote, const struct rsp_thread *listed, bool is_only)
+{
+    bool has_stopped =
+        listed->id.tid == remote->stop.thread.tid || (!remote->stop.thread.tid && !remote->target->processes->threads);
+    struct thread_snapshot *thread =
+        process_add_snapshot(remote->target->processes, listed->id.tid ? listed->id.tid : 1);
+    if (!thread)
+        return false;
+    snprintf(thread->name, sizeof thread->name, "%s", listed->name);
+    if (!request_selects_thread(remote->request, thread->tid))
+        return true;
+    enum status status = is_only && !listed->id.tid ? STATUS_OK : rsp_select_thread(&remote->client, listed->id);
+    if (status == STATUS_OK || is_only)
+        status = rsp_read_registers(&remote->client, &remote->description, remote->arch, &thread->registers);
+    if (status == STATUS_CORRUPT)
+        return remote_fail_of_registers(remote);
+    if (status != STATUS_OK && (is_only || rsp_client_is_lost(&remote->client)))
+        return remote_fail(remote, "read the registers", status);
+    if (status != STATUS_OK)
+        snprintf(thread->note, sizeof thread->note, "the stub cannot read this thread's registers");
+    if (has_stopped) {
+        remote_name_signal(thread, remote->stop.signal);
+        read_fault_address(remote, thread);
+    }
+    return true;
+}
+
+static bool list_threads(struct remote *remote)
+{
+    rsp_threads threads = {0};
+    enum status status = rsp_list_threads(&remote->client, &remote->stop, &threads);
+    bool ok = status == STATUS_OK || remote_fail(remote, "list the threads", status);
+    for (size_t i = 0; ok && i < threads.count; i++)
+        ok = add_thread(remote, &threads.items[i], threads.count == 1);
+    if (ok && !remote->target->processes->pid)
+        remote->target->processes->pid = (int)MIN(threads.items[0].id.pid, INT_MAX);
+    free(threads.items);
+    process_put_first(remote->target->processes, remote->stop.thread.tid);
+    return ok;
+}
+
+/* --set-register is for the thread that --thread names, or else the one that stopped. */
+static struct thread *chosen_thread(const struct remote *remote)
+{
+    const struct optional_number *wanted = &remote->request->thread;
+    struct thread *thread = wanted->is_given ? target_find_thread(remote->target, wanted->value) : NULL;
+    return thread ? thread : remote->target->processes->threads;
+}
+
+bool remote_read_threads(struct remote *remote)
+{
+    return list_threads(remote) &&
+           firmware_set_registers(remote->target, remote->arch, &chosen_thread(remote)->snapshot->registers);
+}
