@@ -194,7 +194,7 @@ struct process *target_find_process(const struct target *target, pid_t pid)
 {
     struct process *process = target->processes;
     while (process &&
-           (process->phase != PROCESS_DEBUGGED || process_is_guest(process) || (pid > 0 && process->pid != pid)))
+           (process->phase != PROCESS_DEBUGGED || process_is_clone_child(process) || (pid > 0 && process->pid != pid)))
         process = process->next;
     return process;
 }

@@ -40,15 +40,15 @@ struct thread {
 enum process_phase {
     PROCESS_STARTING, /* being launched or attached */
     PROCESS_DEBUGGED,
-    PROCESS_UNANNOUNCED, /* a child whose fork the client has yet to hear of */
-    PROCESS_STOWAWAY,    /* not the client's, but it shares memory that has traps, so it is helped past them */
-    PROCESS_LEAVING,     /* each thread is detached as it stops */
+    PROCESS_UNANNOUNCED,   /* a child whose fork the client has yet to hear of */
+    PROCESS_SHARING_TRAPS, /* not the client's, but it shares memory that has traps, so it is helped past them */
+    PROCESS_LEAVING,       /* each thread is detached as it stops */
     PROCESS_DYING,
 };
 
 struct process {
     pid_t pid;       /* 0 if there is none, as on a chip */
-    pid_t shown_pid; /* the client's name for it; see `process_is_guest` */
+    pid_t shown_pid; /* the client's name for it; see `process_is_clone_child` */
     struct target *target;
     struct process *next;
     enum process_phase phase;
@@ -78,7 +78,7 @@ struct target_policy {
     bool report_none_resumed;
     bool report_signal_at_attach;
     bool children_inherit_points;
-    bool shows_guests;
+    bool shows_clone_children;
     bool report_together;              /* threads that stop at once all get their `stop` from one report */
     bool pass_signal[SIGNAL_LIMIT];    /* delivered without a stop */
     bool discard_signal[SIGNAL_LIMIT]; /* not delivered at detach */
@@ -150,12 +150,13 @@ PRINTF_LIKE(2) void target_warn(struct target *target, const char *format, ...);
 
 /* A child of clone that is neither a thread nor a fork is a process of its own, which gdb expects to see as a thread of
  * its parent. */
-static inline bool process_is_guest(const struct process *process)
+static inline bool process_is_clone_child(const struct process *process)
 {
     return process->shown_pid != process->pid;
 }
 
-/* Only what the client may know of: NULL for others, and for guests. A `pid` of 0 or -1 gives the first process. */
+/* Only what the client may know of: NULL for others, and for clone children. A `pid` of 0 or -1 gives the first
+ * process. */
 struct process *target_find_process(const struct target *target, pid_t pid);
 struct thread *target_find_thread(const struct target *target, uint64_t tid);
 

@@ -57,7 +57,7 @@ static void supported(struct request *request)
     policy->report_vforks = features->multiprocess && agree(request, "vfork-events+");
     policy->report_execs = agree(request, "exec-events+") || is_lldb;
     policy->report_together = is_lldb;
-    policy->children_inherit_points = policy->shows_guests = !is_lldb;
+    policy->children_inherit_points = policy->shows_clone_children = !is_lldb;
     if (is_lldb) {
         buffer_add_string(request->reply, ";native-signals+");
         return;

@@ -66,7 +66,7 @@ static inline struct rsp_scan request_scan(const struct request *request)
 /* Whether `scan` has read all of the arguments. If not, the reply says that they are malformed. */
 MUST_CHECK bool request_parsed(struct request *request, const struct rsp_scan *scan);
 
-/* The selected process as the client knows it: for a guest, its parent. */
+/* The selected process as the client knows it: for a clone child, its parent. */
 struct process *request_shown_process(const struct request *request);
 
 /* The thread whose stop the client last heard of, which is not the one that it last read; or else the selected one. */

@@ -122,8 +122,8 @@ bool process_advance_attach(struct process *process)
     if (!process_is_still(process) || seize_new_threads(process) != SEIZED || !process_is_still(process) ||
         !process->cpu.arch)
         return false;
-    struct address_space *space = traps_of(process);
-    tracee_memory_close(&space->memory);
-    (void)!tracee_memory_open(&space->memory, process_live_tid(process));
+    struct trap_table *table = traps_of(process);
+    tracee_memory_close(&table->memory);
+    (void)!tracee_memory_open(&table->memory, process_live_tid(process));
     return process_next_thread(process, NULL) != NULL;
 }

@@ -21,7 +21,7 @@ enum status breakpoint_insert(struct process *process, uint64_t address, unsigne
                               struct breakpoint_script *script)
 {
     const struct unspool_arch *arch = process->cpu.arch;
-    struct trap *trap = space_plant(traps_of(process), address, arch->breakpoint(arch, kind, 0));
+    struct trap *trap = trap_table_plant(traps_of(process), address, arch->breakpoint(arch, kind, 0));
     if (!trap)
         return STATUS_SYSTEM;
     trap->for_client = true;
@@ -32,7 +32,7 @@ enum status breakpoint_insert(struct process *process, uint64_t address, unsigne
 
 void breakpoint_remove(struct process *process, uint64_t address)
 {
-    struct trap *trap = space_trap(traps_of(process), address);
+    struct trap *trap = trap_table_find(traps_of(process), address);
     if (!trap)
         return;
     trap->for_client = false;

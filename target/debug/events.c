@@ -32,11 +32,11 @@ static void end_process(struct thread *last, struct ptrace_event event)
     enum stop_kind kind = event.kind == TRACEE_EXITED ? STOP_EXITED : STOP_KILLED;
     if (process->phase == PROCESS_STARTING)
         process_fail_start(process, event);
-    else if (process_is_guest(process))
+    else if (process_is_clone_child(process))
         announce_exit(last, event.value);
     else if (process->phase == PROCESS_DEBUGGED)
         target_queue_stop(process->target, (struct stop){kind, process->pid, (uint64_t)process->pid, event.value, 0});
-    process_dismiss_guests(process);
+    process_dismiss_clone_children(process);
     process_release_orphans(process);
     process_destroy(process);
 }
@@ -72,7 +72,7 @@ static void on_exiting(struct thread *thread, struct ptrace_event event)
     struct process *process = thread->process;
     bool alone = is_exiting_alone(thread);
     traced_process(process)->ending |= !alone && process->phase != PROCESS_STARTING;
-    passage_cancel(thread);
+    step_over_cancel(thread);
     step_end(thread);
     thread_drop_stops(thread);
     thread->hidden = true;
@@ -123,7 +123,7 @@ static void on_interrupted(struct thread *thread, struct ptrace_event event)
         finish_stopping(thread);
         return;
     }
-    passage_end(thread, NULL);
+    step_over_end(thread, NULL);
     step_end(thread);
 }
 
@@ -135,7 +135,7 @@ static void on_signal(struct thread *thread, struct ptrace_event event)
     traced(thread)->in_system_call = false;
     /* A step into a signal handler ends in a stop that only looks like a signal's. */
     traced(thread)->can_deliver = info.si_signo != SIGTRAP || info.si_code != SIGTRAP;
-    if (!passage_end(thread, &info) && !thread_handle_trap(thread, &info)) {
+    if (!step_over_end(thread, &info) && !thread_handle_trap(thread, &info)) {
         host_system_call_retry(registers_of(thread), true);
         signal_arrive(thread, &info);
     }
@@ -161,7 +161,7 @@ static void on_system_call(struct thread *thread, struct ptrace_event event)
     uint64_t call;
     if (host_system_call_number(registers_of(thread), &call))
         own->system_call = call;
-    passage_end(thread, NULL);
+    step_over_end(thread, NULL);
     step_end(thread);
     if (is_caught(thread->process, own->system_call))
         thread_queue_stop(thread, own->in_system_call ? STOP_SYSTEM_CALL_ENTRY : STOP_SYSTEM_CALL_RETURN,
@@ -171,7 +171,7 @@ static void on_system_call(struct thread *thread, struct ptrace_event event)
 static void on_child(struct thread *thread, struct ptrace_event event)
 {
     traced(thread)->in_system_call = true;
-    passage_end(thread, NULL);
+    step_over_end(thread, NULL);
     traps_of(thread->process)->vforks += event.kind == TRACEE_VFORK;
     thread_handle_child(thread, event.kind);
 }
@@ -190,9 +190,9 @@ static void on_exec(struct thread *thread, struct ptrace_event event)
 {
     (void)event;
     traced(thread)->in_system_call = true;
-    if (process_is_guest(thread->process))
+    if (process_is_clone_child(thread->process))
         announce_exit(thread, 0);
-    process_dismiss_guests(thread->process);
+    process_dismiss_clone_children(thread->process);
     thread_handle_exec(thread);
 }
 

@@ -46,13 +46,13 @@ static void adopt_thread(struct thread *parent, struct ptrace_event first)
     thread_handle_event(child, first);
 }
 
-/* The child starts as a stowaway, which is let go as soon as no trap can hurt it. */
+/* The child starts as nobody's, and is let go as soon as no trap can hurt it. */
 static struct thread *adopt_process(struct process *parent, struct ptrace_event first, bool shares_memory)
 {
-    struct address_space *space = shares_memory ? traps_of(parent) : space_fork(traps_of(parent), first.tid);
+    struct trap_table *table = shares_memory ? traps_of(parent) : trap_table_fork(traps_of(parent), first.tid);
     if (shares_memory)
-        space->users++;
-    struct process *process = space ? process_create(parent->target, first.tid, space) : NULL;
+        table->users++;
+    struct process *process = table ? process_create(parent->target, first.tid, table) : NULL;
     struct thread *thread = process ? thread_create(process, first.tid, THREAD_STOPPING) : NULL;
     if (!thread) {
         /* The server now winds up, and the kernel releases the child when it exits. */
@@ -60,10 +60,10 @@ static struct thread *adopt_process(struct process *parent, struct ptrace_event 
         if (process)
             process_destroy(process);
         if (!shares_memory)
-            space_clean_child(traps_of(parent), first.tid);
+            trap_table_clean_child(traps_of(parent), first.tid);
         return NULL;
     }
-    process->phase = PROCESS_STOWAWAY;
+    process->phase = PROCESS_SHARING_TRAPS;
     process->cpu = parent->cpu;
     process->attached = parent->attached;
     thread_set_intent(thread, INTENT_CONTINUE);
@@ -85,14 +85,14 @@ static void announce_process(struct thread *parent, struct thread *child, enum s
     thread_queue_stop(parent, kind, lwp(child), 0);
 }
 
-/* The client's breakpoints are its parent's, so a guest with memory of its own has none. */
-static void introduce_guest(struct thread *parent, struct thread *child)
+/* The client's breakpoints are its parent's, so a clone child with memory of its own has none. */
+static void introduce_clone_child(struct thread *parent, struct thread *child)
 {
-    struct process *guest = child->process;
-    guest->phase = PROCESS_DEBUGGED;
-    guest->shown_pid = child->stop.pid = parent->process->shown_pid;
-    if (traps_of(guest) != traps_of(parent->process))
-        space_remove_breakpoints(traps_of(guest));
+    struct process *clone = child->process;
+    clone->phase = PROCESS_DEBUGGED;
+    clone->shown_pid = child->stop.pid = parent->process->shown_pid;
+    if (traps_of(clone) != traps_of(parent->process))
+        trap_table_remove_breakpoints(traps_of(clone));
     thread_set_intent(child, INTENT_STAY);
     introduce_thread(parent, child);
 }
@@ -121,8 +121,8 @@ void thread_handle_child(struct thread *parent, enum ptrace_event_kind kind)
         announce_process(parent, child, STOP_VFORK);
     else if (kind == TRACEE_FORK && policy->report_forks && !shares_memory)
         announce_process(parent, child, STOP_FORK);
-    else if (kind == TRACEE_CLONE && policy->shows_guests)
-        introduce_guest(parent, child);
+    else if (kind == TRACEE_CLONE && policy->shows_clone_children)
+        introduce_clone_child(parent, child);
 }
 
 static bool find_orphan(struct process *process, struct ptrace_event *first)
@@ -165,7 +165,7 @@ static void keep_only(struct thread *leader)
     }
     leader->hidden = false;
     leader->intent.range = (struct range){0};
-    passage_cancel(leader);
+    step_over_cancel(leader);
     step_end(leader);
     thread_drop_stops(leader);
 }
@@ -175,10 +175,10 @@ void thread_handle_exec(struct thread *leader)
     struct process *process = leader->process;
     keep_only(leader);
     process_release_orphans(process);
-    struct address_space *space = space_open(lwp(leader));
-    if (space) {
+    struct trap_table *table = trap_table_open(lwp(leader));
+    if (table) {
         process_forget_program(process);
-        traced_process(process)->traps = space;
+        traced_process(process)->traps = table;
     } else {
         tracer_of(process->target)->out_of_memory = true;
     }

@@ -8,9 +8,9 @@ void thread_finish_step(struct thread *thread)
         range_holds(thread->intent.range, at.address))
         return;
     /* The client will step over this breakpoint itself, so its commands run now or never. */
-    const struct trap *trap = space_trap(traps_of(thread->process), at.address);
+    const struct trap *trap = trap_table_find(traps_of(thread->process), at.address);
     if (trap && trap->script.commands.count > 0 && !breakpoint_judge(thread, trap))
-        passage_owe(thread, at);
+        step_over_owe(thread, at);
     thread_queue_stop(thread, STOP_STEP, 0, at.address);
 }
 
@@ -22,7 +22,7 @@ static bool handle_breakpoint(struct thread *thread)
         return true;
     unsigned advance = process->cpu.arch->breakpoint_pc_advance;
     at.address -= advance;
-    const struct trap *trap = space_trap(traps_of(process), at.address);
+    const struct trap *trap = trap_table_find(traps_of(process), at.address);
     /* With no trap of ours there now, either the program has its own, or ours went after the thread had hit it. */
     if (!trap || (!trap->inserted && trap_is_in_memory(traps_of(process), trap)))
         return false;
@@ -33,7 +33,7 @@ static bool handle_breakpoint(struct thread *thread)
     else if (breakpoint_judge(thread, trap))
         thread_queue_stop(thread, STOP_BREAKPOINT, 0, at.address);
     else if (trap->inserted)
-        passage_owe(thread, at);
+        step_over_owe(thread, at);
     return true;
 }
 

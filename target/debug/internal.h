@@ -28,12 +28,12 @@ struct owed_signal {
 };
 
 /* Getting past a trap whose hit has been dealt with. */
-struct passage {
+struct step_over {
     enum {
-        PASSAGE_NONE,
-        PASSAGE_OWED,
-        PASSAGE_IN_SLOT,  /* or since gone on from there */
-        PASSAGE_IN_PLACE, /* the trap is lifted, and every other thread is stopped */
+        STEP_OVER_NONE,
+        STEP_OVER_OWED,
+        STEP_OVER_IN_SLOT,  /* or since gone on from there */
+        STEP_OVER_IN_PLACE, /* the trap is lifted, and every other thread is stopped */
     } stage;
     struct code_point at;
     uint64_t slot;
@@ -57,7 +57,7 @@ struct traced_thread {
     unsigned range_steps;
     ARRAY(uint64_t) step_traps;
     ARRAY(struct owed_signal) signals;
-    struct passage passage;
+    struct step_over step_over;
 };
 
 enum job_control {
@@ -67,7 +67,7 @@ enum job_control {
 };
 
 struct traced_process {
-    struct address_space *traps;
+    struct trap_table *traps;
     enum job_control job;
     size_t thread_counts[THREAD_STATE_COUNT];
     bool ending;             /* all its threads are going, by exit or exec */
@@ -83,7 +83,7 @@ struct schedule {
     struct tracer *tracer;
     ARRAY(struct stop) stops;
     struct thread *ready, *last_ready; /* stopped threads that may have to move */
-    struct thread *passer;             /* passes a trap in place as soon as the others have stopped */
+    struct thread *in_place;           /* passes a trap in place as soon as the others have stopped */
     size_t resumed;                    /* the client's threads whose intent is not to stay */
     pid_t last_started;
     bool paused;
@@ -112,7 +112,7 @@ static inline struct traced_process *traced_process(const struct process *proces
     return process->context;
 }
 
-static inline struct address_space *traps_of(const struct process *process)
+static inline struct trap_table *traps_of(const struct process *process)
 {
     return traced_process(process)->traps;
 }
@@ -135,8 +135,8 @@ enum departure {
     DEPART_NOT_YET,
 };
 
-/* process.c. The constructors give NULL when out of memory; a process takes over `space` either way. */
-struct process *process_create(struct target *target, pid_t pid, struct address_space *space);
+/* process.c. The constructors give NULL when out of memory; a process takes over `table` either way. */
+struct process *process_create(struct target *target, pid_t pid, struct trap_table *table);
 void traced_target_close(struct target *target);
 void process_destroy(struct process *process);
 void process_forget_program(struct process *process);
@@ -245,17 +245,17 @@ enum departure step_one_instruction(struct thread *thread);
 bool step_ends_at(const struct thread *thread, uint64_t address);
 void step_end(struct thread *thread);
 
-/* passage.c */
-void passage_owe(struct thread *thread, struct code_point at);
-enum departure passage_begin(struct thread *thread);
+/* step_over.c */
+void step_over_owe(struct thread *thread, struct code_point at);
+enum departure step_over_begin(struct thread *thread);
 
 /* Call at every stop, first. True if the stop, or the signal in `info` (which may be NULL), needs nothing more. */
-bool passage_end(struct thread *thread, siginfo_t *info);
-void passage_cancel(struct thread *thread);
+bool step_over_end(struct thread *thread, siginfo_t *info);
+void step_over_cancel(struct thread *thread);
 
 /* scratch.c */
-const struct detour *detour_decode(struct process *process, struct trap *trap, struct code_point at);
-bool detour_place(struct thread *thread, struct trap *trap, struct code_point at);
+const struct displaced_instruction *displaced_decode(struct process *process, struct trap *trap, struct code_point at);
+bool displaced_copy(struct thread *thread, struct trap *trap, struct code_point at);
 void scratch_unmap(struct process *process);
 
 /* breakpoints.c: evaluates conditions and runs commands. True if the client is to hear of the hit. */
@@ -273,7 +273,7 @@ void process_fail_start(struct process *process, struct ptrace_event end);
 
 /* leave.c */
 void process_release(struct process *process);
-void process_advance_stowaway(struct process *process);
+void process_advance_sharing(struct process *process);
 
-/* Makes stowaways of the process's guests, or of the process if it is one. */
-void process_dismiss_guests(struct process *process);
+/* The client no longer sees the process's clone children, or the process if it is one. */
+void process_dismiss_clone_children(struct process *process);

@@ -28,8 +28,8 @@ void launch_settings_free(struct launch_settings *settings)
 
 struct process *process_create_starting(struct target *target, pid_t pid)
 {
-    struct address_space *space = space_open(pid);
-    struct process *process = space ? process_create(target, pid, space) : NULL;
+    struct trap_table *table = trap_table_open(pid);
+    struct process *process = table ? process_create(target, pid, table) : NULL;
     if (!process)
         buffer_add_string(&target->failure, "out of memory");
     return process;

@@ -12,7 +12,7 @@ static bool shares_with_client(const struct process *process)
     return false;
 }
 
-static bool is_space_still(const struct process *process)
+static bool is_memory_still(const struct process *process)
 {
     for (const struct process *other = process->target->processes; other; other = other->next)
         if (traps_of(other) == traps_of(process) && !process_is_still(other))
@@ -32,14 +32,14 @@ static void begin_leaving(struct process *process)
 {
     process->phase = PROCESS_LEAVING;
     for (struct thread *thread = process->threads; thread; thread = thread->next) {
-        passage_cancel(thread);
+        step_over_cancel(thread);
         step_end(thread);
         thread_set_intent(thread, INTENT_STAY);
     }
     if (shares_with_client(process))
         return;
-    space_remove_breakpoints(traps_of(process));
-    if (is_space_still(process))
+    trap_table_remove_breakpoints(traps_of(process));
+    if (is_memory_still(process))
         scratch_unmap(process);
 }
 
@@ -59,7 +59,7 @@ void process_release(struct process *process)
         process_destroy(process);
 }
 
-void process_advance_stowaway(struct process *process)
+void process_advance_sharing(struct process *process)
 {
     if (shares_with_client(process))
         return;
@@ -112,33 +112,33 @@ bool target_forget_ended(struct target *target, pid_t pid)
     return false;
 }
 
-static bool is_guest_of(const struct process *other, const struct process *process)
+static bool is_clone_child_of(const struct process *other, const struct process *process)
 {
-    return process_is_guest(other) && (other == process || other->shown_pid == process->pid);
+    return process_is_clone_child(other) && (other == process || other->shown_pid == process->pid);
 }
 
-void process_dismiss_guests(struct process *process)
+void process_dismiss_clone_children(struct process *process)
 {
-    for (struct process *guest = process->target->processes; guest; guest = guest->next) {
-        if (!is_guest_of(guest, process))
+    for (struct process *clone = process->target->processes; clone; clone = clone->next) {
+        if (!is_clone_child_of(clone, process))
             continue;
-        guest->shown_pid = guest->pid;
-        forget_catches(guest);
-        guest->phase = PROCESS_STOWAWAY;
-        process_run_on(guest);
+        clone->shown_pid = clone->pid;
+        forget_catches(clone);
+        clone->phase = PROCESS_SHARING_TRAPS;
+        process_run_on(clone);
     }
 }
 
 void process_detach(struct process *process)
 {
-    process_dismiss_guests(process);
+    process_dismiss_clone_children(process);
     forget_catches(process);
     drop_stops_of(process->target, process->pid);
     if (!shares_with_client(process) || traps_of(process)->inserted_count == 0) {
         process_release(process);
         return;
     }
-    process->phase = PROCESS_STOWAWAY;
+    process->phase = PROCESS_SHARING_TRAPS;
     process_run_on(process);
 }
 
@@ -148,7 +148,7 @@ static void kill_alone(struct process *process)
     process->phase = PROCESS_DYING;
     process->shown_pid = process->pid;
     for (struct thread *thread = process->threads; thread; thread = thread->next) {
-        passage_cancel(thread);
+        step_over_cancel(thread);
         thread_drop_stops(thread);
         thread_set_intent(thread, INTENT_STAY);
     }
@@ -157,7 +157,7 @@ static void kill_alone(struct process *process)
 void process_kill(struct process *process)
 {
     for (struct process *other = process->target->processes; other; other = other->next)
-        if (other == process || is_guest_of(other, process))
+        if (other == process || is_clone_child_of(other, process))
             kill_alone(other);
     drop_stops_of(process->target, process->pid);
 }
@@ -165,8 +165,8 @@ void process_kill(struct process *process)
 static void abandon(struct process *process)
 {
     bool runs = process->attached;
-    process_dismiss_guests(process);
-    space_remove_breakpoints(traps_of(process));
+    process_dismiss_clone_children(process);
+    trap_table_remove_breakpoints(traps_of(process));
     forget_catches(process);
     for (struct thread *thread = process->threads; thread; thread = thread->next) {
         runs |= thread->intent.kind != INTENT_STAY;

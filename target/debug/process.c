@@ -28,23 +28,23 @@ void traced_target_close(struct target *target)
     free(schedule_of(target)->stops.items);
 }
 
-struct process *process_create(struct target *target, pid_t pid, struct address_space *space)
+struct process *process_create(struct target *target, pid_t pid, struct trap_table *table)
 {
     struct process *process = target_add_process(target, pid, sizeof(struct traced_process));
     if (!process) {
-        space_release(space);
+        trap_table_release(table);
         return NULL;
     }
     process->phase = PROCESS_STARTING;
     process->attached = false;
-    *traced_process(process) = (struct traced_process){.traps = space, .start_report = -1};
+    *traced_process(process) = (struct traced_process){.traps = table, .start_report = -1};
     return process;
 }
 
 void process_forget_program(struct process *process)
 {
     traced_process_forget_space(process);
-    space_release(TAKE(traced_process(process)->traps, NULL));
+    trap_table_release(TAKE(traced_process(process)->traps, NULL));
     process->point_count = 0;
 }
 
@@ -75,7 +75,7 @@ struct thread *thread_create(struct process *process, pid_t tid, enum thread_sta
 
 void thread_destroy(struct thread *thread)
 {
-    passage_cancel(thread);
+    step_over_cancel(thread);
     step_end(thread);
     thread_drop_stops(thread);
     thread_set_intent(thread, INTENT_STAY);

@@ -3,16 +3,16 @@
 #include "target/inspect.h"
 /* The code that a thread can reach without leaving a range. */
 struct survey {
-    struct fence *fence;
+    struct range_exits *exits;
     struct range range;
-    uint8_t code[FENCE_RANGE_LIMIT + INSTRUCTION_MAX_LENGTH];
+    uint8_t code[FREE_RANGE_LIMIT + INSTRUCTION_MAX_LENGTH];
     size_t code_size;
     enum {
         BYTE_UNSEEN,
         BYTE_FIRST,
         BYTE_INNER
-    } __attribute__((packed)) marks[FENCE_RANGE_LIMIT];
-    struct code_point paths[FENCE_POST_LIMIT]; /* still to be followed */
+    } __attribute__((packed)) marks[FREE_RANGE_LIMIT];
+    struct code_point paths[RANGE_EXIT_LIMIT]; /* still to be followed */
     size_t path_count;
     uint64_t end; /* of the furthest instruction */
     bool loops;
@@ -20,7 +20,7 @@ struct survey {
 
 static bool push(struct code_point *points, size_t *count, struct code_point point)
 {
-    if (*count == FENCE_POST_LIMIT)
+    if (*count == RANGE_EXIT_LIMIT)
         return false;
     points[(*count)++] = point;
     return true;
@@ -36,7 +36,7 @@ static bool mark(struct survey *survey, size_t offset, unsigned length)
 {
     survey->marks[offset] = BYTE_FIRST;
     survey->end = MAX(survey->end, survey->range.start + offset + length);
-    for (size_t i = offset + 1; i < MIN(offset + length, FENCE_RANGE_LIMIT); i++) {
+    for (size_t i = offset + 1; i < MIN(offset + length, FREE_RANGE_LIMIT); i++) {
         if (survey->marks[i] != BYTE_UNSEEN)
             return false;
         survey->marks[i] = BYTE_INNER;
@@ -68,22 +68,22 @@ static bool follow(struct survey *survey, const struct unspool_arch *arch, struc
         }
         at = (struct code_point){at.address + instruction.length, instruction.next_mode};
     }
-    return push(survey->fence->posts, &survey->fence->post_count, at);
+    return push(survey->exits->points, &survey->exits->count, at);
 }
 
-bool fence_plan(struct fence *fence, struct process *process, struct range range, struct code_point start)
+bool range_exits_find(struct range_exits *exits, struct process *process, struct range range, struct code_point start)
 {
-    fence->post_count = 0;
-    if (range.end - range.start > FENCE_RANGE_LIMIT)
+    exits->count = 0;
+    if (range.end - range.start > FREE_RANGE_LIMIT)
         return false;
-    struct survey survey = {.fence = fence, .range = range, .paths = {start}, .path_count = 1};
+    struct survey survey = {.exits = exits, .range = range, .paths = {start}, .path_count = 1};
     size_t size = (size_t)(range.end - range.start) + INSTRUCTION_MAX_LENGTH;
     survey.code_size = process_read(process, range.start, survey.code, size);
     while (survey.path_count > 0)
         if (!follow(&survey, process->cpu.arch, survey.paths[--survey.path_count]))
             return false;
-    for (const struct code_point *post = fence->posts; post < fence->posts + fence->post_count; post++)
-        if (post->address == start.address || (post->address >= range.end && post->address < survey.end))
+    for (const struct code_point *exit = exits->points; exit < exits->points + exits->count; exit++)
+        if (exit->address == start.address || (exit->address >= range.end && exit->address < survey.end))
             return false;
     return survey.loops;
 }

@@ -8,7 +8,7 @@ void thread_resume(struct thread *thread, struct intent intent, int signal)
         traced_process(process)->job = JOB_OVERRIDDEN;
     /* The client expects the handler to run first, and then the breakpoint to be hit. */
     if (signal != 0)
-        passage_cancel(thread);
+        step_over_cancel(thread);
     signal_answer(thread, signal);
     thread->stop.kind = STOP_NONE;
     traced(thread)->range_steps = 0;
@@ -58,11 +58,11 @@ void thread_depart(struct thread *thread)
         thread_go(thread, TRACEE_LISTEN, 0);
         return;
     }
-    if (own->passage.stage == PASSAGE_OWED) {
-        enum departure departure = passage_begin(thread);
+    if (own->step_over.stage == STEP_OVER_OWED) {
+        enum departure departure = step_over_begin(thread);
         if (departure == DEPART_NOT_YET)
             return;
-        if (own->passage.stage != PASSAGE_NONE) {
+        if (own->step_over.stage != STEP_OVER_NONE) {
             thread_go(thread, request_for(thread, departure), 0);
             return;
         }

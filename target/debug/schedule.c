@@ -29,7 +29,7 @@ void schedule_forget(struct thread *thread)
 /* The processes that run code with our traps in it. */
 static bool is_scheduled(const struct process *process)
 {
-    return process->phase == PROCESS_DEBUGGED || process->phase == PROCESS_STOWAWAY;
+    return process->phase == PROCESS_DEBUGGED || process->phase == PROCESS_SHARING_TRAPS;
 }
 
 bool target_is_still(const struct target *target)
@@ -79,23 +79,24 @@ static bool wants_to_move(const struct thread *thread)
     return thread->state == THREAD_STOPPED && thread->intent.kind != INTENT_STAY && traced(thread)->pending == 0;
 }
 
-/* The passer runs alone, once the others have stopped. True while the others must wait for it. */
-static bool serve_passer(struct target *target)
+/* A thread that steps over a trap in place runs alone, once the others have stopped. True while the others must wait
+ * for it. */
+static bool serve_in_place(struct target *target)
 {
-    struct thread *passer = schedule_of(target)->passer;
-    if (!passer)
+    struct thread *thread = schedule_of(target)->in_place;
+    if (!thread)
         return false;
-    if (passer->state != THREAD_STOPPED)
+    if (thread->state != THREAD_STOPPED)
         return true;
-    if (wants_to_move(passer)) {
+    if (wants_to_move(thread)) {
         if (!halt(target))
             return true;
-        thread_depart(passer);
+        thread_depart(thread);
     }
-    if (traced(passer)->passage.stage == PASSAGE_IN_PLACE)
+    if (traced(thread)->step_over.stage == STEP_OVER_IN_PLACE)
         return true;
-    schedule_of(target)->passer = NULL;
-    schedule_ready(passer);
+    schedule_of(target)->in_place = NULL;
+    schedule_ready(thread);
     return false;
 }
 
@@ -105,8 +106,8 @@ static void advance(struct process *process)
     case PROCESS_STARTING:
         process_advance_start(process);
         break;
-    case PROCESS_STOWAWAY:
-        process_advance_stowaway(process);
+    case PROCESS_SHARING_TRAPS:
+        process_advance_sharing(process);
         break;
     case PROCESS_LEAVING:
         process_release(process);
@@ -131,7 +132,7 @@ void target_reconcile(struct target *target)
             return;
         }
         stops_seen = schedule->stops.count;
-        if (serve_passer(target) || !schedule->ready)
+        if (serve_in_place(target) || !schedule->ready)
             return;
         struct thread *thread = schedule->ready;
         schedule_forget(thread);

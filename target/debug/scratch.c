@@ -27,25 +27,25 @@ static bool may_emulate(const struct process *process, const struct instruction 
            (!uses_call_stack || (proc_read_status(process_live_tid(process), &status) && !status.shadow_stack));
 }
 
-const struct detour *detour_decode(struct process *process, struct trap *trap, struct code_point at)
+const struct displaced_instruction *displaced_decode(struct process *process, struct trap *trap, struct code_point at)
 {
     const struct unspool_arch *arch = process->cpu.arch;
-    if (!trap->detour)
-        trap->detour = calloc(1, sizeof *trap->detour);
-    struct detour *detour = trap->detour;
-    if (!detour || detour->current)
-        return detour;
+    if (!trap->displaced)
+        trap->displaced = calloc(1, sizeof *trap->displaced);
+    struct displaced_instruction *displaced = trap->displaced;
+    if (!displaced || displaced->current)
+        return displaced;
     uint8_t bytes[INSTRUCTION_MAX_LENGTH];
     struct span code = {bytes, process_read(process, at.address, bytes, sizeof bytes)};
     at.mode &= MODE_DECODER_MASK;
-    if (arch->decode(arch, code, at, &detour->instruction) != STATUS_OK)
+    if (arch->decode(arch, code, at, &displaced->instruction) != STATUS_OK)
         return NULL;
-    if (memcmp(detour->bytes, bytes, detour->instruction.length) != 0)
-        detour->slot = 0;
-    memcpy(detour->bytes, bytes, detour->instruction.length);
-    detour->may_emulate = may_emulate(process, &detour->instruction);
-    detour->current = true;
-    return detour;
+    if (memcmp(displaced->bytes, bytes, displaced->instruction.length) != 0)
+        displaced->slot = 0;
+    memcpy(displaced->bytes, bytes, displaced->instruction.length);
+    displaced->may_emulate = may_emulate(process, &displaced->instruction);
+    displaced->current = true;
+    return displaced;
 }
 
 static bool is_movable(const struct instruction *instruction, struct code_point at)
@@ -91,22 +91,22 @@ static bool serves(const struct scratch_page *page, uint64_t address, bool must_
 
 static struct scratch_page *find_page(struct thread *thread, uint64_t address, bool must_be_near)
 {
-    struct address_space *space = traps_of(thread->process);
-    for (size_t i = 0; i < space->scratch.count; i++)
-        if (serves(&space->scratch.items[i], address, must_be_near))
-            return &space->scratch.items[i];
-    if (space->scratch_refused || space->scratch.count == SCRATCH_PAGE_LIMIT)
+    struct trap_table *table = traps_of(thread->process);
+    for (size_t i = 0; i < table->scratch.count; i++)
+        if (serves(&table->scratch.items[i], address, must_be_near))
+            return &table->scratch.items[i];
+    if (table->scratch_refused || table->scratch.count == SCRATCH_PAGE_LIMIT)
         return NULL;
-    struct scratch_page *page = ARRAY_PUSH(&space->scratch);
+    struct scratch_page *page = ARRAY_PUSH(&table->scratch);
     if (!page)
         return NULL;
     if (!may_make_calls(thread) || !thread_map_memory(thread, free_address_below(thread, address), SCRATCH_SIZE,
                                                       PROT_READ | PROT_EXEC, &page->address)) {
-        space->scratch.count--;
+        table->scratch.count--;
         page = NULL;
     }
-    space->scratch_refused = !page || !serves(page, address, must_be_near);
-    return space->scratch_refused ? NULL : page;
+    table->scratch_refused = !page || !serves(page, address, must_be_near);
+    return table->scratch_refused ? NULL : page;
 }
 
 static bool adjust_displacement(uint8_t *field, bool big_endian, int64_t distance)
@@ -129,14 +129,14 @@ static struct host_code way_back(const struct target_cpu *cpu, uint64_t from, st
     return code;
 }
 
-bool detour_place(struct thread *thread, struct trap *trap, struct code_point at)
+bool displaced_copy(struct thread *thread, struct trap *trap, struct code_point at)
 {
     const struct process *process = thread->process;
-    struct detour *detour = trap->detour;
-    const struct instruction *instruction = &detour->instruction;
+    struct displaced_instruction *displaced = trap->displaced;
+    const struct instruction *instruction = &displaced->instruction;
     if (!is_movable(instruction, at))
         return false;
-    if (detour->slot != 0)
+    if (displaced->slot != 0)
         return true;
     bool relative = instruction->traits & TRAIT_USES_PC;
     struct scratch_page *page = find_page(thread, at.address, relative);
@@ -144,26 +144,26 @@ bool detour_place(struct thread *thread, struct trap *trap, struct code_point at
         return false;
     uint64_t slot = page->address + page->used;
     uint8_t code[INSTRUCTION_MAX_LENGTH + HOST_CODE_LIMIT];
-    memcpy(code, detour->bytes, instruction->length);
+    memcpy(code, displaced->bytes, instruction->length);
     if (relative && !adjust_displacement(code + instruction->displacement_offset, process->cpu.arch->big_endian,
                                          (int64_t)(at.address - slot)))
         return false;
     struct code_point next = {at.address + instruction->length, instruction->next_mode};
-    struct host_code tail = way_back(&process->cpu, slot + instruction->length, next, &detour->jumps_back);
+    struct host_code tail = way_back(&process->cpu, slot + instruction->length, next, &displaced->jumps_back);
     memcpy(code + instruction->length, tail.bytes, tail.size);
     size_t size = instruction->length + tail.size;
     if (size > SLOT_SIZE || !tracee_memory_write(&traps_of(process)->memory, slot, code, size))
         return false;
     page->used += SLOT_SIZE;
-    detour->slot = slot;
+    displaced->slot = slot;
     return true;
 }
 
 void scratch_unmap(struct process *process)
 {
-    struct address_space *space = traps_of(process);
-    for (struct thread *thread = process->threads; thread && space->scratch.count > 0; thread = thread->next)
-        while (space->scratch.count > 0 && thread->state == THREAD_STOPPED && may_make_calls(thread) &&
-               thread_unmap_memory(thread, space->scratch.items[space->scratch.count - 1].address, SCRATCH_SIZE))
-            space->scratch.count--;
+    struct trap_table *table = traps_of(process);
+    for (struct thread *thread = process->threads; thread && table->scratch.count > 0; thread = thread->next)
+        while (table->scratch.count > 0 && thread->state == THREAD_STOPPED && may_make_calls(thread) &&
+               thread_unmap_memory(thread, table->scratch.items[table->scratch.count - 1].address, SCRATCH_SIZE))
+            table->scratch.count--;
 }

@@ -10,9 +10,9 @@ enum {
     STACK_REACH = 4096,
 };
 
-void passage_owe(struct thread *thread, struct code_point at)
+void step_over_owe(struct thread *thread, struct code_point at)
 {
-    traced(thread)->passage = (struct passage){.stage = PASSAGE_OWED, .at = at};
+    traced(thread)->step_over = (struct step_over){.stage = STEP_OVER_OWED, .at = at};
 }
 
 /* The kernel's copy is not atomic and fires no watchpoint, so data that other threads may share is left to the CPU. */
@@ -64,87 +64,88 @@ static bool emulate(struct thread *thread, const struct instruction *instruction
 
 static void mask_if_signal_waits(struct thread *thread)
 {
-    struct passage *passage = &traced(thread)->passage;
-    passage->masked = signal_is_waiting(thread) && ptrace_block_signals(lwp(thread), &passage->mask);
+    struct step_over *step_over = &traced(thread)->step_over;
+    step_over->masked = signal_is_waiting(thread) && ptrace_block_signals(lwp(thread), &step_over->mask);
 }
 
-static enum departure enter_slot(struct thread *thread, const struct detour *detour)
+static enum departure enter_slot(struct thread *thread, const struct displaced_instruction *displaced)
 {
-    struct passage *passage = &traced(thread)->passage;
+    struct step_over *step_over = &traced(thread)->step_over;
     bool must_stop = thread->intent.kind == INTENT_STEP || signal_is_waiting(thread);
     mask_if_signal_waits(thread);
-    passage->stage = PASSAGE_IN_SLOT;
-    passage->slot = detour->slot;
-    passage->next = (struct code_point){passage->at.address + detour->instruction.length, passage->at.mode};
-    (void)!host_set_location(registers_of(thread), (struct code_point){detour->slot, passage->at.mode});
-    return must_stop && detour->jumps_back ? DEPART_STEP : DEPART_CONTINUE;
+    step_over->stage = STEP_OVER_IN_SLOT;
+    step_over->slot = displaced->slot;
+    step_over->next = (struct code_point){step_over->at.address + displaced->instruction.length, step_over->at.mode};
+    (void)!host_set_location(registers_of(thread), (struct code_point){displaced->slot, step_over->at.mode});
+    return must_stop && displaced->jumps_back ? DEPART_STEP : DEPART_CONTINUE;
 }
 
 /* A system call may block for ever, so the trap goes back as soon as the call has begun. */
-static enum departure step_in_place(struct thread *thread, struct trap *trap, const struct detour *detour)
+static enum departure step_in_place(struct thread *thread, struct trap *trap,
+                                    const struct displaced_instruction *displaced)
 {
-    bool calls = detour && detour->instruction.flow == FLOW_SYSTEM_CALL;
+    bool calls = displaced && displaced->instruction.flow == FLOW_SYSTEM_CALL;
     enum departure departure = calls ? DEPART_TO_SYSTEM_CALL : step_one_instruction(thread);
     if (departure == DEPART_NOT_YET)
         return departure;
     mask_if_signal_waits(thread);
-    traced(thread)->passage.stage = PASSAGE_IN_PLACE;
+    traced(thread)->step_over.stage = STEP_OVER_IN_PLACE;
     trap_lift(traps_of(thread->process), trap);
     return departure;
 }
 
-enum departure passage_begin(struct thread *thread)
+enum departure step_over_begin(struct thread *thread)
 {
     struct process *process = thread->process;
-    struct passage *passage = &traced(thread)->passage;
-    struct trap *trap = space_trap(traps_of(process), passage->at.address);
+    struct step_over *step_over = &traced(thread)->step_over;
+    struct trap *trap = trap_table_find(traps_of(process), step_over->at.address);
     struct code_point at;
     if (!trap || !trap->inserted || !regcache_location(registers_of(thread), &at) || at.address != trap->address) {
-        passage->stage = PASSAGE_NONE;
+        step_over->stage = STEP_OVER_NONE;
         return DEPART_CONTINUE;
     }
-    const struct detour *detour = detour_decode(process, trap, at);
-    if (schedule_of(process->target)->passer == thread)
-        return step_in_place(thread, trap, detour);
-    if (detour && detour->may_emulate && !(at.mode & (MODE_IN_DELAY_SLOT | MODE_NULLIFIED)) &&
-        emulate(thread, &detour->instruction)) {
-        passage->stage = PASSAGE_NONE;
+    const struct displaced_instruction *displaced = displaced_decode(process, trap, at);
+    if (schedule_of(process->target)->in_place == thread)
+        return step_in_place(thread, trap, displaced);
+    if (displaced && displaced->may_emulate && !(at.mode & (MODE_IN_DELAY_SLOT | MODE_NULLIFIED)) &&
+        emulate(thread, &displaced->instruction)) {
+        step_over->stage = STEP_OVER_NONE;
         thread_finish_step(thread);
         return DEPART_CONTINUE;
     }
-    if (detour && detour_place(thread, trap, at))
-        return enter_slot(thread, detour);
+    if (displaced && displaced_copy(thread, trap, at))
+        return enter_slot(thread, displaced);
     if (thread->state == THREAD_STOPPED)
-        schedule_of(process->target)->passer = thread;
+        schedule_of(process->target)->in_place = thread;
     return DEPART_NOT_YET;
 }
 
-void passage_cancel(struct thread *thread)
+void step_over_cancel(struct thread *thread)
 {
-    struct passage *passage = &traced(thread)->passage;
+    struct step_over *step_over = &traced(thread)->step_over;
     struct process *process = thread->process;
-    if (passage->stage == PASSAGE_IN_PLACE)
-        trap_update(traps_of(process), space_trap(traps_of(process), passage->at.address));
-    if (passage->masked)
-        ptrace_set_signal_mask(lwp(thread), &passage->mask);
-    if (schedule_of(process->target)->passer == thread)
-        schedule_of(process->target)->passer = NULL;
-    passage->stage = PASSAGE_NONE;
-    passage->masked = false;
+    if (step_over->stage == STEP_OVER_IN_PLACE)
+        trap_update(traps_of(process), trap_table_find(traps_of(process), step_over->at.address));
+    if (step_over->masked)
+        ptrace_set_signal_mask(lwp(thread), &step_over->mask);
+    if (schedule_of(process->target)->in_place == thread)
+        schedule_of(process->target)->in_place = NULL;
+    step_over->stage = STEP_OVER_NONE;
+    step_over->masked = false;
 }
 
 /* The thread has stopped before the instruction, or because of it. */
 static bool end_before(struct thread *thread, siginfo_t *info, enum host_trap cause, uint64_t stopped_at)
 {
-    struct passage *passage = &traced(thread)->passage;
-    if (stopped_at != passage->at.address)
-        (void)!host_set_location(registers_of(thread), passage->at);
+    struct step_over *step_over = &traced(thread)->step_over;
+    if (stopped_at != step_over->at.address)
+        (void)!host_set_location(registers_of(thread), step_over->at);
     if (info && cause != HOST_TRAP_DEBUG && signal_is_fault(info)) {
         if ((uintptr_t)info->si_addr == stopped_at)
-            info->si_addr = (void *)(uintptr_t)passage->at.address;
+            info->si_addr = (void *)(uintptr_t)step_over->at.address;
         return false;
     }
-    passage->stage = PASSAGE_OWED;
+    step_over->stage = STEP_OVER_OWED;
     if (!info || cause == HOST_TRAP_DEBUG)
         return false;
     signal_hold(thread, info);
@@ -154,7 +155,7 @@ static bool end_before(struct thread *thread, siginfo_t *info, enum host_trap ca
 /* The instruction was the program's own breakpoint. A debugger steps over one that it has put a breakpoint on. */
 static void end_at_own_trap(struct thread *thread, const siginfo_t *info, struct code_point at)
 {
-    const struct trap *trap = space_trap(traps_of(thread->process), at.address);
+    const struct trap *trap = trap_table_find(traps_of(thread->process), at.address);
     at.address += trap->code.size;
     if (!trap->for_client)
         signal_arrive(thread, info);
@@ -162,29 +163,29 @@ static void end_at_own_trap(struct thread *thread, const siginfo_t *info, struct
         thread_finish_step(thread);
 }
 
-bool passage_end(struct thread *thread, siginfo_t *info)
+bool step_over_end(struct thread *thread, siginfo_t *info)
 {
-    struct passage *passage = &traced(thread)->passage;
-    if (passage->stage == PASSAGE_NONE || passage->stage == PASSAGE_OWED)
+    struct step_over *step_over = &traced(thread)->step_over;
+    if (step_over->stage == STEP_OVER_NONE || step_over->stage == STEP_OVER_OWED)
         return false;
-    bool in_slot = passage->stage == PASSAGE_IN_SLOT;
+    bool in_slot = step_over->stage == STEP_OVER_IN_SLOT;
     bool stepped = traced(thread)->resumed == TRACEE_STEP;
-    passage_cancel(thread);
+    step_over_cancel(thread);
     struct code_point at;
     if (!regcache_location(registers_of(thread), &at))
         return false;
     enum host_trap cause = info ? host_classify_trap(info, stepped) : HOST_TRAP_NONE;
     if (cause == HOST_TRAP_BREAKPOINT)
         at.address -= thread->process->cpu.arch->breakpoint_pc_advance;
-    if (!in_slot && cause == HOST_TRAP_BREAKPOINT && at.address == passage->at.address) {
+    if (!in_slot && cause == HOST_TRAP_BREAKPOINT && at.address == step_over->at.address) {
         end_at_own_trap(thread, info, at);
         return true;
     }
-    if (at.address == (in_slot ? passage->slot : passage->at.address))
+    if (at.address == (in_slot ? step_over->slot : step_over->at.address))
         return cause != HOST_TRAP_BREAKPOINT && end_before(thread, info, cause, at.address);
-    if (!in_slot || at.address - passage->slot != passage->next.address - passage->at.address)
+    if (!in_slot || at.address - step_over->slot != step_over->next.address - step_over->at.address)
         return false;
-    (void)!host_set_location(registers_of(thread), passage->next);
+    (void)!host_set_location(registers_of(thread), step_over->next);
     if (!stepped)
         thread_finish_step(thread);
     return cause == HOST_TRAP_BREAKPOINT;

@@ -1,10 +1,10 @@
-/* Steps, by the CPU or by temporary traps. A loop inside a stepping range runs at full speed, fenced in by traps. */
+/* Steps, by the CPU or by temporary traps. A loop inside a stepping range runs at full speed, to a trap on an exit. */
 #include "target/debug/internal.h"
 #include "target/debug/range_exits.h"
 #include "target/debug/step_plan.h"
 
 enum {
-    STEPS_BEFORE_FENCING = 12, /* most lines end sooner than a fence would pay for itself */
+    STEPS_BEFORE_RUNNING = 12, /* most lines end sooner than traps on their exits would pay */
 };
 
 bool step_ends_at(const struct thread *thread, uint64_t address)
@@ -17,12 +17,12 @@ bool step_ends_at(const struct thread *thread, uint64_t address)
 
 void step_end(struct thread *thread)
 {
-    struct address_space *space = traps_of(thread->process);
+    struct trap_table *table = traps_of(thread->process);
     struct traced_thread *own = traced(thread);
     while (own->step_traps.count > 0) {
-        struct trap *trap = space_trap(space, own->step_traps.items[--own->step_traps.count]);
+        struct trap *trap = trap_table_find(table, own->step_traps.items[--own->step_traps.count]);
         trap->steppers--;
-        trap_update(space, trap);
+        trap_update(table, trap);
     }
 }
 
@@ -33,8 +33,8 @@ static bool plant(struct thread *thread, struct code_point at, unsigned kind)
         return true;
     if (!ARRAY_ADD(&traced(thread)->step_traps, at.address))
         return false;
-    struct trap *trap =
-        space_plant(traps_of(thread->process), at.address, arch->breakpoint(arch, kind, at.mode & MODE_DECODER_MASK));
+    struct trap *trap = trap_table_plant(traps_of(thread->process), at.address,
+                                         arch->breakpoint(arch, kind, at.mode & MODE_DECODER_MASK));
     if (trap)
         trap->steppers++;
     else
@@ -78,20 +78,20 @@ enum departure step_one_instruction(struct thread *thread)
 }
 
 /* A signal must be stepped into, and the child of a vfork may be running untraced through the same code. */
-static bool fence_in(struct thread *thread)
+static bool trap_range_exits(struct thread *thread)
 {
     struct code_point at;
     if (signal_is_waiting(thread) || traps_of(thread->process)->vforks > 0 ||
         !regcache_location(registers_of(thread), &at) || (at.mode & (MODE_IN_DELAY_SLOT | MODE_NULLIFIED)))
         return false;
     at.mode &= MODE_DECODER_MASK;
-    struct fence fence;
-    bool fenced = fence_plan(&fence, thread->process, thread->intent.range, at);
-    for (size_t i = 0; fenced && i < fence.post_count; i++)
-        fenced = plant(thread, fence.posts[i], 0);
-    if (!fenced)
+    struct range_exits exits;
+    bool trapped = range_exits_find(&exits, thread->process, thread->intent.range, at);
+    for (size_t i = 0; trapped && i < exits.count; i++)
+        trapped = plant(thread, exits.points[i], 0);
+    if (!trapped)
         step_end(thread);
-    return fenced;
+    return trapped;
 }
 
 enum departure step_begin(struct thread *thread)
@@ -100,7 +100,7 @@ enum departure step_begin(struct thread *thread)
     /* A fork or clone has stopped the thread in the middle of its step. */
     if (own->step_traps.count > 0)
         return DEPART_CONTINUE;
-    if (++own->range_steps % STEPS_BEFORE_FENCING == 0 && fence_in(thread))
+    if (++own->range_steps % STEPS_BEFORE_RUNNING == 0 && trap_range_exits(thread))
         return DEPART_CONTINUE;
     return step_one_instruction(thread);
 }

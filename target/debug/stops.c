@@ -52,7 +52,7 @@ static void disown(struct target *target, const struct stop *stop)
         return;
     child->hidden = false;
     if (child->process->phase == PROCESS_UNANNOUNCED)
-        child->process->phase = PROCESS_STOWAWAY;
+        child->process->phase = PROCESS_SHARING_TRAPS;
     thread_set_intent(child, INTENT_CONTINUE);
 }
 
@@ -93,7 +93,7 @@ static bool has_point(const struct process *process, enum point_kind kind, uint6
 static bool is_stale(struct thread *thread, const struct stop *stop)
 {
     const struct process *process = thread->process;
-    const struct trap *trap = space_trap(traps_of(process), stop->address);
+    const struct trap *trap = trap_table_find(traps_of(process), stop->address);
     switch (stop->kind) {
     case STOP_BREAKPOINT:
         return !trap || !trap->for_client || !is_at(thread, stop->address);

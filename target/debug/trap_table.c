@@ -4,40 +4,40 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct address_space *space_open(pid_t tid)
+struct trap_table *trap_table_open(pid_t tid)
 {
-    struct address_space *space = calloc(1, sizeof *space);
-    if (!space)
+    struct trap_table *table = calloc(1, sizeof *table);
+    if (!table)
         return NULL;
     /* A process that has been killed, or that we may trace but not read, just has no readable memory. */
-    (void)!tracee_memory_open(&space->memory, tid);
-    space->users = 1;
-    return space;
+    (void)!tracee_memory_open(&table->memory, tid);
+    table->users = 1;
+    return table;
 }
 
-void space_release(struct address_space *space)
+void trap_table_release(struct trap_table *table)
 {
-    if (!space || --space->users > 0)
+    if (!table || --table->users > 0)
         return;
     size_t position = 0;
-    for (struct trap *trap; (trap = map_next(&space->traps, &position));) {
+    for (struct trap *trap; (trap = map_next(&table->traps, &position));) {
         breakpoint_script_free(&trap->script);
-        free(trap->detour);
+        free(trap->displaced);
         free(trap);
     }
-    map_free(&space->traps);
-    free(space->scratch.items);
-    tracee_memory_close(&space->memory);
-    free(space);
+    map_free(&table->traps);
+    free(table->scratch.items);
+    tracee_memory_close(&table->memory);
+    free(table);
 }
 
-static struct trap *find_or_add(struct address_space *space, uint64_t address)
+static struct trap *find_or_add(struct trap_table *table, uint64_t address)
 {
-    struct trap *trap = space_trap(space, address);
+    struct trap *trap = trap_table_find(table, address);
     if (trap)
         return trap;
     trap = calloc(1, sizeof *trap);
-    if (!trap || !map_put(&space->traps, address, trap)) {
+    if (!trap || !map_put(&table->traps, address, trap)) {
         free(trap);
         return NULL;
     }
@@ -45,69 +45,69 @@ static struct trap *find_or_add(struct address_space *space, uint64_t address)
     return trap;
 }
 
-bool trap_is_in_memory(const struct address_space *space, const struct trap *trap)
+bool trap_is_in_memory(const struct trap_table *table, const struct trap *trap)
 {
     uint8_t bytes[TRAP_SIZE_LIMIT];
     return trap->code.size > 0 &&
-           tracee_memory_read(&space->memory, trap->address, bytes, trap->code.size) == trap->code.size &&
+           tracee_memory_read(&table->memory, trap->address, bytes, trap->code.size) == trap->code.size &&
            memcmp(bytes, trap->code.data, trap->code.size) == 0;
 }
 
-static bool insert(struct address_space *space, struct trap *trap)
+static bool insert(struct trap_table *table, struct trap *trap)
 {
-    if (tracee_memory_read(&space->memory, trap->address, trap->saved, trap->code.size) != trap->code.size) {
+    if (tracee_memory_read(&table->memory, trap->address, trap->saved, trap->code.size) != trap->code.size) {
         errno = EFAULT;
         return false;
     }
-    if (!tracee_memory_write(&space->memory, trap->address, trap->code.data, trap->code.size))
+    if (!tracee_memory_write(&table->memory, trap->address, trap->code.data, trap->code.size))
         return false;
     trap->inserted = true;
-    space->inserted_count++;
-    if (trap->detour)
-        trap->detour->current = false;
+    table->inserted_count++;
+    if (trap->displaced)
+        trap->displaced->current = false;
     return true;
 }
 
 /* Where the trap is no longer in memory, the code has been unloaded or rewritten, and the saved bytes are obsolete. */
-void trap_lift(struct address_space *space, struct trap *trap)
+void trap_lift(struct trap_table *table, struct trap *trap)
 {
     if (!trap->inserted)
         return;
-    if (trap_is_in_memory(space, trap))
-        (void)!tracee_memory_write(&space->memory, trap->address, trap->saved, trap->code.size);
+    if (trap_is_in_memory(table, trap))
+        (void)!tracee_memory_write(&table->memory, trap->address, trap->saved, trap->code.size);
     trap->inserted = false;
-    space->inserted_count--;
+    table->inserted_count--;
 }
 
-struct trap *space_plant(struct address_space *space, uint64_t address, struct span code)
+struct trap *trap_table_plant(struct trap_table *table, uint64_t address, struct span code)
 {
     if (code.size == 0 || code.size > TRAP_SIZE_LIMIT) {
         errno = EINVAL;
         return NULL;
     }
-    struct trap *trap = find_or_add(space, address);
-    if (!trap || (trap->inserted && trap_is_in_memory(space, trap)))
+    struct trap *trap = find_or_add(table, address);
+    if (!trap || (trap->inserted && trap_is_in_memory(table, trap)))
         return trap;
-    trap_lift(space, trap);
+    trap_lift(table, trap);
     trap->code = code;
-    return insert(space, trap) ? trap : NULL;
+    return insert(table, trap) ? trap : NULL;
 }
 
-void trap_update(struct address_space *space, struct trap *trap)
+void trap_update(struct trap_table *table, struct trap *trap)
 {
     if (!trap->for_client && trap->steppers == 0)
-        trap_lift(space, trap);
+        trap_lift(table, trap);
     else if (!trap->inserted)
-        insert(space, trap);
+        insert(table, trap);
 }
 
-void space_remove_breakpoints(struct address_space *space)
+void trap_table_remove_breakpoints(struct trap_table *table)
 {
     size_t position = 0;
-    for (struct trap *trap; (trap = map_next(&space->traps, &position));) {
+    for (struct trap *trap; (trap = map_next(&table->traps, &position));) {
         trap->for_client = false;
         breakpoint_script_free(&trap->script);
-        trap_update(space, trap);
+        trap_update(table, trap);
     }
 }
 
@@ -121,46 +121,46 @@ static void copy_bytecode(bytecode_list *to, const bytecode_list *from)
 }
 
 /* The parent's traps may have changed since the fork, so the child's memory decides which it has. */
-static void inherit(struct address_space *space, const struct trap *original)
+static void inherit(struct trap_table *table, const struct trap *original)
 {
-    if (!trap_is_in_memory(space, original))
+    if (!trap_is_in_memory(table, original))
         return;
-    struct trap *trap = original->for_client ? find_or_add(space, original->address) : NULL;
+    struct trap *trap = original->for_client ? find_or_add(table, original->address) : NULL;
     if (!trap) {
-        (void)!tracee_memory_write(&space->memory, original->address, original->saved, original->code.size);
+        (void)!tracee_memory_write(&table->memory, original->address, original->saved, original->code.size);
         return;
     }
     trap->code = original->code;
     memcpy(trap->saved, original->saved, sizeof trap->saved);
     trap->inserted = trap->for_client = true;
-    space->inserted_count++;
+    table->inserted_count++;
     copy_bytecode(&trap->script.conditions, &original->script.conditions);
     copy_bytecode(&trap->script.commands, &original->script.commands);
 }
 
-struct address_space *space_fork(const struct address_space *parent, pid_t child)
+struct trap_table *trap_table_fork(const struct trap_table *parent, pid_t child)
 {
-    struct address_space *space = space_open(child);
-    if (!space)
+    struct trap_table *table = trap_table_open(child);
+    if (!table)
         return NULL;
     size_t position = 0;
     for (const struct trap *trap; (trap = map_next(&parent->traps, &position));)
-        inherit(space, trap);
+        inherit(table, trap);
     for (size_t i = 0; i < parent->scratch.count; i++)
-        (void)!ARRAY_ADD(&space->scratch, parent->scratch.items[i]);
-    return space;
+        (void)!ARRAY_ADD(&table->scratch, parent->scratch.items[i]);
+    return table;
 }
 
-void space_clean_child(const struct address_space *parent, pid_t child)
+void trap_table_clean_child(const struct trap_table *parent, pid_t child)
 {
-    struct address_space space = {0};
+    struct trap_table table = {0};
     size_t position = 0;
-    if (!tracee_memory_open(&space.memory, child))
+    if (!tracee_memory_open(&table.memory, child))
         return;
     for (const struct trap *trap; (trap = map_next(&parent->traps, &position));)
-        if (trap_is_in_memory(&space, trap))
-            (void)!tracee_memory_write(&space.memory, trap->address, trap->saved, trap->code.size);
-    tracee_memory_close(&space.memory);
+        if (trap_is_in_memory(&table, trap))
+            (void)!tracee_memory_write(&table.memory, trap->address, trap->saved, trap->code.size);
+    tracee_memory_close(&table.memory);
 }
 
 /* The part of a transfer that one trap covers. */
@@ -182,18 +182,18 @@ static bool overlaps(struct trap *trap, uint64_t address, size_t size, struct ov
 }
 
 /* Probes each address of a short transfer, and goes through the table for a long one. `position` starts at 0. */
-static bool next_overlap(const struct address_space *space, uint64_t address, size_t size, size_t *position,
+static bool next_overlap(const struct trap_table *table, uint64_t address, size_t size, size_t *position,
                          struct overlap *overlap)
 {
-    if (space->inserted_count == 0)
+    if (table->inserted_count == 0)
         return false;
-    if (size < space->traps.capacity / 4) {
+    if (size < table->traps.capacity / 4) {
         while (*position < size + TRAP_SIZE_LIMIT)
-            if (overlaps(space_trap(space, address - TRAP_SIZE_LIMIT + (*position)++), address, size, overlap))
+            if (overlaps(trap_table_find(table, address - TRAP_SIZE_LIMIT + (*position)++), address, size, overlap))
                 return true;
         return false;
     }
-    for (struct trap *trap; (trap = map_next(&space->traps, position));)
+    for (struct trap *trap; (trap = map_next(&table->traps, position));)
         if (overlaps(trap, address, size, overlap))
             return true;
     return false;
@@ -201,11 +201,11 @@ static bool next_overlap(const struct address_space *space, uint64_t address, si
 
 size_t traced_process_read(struct process *process, uint64_t address, void *bytes, size_t size)
 {
-    struct address_space *space = traps_of(process);
-    space->memory.tid = process_live_tid(process);
-    size = tracee_memory_read(&space->memory, address, bytes, size);
+    struct trap_table *table = traps_of(process);
+    table->memory.tid = process_live_tid(process);
+    size = tracee_memory_read(&table->memory, address, bytes, size);
     size_t position = 0;
-    for (struct overlap part; next_overlap(space, address, size, &position, &part);) {
+    for (struct overlap part; next_overlap(table, address, size, &position, &part);) {
         uint8_t *covered = (uint8_t *)bytes + part.in_transfer;
         if (memcmp(covered, part.trap->code.data + part.in_trap, part.size) == 0)
             memcpy(covered, part.trap->saved + part.in_trap, part.size);
@@ -216,21 +216,21 @@ size_t traced_process_read(struct process *process, uint64_t address, void *byte
 /* The traps stay in memory throughout, for threads that are running. */
 bool traced_process_write(struct process *process, uint64_t address, const void *bytes, size_t size)
 {
-    struct address_space *space = traps_of(process);
+    struct trap_table *table = traps_of(process);
     AUTO_BUFFER struct buffer patched = {0};
     buffer_add(&patched, bytes, size);
     if (patched.failed)
         return false;
     process->target->epoch++;
     size_t position = 0;
-    for (struct overlap part; next_overlap(space, address, size, &position, &part);) {
+    for (struct overlap part; next_overlap(table, address, size, &position, &part);) {
         memcpy(part.trap->saved + part.in_trap, (const uint8_t *)bytes + part.in_transfer, part.size);
         memcpy(patched.data + part.in_transfer, part.trap->code.data + part.in_trap, part.size);
     }
     position = 0;
     for (struct overlap part;
-         next_overlap(space, address - INSTRUCTION_MAX_LENGTH, size + INSTRUCTION_MAX_LENGTH, &position, &part);)
-        if (part.trap->detour)
-            part.trap->detour->current = false;
-    return size == 0 || tracee_memory_write(&space->memory, address, patched.data, size);
+         next_overlap(table, address - INSTRUCTION_MAX_LENGTH, size + INSTRUCTION_MAX_LENGTH, &position, &part);)
+        if (part.trap->displaced)
+            part.trap->displaced->current = false;
+    return size == 0 || tracee_memory_write(&table->memory, address, patched.data, size);
 }

@@ -1,4 +1,4 @@
-/* An address space and our traps in it. Fork copies it, vfork shares it, and exec replaces it. */
+/* Our traps in one address space. Fork copies it, vfork shares it, and exec replaces it. */
 #pragma once
 
 #include "arch/instruction.h"
@@ -11,7 +11,7 @@ enum {
 };
 
 /* The instruction under a trap, and its copy out of line. */
-struct detour {
+struct displaced_instruction {
     bool current; /* memory has not been written since it was decoded */
     uint8_t bytes[INSTRUCTION_MAX_LENGTH];
     struct instruction instruction;
@@ -29,7 +29,7 @@ struct trap {
     bool for_client;
     unsigned steppers; /* threads whose step ends here */
     struct breakpoint_script script;
-    struct detour *detour;
+    struct displaced_instruction *displaced;
 };
 
 struct scratch_page {
@@ -37,7 +37,7 @@ struct scratch_page {
     size_t used;
 };
 
-struct address_space {
+struct trap_table {
     unsigned users;
     struct tracee_memory memory;
     struct map traps; /* by address */
@@ -48,28 +48,28 @@ struct address_space {
 };
 
 /* NULL when out of memory. */
-struct address_space *space_open(pid_t tid);
+struct trap_table *trap_table_open(pid_t tid);
 
-/* The space of a forked child, which keeps the client's traps and loses the others. */
-struct address_space *space_fork(const struct address_space *parent, pid_t child);
+/* The table of a forked child, which keeps the client's traps and loses the others. */
+struct trap_table *trap_table_fork(const struct trap_table *parent, pid_t child);
 
 /* Takes every trap out of a forked child, and needs no memory of ours to do it. */
-void space_clean_child(const struct address_space *parent, pid_t child);
-void space_release(struct address_space *space);
+void trap_table_clean_child(const struct trap_table *parent, pid_t child);
+void trap_table_release(struct trap_table *table);
 
-static inline struct trap *space_trap(const struct address_space *space, uint64_t address)
+static inline struct trap *trap_table_find(const struct trap_table *table, uint64_t address)
 {
-    return map_get(&space->traps, address);
+    return map_get(&table->traps, address);
 }
 
 /* Makes sure that `code` is in memory at `address`. The caller then marks the trap as used. NULL with errno set. */
-struct trap *space_plant(struct address_space *space, uint64_t address, struct span code);
+struct trap *trap_table_plant(struct trap_table *table, uint64_t address, struct span code);
 
 /* Makes memory agree with whether the trap is used. */
-void trap_update(struct address_space *space, struct trap *trap);
+void trap_update(struct trap_table *table, struct trap *trap);
 
 /* Puts the original bytes back until the next update. */
-void trap_lift(struct address_space *space, struct trap *trap);
-bool trap_is_in_memory(const struct address_space *space, const struct trap *trap);
+void trap_lift(struct trap_table *table, struct trap *trap);
+bool trap_is_in_memory(const struct trap_table *table, const struct trap *trap);
 
-void space_remove_breakpoints(struct address_space *space);
+void trap_table_remove_breakpoints(struct trap_table *table);
