@@ -38,89 +38,76 @@ static inline bool is_reserved(uint8_t byte)
     return byte == '$' || byte == '#' || byte == '*' || byte == ESCAPE;
 }
 
-static inline uint8_t *put_escaped(uint8_t *out, uint8_t byte)
+static inline block load_block(const uint8_t *in)
 {
-    *out++ = ESCAPE;
-    *out++ = byte ^ ESCAPE_FLIP;
-    return out;
+    block loaded;
+    memcpy(&loaded, in, sizeof loaded);
+    return loaded;
 }
 
-/* The index of the first byte in memory order that is not zero; `word` has one. */
-static inline size_t first_marked(uint64_t word)
+/* The index of the first lane in memory order that is not zero, or the number of lanes. */
+static inline size_t first_marked(block marks)
 {
-    return (size_t)(__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? __builtin_clzll(word) : __builtin_ctzll(word)) / 8;
+    uint64_t halves[2];
+    memcpy(halves, &marks, sizeof halves);
+    if (!(halves[0] | halves[1]))
+        return sizeof marks;
+    uint64_t word = halves[0] ? halves[0] : halves[1];
+    int bit = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? __builtin_clzll(word) : __builtin_ctzll(word);
+    return (halves[0] ? 0 : sizeof word) + (size_t)bit / 8;
 }
 
-/* Bulk data goes this way, a block at a time. */
-static uint8_t *encode_plain(uint8_t *out, const uint8_t *in, size_t size)
+/* How many bytes of a block go out as they are. It looks at RUN_SHORTEST more bytes. */
+static inline size_t plain_length(const uint8_t *in, unsigned flags)
 {
-    size_t i = 0;
-    for (block next; i + sizeof next <= size;) {
-        memcpy(&next, in + i, sizeof next);
-        memcpy(out, &next, sizeof next);
-        block reserved = (block)((next == '$') | (next == '#') | (next == '*') | (next == (uint8_t)ESCAPE));
-        uint64_t halves[2];
-        memcpy(halves, &reserved, sizeof halves);
-        if (!(halves[0] | halves[1])) {
-            out += sizeof next;
-            i += sizeof next;
-            continue;
-        }
-        size_t clean = halves[0] ? first_marked(halves[0]) : 8 + first_marked(halves[1]);
-        out = put_escaped(out + clean, in[i + clean]);
-        i += clean + 1;
-    }
-    for (; i < size; i++)
-        if (is_reserved(in[i]))
-            out = put_escaped(out, in[i]);
-        else
-            *out++ = in[i];
-    return out;
+    block next = load_block(in);
+    block marks = (block)((next == '$') | (next == '#') | (next == '*') | (next == (uint8_t)ESCAPE));
+    if (flags & RSP_FRAME_ESCAPE_NUL)
+        marks |= (block)(next == 0);
+    if (flags & RSP_FRAME_RUNS)
+        marks |= (block)((next == load_block(in + 1)) & (next == load_block(in + 2)) & (next == load_block(in + 3)));
+    return first_marked(marks);
 }
 
 /* How many extra copies of in[0] to send as a run: never a count that would be spelt as a reserved byte. */
 static size_t run_length(const uint8_t *in, size_t size)
 {
-    size_t copies = 0;
-    while (copies + 1 < size && copies < RUN_LONGEST && in[copies + 1] == in[0])
+    size_t limit = MIN(size - 1, (size_t)RUN_LONGEST), copies = 0;
+    for (size_t same = sizeof(block); same == sizeof(block) && copies + sizeof(block) <= limit; copies += same)
+        same = first_marked((block)(load_block(in + 1 + copies) != in[0]));
+    while (copies < limit && in[copies + 1] == in[0])
         copies++;
     while (is_reserved((uint8_t)(copies + RUN_BIAS)))
         copies--;
     return copies >= RUN_SHORTEST ? copies : 0;
 }
 
-static uint8_t *encode_carefully(uint8_t *out, const uint8_t *in, size_t size, unsigned flags)
+/* `out` has room for twice `size`. Bulk data is passed a block at a time. */
+static uint8_t *encode(uint8_t *out, const uint8_t *in, size_t size, unsigned flags)
 {
-    for (size_t i = 0; i < size; i++) {
+    for (size_t i = 0; i < size;) {
+        if (size - i >= sizeof(block) + RUN_SHORTEST) {
+            size_t plain = plain_length(in + i, flags);
+            memcpy(out, in + i, sizeof(block));
+            out += plain;
+            i += plain;
+            if (plain == sizeof(block))
+                continue;
+        }
         if (is_reserved(in[i]) || (in[i] == 0 && (flags & RSP_FRAME_ESCAPE_NUL))) {
-            out = put_escaped(out, in[i]);
+            *out++ = ESCAPE;
+            *out++ = in[i++] ^ ESCAPE_FLIP;
             continue;
         }
-        *out++ = in[i];
         size_t copies = flags & RSP_FRAME_RUNS ? run_length(in + i, size - i) : 0;
+        *out++ = in[i];
         if (copies) {
             *out++ = '*';
             *out++ = (uint8_t)(copies + RUN_BIAS);
-            i += copies;
         }
+        i += 1 + copies;
     }
     return out;
-}
-
-/* False only if there is certainly no run. */
-static bool may_have_runs(const uint8_t *in, size_t size)
-{
-    block found = {0}, shifted[RUN_SHORTEST + 1];
-    if (size < sizeof shifted)
-        return true;
-    for (size_t i = 0, last = size - sizeof found - RUN_SHORTEST; i < last + sizeof found; i += sizeof found) {
-        for (size_t shift = 0; shift <= RUN_SHORTEST; shift++)
-            memcpy(&shifted[shift], in + MIN(i, last) + shift, sizeof found);
-        found |= (block)((shifted[0] == shifted[1]) & (shifted[0] == shifted[2]) & (shifted[0] == shifted[3]));
-    }
-    uint64_t halves[2];
-    memcpy(halves, &found, sizeof halves);
-    return (halves[0] | halves[1]) != 0;
 }
 
 void rsp_frame(struct buffer *out, const void *payload, size_t size, unsigned flags)
@@ -129,10 +116,7 @@ void rsp_frame(struct buffer *out, const void *payload, size_t size, unsigned fl
     if (!start)
         return;
     *start++ = flags & RSP_FRAME_NOTIFICATION ? '%' : '$';
-    if ((flags & RSP_FRAME_RUNS) && !may_have_runs(payload, size))
-        flags &= ~(unsigned)RSP_FRAME_RUNS;
-    uint8_t *end = flags & (RSP_FRAME_RUNS | RSP_FRAME_ESCAPE_NUL) ? encode_carefully(start, payload, size, flags)
-                                                                   : encode_plain(start, payload, size);
+    uint8_t *end = encode(start, payload, size, flags);
     uint8_t sum = checksum(start, (size_t)(end - start));
     buffer_truncate(out, (size_t)((char *)end - out->data));
     buffer_add_char(out, '#');

@@ -7,7 +7,6 @@
 enum {
     SOUND_PACKET_SIZE = 1 << 20,
     LOSSY_PACKET_SIZE = 2048,
-    RUNS_SIZE_LIMIT = 32 << 10, /* above this, on a fast line, looking for runs costs more than it saves */
     /* Longer than gdb's two seconds: where gdb can time out, it asks by itself, and two remedies make a duplicate. */
     ACK_WAIT_MS = 3000,
     SLOWEST_BYTE_MS = 1, /* 9600 baud */
@@ -77,24 +76,22 @@ enum rsp_event rsp_link_receive(struct rsp_link *link, struct span *input)
     }
 }
 
-/* Long replies are bulk data, except for lldb's JSON lists of registers and stacks, which are full of zeros. */
-static unsigned frame_flags(const struct rsp_link *link, const char *payload, size_t size)
+/* Runs pay even on a fast line: from a pipe, gdb makes a system call for each byte that it reads. */
+static unsigned frame_flags(const struct rsp_link *link)
 {
-    if (link->lossy)
-        return RSP_FRAME_RUNS | RSP_FRAME_ESCAPE_NUL;
-    return size <= RUNS_SIZE_LIMIT || payload[0] == '[' ? RSP_FRAME_RUNS : 0;
+    return link->lossy ? RSP_FRAME_RUNS | RSP_FRAME_ESCAPE_NUL : RSP_FRAME_RUNS;
 }
 
 void rsp_link_send(struct rsp_link *link, const void *payload, size_t size)
 {
     if (link->no_acks) {
-        rsp_frame(&link->output, payload, size, frame_flags(link, payload, size));
+        rsp_frame(&link->output, payload, size, frame_flags(link));
         return;
     }
     if (!link->lossy)
         buffer_truncate(&link->unacknowledged, 0);
     bool idle = link->unacknowledged.size == 0;
-    rsp_frame(&link->unacknowledged, payload, size, frame_flags(link, payload, size));
+    rsp_frame(&link->unacknowledged, payload, size, frame_flags(link));
     if (idle)
         transmit_first(link);
 }
@@ -102,7 +99,7 @@ void rsp_link_send(struct rsp_link *link, const void *payload, size_t size)
 void rsp_link_notify(struct rsp_link *link, const void *payload, size_t size)
 {
     size_t start = link->output.size;
-    rsp_frame(&link->output, payload, size, frame_flags(link, payload, size) | RSP_FRAME_NOTIFICATION);
+    rsp_frame(&link->output, payload, size, frame_flags(link) | RSP_FRAME_NOTIFICATION);
     buffer_truncate(&link->notification, 0);
     if (link->lossy && !link->output.failed) {
         buffer_add(&link->notification, link->output.data + start, link->output.size - start);

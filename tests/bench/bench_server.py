@@ -1,13 +1,16 @@
 """The server's own work beside gdbserver's and lldb-server's: breakpoints, stepping, many threads and much memory."""
+import contextlib
+import functools
 import os
 import re
+import shlex
 import statistics
 import sys
 import tempfile
 from pathlib import Path
 
 from bench.bench_link import GDBSERVER, LLDB_SERVER, serving, timed
-from bench.measure import ROUNDS, Report, running
+from bench.measure import NOISE, ROUNDS, Report, running
 from support.debugging import gdb, lldb
 from support.relay import Relay
 from support.tools import ROOT, SERVER, compile_program, run
@@ -115,6 +118,29 @@ def report_memory(report):
                        report.target("no slower, in half the CPU", our_wall <= wall and our_cpu <= cpu / 2))
 
 
+def seconds_to_dump(command, over_stdio, kind, size, copy):
+    arguments = PROGRAM, kind, size, 0
+    with contextlib.nullcontext() if over_stdio else serving(command, "ADDRESS", *arguments) as server:
+        target = f"| {shlex.join(map(str, (command, '-', *arguments)))}" if over_stdio else f"127.0.0.1:{server.port}"
+        output = gdb(f"target remote {target}", "break ready", "continue", "python import time; start = time.time()",
+                     f"dump binary memory {copy} block block+{size}", "python print('took', time.time() - start)",
+                     "kill", program=PROGRAM)
+    assert copy.stat().st_size == size
+    return float(re.search(r"^took (\S+)", output, re.M)[1])
+
+
+def report_transports(report):
+    report.table("gdb reads memory", "Transport", "Memory", "gdbserver ms", "Ours", "Target")
+    with tempfile.TemporaryDirectory() as directory:
+        copy = Path(directory, "copy")
+        for over_stdio, kind, megabytes in (True, "zeros", 32), (True, "memory", 1), (False, "zeros", 64):
+            theirs, ours = medians(FEW_ROUNDS, *(functools.partial(seconds_to_dump, command, over_stdio, kind,
+                                                                   megabytes << 20, copy)
+                                                 for command in (GDBSERVER, SERVER)))
+            report.row("stdio" if over_stdio else "TCP", f"{megabytes} MB of {kind.replace('memory', 'noise')}",
+                       1000 * theirs, 1000 * ours, report.target("no slower, within the noise", ours <= theirs * NOISE))
+
+
 def report_loop(report):
     report.table("gdb's `next` over a one-line loop of 5,000 turns", "gdbserver ms", "Ours", "Ratio", "Target")
     source = (ROOT / "tests/bench/load.c").read_text().splitlines()
@@ -132,7 +158,7 @@ def main():
                               *sys.argv[1:]])
     run("ip", "link", "set", "lo", "up")
     report = Report()
-    for section in (report_conditions, report_requests, report_threads, report_memory, report_loop):
+    for section in (report_conditions, report_requests, report_threads, report_memory, report_transports, report_loop):
         if section.__name__.removeprefix("report_") in sys.argv[2:] or not sys.argv[2:]:
             section(report)
     report.finish()

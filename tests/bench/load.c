@@ -1,4 +1,4 @@
-/* Work for a debug server: `load hits COUNT IDLE_THREADS`, `load idle 0 IDLE_THREADS`, `load memory BYTES 0` and
+/* Work for a debug server: `load hits COUNT IDLE_THREADS`, `load idle 0 IDLE_THREADS`, `load memory|zeros BYTES 0` and
  * `load loop COUNT 0`. It is built without optimisation, as a program under a debugger often is. */
 #include <pthread.h>
 #include <stdio.h>
@@ -60,6 +60,8 @@ int main(int argc, char **argv)
         pthread_create(&(pthread_t){0}, &small, idle, NULL);
     if (strcmp(argv[1], "memory") == 0)
         fill((size_t)count);
+    if (strcmp(argv[1], "zeros") == 0)
+        block = calloc(1, (size_t)count);
     if (strcmp(argv[1], "idle") == 0) {
         puts("idle");
         fflush(stdout);

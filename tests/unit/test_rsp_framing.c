@@ -55,6 +55,16 @@ TEST(runs_are_spelt_as_the_manual_has_them)
     assert_string_equal(wire.data, "$0* #7a$0*\"00#dc");
 }
 
+TEST(a_long_reply_is_sent_as_runs_too)
+{
+    static const uint8_t zeros[98 * 10000];
+    struct rsp_link link = {0};
+    rsp_link_stop_acks(&link);
+    rsp_link_send(&link, zeros, sizeof zeros);
+    assert_int_equal(link.output.size, strlen("$#00") + 3 * (size_t)10000);
+    rsp_link_free(&link);
+}
+
 TEST(an_endless_packet_is_refused_and_the_next_is_taken)
 {
     static uint8_t filler[1 << 16];
@@ -158,6 +168,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_payload_survives_framing_in_any_pieces),
         cmocka_unit_test(runs_are_spelt_as_the_manual_has_them),
+        cmocka_unit_test(a_long_reply_is_sent_as_runs_too),
         cmocka_unit_test(an_endless_packet_is_refused_and_the_next_is_taken),
         cmocka_unit_test(a_lossy_link_refuses_damage_and_repeats_itself),
         cmocka_unit_test(fields_are_scanned_and_failure_sticks),
