@@ -203,12 +203,21 @@ static uint64_t hash_stack(const struct trace *trace, const struct trace_stack *
     return hash;
 }
 
+static bool conditions_are_alike(const struct thread_condition *a, const struct thread_condition *b)
+{
+    return strcmp(a->state, b->state) == 0 && a->priority == b->priority && a->stack_size == b->stack_size &&
+           a->stack_used == b->stack_used && a->stack_peak == b->stack_peak &&
+           strcmp(a->cause.text, b->cause.text) == 0 && strcmp(a->waits.kind, b->waits.kind) == 0 &&
+           a->waits.address == b->waits.address && a->waits.owner == b->waits.owner;
+}
+
 static bool stacks_are_alike(const struct trace *trace, const struct trace_stack *a, const struct trace_stack *b)
 {
     const struct thread_snapshot *first = a->thread;
     const struct thread_snapshot *second = b->thread;
     if (a->frame_count != b->frame_count || a->end != b->end || strcmp(first->signal, second->signal) != 0 ||
-        first->fault_address != second->fault_address || strcmp(first->note, second->note) != 0)
+        first->fault_address != second->fault_address || strcmp(first->note, second->note) != 0 ||
+        !conditions_are_alike(&first->condition, &second->condition))
         return false;
     for (size_t i = 0; i < a->frame_count; i++)
         if (trace_frames(trace, a)[i].site != trace_frames(trace, b)[i].site)

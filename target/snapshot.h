@@ -16,6 +16,31 @@ struct finished_walk {
     char *end_detail;
 };
 
+/* A `kind` is spelled as in the JSON output, and is empty where there is no such thing or it is not known. */
+struct thread_cause {
+    char kind[16];
+    char text[256];
+};
+
+struct thread_wait {
+    char kind[16];
+    uint64_t address; /* of the object; 0 if there is none */
+    uint64_t owner;   /* the thread that holds it, or that is waited for; 0 if none is known */
+    char name[THREAD_NAME_SIZE];
+};
+
+/* What a thread is doing, and why. Sizes are in bytes, and 0 if they are not known. */
+struct thread_condition {
+    char state[16];
+    bool is_task; /* of an RTOS: its id is an address, and it has a priority */
+    int32_t priority;
+    uint64_t stack_size;
+    uint64_t stack_used;
+    uint64_t stack_peak;
+    struct thread_cause cause; /* why it died, or is about to */
+    struct thread_wait waits;
+};
+
 struct thread_snapshot {
     uint64_t tid;
     char name[THREAD_NAME_SIZE]; /* empty if unknown */
@@ -23,6 +48,7 @@ struct thread_snapshot {
     uint64_t fault_address;
     bool has_fault_address;
     char note[256]; /* a sentence about the thread's state, such as a fault's cause; empty if none */
+    struct thread_condition condition;
     struct unspool_registers registers;
     const struct finished_walk *walked; /* the target owns it; NULL to walk from `registers` */
 };

@@ -1,7 +1,8 @@
-/* The lines above a stack: its threads, their signal and their note. */
+/* The lines above a stack: its threads, their signal, what they are doing and their note. */
 #include "cli/output/output.h"
 
 #include "base/text.h"
+#include "target/deadlocks.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -15,6 +16,82 @@ static const struct trace_stack *next_alike(const struct trace *trace, const str
     return stack->next_alike ? &trace->stacks.items[stack->next_alike] : NULL;
 }
 
+static void put_id(struct buffer *out, const struct thread_snapshot *thread)
+{
+    if (thread->condition.is_task)
+        print_hex(out, thread->tid, 1);
+    else
+        print_decimal(out, thread->tid);
+}
+
+static void put_name(struct buffer *out, const char *name)
+{
+    if (!*name)
+        return;
+    buffer_add_string(out, " \"");
+    text_escape_terminal(out, name);
+    buffer_add_char(out, '"');
+}
+
+static void put_thread(struct buffer *out, const struct trace *trace, uint64_t tid)
+{
+    const struct thread *thread = target_find_thread(trace->target, tid);
+    if (thread && thread->snapshot) {
+        put_id(out, thread->snapshot);
+        put_name(out, thread->snapshot->name);
+    } else {
+        print_decimal(out, tid);
+    }
+}
+
+static void put_task(struct buffer *out, const struct thread_condition *task)
+{
+    buffer_add_string(out, "  ");
+    text_escape_terminal(out, task->state);
+    buffer_printf(out, "%spriority %" PRId32, *task->state ? ", " : "", task->priority);
+    if (task->stack_used)
+        buffer_printf(out, ", %" PRIu64 " of", task->stack_used);
+    if (task->stack_size)
+        buffer_printf(out, "%s %" PRIu64 " bytes of stack", task->stack_used ? "" : ",", task->stack_size);
+    if (task->stack_peak)
+        buffer_printf(out, " (%" PRIu64 " at most)", task->stack_peak);
+    buffer_add_char(out, '\n');
+}
+
+static void put_wait(struct buffer *out, const struct trace *trace, const struct thread_wait *wait)
+{
+    bool is_join = strcmp(wait->kind, "join") == 0;
+    buffer_add_string(out, "  waits: ");
+    text_escape_terminal(out, wait->kind);
+    put_name(out, wait->name);
+    if (wait->address)
+        buffer_printf(out, " at 0x%" PRIx64, wait->address);
+    if (wait->owner) {
+        buffer_add_string(out, is_join ? " with thread " : ", held by thread ");
+        put_thread(out, trace, wait->owner);
+    }
+    buffer_add_char(out, '\n');
+}
+
+void output_deadlocks(struct printer *printer, const struct trace *trace)
+{
+    AUTO_DEADLOCKS deadlock_list found = process_deadlocks(trace->target->processes);
+    struct buffer *out = &printer->text;
+    for (size_t i = 0; i < found.count; i++) {
+        print_style(printer, out, STYLE_ALARM);
+        buffer_add_string(out, "\nDeadlock:");
+        print_style(printer, out, STYLE_PLAIN);
+        const struct thread *first = found.items[i], *thread = first;
+        buffer_add_string(out, " thread ");
+        put_thread(out, trace, first->tid);
+        do {
+            buffer_add_string(out, thread == first ? " waits for " : ", which waits for ");
+            put_thread(out, trace, (thread = thread_waited_for(thread))->tid);
+        } while (thread != first);
+        buffer_add_char(out, '\n');
+    }
+}
+
 /* Writes `1-3 "worker", 7 "io"`, with each name after the threads that share it. */
 static void put_thread_list(struct buffer *out, const struct trace *trace, const struct trace_stack *stack)
 {
@@ -24,14 +101,11 @@ static void put_thread_list(struct buffer *out, const struct trace *trace, const
         while ((stack = next_alike(trace, stack)) && stack->thread->tid == last + 1 &&
                strcmp(stack->thread->name, first->name) == 0)
             last++;
-        print_decimal(out, first->tid);
+        put_id(out, first);
         if (last != first->tid)
             buffer_printf(out, "-%" PRIu64, last);
-        if (*first->name && (!stack || strcmp(stack->thread->name, first->name) != 0)) {
-            buffer_add_string(out, " \"");
-            text_escape_terminal(out, first->name);
-            buffer_add_char(out, '"');
-        }
+        if (!stack || strcmp(stack->thread->name, first->name) != 0)
+            put_name(out, first->name);
         if (stack)
             buffer_add_string(out, ", ");
     }
@@ -61,5 +135,12 @@ void output_thread_heading(struct printer *printer, const struct trace *trace, c
     }
     print_style(printer, out, STYLE_PLAIN);
     buffer_add_char(out, '\n');
+    const struct thread_condition *condition = &thread->condition;
+    if (condition->is_task)
+        put_task(out, condition);
+    if (*condition->waits.kind)
+        put_wait(out, trace, &condition->waits);
+    if (!strstr(thread->note, condition->cause.text))
+        output_paragraph(printer, condition->cause.text, NOTE_INDENT);
     output_paragraph(printer, thread->note, NOTE_INDENT);
 }

@@ -1,8 +1,10 @@
 #include "cli/output/output.h"
 
 #include "base/text.h"
+#include "target/deadlocks.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
 /* The members that all frames at one site and inline level share. */
@@ -142,6 +144,47 @@ static void put_group(struct buffer *out, const struct trace *trace, const struc
     buffer_add_char(out, ']');
 }
 
+/* A member is left out where nothing is known of it. */
+static void put_condition(struct buffer *out, const struct thread_condition *condition)
+{
+    if (*condition->state || condition->is_task)
+        put_string(out, ", \"state\": ", condition->state);
+    if (condition->is_task)
+        buffer_printf(out, ", \"priority\": %" PRId32, condition->priority);
+    if (condition->stack_size) {
+        put_number(out, ", \"stack\": {\"size\": ", true, condition->stack_size);
+        put_number(out, ", \"used\": ", condition->stack_used, condition->stack_used);
+        put_number(out, ", \"peak\": ", condition->stack_peak, condition->stack_peak);
+        buffer_add_char(out, '}');
+    }
+    if (*condition->cause.kind) {
+        put_string(out, ", \"cause\": {\"kind\": ", condition->cause.kind);
+        put_string(out, ", \"text\": ", condition->cause.text);
+        buffer_add_char(out, '}');
+    }
+    const struct thread_wait *wait = &condition->waits;
+    if (*wait->kind) {
+        put_string(out, ", \"waits\": {\"kind\": ", wait->kind);
+        put_address(out, ", \"address\": ", wait->address, wait->address);
+        put_string(out, ", \"name\": ", wait->name);
+        put_number(out, ", \"owner\": ", wait->owner, wait->owner);
+        buffer_add_char(out, '}');
+    }
+}
+
+static void put_deadlocks(struct buffer *out, const struct process *process)
+{
+    AUTO_DEADLOCKS deadlock_list found = process_deadlocks(process);
+    buffer_add_string(out, ", \"deadlocks\": [");
+    for (size_t i = 0; i < found.count; i++) {
+        put_number(out, i ? ", [" : "[", true, found.items[i]->tid);
+        for (const struct thread *thread = found.items[i]; (thread = thread_waited_for(thread)) != found.items[i];)
+            put_number(out, ", ", true, thread->tid);
+        buffer_add_char(out, ']');
+    }
+    buffer_add_char(out, ']');
+}
+
 static void put_stack(struct json_writer *writer, const struct trace_stack *stack)
 {
     const struct thread_snapshot *thread = stack->thread;
@@ -153,6 +196,7 @@ static void put_stack(struct json_writer *writer, const struct trace_stack *stac
     put_string(out, ", \"signal\": ", thread->signal);
     put_address(out, ", \"fault_address\": ", thread->has_fault_address, thread->fault_address);
     put_string(out, ", \"note\": ", thread->note);
+    put_condition(out, &thread->condition);
     put_string(out, ", \"end\": ", stack->end == UNSPOOL_END_NONE ? NULL : unspool_end_name(stack->end));
     put_string(out, ", \"end_detail\": ", stack->end_detail);
     buffer_add_string(out, ", \"frames\": [");
@@ -170,6 +214,7 @@ static void put_preamble(struct buffer *out, const struct trace *trace)
     put_string(out, "{\"schema\": 1, \"arch\": ",
                target_space(target) ? unspool_space_arch(target_space(target))->name : NULL);
     put_number(out, ", \"pid\": ", target->processes->pid > 0, (uint64_t)target->processes->pid);
+    put_deadlocks(out, target->processes);
     buffer_add_string(out, ",\n \"warnings\": [");
     for (size_t i = 0; i < target->warnings.count; i++)
         put_string(out, i ? ",\n  " : "\n  ", target->warnings.items[i]);

@@ -9,6 +9,7 @@ void output_text(struct printer *printer, const struct trace *trace);
 
 /* Parts of the text, for the shell. */
 void output_thread_heading(struct printer *printer, const struct trace *trace, const struct trace_stack *stack);
+void output_deadlocks(struct printer *printer, const struct trace *trace);
 void output_frame(struct printer *printer, const struct trace *trace, const struct trace_stack *stack, size_t number);
 void output_registers(struct printer *printer, const struct unspool_arch *arch,
                       const struct unspool_registers *registers, size_t indent);

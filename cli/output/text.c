@@ -122,6 +122,7 @@ void output_text(struct printer *printer, const struct trace *trace)
             buffer_add_char(&printer->text, '\n');
         put_stack(&table, &trace->stacks.items[i]);
     }
+    output_deadlocks(printer, trace);
     frame_table_end(&table);
 }
 

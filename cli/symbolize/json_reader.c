@@ -178,6 +178,13 @@ void json_read_address(struct json_reader *reader, void *into)
     read_integer(reader, into, 16);
 }
 
+void json_read_signed(struct json_reader *reader, void *into)
+{
+    if (!json_is_integer(reader->value))
+        json_fail(reader, "a number or an address is malformed");
+    *(int32_t *)into = (int32_t)json_integer_value(reader->value);
+}
+
 void json_read_flag(struct json_reader *reader, void *into)
 {
     *(bool *)into = json_is_true(reader->value);

@@ -47,5 +47,6 @@ const char *json_text(struct json_reader *reader);
 
 json_value_reader json_read_number;  /* struct optional_number */
 json_value_reader json_read_address; /* the same, but a string is in hex */
+json_value_reader json_read_signed;  /* int32_t */
 json_value_reader json_read_flag;    /* bool */
 json_value_reader json_read_string;  /* char *, for the caller to free */

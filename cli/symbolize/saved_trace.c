@@ -1,6 +1,7 @@
 #include "cli/symbolize/saved_trace.h"
 
 #include "base/cleanup.h"
+#include "cli/symbolize/saved_condition.h"
 #include "target/spellings.h"
 
 #include <string.h>
@@ -69,6 +70,7 @@ struct saved_thread {
     struct optional_number tid, fault_address;
     char *name, *signal, *note, *end_detail;
     enum unspool_end end;
+    struct thread_condition condition;
     ARRAY(uint64_t) group;
 };
 
@@ -154,6 +156,11 @@ static const struct json_member thread_members[] = {
     {"signal", json_read_string, THREAD(signal), false},
     {"fault_address", json_read_address, THREAD(fault_address), false},
     {"note", json_read_string, THREAD(note), false},
+    {"state", saved_state_read, THREAD(condition), false},
+    {"priority", saved_priority_read, THREAD(condition), false},
+    {"stack", saved_stack_read, THREAD(condition), false},
+    {"cause", saved_cause_read, THREAD(condition), false},
+    {"waits", saved_wait_read, THREAD(condition), false},
     {"end", read_end, THREAD(end), false},
     {"end_detail", json_read_string, THREAD(end_detail), false},
     {"frames", read_entry, 0, true},
@@ -173,6 +180,7 @@ static bool add_thread(const struct saved_thread *thread, uint64_t tid, struct t
     snprintf(added->name, sizeof added->name, "%s", thread->name && tid == thread->tid.value ? thread->name : "");
     snprintf(added->signal, sizeof added->signal, "%s", thread->signal ? thread->signal : "");
     snprintf(added->note, sizeof added->note, "%s", thread->note ? thread->note : "");
+    added->condition = thread->condition;
     added->fault_address = thread->fault_address.value;
     added->has_fault_address = thread->fault_address.is_given;
     stack->first_frame = frames.first_frame;
