@@ -1,0 +1,108 @@
+/* What ESP-IDF prints when a RISC-V chip panics: for each core, its registers and the first kilobyte of its stack. */
+#include "target/dump/crash.h"
+#include "target/dump/register_block.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    CAUSE_DISTANCE = 12, /* lines, before the registers */
+    WORDS_PER_LINE = 8,
+    ADDRESS_DIGITS = 8,
+};
+
+static bool starts_line(const char *line)
+{
+    const char *core = strstr(line, "Core ");
+    return core && strstr(core, " register dump:");
+}
+
+static const char *cause_in(const char *line)
+{
+    static const char *const openings[] = {
+        "Guru Meditation Error:",   "abort() was called",     "assert failed:",
+        "A stack overflow in task", "Stack smashing protect",
+    };
+    const char *found = NULL;
+    for (size_t i = 0; i < COUNT_OF(openings) && !found; i++)
+        found = strstr(line, openings[i]);
+    return found;
+}
+
+static void find_cause(struct crash *crash, const struct serial_log *log, size_t index)
+{
+    for (size_t back = 1; back <= MIN(index, (size_t)CAUSE_DISTANCE) && !crash->cause[0]; back++) {
+        const char *cause = cause_in(log->lines.items[index - back].text);
+        snprintf(crash->cause, sizeof crash->cause, "%s", cause ? cause : "");
+    }
+    crash->stack_overflowed = strstr(crash->cause, "stack overflow") || strstr(crash->cause, "Stack protection fault");
+}
+
+/* "3fc8ea70: 0x00000000 0x3fc8ea9c ...". Each line has its address, so a lost one costs only its own words. */
+static bool read_stack_line(struct crash *crash, const struct log_line *line)
+{
+    const char *at = strstr(line->text, ": 0x");
+    uint32_t address, word;
+    int length;
+    if (!at || at - line->text < ADDRESS_DIGITS || strspn(at - ADDRESS_DIGITS, HEX_DIGITS) != ADDRESS_DIGITS ||
+        sscanf(at - ADDRESS_DIGITS, "%" SCNx32, &address) != 1)
+        return true;
+    uint8_t bytes[WORDS_PER_LINE * 4];
+    size_t size = 0;
+    for (at++; size < sizeof bytes && sscanf(at, " 0x%8" SCNx32 "%n", &word, &length) == 1 &&
+               length == sizeof " 0x01234567" - 1;
+         at += length, size += 4)
+        bytes_store(bytes + size, 4, false, word);
+    if (size < sizeof bytes)
+        crash_note_damage(crash, "line %u is cut short", line->number);
+    /* Characters that were lost in the middle would move the words after them. */
+    return size < sizeof bytes || crash_add_memory(crash, address, (struct span){bytes, size});
+}
+
+static bool ends_panic(const char *line)
+{
+    return cause_in(line) || strstr(line, "Rebooting...") || strstr(line, "ESP-ROM:");
+}
+
+/* Up to the next core's part, or the end. */
+static bool read_core(struct crash *crash, const struct serial_log *log, size_t *index)
+{
+    struct register_block block = {.arch = crash->arch, .least_digits = ADDRESS_DIGITS};
+    bool in_stack = false;
+    while (++*index < log->lines.count) {
+        const struct log_line *line = &log->lines.items[*index];
+        const char *digest = strstr(line->text, "ELF file SHA256:");
+        if (digest)
+            sscanf(digest, "ELF file SHA256: %64[0-9a-f]", crash->exe_sha256);
+        if (digest || starts_line(line->text) || ends_panic(line->text))
+            break;
+        if (strstr(line->text, "EXCCAUSE"))
+            return crash_fail(crash, "it is from an Xtensa chip (ESP32, S2 or S3), which unspool cannot unwind");
+        in_stack |= strstr(line->text, "Stack memory:") != NULL;
+        if (in_stack ? !read_stack_line(crash, line) : !register_block_add_line(&block, line, &crash->error))
+            return false;
+    }
+    if (!in_stack)
+        crash_note_damage(crash, "it has no stack memory");
+    struct crash_thread *thread = crash_add_thread(crash, 0);
+    if (thread)
+        thread->registers = block.registers;
+    return thread;
+}
+
+/* The next panic starts with the core that this one started with, or with its own cause. */
+static bool read_lines(struct crash *crash, const struct serial_log *log, size_t *index)
+{
+    const char *first = strstr(log->lines.items[*index].text, "Core ");
+    crash->arch = arch_by_name("riscv32");
+    find_cause(crash, log, *index);
+    do {
+        if (!read_core(crash, log, index))
+            return false;
+    } while (*index < log->lines.count && starts_line(log->lines.items[*index].text) &&
+             !strstr(log->lines.items[*index].text, first));
+    return true;
+}
+
+const struct crash_format esp_panic_format = {"ESP-IDF panic report", NULL, NULL, starts_line, read_lines, true};
