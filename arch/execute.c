@@ -34,7 +34,7 @@ static unsigned size_of(const struct machine *machine, const struct operation *o
     return operation->size ? operation->size : machine->arch->address_size;
 }
 
-static uint64_t compute(enum alu alu, uint64_t left, uint64_t right, unsigned bits)
+uint64_t execute_alu(enum alu alu, uint64_t left, uint64_t right, unsigned bits)
 {
     switch (alu) {
     case ALU_SUBTRACT:
@@ -95,7 +95,7 @@ static void run_operation(struct machine *machine, const struct operation *opera
         assign(machine, operation, left + right, known);
         break;
     case OPERATION_ALU:
-        assign(machine, operation, compute(operation->alu, left, right, size_of(machine, operation) * 8), known);
+        assign(machine, operation, execute_alu(operation->alu, left, right, size_of(machine, operation) * 8), known);
         break;
     case OPERATION_COMPARE:
         machine->comparison = *operation;
@@ -115,12 +115,11 @@ static void run_operation(struct machine *machine, const struct operation *opera
     }
 }
 
-static bool comparison_holds(const struct machine *machine, enum condition condition)
+bool execute_comparison(enum condition condition, uint64_t first, uint64_t second, unsigned bits, bool is_signed)
 {
-    unsigned bits = size_of(machine, &machine->comparison) * 8;
-    int64_t left = sign_extend(machine->left, bits), right = sign_extend(machine->right, bits);
+    int64_t left = sign_extend(first, bits), right = sign_extend(second, bits);
     bool equal = left == right, below = (uint64_t)left < (uint64_t)right;
-    bool less = machine->comparison.is_signed ? left < right : below;
+    bool less = is_signed ? left < right : below;
     bool negative = sign_extend((uint64_t)left - (uint64_t)right, bits) < 0;
     const bool holds[CONDITION_OTHER] = {
         [CONDITION_EQUAL] = equal,
@@ -132,6 +131,12 @@ static bool comparison_holds(const struct machine *machine, enum condition condi
         [CONDITION_OVERFLOW] = negative != (left < right),
     };
     return holds[condition & ~1U] != (condition & 1);
+}
+
+static bool comparison_holds(const struct machine *machine, enum condition condition)
+{
+    return execute_comparison(condition, machine->left, machine->right, size_of(machine, &machine->comparison) * 8,
+                              machine->comparison.is_signed);
 }
 
 static bool compares(const struct instruction *instruction)

@@ -36,3 +36,8 @@ struct flow_forecast {
 struct flow_forecast execute_forecast(const struct unspool_arch *arch, const struct instruction *instruction,
                                       struct code_point at, const struct unspool_memory *memory,
                                       const struct unspool_registers *registers);
+
+/* The meaning of OPERATION_ALU, and of a condition other than CONDITION_ALWAYS or CONDITION_OTHER and their opposites.
+ */
+uint64_t execute_alu(enum alu alu, uint64_t left, uint64_t right, unsigned bits);
+bool execute_comparison(enum condition condition, uint64_t first, uint64_t second, unsigned bits, bool is_signed);

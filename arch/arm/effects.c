@@ -126,6 +126,8 @@ void arm_compute(struct arm_decoder *decoder, enum arm_opcode opcode, unsigned r
     decoder->complete = true;
     if (sets_flags)
         set_flags(out, opcode, rn, operand);
+    if (opcode == OP_TST) /* its result is what the flags then tell of */
+        calculate(out, OP_AND, REGISTER_TEMPORARY, rn, operand);
     if (only_tests)
         return;
     calculate(out, opcode, rd == ARM_PC ? REGISTER_TARGET : rd, rn, operand);
