@@ -171,16 +171,77 @@ unsigned trace_names_flags(const struct target_request *request)
     return request->downloads ? UNSPOOL_NAMES_SOURCE | UNSPOOL_NAMES_FETCH | UNSPOOL_NAMES_ISOLATE : 0;
 }
 
+/* The site of the frame that called this one, or NULL. */
+static const struct trace_site *caller_of(const struct trace_stack *stack, const struct trace_frame *frames, size_t i)
+{
+    const struct trace_site *caller = i + 1 < stack->frame_count ? frames[i + 1].site : NULL;
+    return caller && !caller->exact_pc && !caller->is_trampoline ? caller : NULL;
+}
+
+static bool add_calls(struct trace *trace)
+{
+    bool is_whole = true;
+    for (const struct trace_stack *stack = trace->stacks.items; stack < trace->stacks.items + trace->stacks.count;
+         stack++) {
+        const struct trace_frame *frames = trace_frames(trace, stack);
+        const struct trace_site *caller;
+        for (size_t i = 0; i < stack->frame_count; i++)
+            if ((caller = caller_of(stack, frames, i)))
+                is_whole &= !unspool_names_add_call(trace->names, frames[i].site->lookup_pc, caller->lookup_pc);
+    }
+    return is_whole;
+}
+
+static struct trace_site *site_under_call(struct trace *trace, struct map *by_call, const struct trace_site *plain,
+                                          const struct unspool_call *call)
+{
+    uintptr_t key = (uintptr_t)call + plain->exact_pc;
+    struct trace_site *site = map_get(by_call, key);
+    if (site)
+        return site;
+    if (!(site = malloc(sizeof *site)) || !ARRAY_ADD(&trace->sites, site)) {
+        free(site);
+        return NULL;
+    }
+    *site = *plain;
+    site->index = trace->sites.count - 1;
+    site->place = call->callee;
+    site->call = call;
+    return map_put(by_call, key, site) ? site : NULL;
+}
+
+/* Gives a site of its own to each frame that was reached by tail calls, or in one of several folded functions. */
+static bool split_sites_by_call(struct trace *trace)
+{
+    struct map by_call = {0};
+    bool ok = true;
+    for (const struct trace_stack *stack = trace->stacks.items; stack < trace->stacks.items + trace->stacks.count;
+         stack++) {
+        for (size_t i = 0; ok && i < stack->frame_count; i++) {
+            struct trace_frame *frame = &trace->frames.items[stack->first_frame + i];
+            const struct trace_site *caller = caller_of(stack, trace_frames(trace, stack), i);
+            const struct unspool_call *call =
+                caller ? unspool_names_call(trace->names, frame->site->lookup_pc, caller->lookup_pc) : NULL;
+            struct trace_site *site = call ? site_under_call(trace, &by_call, frame->site, call) : frame->site;
+            if ((ok = site))
+                frame->site = site;
+        }
+    }
+    map_free(&by_call);
+    return ok || complain("out of memory");
+}
+
 bool trace_name(struct trace *trace)
 {
     struct unspool_space *space = target_space(trace->target);
-    trace->names = unspool_names_create(space, trace_names_flags(trace->target->request));
+    unsigned flags = trace_names_flags(trace->target->request);
+    trace->names = unspool_names_create(space, flags);
     if (!trace->names)
         return complain("out of memory");
     struct unspool_download_observer observer = download_observer(trace->target);
     unspool_names_observe(trace->names, &observer);
 
-    bool is_whole = true;
+    bool is_whole = !(flags & UNSPOOL_NAMES_SOURCE) || add_calls(trace);
     for (size_t i = 0; i < trace->sites.count; i++) {
         struct trace_site *site = trace->sites.items[i];
         struct unspool_module *handle = site->module ? NULL : unspool_space_module_at(space, site->lookup_pc);
@@ -192,7 +253,7 @@ bool trace_name(struct trace *trace)
         target_warn(trace->target, "some names are missing: out of memory");
     for (size_t i = 0; i < trace->sites.count; i++)
         trace->sites.items[i]->place = unspool_names_place(trace->names, trace->sites.items[i]->lookup_pc);
-    return true;
+    return !(flags & UNSPOOL_NAMES_SOURCE) || split_sites_by_call(trace);
 }
 
 static uint64_t hash_stack(const struct trace *trace, const struct trace_stack *stack)

@@ -25,6 +25,7 @@ struct trace_site {
     size_t index;                      /* in `trace.sites` */
     const struct trace_module *module; /* may be NULL */
     const struct unspool_place *place; /* NULL until `trace_name` */
+    const struct unspool_call *call;   /* if it stands only for frames whose caller has more to say of them */
 };
 
 struct trace_frame {

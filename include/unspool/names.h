@@ -66,10 +66,26 @@ UNSPOOL_API void unspool_names_observe(struct unspool_names *names, const struct
 /* Adds a frame's `lookup_pc` to the set. A repeat costs one hash probe. */
 UNSPOOL_API enum unspool_status unspool_names_add(struct unspool_names *names, uint64_t address);
 
+/* Adds the `lookup_pc` of a frame and of its caller, and asks also what the compiler recorded of that call. */
+UNSPOOL_API enum unspool_status unspool_names_add_call(struct unspool_names *names, uint64_t callee, uint64_t caller);
+
 /* Looks up what was added since the last call. Trouble with a file goes to the space's `warn`. */
 UNSPOOL_API enum unspool_status unspool_names_resolve(struct unspool_names *names);
 
 /* Never NULL: an address that was not resolved has one level with nothing known. A place lives as long as `names`. */
 UNSPOOL_API const struct unspool_place *unspool_names_place(const struct unspool_names *names, uint64_t address);
+
+/* What the record of a call adds to the places of its two frames. */
+struct unspool_call {
+    /* Where a linker has folded identical functions into one, the callee's place in the one that was called. */
+    const struct unspool_place *callee;
+    /* For each function that was left by a jump on the way, innermost first, an address in the jump, with a place. */
+    const uint64_t *tail_calls;
+    size_t tail_call_count;
+};
+
+/* NULL if it adds nothing. It lives as long as `names`. */
+UNSPOOL_API const struct unspool_call *unspool_names_call(const struct unspool_names *names, uint64_t callee,
+                                                          uint64_t caller);
 
 #endif

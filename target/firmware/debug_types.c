@@ -3,7 +3,7 @@
 #include "base/map.h"
 #include "base/sorted.h"
 #include "unwind/elf/elf_bytes.h"
-#include "unwind/symbols/debug_info.h"
+#include "unwind/symbols/attributes.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,8 +32,8 @@ struct named_entry {
 
 struct debug_types {
     struct debug_info file;
+    enum status trouble;
     ARRAY(struct named_entry) types;
-    ARRAY(uint64_t) units;
     ARRAY(struct named_entry) variables; /* each with its type's offset */
     size_t visits;
 };
@@ -45,24 +45,27 @@ static uint64_t hash_name(const char *name, size_t length)
 
 static bool has_attribute(struct die die, unsigned attribute)
 {
-    return die_value(die, attribute, &(uint64_t){0}) != VALUE_ABSENT;
+    return die_attribute(die, attribute).class;
 }
 
 static uint64_t number_of(struct die die, unsigned attribute)
 {
-    uint64_t value;
-    return die_value(die, attribute, &value) == VALUE_NUMBER ? value : 0;
+    return die_number(die, attribute, 0);
+}
+
+static struct die entry_at(struct debug_types *types, uint64_t offset)
+{
+    return unit_die_at(debug_info_unit_holding(&types->file, offset), offset);
 }
 
 /* The budget ends every loop over a file whose entries refer to each other in a circle. */
-#define FOR_EACH_CHILD(types, child, parent)                                                                   \
+#define VISIT_CHILDREN(types, child, parent)                                                                   \
     for (AUTO_DIE struct die child = die_first_child(parent); child.handle && ++(types)->visits < VISIT_LIMIT; \
          die_advance(&child))
 
 static void index_types(struct debug_types *types, struct die unit)
 {
-    FOR_EACH_CHILD(types, die, unit)
-    {
+    VISIT_CHILDREN (types, die, unit) {
         unsigned tag = die_tag(die);
         const char *name = tag == DW_TAG_structure_type || tag == DW_TAG_typedef ? die_string(die, DW_AT_name) : NULL;
         if (name && (tag == DW_TAG_typedef || has_attribute(die, DW_AT_byte_size)))
@@ -75,11 +78,11 @@ struct debug_types *debug_types_open(struct image *image)
     struct debug_types *types = image_section_named(image, ".debug_info") ? calloc(1, sizeof *types) : NULL;
     if (!types)
         return NULL;
-    types->file.image = image;
-    for (bool more = debug_info_open(&types->file); more;) {
-        AUTO_DIE struct die unit = debug_info_next_unit(&types->file, &(struct unit_header){0});
-        if ((more = unit.handle && ARRAY_ADD(&types->units, die_offset(unit))))
-            index_types(types, unit);
+    types->file = (struct debug_info){.image = image, .trouble = &types->trouble};
+    debug_info_open(&types->file);
+    FOR_EACH_UNIT (unit, &types->file) {
+        AUTO_DIE struct die root = unit_root(unit);
+        index_types(types, root);
     }
     if (!ARRAY_SORT(&types->types))
         types->types.count = 0;
@@ -92,7 +95,6 @@ void debug_types_close(struct debug_types *types)
         return;
     debug_info_close(&types->file);
     free(types->types.items);
-    free(types->units.items);
     free(types->variables.items);
     free(types);
 }
@@ -123,9 +125,9 @@ static struct die type_of(struct die die)
 static uint64_t element_count(struct debug_types *types, struct die array)
 {
     uint64_t count = 1;
-    FOR_EACH_CHILD(types, range, array)
-    count *=
-        number_of(range, DW_AT_count) + number_of(range, DW_AT_upper_bound) + has_attribute(range, DW_AT_upper_bound);
+    VISIT_CHILDREN (types, range, array)
+        count *= number_of(range, DW_AT_count) + number_of(range, DW_AT_upper_bound) +
+                 has_attribute(range, DW_AT_upper_bound);
     return count;
 }
 
@@ -160,8 +162,7 @@ static bool find_field(struct debug_types *types, struct die type, const char *p
         return find_field(types, element, path, offset, depth + 1, field);
     }
     size_t length = strcspn(path, ".");
-    FOR_EACH_CHILD(types, member, type)
-    {
+    VISIT_CHILDREN (types, member, type) {
         const char *name = die_string(member, DW_AT_name);
         if (die_tag(member) != DW_TAG_member || (name && (strlen(name) != length || strncmp(name, path, length) != 0)))
             continue;
@@ -178,7 +179,7 @@ bool debug_types_field(struct debug_types *types, const char *type, const char *
     uint64_t name = hash_name(type, strlen(type));
     for (size_t i = types ? ARRAY_COUNT_UP_TO(&types->types, name) : 0;
          i-- > 0 && types->types.items[i].name == name;) {
-        AUTO_DIE struct die found = plain_type(debug_info_die_at(&types->file, types->types.items[i].offset));
+        AUTO_DIE struct die found = plain_type(entry_at(types, types->types.items[i].offset));
         if (!found.handle || !has_attribute(found, DW_AT_byte_size))
             continue;
         if (!find_field(types, found, path, 0, 0, field))
@@ -191,8 +192,7 @@ bool debug_types_field(struct debug_types *types, const char *type, const char *
 /* Those of a function are searched too, for its static ones. */
 static void index_variables(struct debug_types *types, struct die parent, unsigned depth)
 {
-    FOR_EACH_CHILD(types, die, parent)
-    {
+    VISIT_CHILDREN (types, die, parent) {
         unsigned tag = die_tag(die);
         const char *name = tag == DW_TAG_variable ? die_string(die, DW_AT_name) : NULL;
         AUTO_DIE struct die type = name ? type_of(die) : (struct die){0};
@@ -241,8 +241,7 @@ static void search_type(const struct search *search, struct die type, const stru
         if (strcmp(tag, search->tags[i]) == 0 && ARRAY_ADD(search->instances, found))
             return;
     }
-    FOR_EACH_CHILD(search->types, member, type)
-    {
+    VISIT_CHILDREN (search->types, member, type) {
         const char *name = die_string(member, DW_AT_name);
         AUTO_DIE struct die inner_type = die_tag(member) == DW_TAG_member ? type_of(member) : (struct die){0};
         struct instance inner = {.address = place->address + member_offset(member)};
@@ -260,7 +259,7 @@ static void search_variable(const struct search *search, const struct image_symb
     struct instance place = {.address = symbol->value};
     snprintf(place.name, sizeof place.name, "%.*s", (int)MIN(length, sizeof place.name), symbol->name);
     for (size_t i = ARRAY_COUNT_UP_TO(&types->variables, name); i-- > 0 && types->variables.items[i].name == name;) {
-        AUTO_DIE struct die type = debug_info_die_at(&types->file, types->variables.items[i].offset);
+        AUTO_DIE struct die type = entry_at(types, types->variables.items[i].offset);
         if (size_of(types, type, 0) == symbol->size) {
             search_type(search, type, &place, 0);
             return;
@@ -273,9 +272,9 @@ void debug_types_instances(struct debug_types *types, const char *const *tags, i
     if (!types)
         return;
     types->variables.count = 0;
-    for (size_t i = 0; i < types->units.count; i++) {
-        AUTO_DIE struct die unit = debug_info_die_at(&types->file, types->units.items[i]);
-        index_variables(types, unit, 0);
+    FOR_EACH_UNIT (unit, &types->file) {
+        AUTO_DIE struct die root = unit_root(unit);
+        index_variables(types, root, 0);
     }
     if (!ARRAY_SORT(&types->variables))
         return;

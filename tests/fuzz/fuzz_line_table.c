@@ -5,8 +5,9 @@
 
 static const uint64_t addresses[] = {0, 0x1000, 0x1003, 0x1004, 0x2000, UINT64_MAX};
 
-static void take_row(void *table, size_t index, struct line_row row)
+static void take_row(void *table, size_t index, struct line_row row, struct line_sequence sequence)
 {
+    (void)sequence;
     FUZZ_REQUIRE(index < COUNT_OF(addresses));
     AUTO_BUFFER struct buffer path = {0};
     line_table_path(table, row.file, "/build", &path);
@@ -15,9 +16,10 @@ static void take_row(void *table, size_t index, struct line_row row)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct span bytes = {data, size};
+    struct file_copy strings = file_copy_of_memory(bytes);
     for (int big_endian = 0; big_endian <= 1; big_endian++) {
         struct line_table table;
-        if (line_table_open(&table, &(struct line_sections){bytes, bytes, bytes, bytes, big_endian}, 0) == STATUS_OK)
+        if (line_table_open(&table, &(struct line_sections){bytes, strings, strings, strings, big_endian}) == STATUS_OK)
             FUZZ_REQUIRE(line_table_run(&table, addresses, COUNT_OF(addresses), take_row, &table) != STATUS_NO_MEMORY);
         line_table_free(&table);
     }

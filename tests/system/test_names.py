@@ -175,6 +175,15 @@ def test_split_dwarf(look, tmp_path, cc, version, packer):
     assert any("scenes.dwo is missing or from another build" in warning for warning in trace["warnings"])
 
 
+@pytest.mark.parametrize("flags", ["-flto -gdwarf-4", "-flto -gdwarf-5", "-flto=thin -gdwarf-5"])
+def test_split_dwarf_from_link_time_optimisation(look, tmp_path, flags):
+    require("ld.lld")
+    run(require("clang"), "-O2", "-gsplit-dwarf", "-fuse-ld=lld", "-pthread", *flags.split(),
+        *(ROOT / "tests" / source for source in SOURCES), "-o", tmp_path / "scenes")
+    assert list(tmp_path.glob("scenes_dwo/*.dwo"))
+    assert_lines(look(tmp_path / "scenes"))
+
+
 @pytest.fixture
 def debuginfod(tmp_path, spawn):
     """Runs a shell command where Debian's server has `scenes()`. It listens on every address, so both are put in a

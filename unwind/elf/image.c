@@ -480,6 +480,11 @@ enum status image_section_bytes(struct image *image, const struct image_section 
     return bytes->size == section->size ? STATUS_OK : STATUS_UNREADABLE;
 }
 
+bool image_section_is_compressed(const struct image *image, const struct image_section *section)
+{
+    return image->stored[section->index].compression != COMPRESSION_NONE;
+}
+
 const struct image_section *image_symbol_section(const struct image *image, const struct image_symbol *symbol)
 {
     bool has_one = image && symbol->section < image->section_count && symbol->section < SHN_LORESERVE;

@@ -95,6 +95,8 @@ MUST_CHECK enum status image_section_bytes(struct image *image, const struct ima
 MUST_CHECK enum status image_section_copy(struct image *image, const struct image_section *section, uint64_t end,
                                           const struct file_copy **copy);
 
+bool image_section_is_compressed(const struct image *image, const struct image_section *section);
+
 /* The section that a symbol lies in, or NULL; and its address. `image` may be NULL. */
 const struct image_section *image_symbol_section(const struct image *image, const struct image_symbol *symbol);
 uint64_t image_symbol_address(const struct image *image, const struct image_symbol *symbol);

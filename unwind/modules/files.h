@@ -11,6 +11,13 @@ struct image *module_image(struct unspool_module *module);
  * later lends its symbols too, unless the space is prepared. */
 struct image *module_debug_image(struct unspool_module *module, bool download);
 
+enum {
+    SYMBOL_ALIAS_LIMIT = 64, /* names kept for one address */
+};
+
+/* Every name of the function that holds `address`, the best first. Gives how many. */
+size_t module_symbol_names_at(struct unspool_module *module, uint64_t address, const char *names[SYMBOL_ALIAS_LIMIT]);
+
 const struct unspool_arch *module_arch(const struct unspool_module *module);
 const char *module_path(const struct unspool_module *module);
 

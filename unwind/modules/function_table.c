@@ -8,7 +8,6 @@
 #include <string.h>
 
 enum {
-    ALIAS_LIMIT = 64,   /* names kept for one address */
     STT_MILLICODE = 13, /* STT_PARISC_MILLI, and the Thumb function of ARM's old ABI */
 };
 
@@ -99,7 +98,7 @@ static bool add_alias(struct function_table *table, const struct function *chose
         return true;
     size_t seen = 0;
     for (size_t i = table->aliases.count; i > 0 && table->aliases.items[i - 1].start == alias->start; i--)
-        if (++seen == ALIAS_LIMIT || strcmp(table->aliases.items[i - 1].name, alias->name) == 0)
+        if (++seen == SYMBOL_ALIAS_LIMIT - 1 || strcmp(table->aliases.items[i - 1].name, alias->name) == 0)
             return true;
     return ARRAY_ADD(&table->aliases, *alias);
 }

@@ -1,6 +1,7 @@
 /* Finding a module's functions by address and by name. Their table is built on first need. */
 #include "unwind/modules/internal.h"
 
+#include "base/cleanup.h"
 #include "base/map.h"
 #include "base/sorted.h"
 #include "unwind/modules/function_table.h"
@@ -105,17 +106,42 @@ static const struct function *find_holder(struct unspool_module *module, const s
     return NULL;
 }
 
+/* The caller frees `near`, which is the table that was used unless it is NULL. */
+static const struct function *holder_of(struct unspool_module *module, uint64_t address, struct function_table **near)
+{
+    *near = build_near(module, address);
+    const struct function *function = find_holder(module, *near, address);
+    /* With nothing before it in the neighbourhood, a symbol with no size may yet reach it from further away. */
+    if (function || (*near && ARRAY_COUNT_UP_TO(&(*near)->functions, address) > 0))
+        return function;
+    function_table_free(TAKE(*near, NULL));
+    return find_holder(module, table_of(module), address);
+}
+
 bool module_symbol_at(struct unspool_module *module, uint64_t address, struct unspool_symbol *symbol)
 {
-    struct function_table *near = build_near(module, address);
-    const struct function *function = find_holder(module, near, address);
-    /* With nothing before it in the neighbourhood, a symbol with no size may yet reach it from further away. */
-    if (!function && !(near && ARRAY_COUNT_UP_TO(&near->functions, address) > 0))
-        function = find_holder(module, table_of(module), address);
+    struct function_table *near;
+    const struct function *function = holder_of(module, address, &near);
     if (function)
         *symbol = (struct unspool_symbol){.name = function->name, .start = function->start};
     function_table_free(near);
     return function || plt_symbol_at(module, address, symbol);
+}
+
+size_t module_symbol_names_at(struct unspool_module *module, uint64_t address, const char *names[SYMBOL_ALIAS_LIMIT])
+{
+    struct function_table *near;
+    const struct function *function = holder_of(module, address, &near);
+    const struct function_table *table = near ? near : module->functions;
+    size_t count = 0;
+    if (function)
+        names[count++] = function->name;
+    for (size_t i = function ? ARRAY_COUNT_UP_TO(&table->aliases, function->start) : 0;
+         i > 0 && table->aliases.items[i - 1].start == function->start && count < SYMBOL_ALIAS_LIMIT; i--)
+        if (table->aliases.items[i - 1].sized == function->sized)
+            names[count++] = table->aliases.items[i - 1].name;
+    function_table_free(near);
+    return count;
 }
 
 /* Half the bits take half as long to sort. */

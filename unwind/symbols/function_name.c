@@ -1,10 +1,42 @@
-#include "unwind/symbols/unit.h"
+#include "unwind/symbols/function_name.h"
+
+#include "base/cleanup.h"
+#include "unwind/modules/files.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <unspool/names.h>
+
+/* A template's symbol starts with its return type. */
+bool symbol_names_function(const char *symbol, const char *function)
+{
+    size_t length = strlen(function);
+    for (const char *at = symbol; length && (at = strstr(at, function)); at++)
+        if ((at == symbol || at[-1] == ' ') && strchr(".(@ ", at[length]))
+            return true;
+    return false;
+}
+
+bool module_has_symbol_for(struct unspool_module *module, uint64_t address, const char *function)
+{
+    const char *names[SYMBOL_ALIAS_LIMIT];
+    for (size_t count = module_symbol_names_at(module, address, names); count-- > 0;) {
+        size_t length = strcspn(names[count], "@");
+        AUTO_FREE char *readable = unspool_demangle(names[count]);
+        if ((strncmp(names[count], function, length) == 0 && function[length] == '\0') ||
+            symbol_names_function(readable ? readable : names[count], function))
+            return true;
+    }
+    return false;
+}
+
+bool function_name_is_reserved(const char *name)
+{
+    return name[0] == '_' && (name[1] == '_' || isupper((unsigned char)name[1])) && !strpbrk(name, ":(");
+}
 
 #ifdef HAVE_LIBDWARF
-#include "base/cleanup.h"
-
 #include <dwarf.h>
-#include <unspool/names.h>
 
 enum {
     REFERENCE_LIMIT = 16,
@@ -18,15 +50,17 @@ static struct die child_towards(struct die parent, uint64_t offset)
     AUTO_DIE struct die child = die_first_child(parent);
     for (; child.handle && die_offset(child) <= offset; die_advance(&child))
         last = die_offset(child);
-    return last ? debug_info_die_at(parent.file, last) : (struct die){0};
+    return last ? unit_die_at(parent.unit, last) : (struct die){0};
 }
+
+static void add_name(struct die die, bool has_scopes, struct buffer *out);
 
 static void add_scope(struct die scope, struct buffer *out)
 {
     unsigned tag = die_tag(scope);
     const char *name = die_string(scope, DW_AT_name);
     if (tag == DW_TAG_subprogram && !name) {
-        function_name_of(scope, false, out);
+        add_name(scope, false, out);
         buffer_add_string(out, "::");
     } else if (name || tag != DW_TAG_lexical_block) {
         buffer_printf(out, "%s::", name ? name : tag == DW_TAG_namespace ? "(anonymous namespace)" : "{unnamed type}");
@@ -37,7 +71,7 @@ static void add_scope(struct die scope, struct buffer *out)
 static void add_scopes(struct die die, struct buffer *out)
 {
     uint64_t offset = die_offset(die);
-    AUTO_DIE struct die scope = die_unit_root(die);
+    AUTO_DIE struct die scope = unit_root(die.unit);
     for (int depth = 0; scope.handle && depth < NESTING_LIMIT; depth++) {
         struct die inner = child_towards(scope, offset);
         die_release(&scope);
@@ -46,6 +80,28 @@ static void add_scopes(struct die die, struct buffer *out)
             return;
         add_scope(scope, out);
     }
+}
+
+static bool language_has_scopes(struct unit *unit)
+{
+    enum {
+        LANGUAGE_CPP_17 = 0x2a,
+        LANGUAGE_CPP_20 = 0x2b
+    };
+    AUTO_DIE struct die root = unit_root(unit);
+    uint64_t language = die_number(root, DW_AT_language, 0);
+    return language == DW_LANG_C_plus_plus || language == DW_LANG_C_plus_plus_03 ||
+           language == DW_LANG_C_plus_plus_11 || language == DW_LANG_C_plus_plus_14 || language == LANGUAGE_CPP_17 ||
+           language == LANGUAGE_CPP_20 || language == DW_LANG_Rust;
+}
+
+const char *function_symbol_of(struct die die)
+{
+    static const uint16_t names[] = {DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name};
+    const char *name = NULL;
+    for (size_t i = 0; !name && i < COUNT_OF(names); i++)
+        name = die_inherited(die, names[i]).string;
+    return name;
 }
 
 static bool add_linkage_name(struct die die, struct buffer *out)
@@ -60,7 +116,7 @@ static bool add_linkage_name(struct die die, struct buffer *out)
 }
 
 /* A call refers to the function's abstract instance, and that to its declaration, which lies inside its scopes. */
-void function_name_of(struct die die, bool has_scopes, struct buffer *out)
+static void add_name(struct die die, bool has_scopes, struct buffer *out)
 {
     AUTO_DIE struct die followed = {0};
     const char *name = NULL;
@@ -69,9 +125,7 @@ void function_name_of(struct die die, bool has_scopes, struct buffer *out)
             return;
         if (!name)
             name = die_string(die, DW_AT_name);
-        struct die next = die_reference(die, DW_AT_abstract_origin);
-        if (!next.handle)
-            next = die_reference(die, DW_AT_specification);
+        struct die next = die_origin(die);
         if (!next.handle)
             break;
         die_release(&followed);
@@ -81,5 +135,11 @@ void function_name_of(struct die die, bool has_scopes, struct buffer *out)
         add_scopes(die, out);
     if (name)
         buffer_add_string(out, name);
+}
+
+void function_name_of(struct die die, struct buffer *out)
+{
+    if (die.handle)
+        add_name(die, language_has_scopes(die.unit), out);
 }
 #endif

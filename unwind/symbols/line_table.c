@@ -13,14 +13,6 @@ size_t addresses_lower_bound(const uint64_t *addresses, size_t count, uint64_t a
     return address ? count_up_to_key(addresses, count, sizeof *addresses, address - 1) : 0;
 }
 
-const char *string_at(struct span strings, uint64_t offset)
-{
-    struct cursor cursor = cursor_make(strings, false);
-    cursor_seek(&cursor, offset);
-    const char *text = cursor_string(&cursor);
-    return cursor.failed ? NULL : text;
-}
-
 struct header_reader {
     struct cursor cursor;
     struct line_table *table;
@@ -40,10 +32,10 @@ static uint64_t read_field(struct header_reader *reader, uint64_t form, const ch
     case DW_FORM_strp:
     case DW_FORM_strp_sup:
     case DW_FORM_GNU_strp_alt:
-        *text = string_at(form == DW_FORM_line_strp ? sections->line_strings
-                          : form == DW_FORM_strp    ? sections->strings
-                                                    : sections->supplement_strings,
-                          cursor_unsigned(cursor, reader->table->offset_size));
+        *text = file_copy_string(form == DW_FORM_line_strp ? &sections->line_strings
+                                 : form == DW_FORM_strp    ? &sections->strings
+                                                           : &sections->supplement_strings,
+                                 cursor_unsigned(cursor, reader->table->offset_size));
         return 0;
     case DW_FORM_udata:
         return cursor_uleb(cursor);
@@ -112,11 +104,10 @@ static enum status read_listed_entries(struct header_reader *reader, bool are_fi
     return STATUS_NO_MEMORY;
 }
 
-enum status line_table_open(struct line_table *table, const struct line_sections *sections, uint64_t offset)
+enum status line_table_open(struct line_table *table, const struct line_sections *sections)
 {
     *table = (struct line_table){0};
-    struct cursor section = cursor_make(sections->lines, sections->big_endian);
-    cursor_seek(&section, offset);
+    struct cursor section = cursor_make(sections->table, sections->big_endian);
     uint64_t length = cursor_u32(&section);
     table->offset_size = length == UINT32_MAX ? 8 : 4;
     if (length == UINT32_MAX)
@@ -157,14 +148,14 @@ struct machine {
     struct line_row row;
 
     bool in_sequence;
-    bool is_discarded; /* the linker dropped this sequence's code, and left it at address 0 */
+    struct line_sequence sequence;
     uint64_t previous_address;
     struct line_row previous;
 
     const uint64_t *addresses;
     size_t count;
     size_t next; /* the first address that is not before `previous_address` */
-    void (*found)(void *context, size_t index, struct line_row row);
+    line_handler *found;
     void *context;
 };
 
@@ -172,12 +163,11 @@ struct machine {
 static void emit_row(struct machine *machine)
 {
     if (!machine->in_sequence)
-        machine->is_discarded = machine->address == 0;
+        machine->sequence = (struct line_sequence){machine->address, machine->row.line};
     if (!machine->in_sequence || machine->address < machine->previous_address)
         machine->next = addresses_lower_bound(machine->addresses, machine->count, machine->address);
     for (; machine->next < machine->count && machine->addresses[machine->next] < machine->address; machine->next++)
-        if (!machine->is_discarded)
-            machine->found(machine->context, machine->next, machine->previous);
+        machine->found(machine->context, machine->next, machine->previous, machine->sequence);
     machine->in_sequence = true;
     machine->previous_address = machine->address;
     machine->previous = machine->row;
@@ -235,8 +225,8 @@ static void run_standard(struct machine *machine, unsigned opcode)
     }
 }
 
-enum status line_table_run(const struct line_table *table, const uint64_t *addresses, size_t count,
-                           void (*found)(void *context, size_t index, struct line_row row), void *context)
+enum status line_table_run(const struct line_table *table, const uint64_t *addresses, size_t count, line_handler *found,
+                           void *context)
 {
     struct machine machine = {.table = table,
                               .cursor = table->program,

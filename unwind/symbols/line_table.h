@@ -4,14 +4,14 @@
 
 #include "base/buffer.h"
 #include "base/cursor.h"
-#include "base/status.h"
+#include "unwind/elf/file_copy.h"
 
-/* The sections that a table may draw on. */
+/* A table, and the sections that it may draw on. */
 struct line_sections {
-    struct span lines;
-    struct span strings;
-    struct span line_strings;
-    struct span supplement_strings;
+    struct span table;
+    struct file_copy strings;
+    struct file_copy line_strings;
+    struct file_copy supplement_strings;
     bool big_endian;
 };
 
@@ -39,19 +39,24 @@ struct line_row {
     uint32_t column;
 };
 
+/* A run of rows for code that lies together. A linker leaves those of the code that it discards at address 0. */
+struct line_sequence {
+    uint64_t start;
+    uint32_t first_line;
+};
+
+typedef void line_handler(void *context, size_t index, struct line_row row, struct line_sequence sequence);
+
 /* Free the table whatever the result. */
-MUST_CHECK enum status line_table_open(struct line_table *table, const struct line_sections *sections, uint64_t offset);
+MUST_CHECK enum status line_table_open(struct line_table *table, const struct line_sections *sections);
 void line_table_free(struct line_table *table);
 
-/* Calls `found` with the row that covers each of the ascending `addresses`, if one does. */
+/* Calls `found` with each row that covers one of the ascending `addresses`. */
 MUST_CHECK enum status line_table_run(const struct line_table *table, const uint64_t *addresses, size_t count,
-                                      void (*found)(void *context, size_t index, struct line_row row), void *context);
+                                      line_handler *found, void *context);
 
 /* Appends the path of a file, with `directory` (which may be NULL) before one that is relative. */
 void line_table_path(const struct line_table *table, uint64_t file, const char *directory, struct buffer *out);
 
 /* The index of the first of the ascending `addresses` that is at least `address`. */
 size_t addresses_lower_bound(const uint64_t *addresses, size_t count, uint64_t address);
-
-/* The string at `offset` in a string section, or NULL. */
-const char *string_at(struct span strings, uint64_t offset);

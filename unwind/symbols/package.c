@@ -17,6 +17,8 @@ static enum debug_section section_of_column(uint32_t column, bool is_standard)
         return DEBUG_INFO;
     case 3:
         return DEBUG_ABBREV;
+    case 5:
+        return is_standard ? DEBUG_LOCLISTS : DEBUG_LOC;
     case 6:
         return DEBUG_STR_OFFSETS;
     case 8:

@@ -1,12 +1,11 @@
-/* Units are visited in order until each address has found its own. Only those that hold an address are entered. */
+/* Each unit that holds any of the addresses is read once, for all of them. */
 #include "unwind/symbols/source_lookup.h"
 
 #ifdef HAVE_LIBDWARF
 #include "base/cleanup.h"
-#include "unwind/modules/debug_files.h"
+#include "base/sorted.h"
+#include "unwind/symbols/function_name.h"
 #include "unwind/symbols/line_table.h"
-#include "unwind/symbols/package.h"
-#include "unwind/symbols/unit.h"
 
 #include <dwarf.h>
 #include <string.h>
@@ -20,6 +19,7 @@ struct scope {
     const struct scope *caller; /* NULL for a function */
     struct buffer name;
     struct line_row call;
+    uint64_t declared_line; /* of a function */
 };
 
 struct query {
@@ -27,71 +27,48 @@ struct query {
     bool is_in_unit; /* the one being read */
     bool has_row;
     struct line_row row;
+    struct line_sequence sequence;
+    const struct scope *function;
     const struct scope *scope; /* the innermost so far */
 };
 
-struct split_file {
-    struct debug_info info;
-    uint64_t id;
-    struct die root;
-};
-
 struct lookup {
-    const struct source_request *request;
+    struct module_dwarf *dwarf;
     struct answers *answers;
-    struct debug_info main_file;
-    struct debug_info supplement;
-    struct image *split_image; /* the latest, which is kept because a package serves many units */
+    enum answer_kind kind;
+    const uint64_t *addresses;
+    size_t count;
     struct query *queries;
-    size_t unanswered;
     range_array ranges;
 
     /* The unit being read. */
-    struct unit unit;
-    bool has_scopes;
-    bool is_thorough; /* look inside types and functions that do not hold the address themselves */
+    bool owns_address_zero;
     ARRAY(size_t) members;
-    size_t without_function;
     ARRAY(struct scope *) scopes;
 };
 
 static void note(struct lookup *lookup, enum status status)
 {
-    if (lookup->main_file.status == STATUS_OK)
-        lookup->main_file.status = status;
+    debug_info_note(&lookup->dwarf->main_file, status);
 }
 
-/* Calls `visit` for each query inside `lookup->ranges`. */
-static void visit_ranges(struct lookup *lookup, void (*visit)(struct lookup *lookup, size_t index, void *context),
-                         void *context)
+/* Code that was folded has a sequence for each function, and a function's starts just after its declaration. */
+static uint64_t unlikeliness(const struct query *query, struct line_sequence sequence)
 {
-    const struct source_request *request = lookup->request;
-    for (size_t i = 0; i < lookup->ranges.count; i++) {
-        struct range range = lookup->ranges.items[i];
-        size_t index = addresses_lower_bound(request->addresses, request->count, range.start);
-        for (; index < request->count && request->addresses[index] < range.end; index++)
-            visit(lookup, index, context);
-    }
+    uint32_t distance = query->function ? sequence.first_line - (uint32_t)query->function->declared_line : 0;
+    return (uint64_t)(sequence.start == 0) << 32 | distance;
 }
 
-static void join_unit(struct lookup *lookup, size_t index, void *context)
-{
-    (void)context;
-    struct query *query = &lookup->queries[index];
-    if (!query->is_answered && !query->is_in_unit)
-        query->is_in_unit = ARRAY_ADD(&lookup->members, index);
-}
-
-/* The line table also speaks for a unit that does not say where its code is. */
-static void take_row(void *context, size_t index, struct line_row row)
+static void take_row(void *context, size_t index, struct line_row row, struct line_sequence sequence)
 {
     struct lookup *lookup = context;
     struct query *query = &lookup->queries[index];
-    join_unit(lookup, index, NULL);
-    if (query->is_in_unit && !query->has_row) {
-        query->row = row;
-        query->has_row = true;
-    }
+    if (!query->is_in_unit || (sequence.start == 0 && !lookup->owns_address_zero) ||
+        (query->has_row && unlikeliness(query, sequence) >= unlikeliness(query, query->sequence)))
+        return;
+    query->row = row;
+    query->sequence = sequence;
+    query->has_row = true;
 }
 
 static struct scope *add_scope(struct lookup *lookup, struct die die, const struct scope *caller)
@@ -101,130 +78,51 @@ static struct scope *add_scope(struct lookup *lookup, struct die die, const stru
         note(lookup, STATUS_NO_MEMORY);
         return NULL;
     }
-    uint64_t file = UINT64_MAX, line = 0, column = 0;
-    die_value(die, DW_AT_call_file, &file);
-    die_value(die, DW_AT_call_line, &line);
-    die_value(die, DW_AT_call_column, &column);
-    **slot = (struct scope){.caller = caller, .call = {file, (uint32_t)line, (uint32_t)column}};
-    function_name_of(die, lookup->has_scopes, &(*slot)->name);
-    return *slot;
+    struct scope *scope = *slot;
+    scope->caller = caller;
+    if (caller)
+        scope->call = (struct line_row){die_number(die, DW_AT_call_file, UINT64_MAX),
+                                        (uint32_t)die_number(die, DW_AT_call_line, 0),
+                                        (uint32_t)die_number(die, DW_AT_call_column, 0)};
+    else
+        scope->declared_line = die_inherited(die, DW_AT_decl_line).number;
+    function_name_of(die, &scope->name);
+    return scope;
 }
 
-struct candidate {
-    struct die die;
-    const struct scope *caller;
-    struct scope *scope; /* made for the first address that it holds */
-};
-
-static void enter_candidate(struct lookup *lookup, size_t index, void *context)
+/* Moves the addresses that a function or inlined call holds into a new scope. NULL if it holds none. */
+static const struct scope *enter(struct lookup *lookup, struct die die, const struct scope *caller)
 {
-    struct candidate *candidate = context;
-    struct query *query = &lookup->queries[index];
-    if (!query->is_in_unit || query->scope != candidate->caller)
-        return;
-    if (!candidate->scope && !(candidate->scope = add_scope(lookup, candidate->die, candidate->caller)))
-        return;
-    lookup->without_function -= !query->scope;
-    query->scope = candidate->scope;
-}
-
-/* The scope for a function or inlined call, or NULL if it holds none of the addresses. */
-static const struct scope *match(struct lookup *lookup, struct die die, const struct scope *caller)
-{
-    struct candidate candidate = {die, caller, NULL};
-    if (unit_code_ranges(&lookup->unit, die, &lookup->ranges))
-        visit_ranges(lookup, enter_candidate, &candidate);
-    return candidate.scope;
-}
-
-static bool may_hold_functions(unsigned tag)
-{
-    return tag == DW_TAG_subprogram || tag == DW_TAG_structure_type || tag == DW_TAG_class_type ||
-           tag == DW_TAG_union_type || tag == DW_TAG_enumeration_type;
-}
-
-static void search_children(struct lookup *lookup, struct die parent, const struct scope *scope, unsigned depth)
-{
-    if (depth == SCOPE_DEPTH_LIMIT)
-        return;
-    AUTO_DIE struct die die = die_first_child(parent);
-    for (; die.handle && (scope || lookup->without_function); die_advance(&die)) {
-        unsigned tag = die_tag(die);
-        const struct scope *inner = NULL;
-        if (tag == DW_TAG_subprogram && !scope)
-            inner = match(lookup, die, NULL);
-        else if (tag == DW_TAG_inlined_subroutine && scope)
-            inner = match(lookup, die, scope);
-
-        bool is_transparent = tag == DW_TAG_lexical_block || tag == DW_TAG_try_block || tag == DW_TAG_catch_block ||
-                              tag == DW_TAG_namespace || tag == DW_TAG_module;
-        if (inner)
-            search_children(lookup, die, inner, depth + 1);
-        else if (is_transparent || (lookup->is_thorough && !scope && may_hold_functions(tag)))
-            search_children(lookup, die, scope, depth + 1);
-    }
-}
-
-static bool language_has_scopes(struct die root)
-{
-    enum {
-        LANGUAGE_CPP_17 = 0x2a,
-        LANGUAGE_CPP_20 = 0x2b
-    };
-    uint64_t language = 0;
-    die_value(root, DW_AT_language, &language);
-    return language == DW_LANG_C_plus_plus || language == DW_LANG_C_plus_plus_03 ||
-           language == DW_LANG_C_plus_plus_11 || language == DW_LANG_C_plus_plus_14 || language == LANGUAGE_CPP_17 ||
-           language == LANGUAGE_CPP_20 || language == DW_LANG_Rust;
-}
-
-/* Lambdas and nested functions lie inside other entries, and are looked for only when an address is left over. */
-static void search_unit(struct lookup *lookup, struct die root)
-{
-    lookup->has_scopes = language_has_scopes(root);
-    lookup->without_function = lookup->members.count;
-    for (int pass = 0; pass < 2 && lookup->without_function; pass++) {
-        lookup->is_thorough = pass;
-        search_children(lookup, root, NULL, 0);
-    }
-}
-
-static bool open_split_unit(void *context, struct image *image)
-{
-    struct split_file *split = context;
-    split->info = (struct debug_info){.image = image, .is_split = true};
-    if ((!image_is_package(image) || package_select_unit(&split->info, split->id)) && debug_info_open(&split->info)) {
-        struct unit_header header;
-        while ((split->root = debug_info_next_unit(&split->info, &header)).handle) {
-            die_value(split->root, DW_AT_GNU_dwo_id, &header.split_id);
-            if (header.split_id == split->id)
-                return true;
-            die_release(&split->root);
+    const struct scope *scope = NULL;
+    die_code_ranges(die, &lookup->ranges);
+    for (const struct range *range = lookup->ranges.items; range < lookup->ranges.items + lookup->ranges.count;
+         range++) {
+        size_t index = addresses_lower_bound(lookup->addresses, lookup->count, range->start);
+        for (; index < lookup->count && lookup->addresses[index] < range->end; index++) {
+            struct query *query = &lookup->queries[index];
+            if (!query->is_in_unit || query->scope != caller || (!scope && !(scope = add_scope(lookup, die, caller))))
+                continue;
+            query->scope = scope;
+            query->function = caller ? query->function : scope;
         }
     }
-    debug_info_close(&split->info);
-    return false;
+    return scope;
 }
 
-static void search_split_unit(struct lookup *lookup, struct die skeleton, const char *name)
+static bool is_block(unsigned tag)
 {
-    struct split_file split = {.id = lookup->unit.header.split_id};
-    die_value(skeleton, DW_AT_GNU_dwo_id, &split.id);
-    if (!lookup->split_image || !open_split_unit(&split, lookup->split_image)) {
-        image_close(lookup->split_image);
-        const char *directory = die_string(skeleton, DW_AT_comp_dir);
-        lookup->split_image = debug_files_find_split(lookup->request->module, directory, name, open_split_unit, &split);
-    }
-    if (!lookup->split_image) {
-        answers_add_number(lookup->answers, 1, ANSWER_MISSING_SPLIT);
-        answers_add_string(lookup->answers, name);
+    return tag == DW_TAG_lexical_block || tag == DW_TAG_try_block || tag == DW_TAG_catch_block;
+}
+
+static void find_inlined_calls(struct lookup *lookup, struct die parent, const struct scope *scope, unsigned depth)
+{
+    if (!scope || depth == SCOPE_DEPTH_LIMIT)
         return;
+    FOR_EACH_CHILD (child, parent) {
+        unsigned tag = die_tag(child);
+        if (tag == DW_TAG_inlined_subroutine || is_block(tag))
+            find_inlined_calls(lookup, child, is_block(tag) ? scope : enter(lookup, child, scope), depth + 1);
     }
-    lookup->unit = unit_describe_split(&lookup->unit, skeleton);
-    search_unit(lookup, split.root);
-    note(lookup, split.info.status);
-    die_release(&split.root);
-    debug_info_close(&split.info);
 }
 
 static void answer(struct lookup *lookup, size_t index, const struct line_table *table, const char *directory)
@@ -234,8 +132,8 @@ static void answer(struct lookup *lookup, size_t index, const struct line_table 
     size_t count = 1;
     for (const struct scope *scope = query->scope; scope && scope->caller; scope = scope->caller)
         count++;
-    answers_add_number(answers, 1, ANSWER_PLACE);
-    answers_add_number(answers, 4, index);
+    answers_add_number(answers, 1, lookup->kind);
+    answers_add_number(answers, 8, module_dwarf_target_address(lookup->dwarf, lookup->addresses[index]));
     answers_add_number(answers, 4, MIN(count, INLINE_DEPTH_LIMIT));
 
     /* Each level is at the place from which the one inside it was called. */
@@ -255,15 +153,29 @@ static void answer(struct lookup *lookup, size_t index, const struct line_table 
     }
 }
 
-static void finish_unit(struct lookup *lookup, const struct line_table *table, const char *directory)
+static enum status read_lines(struct lookup *lookup, struct die root, struct line_table *table)
+{
+    struct debug_info *file = &lookup->dwarf->main_file;
+    struct attribute offset = die_attribute(root, DW_AT_stmt_list);
+    if (!offset.class)
+        return STATUS_OK;
+    struct line_sections sections = {
+        .table = debug_info_table(file, DEBUG_LINE, offset.number),
+        .strings = debug_info_strings(file, DEBUG_STR),
+        .line_strings = debug_info_strings(file, DEBUG_LINE_STR),
+        .supplement_strings =
+            file->supplement ? debug_info_strings(file->supplement, DEBUG_STR) : (struct file_copy){0},
+        .big_endian = debug_info_is_big_endian(file),
+    };
+    TRY(line_table_open(table, &sections));
+    return line_table_run(table, lookup->addresses, lookup->count, take_row, lookup);
+}
+
+static void leave_unit(struct lookup *lookup)
 {
     for (size_t i = 0; i < lookup->members.count; i++) {
         struct query *query = &lookup->queries[lookup->members.items[i]];
-        bool is_answered = query->scope || query->has_row;
-        if (is_answered)
-            answer(lookup, lookup->members.items[i], table, directory);
-        *query = (struct query){.is_answered = is_answered};
-        lookup->unanswered -= is_answered;
+        *query = (struct query){.is_answered = query->is_answered};
     }
     for (size_t i = 0; i < lookup->scopes.count; i++) {
         if (lookup->scopes.items[i])
@@ -272,101 +184,180 @@ static void finish_unit(struct lookup *lookup, const struct line_table *table, c
     }
     lookup->members.count = 0;
     lookup->scopes.count = 0;
-    if (!answers_flush(lookup->answers))
+}
+
+static void answer_members(struct lookup *lookup, struct die root, bool wants_lines)
+{
+    struct line_table table = {0};
+    if (wants_lines)
+        note(lookup, read_lines(lookup, root, &table));
+    for (size_t i = 0; i < lookup->members.count; i++) {
+        struct query *query = &lookup->queries[lookup->members.items[i]];
+        if ((query->is_answered = query->scope || query->has_row))
+            answer(lookup, lookup->members.items[i], &table, die_string(root, DW_AT_comp_dir));
+    }
+    line_table_free(&table);
+    leave_unit(lookup);
+    answers_flush(lookup->answers);
+}
+
+static void join_unit(struct lookup *lookup, size_t index)
+{
+    struct query *query = &lookup->queries[index];
+    if (!query->is_answered && !query->is_in_unit && !(query->is_in_unit = ARRAY_ADD(&lookup->members, index)))
         note(lookup, STATUS_NO_MEMORY);
 }
 
-static enum status read_lines(struct lookup *lookup, struct die root, struct line_table *table)
+/* Assembly has no functions to prove it by, so it is believed only when no other unit has answered. */
+static bool owns_address_zero(struct lookup *lookup, struct die root, enum unit_search search)
 {
-    struct debug_info *file = &lookup->main_file;
-    uint64_t offset;
-    if (!die_value(root, DW_AT_stmt_list, &offset))
-        return STATUS_OK;
-    struct line_sections sections = {
-        .lines = debug_info_section(file, DEBUG_LINE),
-        .strings = debug_info_section(file, DEBUG_STR),
-        .line_strings = debug_info_section(file, DEBUG_LINE_STR),
-        .supplement_strings = file->supplement ? debug_info_section(file->supplement, DEBUG_STR) : (struct span){0},
-        .big_endian = image_header(file->image)->big_endian,
-    };
-    TRY(line_table_open(table, &sections, offset));
-    return line_table_run(table, lookup->request->addresses, lookup->request->count, take_row, lookup);
+    if (!lookup->dwarf->main_file.has_code_at_zero)
+        return false;
+    AUTO_DIE struct die function = unit_function_at(lookup->dwarf, root.unit, 0);
+    return function.handle ||
+           (search == UNITS_POSSIBLE && die_number(root, DW_AT_language, 0) == DW_LANG_Mips_Assembler);
 }
 
-static void read_unit(struct lookup *lookup, struct die root, const struct unit_header *header)
+static void read_unit(struct lookup *lookup, struct unit *unit, enum unit_search search)
 {
-    unsigned tag = die_tag(root);
-    if (tag != DW_TAG_compile_unit && tag != DW_TAG_skeleton_unit)
-        return;
-    lookup->unit = unit_describe(root, header);
-    if (unit_code_ranges(&lookup->unit, root, &lookup->ranges)) {
-        visit_ranges(lookup, join_unit, NULL);
-        if (!lookup->members.count)
-            return;
+    AUTO_DIE struct die root = unit_root(unit);
+    for (size_t i = 0; root.handle && i < lookup->members.count; i++) {
+        size_t index = lookup->members.items[i];
+        if (lookup->queries[index].scope)
+            continue;
+        AUTO_DIE struct die function = unit_function_at(lookup->dwarf, unit, lookup->addresses[index]);
+        find_inlined_calls(lookup, function, enter(lookup, function, NULL), 0);
     }
+    lookup->owns_address_zero = root.handle && owns_address_zero(lookup, root, search);
+    answer_members(lookup, root, true);
+}
+
+struct candidate {
+    uint64_t order;
+    uint64_t unit;
+    size_t index;
+};
+
+/* The last unit goes first, because that tells how much of each section has to be decompressed. */
+static void search_units(struct lookup *lookup, enum unit_search search)
+{
+    ARRAY(struct candidate) all = {0};
+    offset_array units = {0};
+    bool is_whole = true;
+    for (size_t index = 0; index < lookup->count; index++) {
+        if (!lookup->queries[index].is_answered)
+            module_dwarf_units_at(lookup->dwarf, search, lookup->addresses[index], &units);
+        for (; units.count > 0; units.count--)
+            is_whole &=
+                ARRAY_ADD(&all, (struct candidate){~units.items[units.count - 1], units.items[units.count - 1], index});
+    }
+    note(lookup, is_whole && ARRAY_SORT(&all) ? STATUS_OK : STATUS_NO_MEMORY);
+    for (size_t first = 0, end; first < all.count; first = end) {
+        for (end = first; end < all.count && all.items[end].unit == all.items[first].unit; end++)
+            join_unit(lookup, all.items[end].index);
+        if (lookup->members.count)
+            read_unit(lookup, debug_info_unit_starting(&lookup->dwarf->main_file, all.items[first].unit), search);
+    }
+    free(all.items);
+    free(units.items);
+}
+
+static void lookup_end(struct lookup *lookup)
+{
+    struct buffer *missing = &lookup->dwarf->missing_files;
+    for (size_t offset = 0; offset < missing->size; offset += strlen(missing->data + offset) + 1) {
+        answers_add_number(lookup->answers, 1, ANSWER_MISSING_SPLIT);
+        answers_add_string(lookup->answers, missing->data + offset);
+    }
+    buffer_free(missing);
+    free(lookup->ranges.items);
+    free(lookup->members.items);
+    free(lookup->scopes.items);
+}
+
+void source_lookup(struct module_dwarf *dwarf, const uint64_t *addresses, size_t count, struct answers *answers)
+{
+    AUTO_FREE struct query *queries = calloc(count, sizeof *queries);
+    struct lookup lookup = {dwarf, answers, ANSWER_PLACE, addresses, count, .queries = queries};
+    note(&lookup, queries ? STATUS_OK : STATUS_NO_MEMORY);
+    for (enum unit_search search = 0; queries && search < UNIT_SEARCH_COUNT; search++)
+        search_units(&lookup, search);
+    lookup_end(&lookup);
+}
+
+struct twin_search {
+    const char *name;
+    struct die found;
+};
+
+static bool consider_twin(void *context, struct die function)
+{
+    struct twin_search *search = context;
+    AUTO_BUFFER struct buffer name = {0};
+    if (die_coverage(function, 0) != COVERAGE_UNSTATED)
+        function_name_of(function, &name);
+    if (name.size && strcmp(name.data, search->name) == 0)
+        search->found = die_copy(function);
+    return !search->found.handle;
+}
+
+static bool has_inlined_calls(struct die parent, unsigned depth)
+{
+    FOR_EACH_CHILD (child, parent) {
+        unsigned tag = die_tag(child);
+        if (tag == DW_TAG_inlined_subroutine ||
+            (is_block(tag) && depth < SCOPE_DEPTH_LIMIT && has_inlined_calls(child, depth + 1)))
+            return true;
+    }
+    return false;
+}
+
+static bool has_line_for(struct lookup *lookup, struct die root)
+{
     struct line_table table = {0};
-    note(lookup, read_lines(lookup, root, &table));
-    if (lookup->members.count) {
-        const char *split_name = die_string(root, header->version >= 5 ? DW_AT_dwo_name : DW_AT_GNU_dwo_name);
-        if (split_name)
-            search_split_unit(lookup, root, split_name);
-        else
-            search_unit(lookup, root);
-        finish_unit(lookup, &table, die_string(root, DW_AT_comp_dir));
-    }
+    join_unit(lookup, 0);
+    bool has_row = read_lines(lookup, root, &table) == STATUS_OK && lookup->queries->has_row;
     line_table_free(&table);
+    leave_unit(lookup);
+    return has_row;
 }
 
-static void read_units(struct lookup *lookup)
+/* lld points the lines of a function that it folds away at the one that it keeps, and its entries at nothing. Then a
+ * line that may be from an inlined call is left out, since there is no telling which. */
+static void read_twin(struct lookup *lookup, struct unit *unit, const char *name)
 {
-    if (lookup->supplement.image) {
-        /* One that has only strings is of use although libdwarf refuses it. */
-        bool is_open = debug_info_open(&lookup->supplement);
-        lookup->supplement.status = is_open ? lookup->supplement.status : STATUS_OK;
-        lookup->main_file.supplement = &lookup->supplement;
-    }
-    if (!debug_info_open(&lookup->main_file))
+    AUTO_DIE struct die root = unit_root(unit);
+    struct twin_search search = {.name = name};
+    if (has_line_for(lookup, root))
+        unit_visit_functions(lookup->dwarf, unit, true, consider_twin, &search);
+    AUTO_DIE struct die twin = search.found;
+    if (!twin.handle)
         return;
-    while (lookup->unanswered) {
-        struct unit_header header;
-        AUTO_DIE struct die root = debug_info_next_unit(&lookup->main_file, &header);
-        if (!root.handle)
+    join_unit(lookup, 0);
+    const struct scope *scope = enter(lookup, twin, NULL);
+    find_inlined_calls(lookup, twin, scope, 0);
+    if (!scope)
+        lookup->queries->function = lookup->queries->scope = add_scope(lookup, twin, NULL);
+    answer_members(lookup, root, scope || !has_inlined_calls(twin, 0));
+}
+
+void source_lookup_twin(struct module_dwarf *dwarf, uint64_t address, const char *name, struct answers *answers)
+{
+    struct query query = {0};
+    struct lookup lookup = {dwarf, answers, ANSWER_TWIN, &address, 1, .queries = &query};
+    offset_array units = {0};
+    module_dwarf_units_at(dwarf, UNITS_PLACED, address, &units);
+    for (size_t i = 0; i < units.count && !query.is_answered; i++)
+        read_twin(&lookup, debug_info_unit_starting(&dwarf->main_file, units.items[i]), name);
+    free(units.items);
+    FOR_EACH_UNIT (unit, &dwarf->main_file) {
+        if (query.is_answered)
             break;
-        read_unit(lookup, root, &header);
+        bool was_open = unit->was_opened;
+        read_twin(&lookup, unit, name);
+        if (!was_open)
+            unit_close(unit);
     }
-}
-
-enum status source_lookup(const struct source_request *request, struct answers *answers)
-{
-    struct lookup lookup = {.request = request,
-                            .answers = answers,
-                            .main_file.image = request->image,
-                            .supplement.image = request->supplement,
-                            .queries = calloc(request->count, sizeof *lookup.queries),
-                            .unanswered = request->count};
-    if (answers->fd >= 0)
-        debug_info_skip_bookkeeping();
-    if (lookup.queries)
-        read_units(&lookup);
-    else
-        note(&lookup, STATUS_NO_MEMORY);
-    note(&lookup, lookup.supplement.status);
-    if (answers->fd >= 0)
-        return lookup.main_file.status; /* the process is about to exit */
-
-    image_close(lookup.split_image);
-    debug_info_close(&lookup.main_file);
-    debug_info_close(&lookup.supplement);
-    free(lookup.queries);
-    free(lookup.ranges.items);
-    free(lookup.members.items);
-    free(lookup.scopes.items);
-    return lookup.main_file.status;
-}
-#else
-enum status source_lookup(const struct source_request *request, struct answers *answers)
-{
-    (void)request, (void)answers;
-    return STATUS_UNSUPPORTED;
+    lookup_end(&lookup);
 }
 #endif
