@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "cli/diagnostic.h"
-#include "unwind/elf/image.h"
+#include "cli/linked_file.h"
 #include "unwind/sweep/audit.h"
 #include "unwind/walk/explain.h"
 
@@ -116,43 +116,14 @@ static enum status run_pass(struct report *report, struct unspool_module *module
     return STATUS_OK;
 }
 
-/* The file as it would be before the dynamic linker ran. */
-static size_t read_file(void *context, uint64_t address, void *buffer, size_t size)
+static bool audit_file(struct report *report, const char *path, struct unspool_module *module)
 {
-    size_t count;
-    const struct image_segment *segments = image_segments(context, &count);
-    for (const struct image_segment *segment = segments; segment < segments + count; segment++) {
-        struct span bytes = image_segment_bytes(context, segment);
-        if (address - segment->address < bytes.size) {
-            size = MIN(size, bytes.size - (size_t)(address - segment->address));
-            memcpy(buffer, bytes.data + (address - segment->address), size);
-            return size;
-        }
-    }
-    return 0;
-}
-
-static bool audit_image(struct report *report, const char *path, struct image *image)
-{
-    const struct image_header *header = image_header(image);
-    const struct unspool_arch *arch = unspool_arch_by_elf(header->machine, header->address_size, header->big_endian);
-    if (!arch)
-        return complain("%s is for an unsupported CPU (ELF machine %u)", path, header->machine);
-    struct unspool_accessors accessors = {.memory = {read_file, image}};
-    enum unspool_status status = unspool_space_create(
-        arch, &accessors, &(struct unspool_space_options){.flags = UNSPOOL_SPACE_ALL_MAPPED}, &report->space);
-    status = status == UNSPOOL_OK ? unspool_space_add_file(report->space, path, 0) : status;
-    struct unspool_module *module = status == UNSPOOL_OK ? unspool_space_module(report->space, 0) : NULL;
-    if (!module)
-        return complain("%s is not a linked program or library: %s", path, unspool_status_text(status));
-    struct unspool_module_info info;
-    unspool_module_describe(module, &info);
     struct range range = report->options.range;
-    if (!audit_has_tables(report->space, space_module_at(report->space, info.start), range))
+    if (!audit_has_tables(report->space, module, range))
         return range.end - range.start == 1 ? complain("%s has no CFI at 0x%" PRIx64, path, range.start)
                                             : complain("%s has no CFI to compare with", path);
     if (report->json)
-        printf("{\"schema\": 1, \"arch\": \"%s\"", unspool_arch_name(arch));
+        printf("{\"schema\": 1, \"arch\": \"%s\"", unspool_arch_name(unspool_space_arch(report->space)));
     for (int starts_known = 1; starts_known >= 0; starts_known--) {
         enum status passed = report->passes[starts_known] ? run_pass(report, module, starts_known) : STATUS_OK;
         if (passed != STATUS_OK)
@@ -178,15 +149,9 @@ int audit_main(const struct options *options)
         .report = take_instruction,
         .context = &report,
     };
-    const char *path = options->input;
-    struct image *image = NULL;
-    enum status status = image_open_path(path, &image);
-    bool done = status == STATUS_OK ? audit_image(&report, path, image)
-                                    : complain("cannot read %s: %s", path,
-                                               status == STATUS_SYSTEM    ? strerror(errno)
-                                               : status == STATUS_CORRUPT ? "it is not an ELF file"
-                                                                          : status_text(status));
-    unspool_space_destroy(report.space);
-    image_close(image);
-    return done ? 0 : EXIT_UNREADABLE;
+    AUTO_LINKED_FILE struct linked_file file;
+    if (!linked_file_open(&file, options->input))
+        return EXIT_UNREADABLE;
+    report.space = file.space;
+    return audit_file(&report, options->input, file.module) ? 0 : EXIT_UNREADABLE;
 }

@@ -6,6 +6,7 @@
 #include "cli/profile/profile.h"
 #include "cli/shell/shell.h"
 #include "cli/symbolize/symbolize.h"
+#include "cli/synthesize.h"
 #include "target/rescue.h"
 
 #include <fcntl.h>
@@ -66,6 +67,16 @@ static const struct subcommand subcommands[] = {
         .synopsis = "[OPTION]... [FILE]",
         .examples = "unspool symbolize --debug-dir builds trace.json\n"
                     "ssh board unspool bt --json --no-source 412 | unspool symbolize --debug-dir builds",
+    },
+    {
+        .name = "synthesize",
+        .command = COMMAND_SYNTHESIZE,
+        .run = synthesize_main,
+        .operand = "ELF file",
+        .summary = "Write the unwind tables that a file lacks, for gdb, lldb, perf or Breakpad",
+        .synopsis = "[OPTION]... FILE -o OUT",
+        .examples = "unspool synthesize firmware.elf -o firmware.tables\n"
+                    "unspool synthesize libvendor.so -o patched/libvendor.so --format elf",
     },
     {
         .name = "audit",

@@ -143,6 +143,15 @@ bool value_format(const char *option, const char *text, void *member)
            complain("unknown format '%s'; the formats are folded, svg and pprof", text);
 }
 
+bool value_table_format(const char *option, const char *text, void *member)
+{
+    (void)option;
+    static const struct choice formats[] = {
+        {"debug", TABLES_DEBUG}, {"elf", TABLES_ELF}, {"breakpad", TABLES_BREAKPAD}, {0}};
+    return (*(enum table_format *)member = choose(formats, text)) ||
+           complain("unknown format '%s'; the formats are debug, elf and breakpad", text);
+}
+
 bool value_starts(const char *option, const char *text, void *member)
 {
     static const struct choice passes[] = {{"known", STARTS_KNOWN}, {"unknown", STARTS_UNKNOWN}, {0}};

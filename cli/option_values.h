@@ -5,21 +5,22 @@
 
 typedef bool value_parser(const char *option, const char *text, void *member);
 
-value_parser value_flag;     /* bool */
-value_parser value_pid;      /* int */
-value_parser value_positive; /* unsigned */
-value_parser value_starts;   /* enum audit_starts */
-value_parser value_string;   /* const char * */
-value_parser value_strings;  /* string_list */
-value_parser value_id;       /* struct optional_number, in decimal */
-value_parser value_address;  /* struct optional_number, in hex */
-value_parser value_count;    /* size_t */
-value_parser value_rate;     /* unsigned */
-value_parser value_baud;     /* unsigned */
-value_parser value_seconds;  /* double */
-value_parser value_methods;  /* unsigned, of enum unspool_rung */
-value_parser value_format;   /* enum profile_format */
-value_parser value_arch;     /* const struct unspool_arch * */
-value_parser value_memory;   /* memory_list */
-value_parser value_register; /* register_list */
-value_parser value_range;    /* range_list */
+value_parser value_flag;         /* bool */
+value_parser value_pid;          /* int */
+value_parser value_positive;     /* unsigned */
+value_parser value_starts;       /* enum audit_starts */
+value_parser value_string;       /* const char * */
+value_parser value_strings;      /* string_list */
+value_parser value_id;           /* struct optional_number, in decimal */
+value_parser value_address;      /* struct optional_number, in hex */
+value_parser value_count;        /* size_t */
+value_parser value_rate;         /* unsigned */
+value_parser value_baud;         /* unsigned */
+value_parser value_seconds;      /* double */
+value_parser value_methods;      /* unsigned, of enum unspool_rung */
+value_parser value_format;       /* enum profile_format */
+value_parser value_table_format; /* enum table_format */
+value_parser value_arch;         /* const struct unspool_arch * */
+value_parser value_memory;       /* memory_list */
+value_parser value_register;     /* register_list */
+value_parser value_range;        /* range_list */

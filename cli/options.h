@@ -15,6 +15,7 @@ enum command {
     COMMAND_PROFILE = 1 << 2,
     COMMAND_SYMBOLIZE = 1 << 3,
     COMMAND_AUDIT = 1 << 4,
+    COMMAND_SYNTHESIZE = 1 << 5,
 };
 
 enum profile_format {
@@ -22,6 +23,13 @@ enum profile_format {
     FORMAT_FOLDED,
     FORMAT_SVG,
     FORMAT_PPROF,
+};
+
+enum table_format {
+    TABLES_DEFAULT,
+    TABLES_DEBUG,
+    TABLES_ELF,
+    TABLES_BREAKPAD,
 };
 
 enum audit_starts {
@@ -52,6 +60,8 @@ struct options {
     enum profile_format format;
     bool wall;
     bool no_perf;
+
+    enum table_format table_format;
 
     struct {
         enum audit_starts starts;

@@ -58,42 +58,44 @@ while process.GetState() == lldb.eStateStopped:
 """
 
 
-def transcript(command, directory):
+def transcript(command, directory, seconds):
     """The limit is on CPU time, so that a busy machine changes no score."""
     def limit():
-        resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
+        resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
     return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace",
                           preexec_fn=limit, env={**os.environ, "HOME": str(directory)}).stdout
 
 
-def ask_gdb(stub, file, directory):
+def ask_gdb(stub, file, tables, directory, seconds):
     (directory / "walk.py").write_text(GDB_SCRIPT)
     # By default gdb does not look for the start of a MIPS function that has no symbol.
     settings = ["backtrace past-main on", "backtrace past-entry on", "heuristic-fence-post 4096", "remotetimeout 600"]
-    return transcript(gdb_command(*(f"set {setting}" for setting in settings), f"target remote | {shlex.join(stub)}",
-                                  f"source {directory}/walk.py", program=file, gdb="gdb-multiarch"), directory)
+    commands = [*(f"set {setting}" for setting in settings), *([f"add-symbol-file {tables}"] if tables else []),
+                f"target remote | {shlex.join(stub)}", f"source {directory}/walk.py"]
+    return transcript(gdb_command(*commands, program=file, gdb="gdb-multiarch"), directory, seconds)
 
 
-def ask_lldb(stub, file, directory):
+def ask_lldb(stub, file, tables, directory, seconds):
     (directory / "walk.py").write_text(LLDB_SCRIPT)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         accept = f"import os, socket; os.dup2(socket.socket(fileno={listener.fileno()}).accept()[0].detach(), 0); " \
                  f"os.execv({stub[0]!r}, {stub!r})"
         with subprocess.Popen(["python3", "-c", accept], pass_fds=[listener.fileno()]) as server:
             try:
-                return transcript(lldb_command(f"target create {file}",
+                return transcript(lldb_command(f"target create {file}" + (f" --symfile {tables}" if tables else ""),
                                                f"gdb-remote 127.0.0.1:{listener.getsockname()[1]}",
                                                "target modules load --slide 0 --file program",
-                                               f"script exec(open('{directory}/walk.py').read())"), directory)
+                                               f"script exec(open('{directory}/walk.py').read())"),
+                                  directory, seconds)
             finally:
                 server.kill()
 
 
-def ask_peer(name, recording, variant, truths):
+def ask_peer(name, recording, variant, truths, tables=None, seconds=CPU_SECONDS):
     """Its traces for the leading stops, until it gives up or runs out of time."""
     with tempfile.TemporaryDirectory() as directory:
         ask = ask_gdb if name == "gdb" else ask_lldb
-        output = ask(recording.stub_command(variant, truths), recording.file(variant), Path(directory))
+        output = ask(recording.stub_command(variant, truths), recording.file(variant), tables, Path(directory), seconds)
     tags = PC_TAG_BITS.get(recording.program.cpu, 0)
     return [[int(pc) & ~tags for pc in line.split()] for line in re.findall(r"^trace(.*)\n", output, re.M)]
 

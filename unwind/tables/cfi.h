@@ -50,6 +50,10 @@ struct cie {
     uint64_t code_alignment;
     int64_t data_alignment;
     uint64_t return_column;
+    uint64_t personality_place; /* the address of that pointer, or 0 */
+    uint8_t personality_encoding;
+    bool has_lsda;
+    uint8_t lsda_encoding;
     uint8_t pointer_encoding;
     uint8_t segment_size;
     bool has_augmentation_data;
@@ -62,11 +66,18 @@ struct fde {
     struct cie cie;
     struct cfi_bytes instructions;
     struct range function;
+    uint64_t start_place, lsda_place; /* as `personality_place` */
 };
 
 /* Up to `size` bytes at an offset in a section: fewer at its end, and a failed cursor if they cannot be had. */
 struct cfi_bytes cfi_fetch(const struct table_query *query, const struct cfi_section *section, uint64_t offset,
                            size_t size);
+
+/* The loaded .eh_frame, which is empty if there is none. */
+MUST_CHECK enum status cfi_eh_frame(const struct table_query *query, struct cfi_section *section);
+
+/* The bytes that a pointer takes, or 0 if that varies. */
+unsigned cfi_pointer_size(const struct unspool_arch *arch, unsigned encoding);
 
 /* Fails the cursor on an encoding that cannot be resolved. */
 uint64_t cfi_read_pointer(struct cfi_bytes *bytes, unsigned encoding);

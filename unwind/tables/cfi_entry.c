@@ -123,14 +123,17 @@ static enum status read_augmentation(const char *letters, struct cie *cie)
     cursor_take(cursor, size);
     /* 'B' and 'G' are AArch64's second signing key and tagged stacks. Data after an unknown letter cannot be found. */
     for (letters++; *letters && strchr("RPLSBG", *letters); letters++) {
-        if (*letters == 'R')
+        cie->is_signal_frame |= *letters == 'S';
+        cie->has_lsda |= *letters == 'L';
+        if (*letters == 'R') {
             cie->pointer_encoding = cursor_u8(&data.cursor);
-        else if (*letters == 'L')
-            cursor_u8(&data.cursor);
-        else if (*letters == 'S')
-            cie->is_signal_frame = true;
-        else if (*letters == 'P')
-            cfi_read_pointer(&data, cursor_u8(&data.cursor) & ~(unsigned)POINTER_INDIRECT);
+        } else if (*letters == 'L') {
+            cie->lsda_encoding = cursor_u8(&data.cursor);
+        } else if (*letters == 'P') {
+            cie->personality_encoding = cursor_u8(&data.cursor);
+            cie->personality_place = data.address + data.cursor.offset;
+            cfi_read_pointer(&data, cie->personality_encoding & ~(unsigned)POINTER_INDIRECT);
+        }
     }
     return data.cursor.failed ? STATUS_CORRUPT : STATUS_OK;
 }
@@ -179,9 +182,11 @@ enum status cfi_read_fde(const struct table_query *query, const struct cfi_secti
     *bytes = entry.body;
     bytes->address_size = fde->cie.instructions.address_size;
     cursor_take(&bytes->cursor, fde->cie.segment_size);
+    fde->start_place = bytes->address + bytes->cursor.offset;
     fde->function.start = cfi_read_pointer(bytes, fde->cie.pointer_encoding);
     fde->function.end = fde->function.start + read_formatted(bytes, fde->cie.pointer_encoding);
-    if (fde->cie.has_augmentation_data)
-        cursor_take(&bytes->cursor, cursor_uleb(&bytes->cursor));
+    uint64_t data_size = fde->cie.has_augmentation_data ? cursor_uleb(&bytes->cursor) : 0;
+    fde->lsda_place = fde->cie.has_lsda && data_size ? bytes->address + bytes->cursor.offset : 0;
+    cursor_take(&bytes->cursor, data_size);
     return bytes->cursor.failed || fde->function.end < fde->function.start ? STATUS_CORRUPT : STATUS_OK;
 }

@@ -70,7 +70,7 @@ static struct cfi_section loaded_section(const struct unspool_module *module, ui
     return section;
 }
 
-static unsigned fixed_size(const struct unspool_arch *arch, unsigned encoding)
+unsigned cfi_pointer_size(const struct unspool_arch *arch, unsigned encoding)
 {
     unsigned format = encoding & POINTER_FORMAT_MASK & ~(unsigned)POINTER_SIGNED;
     if (format == POINTER_ABSOLUTE)
@@ -91,7 +91,7 @@ static uint64_t read_header(const struct table_query *query, struct fde_table *t
     unsigned frame_encoding = cursor_u8(&bytes.cursor);
     unsigned count_encoding = cursor_u8(&bytes.cursor);
     table->pair_encoding = cursor_u8(&bytes.cursor);
-    table->pair_size = (uint8_t)(2 * fixed_size(query->arch, table->pair_encoding));
+    table->pair_size = (uint8_t)(2 * cfi_pointer_size(query->arch, table->pair_encoding));
     uint64_t frames = cfi_read_pointer(&bytes, frame_encoding);
     if (version != 1 || bytes.cursor.failed)
         return 0;
@@ -299,6 +299,14 @@ enum status cfi_next_function(const struct table_query *query, struct range *fun
         return status;
     if (status != STATUS_OK || other.start < function->start)
         *function = other;
+    return STATUS_OK;
+}
+
+enum status cfi_eh_frame(const struct table_query *query, struct cfi_section *section)
+{
+    const struct fde_table *table;
+    TRY(open_table(query, TABLE_EH_FRAME, &table));
+    *section = table->section;
     return STATUS_OK;
 }
 

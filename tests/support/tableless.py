@@ -1,0 +1,55 @@
+"""The program in programs/tableless/, whose library has no unwind tables."""
+import re
+import shutil
+from pathlib import Path
+
+from support.ladder import copy_without_tables
+from support.tools import UNSPOOL, compile_program, run
+
+SOURCES = ("programs/tableless/main.c", "programs/tableless/library.c")
+NO_TABLES = ("-O2", "-fomit-frame-pointer", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
+LIBRARY = "libvendor.so"
+
+
+def library(*flags: str, cc: str = "gcc") -> Path:
+    return compile_program(SOURCES[1], flags=("-shared", "-fPIC", *flags), cc=cc, name=LIBRARY)
+
+
+def install(directory: Path, library_flags: tuple[str, ...] = (*NO_TABLES, "-s"), cc: str = "gcc") -> Path:
+    """The program, with debug information, beside its library."""
+    shared = library(*library_flags, cc=cc)
+    flags = ("-O0", "-g", "-pthread", f"-L{shared.parent}", "-lvendor", "-Wl,-rpath,$ORIGIN")
+    shutil.copy(shared, directory)
+    return Path(shutil.copy(compile_program(SOURCES[0], flags=flags, cc=cc), directory))
+
+
+def static_program(cc: str = "musl-gcc") -> Path:
+    return compile_program(*SOURCES, flags=("-O2", "-static", "-pthread"), cc=cc)
+
+
+def stripped_static(directory: Path, cc: str = "musl-gcc") -> Path:
+    return copy_without_tables(static_program(cc), directory / "stripped", strip=True)
+
+
+def synthesize(file: Path, output: Path, form: str = "debug") -> str:
+    return run(UNSPOOL, "synthesize", file, "-o", output, "--format", form).stdout
+
+
+def symbols(file: Path) -> dict[str, range]:
+    """Each function's name and addresses."""
+    table = run("readelf", "-sW", file).stdout
+    rows = re.findall(r"^ *\d+: (\w+) +(\w+) FUNC +\w+ +\w+ +(?:\[.*?\] +)?\d+ (\S+)", table, re.M)
+    return {name: range(int(value, 16), int(value, 16) + int(size, 0)) for value, size, name in rows}
+
+
+def names_of(pcs: list[int], file: Path) -> list[str]:
+    """Names the frames of a stripped program by the build that it was stripped from."""
+    known = symbols(file)
+    return [min((name for name in known if pc - (depth > 0) in known[name]), key=len, default="?")
+            for depth, pc in enumerate(pcs)]
+
+
+def frame_names(transcript: str) -> list[str]:
+    """The functions in the frames that gdb, lldb or eu-stack has printed."""
+    pattern = r"^#\d+ +(?:0x\w+ (?:in )?)?(<.*>|[\w?]+)|^ +(?:\* )?frame #\d+: 0x\w+(?: \S+`(\w+))?"
+    return [first or second or "??" for first, second in re.findall(pattern, transcript, re.M)]

@@ -1,0 +1,17 @@
+/* The files that a synthesis is written as. */
+#pragma once
+
+#include "unwind/synthesis/synthesis.h"
+
+/* A small ELF file with .debug_frame and .symtab, to load beside the module's own. */
+MUST_CHECK enum status write_debug_file(const struct synthesis *synthesis, struct buffer *out);
+
+/* The same for a debugger to take as one more library: it has no build id, and only what was discovered. */
+MUST_CHECK enum status write_companion(const struct synthesis *synthesis, struct buffer *out);
+
+/* A copy of the module's file with the tables and symbols added, to an empty regular file. STATUS_UNSUPPORTED if its
+ * own .eh_frame cannot be moved, and STATUS_OVER_BUDGET if there is no address left within reach of its code. */
+MUST_CHECK enum status write_augmented_copy(const struct synthesis *synthesis, int fd);
+
+/* A Breakpad symbol file, which also repeats the module's own tables. */
+MUST_CHECK enum status write_breakpad(const struct synthesis *synthesis, const char *name, struct buffer *out);
