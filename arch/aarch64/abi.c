@@ -9,7 +9,6 @@ const struct elf_abi aarch64_elf_abi = {.sign_state_column = 34,
 
 const struct linux_abi aarch64_linux_abi = {
     .tls = {.header_words = 2, .musl_vector = -1},
-    .close_call = 57,
 };
 
 const struct gdb_facts aarch64_gdb_facts = {0};

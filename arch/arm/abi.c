@@ -8,7 +8,7 @@ const struct elf_abi arm_elf_abi = {.has_exidx = true, .absolute_relocations = {
 
 const struct linux_abi arm_linux_abi = {
     .tls = {.header_words = 2, .musl_vector = -1},
-    .close_call = 6,
+    .thumb_call = 0xdf00,
 };
 
 /* The gap is the FPA coprocessor's. */

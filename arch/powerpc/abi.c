@@ -9,7 +9,6 @@ const struct elf_abi powerpc_elf_abi = {.pltgot_is_not_got = true,
 
 const struct linux_abi powerpc_linux_abi = {
     .tls = {.pointer_bias = 0x7000, .glibc_vector = -1, .musl_vector = -1, .musl_entry_bias = 0x8000},
-    .close_call = 6,
 };
 
 /* The gap is the floating-point registers'. */

@@ -6,7 +6,6 @@ const struct elf_abi riscv_elf_abi = {0};
 
 const struct linux_abi riscv_linux_abi = {
     .tls = {.glibc_vector = -2, .musl_vector = -1, .musl_entry_bias = 0x800},
-    .close_call = 57,
 };
 
 const struct gdb_facts riscv_gdb_facts = {.numbered_prefix = 'x', .frame_pointer_alias = "s0"};

@@ -10,7 +10,6 @@ const struct elf_abi i386_elf_abi = {.aligns_64_bits_to_4 = true, .absolute_relo
 const struct linux_abi x86_64_linux_abi = {
     .thread_pointer_is_handle = true,
     .tls = {.below = true, .glibc_vector = 1, .musl_vector = 1},
-    .close_call = 3,
     .argument_count = 6,
     .arguments = {X86_DI, X86_SI, X86_DX, X86_R10, X86_R8, X86_R9},
 };
@@ -19,7 +18,6 @@ const struct linux_abi x86_64_linux_abi = {
 const struct linux_abi i386_linux_abi = {
     .thread_pointer_is_handle = true,
     .tls = {.below = true, .glibc_vector = 1, .musl_vector = 1},
-    .close_call = 6,
     .argument_count = 5,
     .arguments = {X86_BX, X86_CX, X86_DX, X86_SI, X86_DI},
 };

@@ -7,10 +7,6 @@
 
 #include <string.h>
 
-enum {
-    REPORT_SIZE = 8192,
-};
-
 void launch_settings_clear_environment(struct launch_settings *settings)
 {
     while (settings->environment.count > 0)
@@ -128,11 +124,9 @@ void process_advance_start(struct process *process)
 void process_fail_start(struct process *process, struct ptrace_event end)
 {
     struct buffer *failure = &process->target->failure;
-    char report[REPORT_SIZE];
-    ssize_t size = process->attached ? 0 : read(traced_process(process)->start_report, report, sizeof report);
-    if (size > 0)
-        buffer_add(failure, report, (size_t)size);
-    else if (process->attached)
+    if (!process->attached && spawn_read_failure(traced_process(process)->start_report, failure))
+        return;
+    if (process->attached)
         buffer_printf(failure, "cannot attach to process %d: it exited meanwhile", process->pid);
     else if (end.kind == TRACEE_EXITED)
         buffer_printf(failure, "During startup program exited with code %d.", end.value);

@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "target/linux/proc.h"
 #include "target/linux/regcache.h"
 
 #include <signal.h>
@@ -29,9 +30,34 @@ MUST_CHECK bool host_system_call_number(struct regcache *registers, uint64_t *nu
 /* Called just before a running thread is interrupted, for ports whose stop loses what a retry needs. */
 void host_before_interrupt(pid_t tid);
 
-/* At an interrupt or signal stop: if the thread's call has just failed with EINTR (epoll_wait does, whoever woke it),
- * arranges that it is made again, unless it is `close` or a signal handler runs first. The caller flushes.
- * `signal_follows` is set at a signal stop, for ports that cannot leave that choice to the kernel. */
+enum {
+    HOST_RESTART_FIRST = 512, /* the kernel's ERESTARTSYS; these codes never reach a program */
+    HOST_RESTART_UNLESS_HANDLED = 514,
+    HOST_RESTART_LAST = 516,
+};
+
+/* Whether the kernel decides about restarting a call before the thread stops, and forgets that there was one. */
+extern const bool host_restarts_calls_early;
+
+enum host_return {
+    HOST_NOT_RETURNING,
+    HOST_RETURNING,
+    HOST_PERHAPS_RETURNING, /* or else back from a signal's handler, and then the first argument is wrong */
+};
+
+/* At an interrupt or signal stop: the call from which the thread is returning, as it was made, and its result. An error
+ * is a negative errno on every CPU, here and below. */
+enum host_return host_call_returning(struct regcache *registers, struct proc_call *call, int64_t *result);
+
+/* At the system-call stop that ends a call. */
+int64_t host_call_result(struct regcache *registers);
+
+/* For a thread that is returning from the call at `call->pc`: makes it call that in its place, or return `result`. The
+ * caller flushes. */
+MUST_CHECK bool host_call_again(struct regcache *registers, const struct proc_call *call);
+MUST_CHECK bool host_call_return(struct regcache *registers, const struct proc_call *call, int64_t result);
+
+/* Makes a call that has failed with EINTR again, with none of what restart.h adds. The caller flushes. */
 void host_system_call_retry(struct regcache *registers, bool signal_follows);
 
 /* Keeps the kernel from moving the pc back to restart a call, because the debugger has sent the thread elsewhere. */

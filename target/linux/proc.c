@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "base/cursor.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -12,13 +13,69 @@
 enum {
     READ_CHUNK = 4096,
     PATH_SIZE = 128,
+    KEPT_LIMIT = 64,
+    LOOK_LIMIT = 8,
+    STAT_FIELDS_BEFORE_FLAGS = 6,
 };
+
+/* A task's flags. */
+enum {
+    IO_WORKER = 0x10,
+    KERNEL_THREAD = 0x200000,
+};
+
+static const char *const kept_names[] = {"mem", "maps", "auxv"};
+static struct kept_files {
+    pid_t pid;
+    int fds[COUNT_OF(kept_names)];
+} kept[KEPT_LIMIT];
+
+static struct kept_files *kept_for(pid_t pid)
+{
+    for (size_t i = 0; i < KEPT_LIMIT; i++)
+        if (kept[i].pid == pid)
+            return &kept[i];
+    return NULL;
+}
+
+void proc_close_kept(pid_t pid)
+{
+    struct kept_files *files = kept_for(pid);
+    for (size_t i = 0; files && i < COUNT_OF(kept_names); i++)
+        cleanup_close(&files->fds[i]);
+    if (files)
+        files->pid = 0;
+}
+
+void proc_keep_open(pid_t pid)
+{
+    proc_close_kept(pid);
+    struct kept_files *files = kept_for(0);
+    for (size_t i = 0; files && i < COUNT_OF(kept_names); i++)
+        files->fds[i] = proc_open(pid, kept_names[i], i == 0 ? O_RDWR : O_RDONLY);
+    if (files)
+        files->pid = pid;
+}
+
+static int reopen_kept(pid_t tid, const char *name)
+{
+    struct proc_status status;
+    for (size_t i = 0; i < COUNT_OF(kept_names); i++) {
+        const struct kept_files *files =
+            strcmp(name, kept_names[i]) == 0 && proc_read_status(tid, &status) ? kept_for(status.process) : NULL;
+        if (files && lseek(files->fds[i], 0, SEEK_SET) == 0)
+            return fcntl(files->fds[i], F_DUPFD_CLOEXEC, 0);
+    }
+    errno = EACCES;
+    return -1;
+}
 
 int proc_open(pid_t pid, const char *name, int flags)
 {
     char path[PATH_SIZE];
     snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
-    return open(path, flags | O_CLOEXEC);
+    int fd = open(path, flags | O_CLOEXEC);
+    return fd < 0 && errno == EACCES ? reopen_kept(pid, name) : fd;
 }
 
 bool proc_read(pid_t pid, const char *name, struct buffer *out)
@@ -52,6 +109,17 @@ bool proc_read_link(pid_t pid, const char *name, struct buffer *out)
     return !out->failed;
 }
 
+bool proc_program_path(pid_t pid, struct buffer *out)
+{
+    static const char deleted[] = " (deleted)";
+    size_t start = out->size, length = sizeof deleted - 1;
+    if (!proc_read_link(pid, "exe", out))
+        return false;
+    if (out->size - start > length && strcmp(out->data + out->size - length, deleted) == 0)
+        buffer_truncate(out, out->size - length);
+    return true;
+}
+
 /* The number in the given column (from 0) of a line of the status file, or 0. */
 static unsigned status_field(const char *text, const char *label, unsigned column)
 {
@@ -64,21 +132,15 @@ static unsigned status_field(const char *text, const char *label, unsigned colum
     return (unsigned)value;
 }
 
-static uint64_t status_mask(const char *text, const char *label)
+/* The line holds a mask in hex, which is 128 bits wide on MIPS. */
+static struct proc_signals status_signals(const char *text, const char *label)
 {
+    struct proc_signals signals = {0};
     const char *at = strstr(text, label);
-    return at ? strtoull(at + strlen(label), NULL, 16) : 0;
-}
-
-bool proc_program_path(pid_t pid, struct buffer *out)
-{
-    static const char deleted[] = " (deleted)";
-    size_t start = out->size, length = sizeof deleted - 1;
-    if (!proc_read_link(pid, "exe", out))
-        return false;
-    if (out->size - start > length && strcmp(out->data + out->size - length, deleted) == 0)
-        buffer_truncate(out, out->size - length);
-    return true;
+    for (at = at ? at + strlen(label) : ""; isxdigit(*at); at++)
+        signals = (struct proc_signals){{signals.words[0] << 4 | strtoul((char[]){*at, '\0'}, NULL, 16),
+                                         signals.words[1] << 4 | signals.words[0] >> 60}};
+    return signals;
 }
 
 bool proc_read_status(pid_t tid, struct proc_status *status)
@@ -105,21 +167,77 @@ bool proc_read_status(pid_t tid, struct proc_status *status)
         .seccomp_filters = status_field(text, "\nSeccomp_filters:", 0),
         .thread_count = status_field(text, "\nThreads:", 0),
         .shadow_stack = strstr(text, "_features:\tshstk") != NULL,
-        .has_signal =
-            (status_mask(text, "\nSigPnd:") | status_mask(text, "\nShdPnd:")) & ~status_mask(text, "\nSigBlk:"),
+        .switches = status_field(text, "\nvoluntary_ctxt_switches:", 0) +
+                    status_field(text, "\nnonvoluntary_ctxt_switches:", 0),
+        .blocked = status_signals(text, "\nSigBlk:\t"),
+        .ignored = status_signals(text, "\nSigIgn:\t"),
+        .caught = status_signals(text, "\nSigCgt:\t"),
     };
+    struct proc_signals own = status_signals(text, "\nSigPnd:\t"), shared = status_signals(text, "\nShdPnd:\t");
+    for (size_t i = 0; i < COUNT_OF(own.words); i++)
+        status->has_caught_signal |=
+            ((own.words[i] | shared.words[i]) & status->caught.words[i] & ~status->blocked.words[i]) != 0;
     return true;
+}
+
+/* For a file that one read gives whole. The process's own `stat` would add up all its threads. */
+static bool read_thread_file(pid_t tid, const char *name, char *text, size_t size)
+{
+    char path[PATH_SIZE / 2];
+    snprintf(path, sizeof path, "task/%d/%s", tid, name);
+    AUTO_CLOSE int fd = proc_open(tid, path, O_RDONLY);
+    ssize_t count = fd < 0 ? -1 : read(fd, text, size - 1);
+    text[MAX(count, 0)] = '\0';
+    return count > 0;
+}
+
+static char *skip_field(char *at)
+{
+    at += strspn(at, " ");
+    return at + strcspn(at, " ");
+}
+
+/* The file is "ID (NAME) STATE" and numbers, and the name may hold anything. */
+bool proc_read_thread(pid_t tid, struct proc_thread *thread)
+{
+    char text[2 * PATH_SIZE];
+    char *name = read_thread_file(tid, "stat", text, sizeof text) ? strchr(text, '(') : NULL;
+    char *rest = name ? strrchr(name, ')') : NULL;
+    if (!rest || !rest[1])
+        return false;
+    *rest++ = '\0';
+    snprintf(thread->name, sizeof thread->name, "%s", name + 1);
+    thread->state = rest[1];
+    thread->parent = (pid_t)strtol(skip_field(rest), NULL, 10);
+    for (int i = 0; i < STAT_FIELDS_BEFORE_FLAGS; i++)
+        rest = skip_field(rest);
+    unsigned long flags = strtoul(rest, NULL, 10);
+    thread->is_kernel_thread = flags & KERNEL_THREAD;
+    thread->is_kernel_worker = flags & IO_WORKER;
+    return true;
+}
+
+/* schedstat counts the times that it was given a CPU. A kernel without that counts those that it left one, which says
+ * the same of a thread that has been seen off the CPU. */
+uint64_t proc_count_turns(pid_t tid)
+{
+    char text[PATH_SIZE];
+    uint64_t turns =
+        read_thread_file(tid, "schedstat", text, sizeof text) ? strtoull(skip_field(skip_field(text)), NULL, 10) : 0;
+    struct proc_call call;
+    struct proc_status status;
+    return turns ? turns : proc_read_call(tid, &call) && proc_read_status(tid, &status) ? status.switches : 0;
 }
 
 /* The file is "running", "-1 SP PC" outside a system call, or "NUMBER ARGUMENTS... SP PC". */
 bool proc_read_call(pid_t tid, struct proc_call *call)
 {
-    AUTO_BUFFER struct buffer file = {0};
-    if (!proc_read(tid, "syscall", &file))
+    char text[2 * PATH_SIZE];
+    if (!read_thread_file(tid, "syscall", text, sizeof text))
         return false;
     uint64_t words[1 + COUNT_OF(call->arguments) + 2] = {0};
     size_t count = 0;
-    for (char *rest = file.data; rest && count < COUNT_OF(words);)
+    for (char *rest = text; rest && count < COUNT_OF(words);)
         words[count++] = strtoull(strsep(&rest, " "), NULL, 0);
     if (count < 3) {
         errno = EBUSY;
@@ -137,6 +255,21 @@ bool proc_is_dead(pid_t tid)
     if (!proc_read_status(tid, &status))
         return errno == ENOENT || errno == ESRCH;
     return status.state == 'Z' || status.state == 'X';
+}
+
+/* An exec moves a thread to the leader's id, where one look can miss it. */
+pid_t proc_live_thread(pid_t pid)
+{
+    pid_array tids = {0};
+    pid_t live = 0;
+    for (int look = 0; look < LOOK_LIMIT && !live; look++) {
+        live = proc_is_dead(pid) ? 0 : pid;
+        size_t count = !live && proc_list_threads(pid, &tids) ? tids.count : 0;
+        for (size_t i = 0; i < count && !live; i++)
+            live = proc_is_dead(tids.items[i]) ? 0 : tids.items[i];
+    }
+    free(tids.items);
+    return live;
 }
 
 void proc_thread_name(pid_t pid, pid_t tid, char name[PROC_NAME_SIZE])
@@ -175,10 +308,30 @@ bool proc_list_processes(pid_array *ids)
     return list_numbered_entries("/proc", ids);
 }
 
-static char *skip_field(char *at)
+static bool is_listed(const pid_array *ids, pid_t id)
 {
-    at += strspn(at, " ");
-    return at + strcspn(at, " ");
+    for (size_t i = 0; i < ids->count; i++)
+        if (ids->items[i] == id)
+            return true;
+    return false;
+}
+
+bool proc_add_descendants(pid_array *ids)
+{
+    pid_array all = {0}, parents = {0};
+    bool ok = proc_list_processes(&all);
+    for (size_t i = 0; ok && i < all.count; i++) {
+        struct proc_thread leader;
+        ok = ARRAY_ADD(&parents, proc_read_thread(all.items[i], &leader) ? leader.parent : 0);
+    }
+    for (size_t next = 0; ok && next < ids->count; next++)
+        for (size_t i = 0; ok && i < all.count; i++)
+            if (parents.items[i] == ids->items[next] && all.items[i] != getpid() && !is_listed(ids, all.items[i]) &&
+                proc_live_thread(all.items[i]))
+                ok = ARRAY_ADD(ids, all.items[i]);
+    cleanup_free(&all.items);
+    cleanup_free(&parents.items);
+    return ok;
 }
 
 /* A newline is the one character of a path that the kernel escapes. */

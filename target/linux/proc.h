@@ -22,6 +22,21 @@ MUST_CHECK bool proc_read_link(pid_t pid, const char *name, struct buffer *out);
 /* Appends the path of the program, without any " (deleted)". */
 MUST_CHECK bool proc_program_path(pid_t pid, struct buffer *out);
 
+/* A process that clears its dumpable flag can no longer have its memory or map opened, even by its tracer. So these are
+ * opened now, and `proc_open` falls back on them. Call it after each exec. */
+void proc_keep_open(pid_t pid);
+void proc_close_kept(pid_t pid);
+
+/* Bit n - 1 stands for signal n. */
+struct proc_signals {
+    uint64_t words[2];
+};
+
+static inline bool proc_signals_hold(const struct proc_signals *signals, int signal)
+{
+    return signal > 0 && signal <= 128 && signals->words[(signal - 1) / 64] >> (signal - 1) % 64 & 1;
+}
+
 struct proc_status {
     char state; /* R, S, D, T, t, Z or X */
     pid_t process;
@@ -33,10 +48,26 @@ struct proc_status {
     unsigned seccomp_filters;
     unsigned thread_count;
     bool shadow_stack;
-    bool has_signal; /* one is pending that the thread does not block */
+    unsigned switches; /* how often it has left a CPU */
+    struct proc_signals blocked, ignored, caught;
+    bool has_caught_signal; /* one is pending whose handler the thread would run */
 };
 
 MUST_CHECK bool proc_read_status(pid_t tid, struct proc_status *status);
+
+/* What one cheap read says of a thread. */
+struct proc_thread {
+    char state;
+    pid_t parent;
+    char name[PROC_NAME_SIZE];
+    bool is_kernel_thread;
+    bool is_kernel_worker; /* it belongs to a program, but runs only the kernel's code, as for io_uring */
+};
+
+MUST_CHECK bool proc_read_thread(pid_t tid, struct proc_thread *thread);
+
+/* A number that changes whenever a blocked thread runs; 0 if it is not known. */
+uint64_t proc_count_turns(pid_t tid);
 
 /* Where a blocked or stopped thread entered the kernel. */
 struct proc_call {
@@ -53,6 +84,9 @@ MUST_CHECK bool proc_read_call(pid_t tid, struct proc_call *call);
 /* True for a zombie too. */
 bool proc_is_dead(pid_t tid);
 
+/* A thread of `pid` that has not exited, as its leader may have; or 0. */
+pid_t proc_live_thread(pid_t pid);
+
 /* Empty if the thread has gone. */
 void proc_thread_name(pid_t pid, pid_t tid, char name[PROC_NAME_SIZE]);
 
@@ -61,6 +95,9 @@ typedef ARRAY(pid_t) pid_array;
 /* These replace the contents of `ids`. The leader is the first thread. */
 MUST_CHECK bool proc_list_threads(pid_t pid, pid_array *ids);
 MUST_CHECK bool proc_list_processes(pid_array *ids);
+
+/* Appends the live descendants of those processes, each after its parent. We and ours are left out. */
+MUST_CHECK bool proc_add_descendants(pid_array *ids);
 
 /* The memory map in address order. Paths point into `text`, and keep any " (deleted)". Starts zeroed. */
 struct proc_maps {

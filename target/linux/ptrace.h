@@ -2,7 +2,7 @@
  * thread is not stopped, or has died, which it may do between any two calls. */
 #pragma once
 
-#include "base/buffer.h"
+#include "target/linux/proc.h"
 
 #include <signal.h>
 #include <sys/types.h>
@@ -46,7 +46,13 @@ enum ptrace_resume {
 /* Attaches without stopping the thread or sending it a signal. `options` is a set of `enum ptrace_option`. A zombie
  * gives ESRCH. */
 MUST_CHECK bool ptrace_seize(pid_t tid, unsigned options);
+bool ptrace_set_options(pid_t tid, unsigned options); /* in a stop */
 bool ptrace_interrupt(pid_t tid);
+
+/* Seizes each of `tids`, and leaves there those that are now ours, as some may have been. Gives 0; EAGAIN if an exec is
+ * waiting for events to be collected, after which the caller looks again; or the errno with which `refused` was. It
+ * borrows SIGALRM, which other threads of ours must have blocked. */
+MUST_CHECK int ptrace_seize_threads(pid_array *tids, unsigned options, pid_t *refused);
 
 /* A seize waits for an exec, which waits for us to collect the threads that it has killed. Between these two calls,
  * which borrow SIGALRM, a seize that takes long gives EAGAIN instead. It may have succeeded all the same. */
@@ -107,3 +113,7 @@ bool ptrace_shares_memory(pid_t one, pid_t other, bool otherwise);
 
 /* Appends why `ptrace_seize` failed with `error`, such as "it is already traced by process 12 (gdb)". */
 void ptrace_explain_refusal(pid_t pid, int error, struct buffer *out);
+
+/* The name that a child of the command takes when it traces threads only to look at them. */
+#define PTRACE_PASSING_TRACER "unspool-tracer"
+bool ptrace_is_passing_tracer(pid_t tracer);

@@ -8,10 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    GENERAL_SET_ROOM = 80 * sizeof(long), /* PA-RISC's is the largest */
-};
-
 static struct regset *slot_for(struct regcache *cache, uint32_t note)
 {
     for (size_t i = 0; note != NOTE_NONE && i < REGCACHE_SET_LIMIT; i++) {

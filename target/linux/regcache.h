@@ -8,6 +8,7 @@
 enum {
     REGCACHE_SET_LIMIT = 12,
     REGSET_SIZE_LIMIT = 16 << 10,
+    GENERAL_SET_ROOM = 80 * sizeof(long), /* PA-RISC's is the largest */
 };
 
 struct regset {

@@ -1,5 +1,4 @@
 /* The part of ptrace.h that begins tracing, and says why it could not. */
-#include "target/linux/proc.h"
 #include "target/linux/ptrace.h"
 
 #include <errno.h>
@@ -15,6 +14,13 @@ enum {
     SEIZE_TRIES = 8,
     PATIENCE_US = 20000,
 };
+
+/* Who had the last thread that was refused for that reason. It may have let go by the time that this is explained. */
+static struct holder {
+    pid_t tid;
+    pid_t pid;
+    char name[PROC_NAME_SIZE];
+} last_holder;
 
 /* The kernel restarts a seize after any signal handler, so only a jump gets out of one. */
 static sigjmp_buf way_out;
@@ -73,15 +79,75 @@ static int seize_once(pid_t tid, unsigned options)
     return result == 0 ? 0 : errno;
 }
 
-/* An exec makes the leader a zombie for a moment, and then gives its id to another thread, so one refusal proves
- * nothing. */
+bool ptrace_set_options(pid_t tid, unsigned options)
+{
+    return syscall(SYS_ptrace, (long)PTRACE_SETOPTIONS, (long)tid, 0L, kernel_options(options)) == 0;
+}
+
+/* A tracer may be a thread of the program that the user knows, or a child that does its tracing under another name. */
+static struct holder name_holder(pid_t tid, pid_t tracer)
+{
+    struct proc_status status = {.process = tracer};
+    (void)!proc_read_status(tracer, &status);
+    struct holder own = {tid, status.process, ""}, parent = {tid, status.parent, ""};
+    proc_thread_name(own.pid, own.pid, own.name);
+    proc_thread_name(parent.pid, parent.pid, parent.name);
+    AUTO_BUFFER struct buffer program = {0};
+    AUTO_BUFFER struct buffer parents_program = {0};
+    bool is_helper = proc_read_link(own.pid, "exe", &program) && proc_read_link(parent.pid, "exe", &parents_program) &&
+                     strcmp(program.data, parents_program.data) == 0 && strcmp(own.name, parent.name) != 0;
+    return is_helper ? parent : own;
+}
+
+/* An exec makes the leader a zombie for a moment, and then gives its id to another thread; and another tracer may have
+ * just left. So one refusal proves nothing. */
 bool ptrace_seize(pid_t tid, unsigned options)
 {
+    struct proc_status status = {0};
     int error = EPERM;
-    for (unsigned tries = 0; tries < SEIZE_TRIES && error != 0 && error != EAGAIN; tries++)
-        error = seize_once(tid, options);
+    last_holder.tid = 0;
+    for (unsigned tries = 0; tries < SEIZE_TRIES && error == EPERM && !status.tracer; tries++)
+        if ((error = seize_once(tid, options)) == EPERM)
+            (void)!proc_read_status(tid, &status);
+    if (status.tracer && status.tracer != (pid_t)syscall(SYS_gettid))
+        last_holder = name_holder(tid, status.tracer);
     errno = error == EPERM && proc_is_dead(tid) ? ESRCH : error;
     return error == 0;
+}
+
+static bool is_ours(pid_t tid)
+{
+    struct proc_status status;
+    return proc_read_status(tid, &status) && status.tracer == (pid_t)syscall(SYS_gettid) && status.state != 'Z' &&
+           status.state != 'X';
+}
+
+int ptrace_seize_threads(pid_array *tids, unsigned options, pid_t *refused)
+{
+    struct seize_limit limit;
+    ptrace_limit_seizes(&limit);
+    size_t kept = 0;
+    int error = 0;
+    for (size_t i = 0; i < tids->count && !error; i++) {
+        pid_t tid = tids->items[i];
+        error = ptrace_seize(tid, options) ? 0 : errno;
+        bool is_seized = !error || is_ours(tid);
+        if (is_seized)
+            tids->items[kept++] = tid;
+        if (error == ESRCH || (is_seized && error != EAGAIN))
+            error = 0;
+        else if (error != EAGAIN)
+            *refused = tid;
+    }
+    ptrace_unlimit_seizes(&limit);
+    tids->count = kept;
+    return error;
+}
+
+bool ptrace_is_passing_tracer(pid_t tracer)
+{
+    struct proc_thread thread;
+    return proc_read_thread(tracer, &thread) && strcmp(thread.name, PTRACE_PASSING_TRACER) == 0;
 }
 
 /* Yama's ptrace_scope as a digit; '0' where there is no Yama. */
@@ -99,18 +165,17 @@ static char yama_scope(void)
 
 static bool is_kernel_thread(pid_t pid)
 {
-    AUTO_BUFFER struct buffer command = {0};
-    return proc_read(pid, "maps", &command) && command.size == 0;
+    struct proc_thread thread;
+    return proc_read_thread(pid, &thread) && thread.is_kernel_thread;
 }
 
 static void explain_permission(pid_t pid, const struct proc_status *status, struct buffer *out)
 {
     char scope = yama_scope();
     bool privileged = geteuid() == 0;
-    if (status->tracer != 0) {
-        char name[PROC_NAME_SIZE];
-        proc_thread_name(status->tracer, status->tracer, name);
-        buffer_printf(out, "it is already traced by process %d (%s)", status->tracer, name);
+    if (status->tracer != 0 || last_holder.tid == pid) {
+        struct holder holder = status->tracer ? name_holder(pid, status->tracer) : last_holder;
+        buffer_printf(out, "it is already traced by process %d (%s)", holder.pid, holder.name);
     } else if (status->state == 'Z' || status->state == 'X') {
         buffer_add_string(out, "it is a zombie: it has already exited");
     } else if (status->process == getpid()) {

@@ -11,7 +11,7 @@
 #include <termios.h>
 
 enum {
-    CANNOT_EXECUTE = 127,
+    REPORT_SIZE = 8192,
     QUERY_PERSONALITY = -1,
 };
 
@@ -19,8 +19,8 @@ static bool terminal_lent;
 
 static _Noreturn void give_up(int report, const char *what, const char *path)
 {
-    dprintf(report, "cannot %s %s: %s", what, path, strerror(errno));
-    _exit(CANNOT_EXECUTE);
+    dprintf(report, "%d cannot %s %s: %s", errno, what, path, strerror(errno));
+    _exit(EXIT_NOT_FOUND);
 }
 
 static void redirect(int report, int stream, const char *path, int flags)
@@ -34,10 +34,10 @@ static void redirect(int report, int stream, const char *path, int flags)
 
 static void set_up_streams(const struct spawn_plan *plan, int report)
 {
-    if (plan->spare_stdio) {
+    if (plan->spare_stdio)
         redirect(report, STDIN_FILENO, "/dev/null", O_RDONLY);
+    if (plan->spare_stdio || plan->spare_output)
         dup2(STDERR_FILENO, STDOUT_FILENO);
-    }
     for (int stream = 0; stream < 3; stream++) {
         const char *path = plan->stream_paths[stream];
         if (stream == STDERR_FILENO && path && plan->stream_paths[1] && strcmp(path, plan->stream_paths[1]) == 0)
@@ -62,11 +62,11 @@ static _Noreturn void become_program(const struct spawn_plan *plan, int report, 
 {
     char go;
     if (read(report, &go, 1) != 1)
-        _exit(CANNOT_EXECUTE);
+        _exit(EXIT_NOT_FOUND);
     /* In a group of its own, what the program sends to its group does not reach us. */
     if (plan->terminal)
         setsid();
-    else
+    else if (!plan->shares_our_job)
         setpgid(0, 0);
     if (take_terminal)
         tcsetpgrp(STDIN_FILENO, getpid());
@@ -83,37 +83,72 @@ static _Noreturn void become_program(const struct spawn_plan *plan, int report, 
     }
     sigset_t none;
     sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    if (!plan->shares_our_job)
+        sigprocmask(SIG_SETMASK, &none, NULL);
     execvp(plan->command[0], plan->command);
     give_up(report, "execute", plan->command[0]);
 }
 
-pid_t spawn_traced(const struct spawn_plan *plan, int *report, struct buffer *failure)
+bool spawn_held(const struct spawn_plan *plan, struct spawned *child)
 {
-    int ends[2] = {-1, -1};
-    bool take_terminal = !plan->terminal && !plan->spare_stdio && !plan->stream_paths[0] &&
-                         (terminal_lent || tcgetpgrp(STDIN_FILENO) == getpgrp());
-    pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
-    if (pid == 0) {
-        close(ends[0]);
-        become_program(plan, ends[1], take_terminal);
-    }
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return false;
     AUTO_CLOSE int ours = ends[0];
-    cleanup_close(&ends[1]);
-    if (pid < 0) {
+    AUTO_CLOSE int theirs = ends[1];
+    bool take_terminal = !plan->shares_our_job && !plan->terminal && !plan->spare_stdio && !plan->stream_paths[0] &&
+                         (terminal_lent || tcgetpgrp(STDIN_FILENO) == getpgrp());
+    child->pid = fork();
+    if (child->pid == 0) {
+        close(ours);
+        become_program(plan, theirs, take_terminal);
+    }
+    terminal_lent |= take_terminal && child->pid > 0;
+    child->channel = child->pid > 0 ? TAKE(ours, -1) : -1;
+    return child->pid > 0;
+}
+
+void spawn_release(const struct spawned *child, bool run_it)
+{
+    if (run_it)
+        send(child->channel, "", 1, MSG_NOSIGNAL);
+    shutdown(child->channel, SHUT_WR);
+}
+
+int spawn_read_failure(int channel, struct buffer *failure)
+{
+    char report[REPORT_SIZE], *line;
+    ssize_t size = recv(channel, report, sizeof report - 1, MSG_DONTWAIT);
+    report[MAX(size, 0)] = '\0';
+    int error = (int)strtol(report, &line, 10);
+    if (error && failure)
+        buffer_add_string(failure, line + strspn(line, " "));
+    return error;
+}
+
+int spawn_finish(struct spawned *child)
+{
+    AUTO_CLOSE int channel = TAKE(child->channel, -1);
+    return spawn_read_failure(channel, NULL);
+}
+
+pid_t spawn_traced(const struct spawn_plan *plan, int *channel, struct buffer *failure)
+{
+    struct spawned child;
+    if (!spawn_held(plan, &child)) {
         buffer_printf(failure, "cannot start %s: %s", plan->command[0], strerror(errno));
         return 0;
     }
-    if (!ptrace_seize(pid, plan->trace_options) || write(ours, "", 1) != 1) {
-        int error = errno;
+    int error = ptrace_seize(child.pid, plan->trace_options) ? 0 : errno;
+    if (error) {
         buffer_printf(failure, "cannot trace %s: ", plan->command[0]);
-        ptrace_explain_refusal(pid, error, failure);
+        ptrace_explain_refusal(child.pid, error, failure);
+        spawn_finish(&child);
         return 0;
     }
-    terminal_lent |= take_terminal;
-    fcntl(ours, F_SETFL, O_NONBLOCK);
-    *report = TAKE(ours, -1);
-    return pid;
+    spawn_release(&child, true);
+    *channel = child.channel;
+    return child.pid;
 }
 
 int spawn_open_terminal(struct buffer *path)

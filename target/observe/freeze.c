@@ -1,6 +1,7 @@
 #include "target/observe/freeze.h"
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "target/linux/process_view.h"
 
 #include <fcntl.h>
@@ -14,7 +15,6 @@ enum {
     EXIT_POLL_LIMIT = 100000,
     BLIND_ATTEMPTS = 3,
     ATTEMPT_LIMIT = 1000,
-    NS_PER_SECOND = 1000000000,
 };
 
 static void await(sem_t *semaphore)

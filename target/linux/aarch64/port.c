@@ -16,7 +16,7 @@ enum {
     BRANCH_TYPE = 3 << 10, /* in cpsr: the instruction at the pc must be a landing pad */
 };
 
-const bool port_restarts_calls_early = true;
+const bool host_restarts_calls_early = true;
 
 /* The kernel's user_hwdebug_state. */
 struct debug_bank {
@@ -112,6 +112,17 @@ static unsigned call_length(struct regcache *registers)
     return 4;
 }
 
+/* No register set has it. /proc does, but only for a thread that is in a call, so it is told for a moment that it is.
+ */
+static bool first_argument(struct regcache *registers, uint64_t *value)
+{
+    int32_t any = 0, none = -1;
+    if (!ptrace_set_regset(registers->tid, NT_ARM_SYSTEM_CALL, &any, sizeof any))
+        return false;
+    bool is_read = port_first_argument_from_proc(registers, value);
+    return ptrace_set_regset(registers->tid, NT_ARM_SYSTEM_CALL, &none, sizeof none) && is_read;
+}
+
 static const struct port port_64 = {
     .calls = {.number_word = 8, .argument_words = {0, 1, 2, 3, 4, 5}, .code = {0xd4000001}, .numbers = {222, 215}},
     .read_regset = read_regset,
@@ -120,6 +131,7 @@ static const struct port port_64 = {
     .thread_pointer = arm_thread_pointer,
     .encode_jump = encode_jump,
     .call_length = call_length,
+    .first_argument = first_argument,
     .breakpoint_slots = breakpoint_slots,
     .watch_size = 8,
     .write_slots = write_slots_64,

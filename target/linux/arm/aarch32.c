@@ -26,6 +26,13 @@ unsigned aarch32_call_length(struct regcache *registers)
     return regcache_location(registers, &at) && (at.mode & ARM_MODE_THUMB) ? 2 : 4;
 }
 
+/* ORIG_r0, which an interrupt sets to -1. */
+bool aarch32_first_argument(struct regcache *registers, uint64_t *value)
+{
+    *value = port_word(registers, AARCH32_GENERAL_SET_SIZE / 4 - 1);
+    return *value != UINT32_MAX;
+}
+
 bool arm_thread_pointer(struct regcache *registers, uint64_t *pointer)
 {
     const struct regset *set = regcache_fetch(registers, NOTE_ARM_TLS);

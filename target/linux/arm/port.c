@@ -17,7 +17,7 @@ enum {
     CONTROL_ENABLED = 1,
 };
 
-const bool port_restarts_calls_early = true;
+const bool host_restarts_calls_early = true;
 
 /* Debug register 0: the counts of breakpoints and of watchpoints, a byte each. */
 static uint32_t debug_resources;

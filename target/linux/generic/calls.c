@@ -5,9 +5,10 @@
 #include "base/cleanup.h"
 #include "base/cursor.h"
 #include "base/map.h"
-#include "target/linux/proc.h"
+#include "target/linux/memory.h"
 #include "target/linux/ptrace.h"
 
+#include <elf.h>
 #include <string.h>
 
 enum {
@@ -37,7 +38,7 @@ static struct map interrupted_calls;
 
 void host_before_interrupt(pid_t tid)
 {
-    if (!port_restarts_calls_early)
+    if (!host_restarts_calls_early)
         return;
     free(map_remove(&interrupted_calls, (uint64_t)tid));
     struct proc_call *call = malloc(sizeof *call);
@@ -45,47 +46,102 @@ void host_before_interrupt(pid_t tid)
         free(call);
 }
 
-/* Whether the thread has a signal to take, which may be what ended its call. */
-static bool has_pending_signal(pid_t tid)
+bool port_first_argument_from_proc(struct regcache *registers, uint64_t *value)
 {
-    struct proc_status status;
-    return !proc_read_status(tid, &status) || status.has_signal;
-}
-
-static bool has_just_failed(struct regcache *registers, const struct proc_call *call)
-{
-    const struct unspool_arch *arch = registers->cpu->arch;
-    const struct call_convention *calls = &port_of(registers->cpu)->calls;
-    uint64_t pc, sp;
-    if (!regcache_get(registers, arch->pc, &pc) || !regcache_get(registers, arch->sp, &sp) || pc != call->pc ||
-        sp != call->sp || port_word(registers, calls->number_word) != call->number)
+    struct proc_call call;
+    if (!read_blocked_call(registers->tid, &call))
         return false;
-    for (size_t i = 1; i < COUNT_OF(call->arguments); i++)
-        if (port_word(registers, calls->argument_words[i]) != arch_wrap(arch, call->arguments[i]))
-            return false;
-    return port_word(registers, calls->result_word) == arch_wrap(arch, (uint64_t)-EINTR);
+    *value = arch_wrap(registers->cpu->arch, call.arguments[0]);
+    return true;
 }
 
-/* The result has replaced the first argument, so the call can be made again only if we saw it beforehand. */
-static void rewind_call(struct regcache *registers, bool signal_follows)
+static bool fails_by_flag(struct regcache *registers)
+{
+    const struct port *port = port_of(registers->cpu);
+    return port->calls.error_mask && !(port->fails_by_sign && port->fails_by_sign(registers));
+}
+
+int64_t host_call_result(struct regcache *registers)
+{
+    const struct call_convention *calls = &port_of(registers->cpu)->calls;
+    int64_t value = sign_extend(port_word(registers, calls->result_word), registers->cpu->arch->address_size * 8U);
+    return fails_by_flag(registers) && port_word(registers, calls->error_word) & calls->error_mask ? -value : value;
+}
+
+static unsigned argument_word(const struct port *port, size_t index)
+{
+    return port->kept_word && index == port->kept_argument ? port->kept_word : port->calls.argument_words[index];
+}
+
+static bool follows_call_instruction(struct regcache *registers, uint64_t pc)
 {
     const struct unspool_arch *arch = registers->cpu->arch;
     const struct port *port = port_of(registers->cpu);
-    AUTO_FREE struct proc_call *call = map_remove(&interrupted_calls, (uint64_t)registers->tid);
-    if (!call || signal_follows || call->number == arch->linux_abi->close_call || !has_just_failed(registers, call) ||
-        has_pending_signal(registers->tid))
-        return;
-    if (regcache_set(registers, arch->pc, call->pc - port->call_length(registers)))
-        port_set_word(registers, port->calls.argument_words[0], call->arguments[0]);
+    unsigned length = port->call_length(registers);
+    uint8_t bytes[sizeof(uint32_t)];
+    return tracee_memory_load(&(struct tracee_memory){registers->tid, -1}, pc - length, bytes, length) &&
+           bytes_load(bytes, length, false) == (length == 2 ? arch->linux_abi->thumb_call : port->calls.code[0]);
 }
 
-void host_system_call_retry(struct regcache *registers, bool signal_follows)
+/* The result has replaced the first argument. What we saw before the interrupt may be an earlier call's from the same
+ * place, so that is the kernel's to give. */
+static enum host_return find_forgotten_call(struct regcache *registers, struct proc_call *call, int64_t result)
 {
     const struct port *port = port_of(registers->cpu);
-    if (port->retry_call)
-        port->retry_call(registers);
-    else
-        rewind_call(registers, signal_follows);
+    AUTO_FREE struct proc_call *seen = map_remove(&interrupted_calls, (uint64_t)registers->tid);
+    call->number = port_word(registers, port->calls.number_word);
+    if ((result != -EINTR && result <= 0) || !follows_call_instruction(registers, call->pc) ||
+        !port->first_argument(registers, &call->arguments[0]))
+        return HOST_NOT_RETURNING;
+    return seen && seen->pc == call->pc && seen->sp == call->sp ? HOST_RETURNING : HOST_PERHAPS_RETURNING;
+}
+
+enum host_return host_call_returning(struct regcache *registers, struct proc_call *call, int64_t *result)
+{
+    const struct unspool_arch *arch = registers->cpu->arch;
+    const struct port *port = port_of(registers->cpu);
+    *call = (struct proc_call){.in_call = true};
+    if (!regcache_get(registers, arch->pc, &call->pc) || !regcache_get(registers, arch->sp, &call->sp))
+        return HOST_NOT_RETURNING;
+    for (size_t i = 0; i < COUNT_OF(call->arguments); i++)
+        call->arguments[i] = port_word(registers, argument_word(port, i));
+    *result = host_call_result(registers);
+    if (port->call_length)
+        return find_forgotten_call(registers, call, *result);
+    return port->restartable_call(registers, &call->number) ? HOST_RETURNING : HOST_NOT_RETURNING;
+}
+
+bool host_call_again(struct regcache *registers, const struct proc_call *call)
+{
+    const struct port *port = port_of(registers->cpu);
+    const struct call_convention *calls = &port->calls;
+    bool has_number_word = calls->number_word != calls->result_word;
+    if (port->reloads_number && call->number != port_word(registers, calls->number_word))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(call->arguments); i++)
+        if (!port_set_word(registers, argument_word(port, i), call->arguments[i]))
+            return false;
+    if (has_number_word && !port_set_word(registers, calls->number_word, call->number))
+        return false;
+    return port->call_length
+               ? regcache_set(registers, registers->cpu->arch->pc, call->pc - port->call_length(registers))
+               : host_call_return(registers, call, -HOST_RESTART_UNLESS_HANDLED);
+}
+
+bool host_call_return(struct regcache *registers, const struct proc_call *call, int64_t result)
+{
+    const struct port *port = port_of(registers->cpu);
+    const struct call_convention *calls = &port->calls;
+    if (port->call_length && !regcache_set(registers, registers->cpu->arch->pc, call->pc))
+        return false;
+    if (!fails_by_flag(registers))
+        return port_set_word(registers, calls->result_word, (uint64_t)result);
+    /* MIPS, whose result replaces the number, would take a count of 512 for a request to restart. */
+    if (result >= 0 && calls->number_word == calls->result_word)
+        host_system_call_forget(registers);
+    uint64_t flags = port_word(registers, calls->error_word) & ~calls->error_mask;
+    return port_set_word(registers, calls->error_word, flags | (result < 0 ? calls->error_mask : 0)) &&
+           port_set_word(registers, calls->result_word, (uint64_t)llabs(result));
 }
 
 void host_system_call_forget(struct regcache *registers)
@@ -117,14 +173,12 @@ bool host_system_call_prepare(struct regcache *registers, enum host_call call, c
 
 bool host_system_call_result(struct regcache *registers, uint64_t *result)
 {
-    const struct call_convention *calls = &port_of(registers->cpu)->calls;
     if (!regcache_fetch(registers, NT_PRSTATUS))
         return false;
-    *result = port_word(registers, calls->result_word);
-    int64_t value = sign_extend(*result, registers->cpu->arch->address_size * 8U);
-    bool failed = calls->error_mask ? port_word(registers, calls->error_word) & calls->error_mask
-                                    : value < 0 && value >= -LAST_ERROR;
+    int64_t value = host_call_result(registers);
+    bool failed = value < 0 && value >= -LAST_ERROR;
     if (failed)
-        errno = abs((int)value);
+        errno = (int)-value;
+    *result = arch_wrap(registers->cpu->arch, (uint64_t)value);
     return !failed;
 }

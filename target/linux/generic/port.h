@@ -6,9 +6,6 @@
 
 enum {
     SLOT_LIMIT = 16,
-    RESTART_FIRST = 512, /* the kernel's ERESTARTSYS; these codes never reach a program */
-    RESTART_UNLESS_HANDLED = 514,
-    RESTART_LAST = 516,
 };
 
 /* What one debug register watches: a power of two of bytes, aligned to that. */
@@ -45,10 +42,17 @@ struct port {
     bool (*encode_jump)(uint64_t from, struct code_point to, struct host_code *code);
     void (*forget_call)(struct regcache *registers);
 
-    /* Where the kernel decides about restarting after the stop: turns EINTR into RESTART_UNLESS_HANDLED. */
-    void (*retry_call)(struct regcache *registers);
-    /* Where it has decided before: the length of the call instruction that the thread has just passed. */
+    /* Where the kernel decides about restarting after the stop: whether it still would, and that call's number. */
+    bool (*restartable_call)(struct regcache *registers, uint64_t *number);
+    uint8_t kept_argument;                             /* which the call's outcome overwrites, */
+    uint8_t kept_word;                                 /* so that the kernel keeps it here, if this is not 0 */
+    bool reloads_number;                               /* a restart takes the number from the code */
+    bool (*fails_by_sign)(struct regcache *registers); /* in spite of `error_mask` */
+
+    /* Where it has decided before: the length of the call instruction that the thread may have just passed, and the
+     * first argument of the last call that it made. */
     unsigned (*call_length)(struct regcache *registers);
+    bool (*first_argument)(struct regcache *registers, uint64_t *value);
 
     unsigned (*breakpoint_slots)(void);
     uint8_t watch_size;       /* the most that one slot covers */
@@ -60,8 +64,8 @@ struct port {
 
 const struct port *port_of(const struct target_cpu *cpu);
 
-/* Whether any of this build's ports has `call_length`. */
-extern const bool port_restarts_calls_early;
+/* A `first_argument` for a kernel whose /proc still knows the call. */
+bool port_first_argument_from_proc(struct regcache *registers, uint64_t *value);
 
 /* A word of NT_PRSTATUS; 0 if the thread has gone. */
 uint64_t port_word(struct regcache *registers, unsigned word);

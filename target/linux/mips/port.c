@@ -22,15 +22,13 @@ enum {
     RESTART_WORD = 38,
     A3 = 7, /* set when a call fails */
     K0 = 26,
-    CLOSE_32 = 4006,
-    CLOSE_64 = 5003,
     WATCH_REGISTER_LIMIT = 8,
     WATCH_WRITES = 1,
     WATCH_READS = 2,
     WATCH_DATA = WATCH_WRITES | WATCH_READS,
 };
 
-const bool port_restarts_calls_early = false;
+const bool host_restarts_calls_early = false;
 
 static unsigned word_of(const struct target_cpu *cpu, unsigned reg)
 {
@@ -103,13 +101,11 @@ static void forget_call(struct regcache *registers)
     port_set_word(registers, word_of(registers->cpu, RESTART_WORD), 0);
 }
 
-static void retry_call(struct regcache *registers)
+/* The kernel keeps the number only of a call that has failed, so a transfer cannot be finished. */
+static bool restartable_call(struct regcache *registers, uint64_t *number)
 {
-    const struct target_cpu *cpu = registers->cpu;
-    uint64_t number = port_word(registers, word_of(cpu, RESTART_WORD));
-    if (number != 0 && number != CLOSE_32 && number != CLOSE_64 && port_word(registers, word_of(cpu, A3)) &&
-        port_word(registers, word_of(cpu, MIPS_V0)) == EINTR)
-        port_set_word(registers, word_of(cpu, MIPS_V0), RESTART_UNLESS_HANDLED);
+    *number = port_word(registers, word_of(registers->cpu, RESTART_WORD));
+    return *number != 0 && port_word(registers, word_of(registers->cpu, A3));
 }
 
 /* The kernel's pt_watch_regs, whose addresses are as wide as the kernel is. */
@@ -172,13 +168,14 @@ static size_t fired_slot(pid_t tid)
     return SLOT_LIMIT;
 }
 
-#define COMMON_TO_BOTH_ABIS                                                                             \
-    .read_regset = read_regset, .write_regset = write_regset, .thread_pointer = thread_pointer,         \
-    .forget_call = forget_call, .retry_call = retry_call, .watch_size = 8, .watches_whole_words = true, \
-    .write_slots = write_slots, .fired_slot = fired_slot
+#define COMMON_TO_BOTH_ABIS                                                                                \
+    .read_regset = read_regset, .write_regset = write_regset, .thread_pointer = thread_pointer,            \
+    .forget_call = forget_call, .restartable_call = restartable_call, .kept_argument = 3, .watch_size = 8, \
+    .watches_whole_words = true, .write_slots = write_slots, .fired_slot = fired_slot
 
 static const struct port port_n64 = {
     .calls = {MIPS_V0, MIPS_V0, {4, 5, 6, 7, 8, 9}, {0x0000000c /* syscall */}, {5009, 5011}, A3, 1},
+    .kept_word = K0,
     COMMON_TO_BOTH_ABIS,
 };
 
@@ -191,6 +188,7 @@ static const struct port port_o32 = {
               .numbers = {4210, 4091},
               .error_word = O32_FIRST_WORD + A3,
               .error_mask = 1},
+    .kept_word = O32_FIRST_WORD + K0,
     COMMON_TO_BOTH_ABIS,
 };
 

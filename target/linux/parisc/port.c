@@ -32,11 +32,10 @@ enum {
     POKE_USER = 6,
     STATUS_NULLIFY = 1 << 21,
     STATUS_BRANCH_TAKEN = 1 << 19,
-    CALL_CLOSE = 6,
     CALL_LENGTH = 8, /* a branch to the gateway page, and its delay slot */
 };
 
-const bool port_restarts_calls_early = false;
+const bool host_restarts_calls_early = false;
 
 /* In a system call the kernel zeroes the status word and leaves the queue stale: the thread goes on from r31. */
 static bool is_in_call(const uint32_t *words)
@@ -46,7 +45,7 @@ static bool is_in_call(const uint32_t *words)
 
 static bool awaits_restart(const uint32_t *words)
 {
-    return -words[RESULT] >= RESTART_FIRST && -words[RESULT] <= RESTART_LAST;
+    return -words[RESULT] >= HOST_RESTART_FIRST && -words[RESULT] <= HOST_RESTART_LAST;
 }
 
 static void set_queue(uint32_t *words, uint32_t address)
@@ -122,13 +121,12 @@ static bool thread_pointer(struct regcache *registers, uint64_t *pointer)
     return regcache_fetch(registers, NT_PRSTATUS) != NULL;
 }
 
-static void retry_call(struct regcache *registers)
+static bool restartable_call(struct regcache *registers, uint64_t *number)
 {
     unsigned long forbidden;
-    if (port_word(registers, RESULT) == (uint32_t)-EINTR && port_word(registers, PARISC_PSW) == 0 &&
-        port_word(registers, PARISC_SYSTEM_CALL_NUMBER) != CALL_CLOSE &&
-        port_request(PEEK_USER, registers->tid, USER_RESTART_FORBIDDEN, (uintptr_t)&forbidden) && !forbidden)
-        port_set_word(registers, RESULT, (uint32_t)-RESTART_UNLESS_HANDLED);
+    *number = port_word(registers, PARISC_SYSTEM_CALL_NUMBER);
+    return port_word(registers, PARISC_PSW) == 0 &&
+           port_request(PEEK_USER, registers->tid, USER_RESTART_FORBIDDEN, (uintptr_t)&forbidden) && !forbidden;
 }
 
 const struct port *port_of(const struct target_cpu *cpu)
@@ -143,7 +141,8 @@ const struct port *port_of(const struct target_cpu *cpu)
         .write_regset = write_regset,
         .set_location = set_location,
         .thread_pointer = thread_pointer,
-        .retry_call = retry_call,
+        .restartable_call = restartable_call,
+        .reloads_number = true,
     };
     (void)cpu;
     return &port;

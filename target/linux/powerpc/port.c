@@ -7,18 +7,18 @@
 
 enum {
     RESULT_WORD = 3,
+    FIRST_ARGUMENT_WORD = 34, /* orig_gpr3 */
     CONDITION_WORD = 38,
     TRAP_WORD = 40, /* the vector by which the thread entered the kernel */
     GENERAL_SET_SIZE = 48 * 8,
     ENTERED_BY_SC = 0xc00, /* sigreturn adds a flag to either, which forbids a restart */
     ENTERED_BY_SCV = 0x3000,
-    CALL_FAILED = 1 << 28, /* after sc */
-    CALL_CLOSE = 6,
+    CALL_FAILED = 1 << 28,   /* after sc */
     SET_WATCH_REGISTER = 26, /* PTRACE_SET_DEBUGREG */
     GET_DEBUG_INFO = 0x89,
 };
 
-const bool port_restarts_calls_early = false;
+const bool host_restarts_calls_early = false;
 
 static bool thread_pointer(struct regcache *registers, uint64_t *pointer)
 {
@@ -30,15 +30,15 @@ static void forget_call(struct regcache *registers)
     port_set_word(registers, TRAP_WORD, 0);
 }
 
-static void retry_call(struct regcache *registers)
+static bool entered_by_scv(struct regcache *registers)
 {
-    uint64_t trap = port_word(registers, TRAP_WORD), result = port_word(registers, RESULT_WORD);
-    if (port_word(registers, 0) == CALL_CLOSE)
-        return;
-    if (trap == ENTERED_BY_SC && result == EINTR && (port_word(registers, CONDITION_WORD) & CALL_FAILED))
-        port_set_word(registers, RESULT_WORD, RESTART_UNLESS_HANDLED);
-    else if (trap == ENTERED_BY_SCV && result == (uint64_t)-EINTR)
-        port_set_word(registers, RESULT_WORD, (uint64_t)-RESTART_UNLESS_HANDLED);
+    return port_word(registers, TRAP_WORD) == ENTERED_BY_SCV;
+}
+
+static bool restartable_call(struct regcache *registers, uint64_t *number)
+{
+    *number = port_word(registers, 0);
+    return port_word(registers, TRAP_WORD) == ENTERED_BY_SC || entered_by_scv(registers);
 }
 
 static bool write_slots(pid_t tid, const struct slots *breakpoints, const struct slots *watchpoints)
@@ -67,7 +67,9 @@ const struct port *port_of(const struct target_cpu *cpu)
                   .error_mask = CALL_FAILED},
         .thread_pointer = thread_pointer,
         .forget_call = forget_call,
-        .retry_call = retry_call,
+        .restartable_call = restartable_call,
+        .kept_word = FIRST_ARGUMENT_WORD,
+        .fails_by_sign = entered_by_scv,
         .watch_size = 8,
         .watches_whole_words = true,
         .write_slots = write_slots,

@@ -4,7 +4,7 @@
 
 #include <elf.h>
 
-const bool port_restarts_calls_early = true;
+const bool host_restarts_calls_early = true;
 
 static bool thread_pointer(struct regcache *registers, uint64_t *pointer)
 {
@@ -27,6 +27,7 @@ const struct port *port_of(const struct target_cpu *cpu)
                   .numbers = {222, 215}},
         .thread_pointer = thread_pointer,
         .call_length = call_length,
+        .first_argument = port_first_argument_from_proc,
     };
     (void)cpu;
     return &port;

@@ -6,18 +6,18 @@
 #include <errno.h>
 
 enum {
-    RESTART_UNLESS_HANDLED = 514, /* the kernel's ERESTARTNOHAND */
     LAST_ERROR = 4095,
 };
+
+const bool host_restarts_calls_early = false;
 
 static const struct convention {
     uint8_t arguments[6];
     uint8_t code[3]; /* the call, then int3 */
     uint16_t numbers[2];
-    uint16_t close;
 } conventions[] = {
-    {{X86_BX, X86_CX, X86_DX, X86_SI, X86_DI, X86_BP}, {0xcd, 0x80, 0xcc}, {192, 91}, 6},
-    {{X86_DI, X86_SI, X86_DX, X86_R10, X86_R8, X86_R9}, {0x0f, 0x05, 0xcc}, {9, 11}, 3},
+    {{X86_BX, X86_CX, X86_DX, X86_SI, X86_DI, X86_BP}, {0xcd, 0x80, 0xcc}, {192, 91}},
+    {{X86_DI, X86_SI, X86_DX, X86_R10, X86_R8, X86_R9}, {0x0f, 0x05, 0xcc}, {9, 11}},
 };
 
 static const struct convention *convention_of(const struct regcache *registers)
@@ -50,15 +50,43 @@ void host_before_interrupt(pid_t tid)
     (void)tid;
 }
 
-/* The kernel decides about restarting only after the stop, so it is enough to change the result. */
-void host_system_call_retry(struct regcache *registers, bool signal_follows)
+enum host_return host_call_returning(struct regcache *registers, struct proc_call *call, int64_t *result)
 {
-    (void)signal_follows;
-    uint64_t number;
+    const struct unspool_arch *arch = registers->cpu->arch;
+    *call = (struct proc_call){.in_call = true};
+    bool is_read = host_system_call_number(registers, &call->number) && read_result(registers, result) &&
+                   regcache_get(registers, arch->pc, &call->pc) && regcache_get(registers, arch->sp, &call->sp);
+    for (size_t i = 0; i < COUNT_OF(call->arguments); i++)
+        is_read = is_read && regcache_get(registers, convention_of(registers)->arguments[i], &call->arguments[i]);
+    return is_read ? HOST_RETURNING : HOST_NOT_RETURNING;
+}
+
+int64_t host_call_result(struct regcache *registers)
+{
     int64_t result;
-    if (host_system_call_number(registers, &number) && number != convention_of(registers)->close &&
-        read_result(registers, &result) && result == -EINTR)
-        (void)!regcache_set(registers, X86_AX, (uint64_t)-RESTART_UNLESS_HANDLED);
+    return read_result(registers, &result) ? result : -EINTR;
+}
+
+static bool set_arguments(struct regcache *registers, const uint64_t arguments[6])
+{
+    for (size_t i = 0; i < 6; i++)
+        if (!regcache_set(registers, convention_of(registers)->arguments[i], arguments[i]))
+            return false;
+    return true;
+}
+
+/* The kernel decides about restarting only after the stop, by the result. */
+bool host_call_again(struct regcache *registers, const struct proc_call *call)
+{
+    return set_arguments(registers, call->arguments) &&
+           regcache_write(registers, entry_register(registers), &call->number) &&
+           host_call_return(registers, call, -HOST_RESTART_UNLESS_HANDLED);
+}
+
+bool host_call_return(struct regcache *registers, const struct proc_call *call, int64_t result)
+{
+    (void)call;
+    return regcache_set(registers, X86_AX, (uint64_t)result);
 }
 
 void host_system_call_forget(struct regcache *registers)
@@ -72,11 +100,8 @@ bool host_system_call_prepare(struct regcache *registers, enum host_call call, c
 {
     const struct convention *convention = convention_of(registers);
     *code = (struct host_code){{convention->code[0], convention->code[1], convention->code[2]}, 3};
-    for (size_t i = 0; i < 6; i++)
-        if (!regcache_set(registers, convention->arguments[i], arguments[i]))
-            return false;
     host_system_call_forget(registers);
-    return regcache_set(registers, X86_AX, convention->numbers[call]) &&
+    return set_arguments(registers, arguments) && regcache_set(registers, X86_AX, convention->numbers[call]) &&
            host_set_location(registers, (struct code_point){.address = address});
 }
 

@@ -1,0 +1,71 @@
+/* The Linux system calls in which a thread can wait, under one name on every CPU. */
+#pragma once
+
+#include "arch/abi.h"
+
+/* Calls that differ only in arguments that follow the ones they share are one kind, named after the plainest. */
+enum linux_call_kind {
+    CALL_OTHER,
+    CALL_READ,
+    CALL_WRITE,
+    CALL_READV,
+    CALL_WRITEV,
+    CALL_PREAD,
+    CALL_PWRITE,
+    CALL_OPEN,
+    CALL_OPENAT,
+    CALL_CLOSE,
+    CALL_IOCTL,
+    CALL_FCNTL,
+    CALL_FLOCK,
+    CALL_FSYNC,
+    CALL_SENDFILE,
+    CALL_SPLICE,
+    CALL_GETRANDOM,
+    CALL_ACCEPT,
+    CALL_CONNECT,
+    CALL_SEND,
+    CALL_RECV,
+    CALL_SENDMSG,
+    CALL_RECVMSG,
+    CALL_SENDMMSG,
+    CALL_RECVMMSG,
+    CALL_POLL,
+    CALL_SELECT,
+    CALL_EPOLL_WAIT,
+    CALL_EPOLL_PWAIT2,
+    CALL_IO_GETEVENTS,
+    CALL_IO_URING_ENTER,
+    CALL_NANOSLEEP,
+    CALL_PAUSE,
+    CALL_SIGSUSPEND,
+    CALL_SIGTIMEDWAIT,
+    CALL_FUTEX,
+    CALL_WAITPID,
+    CALL_WAITID,
+    CALL_VFORK,
+    CALL_CLONE,
+    CALL_CLONE3,
+    CALL_MSGRCV,
+    CALL_MSGSND,
+    CALL_SEMOP,
+    CALL_SEMTIMEDOP,
+    CALL_MQ_SEND,
+    CALL_MQ_RECEIVE,
+    CALL_RESTART,
+    CALL_SOCKETCALL, /* these two carry others, which decoding takes out of them */
+    CALL_IPC,
+};
+
+struct linux_call {
+    enum linux_call_kind kind;
+    uint64_t arguments[LINUX_CALL_ARGUMENTS];
+    uint8_t time_size; /* of each member of its timespec */
+    bool was_carried;  /* by socketcall or ipc */
+};
+
+struct linux_call linux_call_decode(const struct unspool_arch *arch, const struct unspool_memory *memory,
+                                    uint64_t number, const uint64_t arguments[LINUX_CALL_ARGUMENTS]);
+
+/* The number of the plainest call of that kind that the CPU has, or -1. */
+int linux_call_number(const struct unspool_arch *arch, enum linux_call_kind kind);

@@ -1,0 +1,13 @@
+/* The open files of another process, as any of its threads has them. A failure leaves the cause in errno. */
+#pragma once
+
+#include "base/common.h"
+
+#include <sys/stat.h>
+#include <sys/types.h>
+
+/* `flags` gets those of open. */
+MUST_CHECK bool descriptor_describe(pid_t tid, int fd, struct stat *file, int *flags);
+
+/* A descriptor of ours for the same open file, or -1. It needs Linux 5.6. */
+int descriptor_copy(pid_t tid, int fd);
