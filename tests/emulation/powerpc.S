@@ -66,3 +66,37 @@ FUNCTION(saves_through_any_base)
     .cfi_restore 65
     blr
 END(saves_through_any_base)
+
+/* r30 is saved only around the second call, so the landing pad of the first has yet to save it. */
+FUNCTION(pad_saves_a_register)
+    stdu 1, -48(1)
+    .cfi_def_cfa_offset 48
+    SAVE_LINK(48)
+    .cfi_remember_state
+    bl perhaps_fatal
+    std 30, 32(1)
+    .cfi_offset 30, -16
+    mr 30, 3
+    bl perhaps_fatal
+    ld 30, 32(1)
+    .cfi_restore 30
+    addi 1, 1, 48
+    .cfi_def_cfa_offset 0
+    ld 0, 16(1)
+    mtlr 0
+    .cfi_restore 65
+    blr
+    .cfi_restore_state
+    li 4, 0
+    std 30, 32(1)
+    .cfi_offset 30, -16
+    mr 30, 3
+    bl always_fatal
+    ld 2, 24(1)
+    .long 0, 0x01000900, 0x80
+END(pad_saves_a_register)
+
+FUNCTION(always_fatal)
+    li 3, 0
+    trap
+END(always_fatal)

@@ -39,6 +39,12 @@ static bool rules_agree(const struct run *run, struct rule table, struct rule em
            value_equal(value_of(run, table), value_of(run, emulated));
 }
 
+/* Where the run has lost track of SP, a table may know a second way to the frame. */
+static bool is_beyond_proof(const struct run *run, struct rule cfa)
+{
+    return !value_based_on(run_sp(run), run->arch->sp) && !value_based_on(value_of(run, cfa), run->arch->sp);
+}
+
 static struct rule rule_of(const struct row *row, unsigned reg)
 {
     return row->described & BIT(reg) ? row->rules[reg] : rule_value(reg, 0);
@@ -60,8 +66,9 @@ enum agreement rows_compare(const struct unspool_arch *arch, const struct run *r
     bool is_root = table->return_address.kind == RULE_UNDEFINED;
     if (is_root || emulated->return_address.kind == RULE_UNDEFINED)
         return is_root == (emulated->return_address.kind == RULE_UNDEFINED) ? ROWS_AGREE : ROWS_DISAGREE;
-    if (!rules_agree(reference, table->cfa, emulated->cfa) ||
-        !rules_agree(reference, table->return_address, emulated->return_address))
+    if (!rules_agree(reference, table->cfa, emulated->cfa))
+        return reference && is_beyond_proof(reference, table->cfa) ? ROWS_INCOMPLETE : ROWS_DISAGREE;
+    if (!rules_agree(reference, table->return_address, emulated->return_address))
         return ROWS_DISAGREE;
     enum agreement agreement = ROWS_AGREE;
     FOR_EACH_BIT (reg, arch->preserved & ~arch->ambient & (table->described | emulated->described)) {
@@ -127,4 +134,25 @@ bool compare_refutes_table(struct emulator *emulator, struct location location, 
         return true;
     return !emulator->needs_two_methods && is_early(location, function) &&
            refutes_in_prologue(emulator, location, function, table, row);
+}
+
+static uint64_t lost_by(const struct unspool_arch *arch, const struct row *row)
+{
+    uint64_t lost = 0;
+    FOR_EACH_BIT (reg, row->described & arch->preserved & ~arch->ambient)
+        lost |= (uint64_t)(row->rules[reg].kind == RULE_UNDEFINED) << reg;
+    return lost;
+}
+
+bool compare_refutes_silence(struct emulator *emulator, struct location location, const struct function *function,
+                             const struct row *table, const struct row *emulated)
+{
+    const struct unspool_arch *arch = emulator->code->arch;
+    uint64_t lost = lost_by(arch, emulated) & ~lost_by(arch, table);
+    struct row row;
+    if ((lost & table->described) || forward_row(emulator, location, FORWARD_ANY, &row) != STATUS_OK)
+        return false;
+    lost &= row.described;
+    const struct run *run = lost ? replay_from_start(emulator, location, function) : NULL;
+    return run && run_invert(run, &row) == STATUS_OK && (lost & lost_by(arch, &row));
 }

@@ -137,6 +137,16 @@ static bool is_table_wrong(struct audit *audit, struct location location, struct
            rows_compare(audit->arch, emulate_state_at(&audit->emulator, location), &proven, emulated) == ROWS_AGREE;
 }
 
+/* Subroutines in assembly often leave it to their callers to save registers, and their tables do not say so. */
+static bool is_table_silent(struct audit *audit, struct location location, const struct row *emulated)
+{
+    struct function function;
+    site_cache_make_room(&audit->cache);
+    emulator_begin_question(&audit->emulator);
+    return function_for_engine(&audit->emulator, location.at, &function) &&
+           compare_refutes_silence(&audit->emulator, location, &function, &audit->table, emulated);
+}
+
 static void audit_instruction(struct audit *audit, struct location location, struct audited_instruction result)
 {
     uint64_t offset = result.address - audit->hull.start;
@@ -156,6 +166,8 @@ static void audit_instruction(struct audit *audit, struct location location, str
         else if (agreement == ROWS_DISAGREE)
             result.finding =
                 is_table_wrong(audit, location, result.function, &emulated) ? FINDING_TABLE_WRONG : FINDING_DISAGREE;
+        else if (is_table_silent(audit, location, &emulated))
+            result.finding = FINDING_TABLE_WRONG;
     }
     audit->options->report(audit->options->context, &result);
 }
@@ -182,8 +194,8 @@ static void audit_function(struct audit *audit, struct range function)
     for (struct code_point at = start; at.address < function.end;) {
         struct audited_instruction result = {at.address, function, FINDING_SET_ASIDE, &audit->table, NULL};
         bool is_code = !is_data(audit, start, at.address) && code_decode(&audit->code, at, &instruction) == STATUS_OK;
-        bool is_filler =
-            !is_code || (is_after_exit && !is_in_slot && (instruction.traits & (TRAIT_PADDING | TRAIT_UNLIKELY)));
+        bool is_filler = !is_code || ((is_after_exit || instruction.flow == FLOW_TRAP) && !is_in_slot &&
+                                      (instruction.traits & (TRAIT_PADDING | TRAIT_UNLIKELY)));
         struct location location = {{at.address, at.mode | (is_in_slot ? MODE_IN_DELAY_SLOT : 0)}, true};
         if (is_filler || is_trampoline)
             audit->options->report(audit->options->context, &result);

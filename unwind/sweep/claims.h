@@ -9,11 +9,12 @@
 enum byte_mark {
     BYTE_WANTED = 1 << 0,
     BYTE_CLAIMED = 1 << 1,
-    BYTE_FILLER = 1 << 2,   /* padding or data */
-    BYTE_START = 1 << 3,    /* a function is known to start here */
-    BYTE_QUEUED = 1 << 4,   /* a run from here has been made, or will be */
-    BYTE_UNPROVEN = 1 << 5, /* a guess at a start, with nothing for or against it */
-    BYTE_LEAPT_TO = 1 << 6, /* some jump from far away seems to lead here */
+    BYTE_FILLER = 1 << 2,        /* padding or data */
+    BYTE_START = 1 << 3,         /* a function is known to start here */
+    BYTE_QUEUED = 1 << 4,        /* a run from here has been made, or will be */
+    BYTE_UNPROVEN = 1 << 5,      /* a guess at a start, with nothing for or against it */
+    BYTE_LEAPT_TO = 1 << 6,      /* some jump from far away seems to lead here */
+    BYTE_LEAPT_BACK_TO = 1 << 7, /* and from beyond the end of any function that could hold this */
 };
 
 /* The start of a run that made claims. */

@@ -103,6 +103,20 @@ static bool may_claim(struct sweep *sweep, struct range bytes)
     return !((first | last) & BYTE_CLAIMED) || range_holds(sweep->overridden, bytes.start);
 }
 
+/* The instruction that a linker puts after a call, to restore the global pointer, is there even if the call never
+ * returns. */
+static void claim_restore(struct sweep *sweep, const struct run *run, struct code_point after)
+{
+    const struct instruction *next = &sweep->instruction;
+    if (sweep->arch->global_pointer == REGISTER_NONE || run_node_at(run, after.address, CONDITION_ALWAYS) ||
+        !sweep_is_open(sweep, after.address) || code_decode(&sweep->code, after, &sweep->instruction) != STATUS_OK)
+        return;
+    if (next->operation_count == 1 && next->operations->kind == OPERATION_LOAD &&
+        next->operations->reg == sweep->arch->global_pointer && next->operations->base == sweep->arch->sp)
+        claims_add(&sweep->claims, (struct range){after.address, after.address + next->length}, sweep->owner,
+                   sweep->row, false);
+}
+
 static void see(void *context, struct run *run, const struct sighting *sighting)
 {
     struct sweep *sweep = context;
@@ -116,6 +130,8 @@ static void see(void *context, struct run *run, const struct sighting *sighting)
                              (struct lead){{call->target, call->target_mode}, call->link, LEAD_CALL, sweep->owner});
         if (sweep->row != before && sweep->claimed_end == sighting->bytes.end)
             amend(sweep, sighting->bytes, sweep->row);
+        if (sweep->claimed_end == sighting->bytes.end)
+            claim_restore(sweep, run, (struct code_point){sighting->bytes.end, sighting->mode});
         return;
     }
     if ((sighting->kind == SIGHTING_PREDICATED && is_second_path(sweep, run, sighting)) ||

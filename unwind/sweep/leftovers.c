@@ -25,11 +25,16 @@ static bool adopt(struct sweep *sweep, uint32_t owner, uint64_t address, bool is
     return !sweep_is_open(sweep, address);
 }
 
+static bool follows_one_no_op(const struct sweep *sweep, uint64_t address)
+{
+    return !(sweep_marks(sweep, address - 1) & BYTE_CLAIMED) &&
+           (sweep_marks(sweep, address - 1 - sweep->arch->instruction_alignment) & BYTE_CLAIMED);
+}
+
 /* A cold part cannot begin with a landing pad, since an offset of zero stands for none. So a no-op leads it. */
 static bool leads_cold_part(const struct sweep *sweep, uint64_t address)
 {
-    return !(sweep_marks(sweep, address - 1) & BYTE_CLAIMED) &&
-           (sweep_marks(sweep, address - 1 - sweep->arch->instruction_alignment) & BYTE_CLAIMED) &&
+    return follows_one_no_op(sweep, address) &&
            !(sweep_marks(sweep, sweep_end_of_open(sweep, address, PART_REACH)) & BYTE_START);
 }
 
@@ -40,7 +45,7 @@ struct neighbours {
     bool is_interior, is_adjacent, is_given;
 };
 
-static struct neighbours find_neighbours(struct sweep *sweep, uint64_t address)
+static struct neighbours find_neighbours(struct sweep *sweep, uint64_t address, bool is_last_resort)
 {
     const struct claims *claims = &sweep->claims;
     struct neighbours near = {0};
@@ -50,7 +55,8 @@ static struct neighbours find_neighbours(struct sweep *sweep, uint64_t address)
     near.is_interior = near.has_before && near.has_after &&
                        claims->owners.items[near.before].family == claims->owners.items[near.after].family;
     near.is_given = sweep_given_around(sweep, address, &given);
-    near.is_adjacent = near.is_given || (sweep_marks(sweep, address - 1) & BYTE_CLAIMED);
+    near.is_adjacent = near.is_given || (sweep_marks(sweep, address - 1) & BYTE_CLAIMED) ||
+                       (is_last_resort && follows_one_no_op(sweep, address));
     if (near.has_before)
         sweep->mode = claims->owners.items[near.before].function.start.mode;
     if (near.is_given) {
@@ -61,19 +67,29 @@ static struct neighbours find_neighbours(struct sweep *sweep, uint64_t address)
         near.has_after &= leads_cold_part(sweep, address);
     }
     /* Whatever jumps here says more than the neighbours do, and may yet be adopted itself. */
-    if (near.is_interior || (sweep_marks(sweep, address) & BYTE_LEAPT_TO))
+    if (near.is_interior || (sweep_marks(sweep, address) & (is_last_resort ? BYTE_LEAPT_BACK_TO : BYTE_LEAPT_TO)))
         near.has_before = near.has_after = false;
     return near;
 }
 
-uint64_t leftovers_try_adoption(struct sweep *sweep, uint64_t address)
+static uint64_t try_adoption(struct sweep *sweep, uint64_t address, bool is_last_resort)
 {
-    struct neighbours near = find_neighbours(sweep, address);
+    struct neighbours near = find_neighbours(sweep, address, is_last_resort);
     bool is_done = (near.is_interior && adopt(sweep, near.before, address, true, true)) ||
                    (!near.is_given && functions_accept_unproven(sweep, address, sweep->mode)) ||
                    (near.has_after && adopt(sweep, near.after, address, false, true)) ||
                    (near.has_before && adopt(sweep, near.before, address, false, near.is_adjacent));
     return is_done ? address + 1 : sweep_next_candidate(sweep, address);
+}
+
+uint64_t leftovers_try_adoption(struct sweep *sweep, uint64_t address)
+{
+    return try_adoption(sweep, address, false);
+}
+
+uint64_t leftovers_try_last_adoption(struct sweep *sweep, uint64_t address)
+{
+    return try_adoption(sweep, address, true);
 }
 
 uint64_t leftovers_try_running_on(struct sweep *sweep, uint64_t address)

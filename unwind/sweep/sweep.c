@@ -13,6 +13,7 @@ enum {
     SCRATCH_SIZE = 48 << 20, /* only a huge function touches much of it */
     PADDING_REACH = 64,
     NEAR_JUMP = 256,
+    FAR_JUMP = 128 << 10,
     /* Guesses that fail are paid for by the code that was passed, so that no file takes more than linear time. */
     FIRST_CREDIT = 4000000,
     CREDIT_PER_BYTE = 8,
@@ -34,7 +35,7 @@ static bool begins_other_code(struct run *run, struct code_point at)
     if (is_cold && run_is_padded(run, at))
         return true;
     uint64_t limit = at.address + PADDING_REACH;
-    unsigned telling = BYTE_START | (is_cold ? BYTE_LEAPT_TO : 0);
+    unsigned telling = BYTE_START | BYTE_LEAPT_BACK_TO | (is_cold ? BYTE_LEAPT_TO : 0);
     for (unsigned length = 1; !(sweep_marks(sweep, at.address) & telling); at.address += length)
         if (at.address >= limit || !(length = sweep_padding_at(sweep, at)))
             return false;
@@ -51,6 +52,8 @@ static void note_leaps(struct sweep *sweep, struct range range)
         }
         if (instruction->flow == FLOW_JUMP && instruction->target - at.address + NEAR_JUMP > 2U * NEAR_JUMP)
             sweep_mark(sweep, instruction->target, BYTE_LEAPT_TO);
+        if (instruction->flow == FLOW_JUMP && instruction->target + FAR_JUMP < at.address)
+            sweep_mark(sweep, instruction->target, BYTE_LEAPT_BACK_TO);
         at = (struct code_point){at.address + instruction->length, instruction->next_mode};
     }
 }
@@ -143,6 +146,7 @@ enum status sweep_module(struct unspool_space *space, struct unspool_module *mod
     pass_over(sweep, functions_try_given);
     pass_over(sweep, leftovers_try_adoption);
     pass_over(sweep, leftovers_try_adoption);
+    pass_over(sweep, leftovers_try_last_adoption);
     pass_over(sweep, leftovers_try_running_on);
     return claims_chart(&sweep->claims, chart);
 }

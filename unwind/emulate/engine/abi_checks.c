@@ -53,7 +53,7 @@ void abi_check_registers(struct run *run)
         run->evidence.suspect = true;
 }
 
-static bool is_aligned_for_call(const struct run *run)
+bool abi_is_aligned_for_call(const struct run *run)
 {
     struct value sp = run_sp(run);
     unsigned alignment = run->arch->call_alignment;
@@ -64,7 +64,7 @@ static bool is_aligned_for_call(const struct run *run)
 static void consider_body(struct run *run)
 {
     struct value sp = run_sp(run);
-    if (run->round > 0 || !is_aligned_for_call(run))
+    if (run->round > 0 || !abi_is_aligned_for_call(run))
         return;
     uint64_t saved = abi_saved_registers(run);
     int64_t rank = (int64_t)(__builtin_popcountll(saved & (run->arch->preserved | BIT(run_return_symbol(run)))) + 1)
@@ -136,9 +136,13 @@ void abi_check_call(struct run *run, struct callee callee)
 {
     if (!is_judged(run))
         return;
+    if (run->state.history.marks & MARK_PASSED_LOCAL)
+        abi_check_alignment(run, run_sp(run));
+    if (run->restart)
+        return;
     /* A compiler need not align the stack for a callee whose code it has seen. */
     bool is_excused = run->arch->callee_pops && callee.kind == CALLEE_RETURNS && run->state.history.outer_call;
-    if (!is_aligned_for_call(run) && (is_excused || (is_aligned_as_if_fallen_into(run) && blame_sound_call(run))))
+    if (!abi_is_aligned_for_call(run) && (is_excused || (is_aligned_as_if_fallen_into(run) && blame_sound_call(run))))
         return;
     uint64_t saved;
     uint64_t owed = owed_to_caller(run->arch) | BIT(run_return_symbol(run));
@@ -148,7 +152,7 @@ void abi_check_call(struct run *run, struct callee callee)
     bool has_frame = !value_is_initial(run_sp(run), run->arch->sp);
     if (!keeps_all)
         run->evidence.suspect |= !run->state.history.outer_call;
-    else if (!is_aligned_for_call(run))
+    else if (!abi_is_aligned_for_call(run))
         run->evidence.misaligned |= !run->state.history.outer_call;
     else if (has_frame && (saved & BIT(run_return_symbol(run))))
         note_sound_call(run);
@@ -165,14 +169,27 @@ void abi_check_alignment(struct run *run, struct value sp)
     if (shortfall && run->kind == RUN_FORWARD)
         history->marks |= arch->callee_pops ? MARK_UNSURE : MARK_LOST;
     /* A callee that returns a structure pops the pointer to it. */
-    if (shortfall == arch->address_size && run->infers_pops)
+    if (shortfall == arch->address_size && arch->callee_pops && run->kind == RUN_FROM_ENTRY &&
+        (run->infers_pops || (history->marks & MARK_PASSED_LOCAL)))
         run_correct(run, history->last_call, false);
+}
+
+/* The bytes of arguments that the return which has just run took off the stack. */
+static int64_t arguments_popped(const struct run *run)
+{
+    const struct instruction *instruction = &run->instruction;
+    int64_t popped = 0;
+    for (const struct operation *operation = instruction->operations;
+         run->arch->callee_pops && operation < instruction->operations + instruction->operation_count; operation++)
+        if (operation->kind == OPERATION_ADD && operation->reg == run->arch->sp)
+            popped += operation->immediate;
+    return MAX(popped - run_pushed(run), 0);
 }
 
 void abi_check_return(struct run *run, struct value target, unsigned traits)
 {
     const struct unspool_arch *arch = run->arch;
-    struct value sp = run_sp(run);
+    struct value sp = run_plus(run, run_sp(run), (uint64_t)-arguments_popped(run));
     if (run->stop_key)
         return;
     bool is_own = value_is_initial(target, run_return_symbol(run));

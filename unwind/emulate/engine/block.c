@@ -1,6 +1,7 @@
 #include "unwind/emulate/engine/block.h"
 
 #include "unwind/emulate/engine/call.h"
+#include "unwind/emulate/engine/callee.h"
 #include "unwind/emulate/engine/graph.h"
 #include "unwind/emulate/engine/jump.h"
 #include "unwind/emulate/engine/operate.h"
@@ -114,6 +115,8 @@ static void transfer(struct run *run, struct code_point at, bool conditional)
     }
     if (!pass_delay_slot(run, at, true))
         return;
+    if (run->kind == RUN_SURVEY && !run_survey_transfer(run, target))
+        return;
     if (is_linked_by_hand(run, point_after(at, instruction))) {
         run->instruction.flow = FLOW_CALL_INDIRECT;
         run->instruction.link = run->arch->link;
@@ -177,7 +180,7 @@ static bool step(struct run *run, struct place *place)
         return false;
     }
     bool is_branch = instruction->condition != CONDITION_ALWAYS || instruction_is_call(instruction);
-    if (run->straight_only && is_branch)
+    if (run->kind == RUN_FORWARD && run->standard == FORWARD_CERTAIN && is_branch)
         return false;
     if (is_predicated && place->assumed == CONDITION_ALWAYS) {
         split_on_predicate(run, at);

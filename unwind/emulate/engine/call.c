@@ -36,11 +36,24 @@ static uint64_t parked_registers(const struct run *run)
     return parked;
 }
 
+/* And so does code whose only way back to its frame is in one. */
+static uint64_t frame_anchors(const struct run *run, uint64_t kept)
+{
+    uint64_t anchors = 0;
+    if (run->kind != RUN_FROM_ENTRY || state_holds_frame(&run->state, run->arch, kept))
+        return 0;
+    for (unsigned reg = 0; reg < run->arch->register_count; reg++)
+        anchors |= (uint64_t)value_based_on(run->state.registers[reg], run->arch->sp) << reg;
+    return anchors;
+}
+
 /* A call through some other register is to millicode, which leaves the usual link register alone. */
-static void lose_scratch_registers(struct run *run, unsigned link)
+static void lose_scratch_registers(struct run *run, struct callee callee, unsigned link)
 {
     const struct unspool_arch *arch = run->arch;
     uint64_t kept = arch->preserved | arch->ambient | BIT(arch->sp) | (link == arch->link ? 0 : BIT(arch->link));
+    if (callee.kind == CALLEE_RETURNS)
+        kept |= frame_anchors(run, kept);
     run_clobber(run, arch_all_registers(arch) & ~kept & ~parked_registers(run));
     run->state.history.comparison = (struct comparison){0};
     run->state.history.bound = 0;
@@ -108,10 +121,21 @@ static void remember_call(struct run *run)
     struct history *history = &run->state.history;
     struct value sp = run_sp(run);
     abi_check_alignment(run, sp);
-    history->marks |= MARK_HAS_CALLED;
+    const struct slot *argument = state_find_slot(&run->state, sp.symbol, (int64_t)sp.offset);
+    history->marks &= (uint8_t)~MARK_PASSED_LOCAL;
+    history->marks |= MARK_HAS_CALLED | (argument && run_is_on_stack(run, argument->value) ? MARK_PASSED_LOCAL : 0);
     history->last_call = run->address;
     history->last_call_base = sp.symbol;
     history->last_call_offset = (int32_t)sp.offset;
+}
+
+/* Whether the call says nothing about SP, since the compiler had no need to align it. Going forward there is no telling
+ * yet whether it did. */
+static bool is_free_of_alignment(struct run *run, struct callee callee, struct value target, unsigned link)
+{
+    bool is_in_doubt = run->kind == RUN_FORWARD || (run->kind == RUN_FROM_ENTRY && !abi_is_aligned_for_call(run));
+    return run->arch->call_alignment && is_in_doubt && callee.kind == CALLEE_RETURNS && target.kind == VALUE_CONSTANT &&
+           run_callee_is_self_contained(run, (struct code_point){arch_wrap(run->arch, target.offset), 0}, link);
 }
 
 static bool reads_link(const struct unspool_arch *arch, const struct operation *operation)
@@ -168,10 +192,12 @@ void run_call(struct run *run, struct value target, uint32_t target_mode, unsign
     if (target.kind == VALUE_UNKNOWN && run->arch->callee_pops)
         run_note_system_call(run);
     move_sp(run, run_pushed(run));
-    lose_scratch_registers(run, link);
-    abi_check_call(run, callee);
-    if (run->kind == RUN_FORWARD || callee.kind != CALLEE_RETURNS)
-        remember_call(run);
+    lose_scratch_registers(run, callee, link);
+    if (!is_free_of_alignment(run, callee, target, link)) {
+        abi_check_call(run, callee);
+        if (run->kind == RUN_FORWARD || callee.kind != CALLEE_RETURNS)
+            remember_call(run);
+    }
     if ((run->state.history.marks & MARK_LOST) || !run_mark(run, after.address, TAG_RETURN_ADDRESS) ||
         !may_return(run, callee, after))
         return;

@@ -7,6 +7,7 @@
 
 enum {
     HELPER_LENGTH_LIMIT = 48,
+    SURVEY_DEPTH_LIMIT = 3,
 };
 
 /* Goes through a helper's instructions, and runs them if `operate` is set. False if it is no helper. */
@@ -104,4 +105,47 @@ struct callee run_callee(struct run *run, struct value target, uint32_t target_m
     if (callee.kind == CALLEE_HELPER && !is_direct)
         callee.kind = run->arch->callee_pops ? CALLEE_UNKNOWN : CALLEE_RETURNS;
     return callee;
+}
+
+bool run_survey_transfer(struct run *run, struct value target)
+{
+    const struct instruction *instruction = &run->instruction;
+    if (instruction->flow == FLOW_RETURN || instruction->flow == FLOW_TRAP)
+        return false;
+    struct code_point callee = {instruction->target, instruction->target_mode};
+    if (instruction->flow == FLOW_CALL)
+        run->finished = callee.address != run->function.start.address &&
+                        !run_callee_is_self_contained(run, callee, instruction->link);
+    else if (instruction->flow != FLOW_JUMP)
+        run->finished = instruction->flow != FLOW_JUMP_INDIRECT || target.kind != VALUE_ENTRY || !target.symbol;
+    return !run->finished;
+}
+
+static bool survey(struct run *caller, struct code_point start, unsigned link)
+{
+    struct run *run = run_create(caller->emulator, RUN_SURVEY, &(struct function){.start = start, .link = link});
+    if (!run)
+        return false;
+    run->depth = caller->depth + 1;
+    run_enter_function(run);
+    run_flow_to(run, start, EDGE_PLAIN);
+    run_drain(run);
+    bool is_self_contained = !run->finished && !run->exhausted && !run->evidence.open;
+    run_destroy(run);
+    return is_self_contained;
+}
+
+bool run_callee_is_self_contained(struct run *run, struct code_point target, unsigned link)
+{
+    if (run->depth >= SURVEY_DEPTH_LIMIT)
+        return false;
+    struct site_cache *cache = run->emulator->cache;
+    uint64_t key = memo_mix(site_cache_key(cache, FACT_CALLEE, target), RUN_SURVEY << 16 | run->depth << 8 | link);
+    uint32_t known = memo_get(&cache->memo, key);
+    if (!known) {
+        known = 1U + survey(run, target, link);
+        if (run->emulator->fuel >= 0)
+            memo_put(&cache->memo, key, known);
+    }
+    return known > 1;
 }

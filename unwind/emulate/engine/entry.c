@@ -26,6 +26,9 @@ static void settle(struct run *run)
         run_drain(run);
         if (!run->restart && run->arch->callee_pops && run->evidence.unbalanced && !run->infers_pops)
             run->infers_pops = run->restart = true;
+        /* A table that is read past its end leads anywhere. */
+        if (!run->restart && run->has_table && evidence_has_fault(run->evidence) && !run->doubts_tables)
+            run->doubts_tables = run->restart = true;
     } while (run->restart && !run->exhausted);
 }
 

@@ -24,6 +24,11 @@ static inline bool evidence_is_sound(struct evidence evidence)
     return !evidence.contradicted && !evidence_is_odd(evidence) && (evidence.returns || evidence.calls_soundly);
 }
 
+static inline bool evidence_has_fault(struct evidence evidence)
+{
+    return evidence.contradicted || evidence.suspect || evidence.misaligned || evidence.unbalanced;
+}
+
 /* Whether there is enough to judge the start by. */
 static inline bool evidence_suffices(struct evidence evidence)
 {

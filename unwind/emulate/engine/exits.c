@@ -13,6 +13,7 @@ enum exit {
     EXIT_RETURN,
     EXIT_TAIL_CALL,
     EXIT_LIKELY_TAIL_CALL,
+    EXIT_PERHAPS_TAIL_CALL, /* through a table */
 };
 
 static void raise_summary(struct run *run, enum callee_kind kind)
@@ -58,7 +59,7 @@ static bool restores_all(const struct run *run, const struct row *row)
         struct rule rule = row->rules[reg];
         if (rule.kind == RULE_UNDEFINED || (rule.kind == RULE_VALUE && rule.offset) ||
             (rule.kind == RULE_SAVED && rule.base == BASE_CFA &&
-             stack_depth(run->arch, 0, (uint64_t)(int64_t)rule.offset) >= LINKAGE_AREA))
+             stack_depth(run->arch, 0, (uint64_t)(int64_t)rule.offset) >= (run_pushed(run) ? 0 : LINKAGE_AREA)))
             return false;
     }
     return true;
@@ -67,6 +68,8 @@ static bool restores_all(const struct run *run, const struct row *row)
 static void offer_row(struct run *run, struct value cfa, struct value return_address, bool is_exception, enum exit exit)
 {
     struct row *row = &run->row[run->has_row];
+    if (run->row_is_sure)
+        return;
     run->summary.kind = CALLEE_RETURNS;
     abi_check_alignment(run, cfa);
     if ((run->state.history.marks & MARK_LOST) ||
@@ -75,11 +78,20 @@ static void offer_row(struct run *run, struct value cfa, struct value return_add
     bool is_whole = restores_all(run, row);
     if (exit != EXIT_RETURN && !is_whole)
         return;
+    /* A case takes down the frame that it runs in. A function that was mistaken for one has nothing to take down. */
+    if (run->round > 0 &&
+        (!is_whole || !(row->described & run->arch->preserved) || row->return_address.kind != RULE_SAVED)) {
+        run->has_left_cases |= exit == EXIT_RETURN;
+        return;
+    }
     /* A return that loses a register is more likely the end of some other path, which a call fell into. */
-    bool is_sure = exit != EXIT_LIKELY_TAIL_CALL && !(run->state.history.marks & MARK_UNSURE) && !may_alias(run, row) &&
+    bool is_sure = exit <= EXIT_TAIL_CALL && !(run->state.history.marks & MARK_UNSURE) && !may_alias(run, row) &&
                    (is_whole || !(run->state.history.marks & MARK_HAS_CALLED));
-    if (is_sure && run->has_row)
+    bool is_better = is_sure || !run->has_row || (run->row_is_weak && exit != EXIT_PERHAPS_TAIL_CALL);
+    if (is_better && run->has_row)
         run->row[0] = *row;
+    if (is_better)
+        run->row_is_weak = exit == EXIT_PERHAPS_TAIL_CALL;
     run->has_row = true;
     run->row_is_sure = run->finished = is_sure;
 }
@@ -90,14 +102,15 @@ void exit_by_return(struct run *run, struct value target, unsigned traits)
         summarize_exit(run, target, true);
         return;
     }
-    /* Pushing an address and returning to it is a jump. */
-    if (run_pushed(run) && target.kind != VALUE_SYMBOLIC) {
+    /* Pushing an address and returning to it is a jump, and so is returning to one that lives on in the frame. */
+    struct value cfa = run_sp(run);
+    const struct symbol *slot = run_loaded_word(run, target);
+    bool is_in_frame = slot && value_based_on(cfa, slot->base) && (int64_t)(slot->address - cfa.offset) >= 0;
+    if (run_pushed(run) && (target.kind != VALUE_SYMBOLIC || is_in_frame)) {
         exit_by_jump(run, target, false);
         return;
     }
     /* The CFA is SP at the call, whatever arguments the return pops. */
-    struct value cfa = run_sp(run);
-    const struct symbol *slot = run_loaded_word(run, target);
     if (run_pushed(run) && slot && value_based_on(cfa, slot->base))
         cfa = run_plus(run, value_symbolic(slot->base, (int64_t)slot->address), (uint64_t)run_pushed(run));
     offer_row(run, cfa, target, traits & TRAIT_EXCEPTION_RETURN, EXIT_RETURN);
@@ -117,20 +130,37 @@ static bool follows_epilogue(const struct run *run)
     return false;
 }
 
-void exit_by_jump(struct run *run, struct value target, bool is_tail_call)
+static void offer_tail_call(struct run *run, struct value target, bool is_tail_call)
 {
     const struct unspool_arch *arch = run->arch;
+    bool is_switch = target.kind == VALUE_ENTRY || target.kind == VALUE_INDEX;
+    struct value sp = run_plus(run, run_sp(run), linkage_bytes_pushed_for(run, target));
+    struct value return_address =
+        run_pushed(run) ? run_load(run, sp, arch->address_size, false) : run->state.registers[arch->link];
+    enum exit exit = is_switch ? EXIT_PERHAPS_TAIL_CALL : EXIT_LIKELY_TAIL_CALL;
+    if (is_tail_call || (!is_switch && follows_epilogue(run)))
+        exit = EXIT_TAIL_CALL;
+    offer_row(run, run_plus(run, sp, (uint64_t)run_pushed(run)), return_address, false, exit);
+}
+
+static void keep_lost_jump(struct run *run)
+{
+    const struct instruction *jump = &run->instruction;
+    if (run->standard != FORWARD_ANY || run->lost_jump || follows_epilogue(run))
+        return;
+    run->lost_jump = state_keep(&run->state, run->arch, NULL, run->emulator->scratch);
+    run->unreached_cursor = (struct code_point){instruction_end(run->address, jump), jump->next_mode};
+}
+
+void exit_by_jump(struct run *run, struct value target, bool is_tail_call)
+{
     if (run->kind == RUN_CALLEE) {
         summarize_exit(run, target, false);
         return;
     }
-    bool is_switch = target.kind == VALUE_ENTRY || target.kind == VALUE_INDEX;
+    if (!is_tail_call)
+        keep_lost_jump(run);
     /* Only a switch adds a table's entry to something. */
-    if (target.kind == VALUE_ENTRY && target.offset)
-        return;
-    struct value sp = run_plus(run, run_sp(run), linkage_bytes_pushed_for(run, target));
-    struct value return_address =
-        run_pushed(run) ? run_load(run, sp, arch->address_size, false) : run->state.registers[arch->link];
-    offer_row(run, run_plus(run, sp, (uint64_t)run_pushed(run)), return_address, false,
-              is_tail_call || (!is_switch && follows_epilogue(run)) ? EXIT_TAIL_CALL : EXIT_LIKELY_TAIL_CALL);
+    if (target.kind != VALUE_ENTRY || !target.offset)
+        offer_tail_call(run, target, is_tail_call);
 }

@@ -6,6 +6,10 @@
 #include "unwind/emulate/engine/memory.h"
 #include "unwind/emulate/engine/operate.h"
 
+enum {
+    GUESSED_CASE_LIMIT = 256,
+};
+
 /* A return address stands for its call in progress: whether that returns, and what it pops, is still to come. */
 static bool resume_call(struct run *run, struct code_point after)
 {
@@ -65,14 +69,33 @@ static void resume_interrupted(struct run *run, struct code_point at)
     run_flow(run, place, EDGE_PLAIN);
 }
 
-static struct run *run_forward(struct emulator *emulator, struct location location, bool straight_only)
+/* The cases of a switch and the handlers of an interpreter lie end to end, and all run in the same frame. So where
+ * every path ends at a jump that cannot be followed, the code after it may still show the way out. */
+static void try_next_cases(struct run *run)
+{
+    struct code_point *at = &run->unreached_cursor;
+    while ((!run->has_row || run->row_is_weak) && !run->has_left_cases && run->round < GUESSED_CASE_LIMIT &&
+           run_decode(run, *at, &run->instruction)) {
+        if (run_node_at(run, at->address, CONDITION_ALWAYS)) {
+            *at = (struct code_point){instruction_end(at->address, &run->instruction), run->instruction.next_mode};
+            continue;
+        }
+        state_restore(&run->state, run->arch, run->lost_jump);
+        run->state.history.marks |= MARK_UNSURE;
+        run->round++;
+        run_flow_to(run, *at, EDGE_PLAIN);
+        run_drain(run);
+    }
+}
+
+static struct run *run_forward(struct emulator *emulator, struct location location, enum forward_standard standard)
 {
     struct function from = {.start = {location_lookup_address(location), location.at.mode},
                             .link = emulator->code->arch->link};
     struct run *run = run_create(emulator, RUN_FORWARD, &from);
     if (!run)
         return NULL;
-    run->straight_only = straight_only;
+    run->standard = standard;
     run->row = ARENA_NEW(emulator->scratch, struct row, 2);
     if (!run->row)
         run->exhausted = true;
@@ -81,13 +104,21 @@ static struct run *run_forward(struct emulator *emulator, struct location locati
     else if (!resume_call(run, location.at))
         run->evidence.open = true;
     run_drain(run);
+    if (run->lost_jump)
+        try_next_cases(run);
+    /* The way out of a loop shows one trip round it, which is too few if each trip moves SP. */
+    if (run->row_is_sure && run->row->cfa.kind == RULE_SAVED && run->row->cfa.base == run->arch->sp) {
+        run->finished = false;
+        run_drain(run);
+        run->row_is_sure = !run->moves_sp_in_loop;
+    }
     return run;
 }
 
 enum status forward_row(struct emulator *emulator, struct location location, enum forward_standard standard,
                         struct row *row)
 {
-    struct run *run = run_forward(emulator, location, standard == FORWARD_CERTAIN);
+    struct run *run = run_forward(emulator, location, standard);
     if (!run)
         return STATUS_OVER_BUDGET;
     enum status status = run->exhausted ? STATUS_OVER_BUDGET : STATUS_ABSENT;
@@ -101,7 +132,7 @@ enum status forward_row(struct emulator *emulator, struct location location, enu
 
 enum outlook forward_outlook(struct emulator *emulator, struct location location)
 {
-    struct run *run = run_forward(emulator, location, false);
+    struct run *run = run_forward(emulator, location, FORWARD_SURE);
     if (!run)
         return OUTLOOK_MAY_RETURN;
     enum outlook outlook = OUTLOOK_DEAD_END;

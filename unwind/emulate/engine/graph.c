@@ -4,19 +4,26 @@
 #include "unwind/emulate/engine/memory.h"
 #include "unwind/emulate/engine/visit.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum {
     RUN_FUEL = 600000, /* instructions; Python's interpreter loop takes about a fifth of this */
     FORWARD_FUEL = 30000,
     CALLEE_FUEL = 4000,
+    STRAY_REACH = 256,
     DISTANT_FUEL = 20000, /* after this much, no further tail call is followed */
 };
 
+/* In the address of a SYMBOL_FRESH that a join made. */
+static const uint64_t JOINED_BASE = UINT64_C(1) << 63;
+
 void run_start_again(struct run *run)
 {
-    static const int64_t fuel[] = {
-        [RUN_FROM_ENTRY] = RUN_FUEL, [RUN_FORWARD] = FORWARD_FUEL, [RUN_CALLEE] = CALLEE_FUEL};
+    static const int64_t fuel[] = {[RUN_FROM_ENTRY] = RUN_FUEL,
+                                   [RUN_FORWARD] = FORWARD_FUEL,
+                                   [RUN_CALLEE] = CALLEE_FUEL,
+                                   [RUN_SURVEY] = CALLEE_FUEL};
     memset(&run->memo, 0, offsetof(struct run, state) - offsetof(struct run, memo));
     run->emulator->scratch->used = run->graph_start;
     run->memo.arena = run->emulator->scratch;
@@ -193,6 +200,13 @@ static bool conflicts(const struct run *run, const struct kept_state *kept)
     return true;
 }
 
+static void replace_state(struct run *run, struct node *node)
+{
+    struct kept_state *state = state_keep(&run->state, run->arch, node->state, run->emulator->scratch);
+    run->exhausted |= !state;
+    node->state = state ? state : node->state;
+}
+
 /* Settles a conflict by disbelieving a call's return, if one side came that way. False if neither did. */
 static bool blame_call(struct run *run, struct node *node, enum edge edge)
 {
@@ -204,9 +218,7 @@ static bool blame_call(struct run *run, struct node *node, enum edge edge)
         run_correct(run, node->only_after_call, true);
         return run->restart;
     }
-    struct kept_state *state = state_keep(&run->state, run->arch, node->state, run->emulator->scratch);
-    run->exhausted |= !state;
-    node->state = state ? state : node->state;
+    replace_state(run, node);
     node->only_after_call = 0;
     return true;
 }
@@ -222,19 +234,48 @@ static bool blame_call_for_saves(struct run *run, struct node *node, enum edge e
            (follows_call || blame_call(run, node, edge));
 }
 
+/* Of two paths that are one word apart, the one that is short made a call that popped a word. */
+static void blame_pop(struct run *run, const struct kept_state *kept)
+{
+    int64_t shortfall = (int64_t)(kept->registers[run->arch->sp].offset - run_sp(run).offset);
+    const struct history *history = shortfall > 0 ? &run->state.history : &kept->history;
+    run->evidence.unbalanced = true;
+    if (run->infers_pops && llabs(shortfall) == run->arch->address_size && (history->marks & MARK_HAS_CALLED))
+        run_correct(run, history->last_call, false);
+}
+
+/* A loop with a fixed count can move SP by an amount that the code knows and the run does not. A path that has lost its
+ * frame in that way must really have the stack that the head of its own loop has. */
+static bool has_lost_count(const struct run *run, const struct node *head)
+{
+    struct value sp = run_sp(run);
+    return head->place.at.address < run->address && sp.symbol >= REGISTER_LIMIT &&
+           (run_symbol(run, sp.symbol)->address & JOINED_BASE) &&
+           !state_holds_frame(&run->state, run->arch, UINT64_MAX);
+}
+
 static void join(struct run *run, struct node *node, enum edge edge)
 {
     const struct unspool_arch *arch = run->arch;
-    struct value *sp = &node->state->registers[arch->sp];
-    struct value base = *sp;
+    struct value base = node->state->registers[arch->sp];
     struct value arriving = run_sp(run);
+    if (node->awaits_stack) {
+        node->awaits_stack = false;
+        replace_state(run, node);
+        return;
+    }
+    if (base.symbol != arriving.symbol && has_lost_count(run, node)) {
+        if (state_join_registers(node->state, arch, &run->state))
+            enqueue(run, node);
+        return;
+    }
     /* A block that is executed again may send a vaguer SP along an edge that it has already used. */
     bool is_comparable = !run->node || !run->node->executed || base.symbol == arriving.symbol;
     if (is_comparable && conflicts(run, node->state)) {
-        bool is_pop = arch->callee_pops && base.symbol == arriving.symbol &&
-                      (base.offset - arriving.offset) % arch->call_alignment;
-        run->evidence.unbalanced |= is_pop;
-        if (blame_call(run, node, edge))
+        if (arch->callee_pops && base.symbol == arriving.symbol &&
+            (base.offset - arriving.offset) % arch->call_alignment)
+            blame_pop(run, node->state);
+        if (run->restart || blame_call(run, node, edge))
             return;
         run->evidence.unbalanced = true;
     }
@@ -242,13 +283,20 @@ static void join(struct run *run, struct node *node, enum edge edge)
         return;
     if (edge != EDGE_AFTER_CALL)
         node->only_after_call = 0;
-    if (!value_equal(base, arriving)) {
-        *sp = run_fresh_base(run, node->place.at.address | BIT(63));
-        run->state.registers[arch->sp] = *sp;
-    }
-    if (state_join(node->state, arch, &run->state) || !value_equal(base, *sp))
+    if (!value_equal(base, arriving))
+        base = run_fresh_base(run, node->place.at.address | JOINED_BASE);
+    if (state_join(node->state, arch, &run->state, base))
         enqueue(run, node);
-    run->state.registers[arch->sp] = arriving;
+}
+
+/* The block that ran through a new node will stop short next time, and bring its state as if for the first time. */
+static void split(struct run *run, struct node *block, struct node *node)
+{
+    block->executed = false;
+    enqueue(run, block);
+    node->awaits_stack = run->node && block != run->node && has_lost_count(run, node);
+    if (node->awaits_stack)
+        enqueue(run, run->node);
 }
 
 static void defer(struct run *run, struct code_point target, enum edge edge)
@@ -277,16 +325,26 @@ static struct code_point skip_padding(struct run *run, struct code_point at)
     return at;
 }
 
+/* Code that was taken for a case of a switch, but builds a frame of its own, must not cover the true cases. */
+static bool strays_from_cases(const struct run *run, uint64_t target)
+{
+    return run->kind == RUN_FORWARD && run->round > 0 && value_based_on(run_sp(run), run->arch->sp) &&
+           run_outward(run, run_sp(run)) < 0 && target - run->address > STRAY_REACH;
+}
+
 void run_flow(struct run *run, struct place target, enum edge edge)
 {
-    if (run->stop_key)
+    if (run->stop_key || strays_from_cases(run, target.at.address))
         return;
     uint64_t first = target.at.address;
     if (edge == EDGE_AFTER_CALL && run->kind == RUN_FROM_ENTRY)
         target.at = skip_padding(run, target.at);
     struct node *owner = run_node_at(run, target.at.address, target.assumed);
-    if (run->kind != RUN_FROM_ENTRY && owner)
+    if (run->kind != RUN_FROM_ENTRY && owner) {
+        run->moves_sp_in_loop |=
+            leads(owner, target) && !value_equal(run_sp(run), owner->state->registers[run->arch->sp]);
         return;
+    }
     if (owner && owner->round != run->round) {
         run->evidence.unbalanced |= leads(owner, target) && edge != EDGE_AFTER_CALL && conflicts(run, owner->state);
     } else if (owner && leads(owner, target)) {
@@ -294,12 +352,10 @@ void run_flow(struct run *run, struct place target, enum edge edge)
     } else if (!owner && edge >= EDGE_DISTANT && run->kind == RUN_FROM_ENTRY) {
         defer(run, target.at, edge);
     } else {
-        /* The block that ran through here will stop short next time, and bring its state as if for the first time. */
-        if (owner) {
-            owner->executed = false;
-            enqueue(run, owner);
-        }
-        owner = add_node(run, target, edge == EDGE_AFTER_CALL ? run->address : 0);
+        struct node *node = add_node(run, target, edge == EDGE_AFTER_CALL ? run->address : 0);
+        if (owner && node)
+            split(run, owner, node);
+        owner = node;
     }
     for (; owner && first < target.at.address; first += run->arch->instruction_alignment)
         if (!run_node_at(run, first, 0))
@@ -310,8 +366,8 @@ void run_flow(struct run *run, struct place target, enum edge edge)
 static bool has_failed_trial(const struct run *run)
 {
     const struct evidence *found = &run->evidence;
-    return found->contradicted || found->unbalanced || (found->suspect && !run->before_trial->suspect) ||
-           (found->misaligned && !run->before_trial->misaligned);
+    return found->contradicted || found->unbalanced || run->resaved ||
+           (found->suspect && !run->before_trial->suspect) || (found->misaligned && !run->before_trial->misaligned);
 }
 
 /* Nothing will be asked of a start, or a round, that is plainly wrong. */
@@ -335,7 +391,8 @@ void run_drain(struct run *run)
         if (is_refuted(run))
             break;
     }
-    run->queue = NULL;
+    if (run->kind == RUN_FROM_ENTRY)
+        run->queue = NULL;
     run->node = NULL;
 }
 
@@ -345,6 +402,7 @@ bool run_try_round(struct run *run, struct code_point target)
     struct deferred_edge *last = run->deferred ? run->last_deferred : NULL;
 
     run->before_trial = &before;
+    run->resaved = 0;
     run->evidence = (struct evidence){0};
     run->round++;
     run_flow_to(run, target, EDGE_PLAIN);

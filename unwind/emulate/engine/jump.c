@@ -9,6 +9,7 @@
 enum {
     UNBOUNDED_TABLE_LIMIT = 1024,
     FUNCTION_REACH = 128 << 10, /* how far a case can be from its jump, where the function's end is not known */
+    RANGE_CHECK_REACH = 64,     /* how far before its jump a range check plainly belongs to it */
     COMPUTED_JUMP_LIMIT = 256,
     POPPED_WORD_LIMIT = 5,
 };
@@ -55,6 +56,10 @@ static bool follow_table(struct run *run, struct value entry, uint32_t mode)
     unsigned count = table.count ? table.count : run->kind == RUN_FROM_ENTRY ? UNBOUNDED_TABLE_LIMIT : 1;
     uint64_t table_end = UINT64_MAX;
     unsigned followed = 0;
+    /* A switch with no default has no range check, and then the bound is that of some earlier comparison. */
+    bool is_checked = (uint16_t)(run->address - run->state.history.bound_at) < RANGE_CHECK_REACH;
+    run->state.history.bound = 0;
+    run->has_table = true;
     for (uint64_t address = table.address; followed < count && address < table_end; address += table.size, followed++) {
         uint64_t word;
         if (--run->fuel < 0 || !run_read_fixed(run, address, table.size, table.is_signed, &word))
@@ -69,10 +74,12 @@ static bool follow_table(struct run *run, struct value entry, uint32_t mode)
             table_end = MIN(table_end, target.address);
         for (unsigned i = 0; near && i < table.size && is_near(run, address); i++)
             run_mark(run, address + i, TAG_DATA);
-        bool is_own = table.count && (near || !run_is_as_on_entry(run));
+        bool is_own = table.count && !run->doubts_tables && (near || !run_is_as_on_entry(run));
         run_flow_to(run, target, is_own ? EDGE_PLAIN : EDGE_GUESSED);
+        if (run->kind == RUN_FORWARD && !is_checked)
+            run->state.history.marks |= MARK_UNSURE;
     }
-    return followed > 0 && table.count && (followed == count || table_end != UINT64_MAX);
+    return followed > 0 && table.count && !run->doubts_tables && (followed == count || table_end != UINT64_MAX);
 }
 
 /* A jump into a row of equally long pieces of code. */
@@ -138,7 +145,7 @@ void run_indirect_jump(struct run *run, struct value target, uint32_t mode, bool
                      : target.kind == VALUE_INDEX && follow_computed(run, target, mode))
             return;
         lose_track(run);
-        if (run->kind != RUN_FROM_ENTRY)
+        if (run->kind == RUN_FORWARD || run->kind == RUN_CALLEE)
             exit_by_jump(run, target, false);
     }
 }

@@ -42,6 +42,17 @@ static bool is_fresh(const struct run *run, uint32_t symbol)
     return symbol >= REGISTER_LIMIT && run_symbol(run, symbol)->kind == SYMBOL_FRESH;
 }
 
+struct value run_landed_value(struct run *run, unsigned reg)
+{
+    return value_of_symbol(run, VALUE_SYMBOLIC, (struct symbol){.kind = SYMBOL_LANDED, .base = reg});
+}
+
+static bool is_landed(const struct run *run, struct value value)
+{
+    return value.kind == VALUE_SYMBOLIC && value.symbol >= REGISTER_LIMIT && !value.offset &&
+           run_symbol(run, value.symbol)->kind == SYMBOL_LANDED;
+}
+
 bool run_is_on_stack(const struct run *run, struct value value)
 {
     const struct unspool_arch *arch = run->arch;
@@ -232,8 +243,12 @@ void run_store(struct run *run, struct value address, unsigned size, struct valu
         return;
     for (unsigned i = state->slot_count; i-- > 0;) {
         const struct slot *slot = &state->slots[i];
-        if (slot->base == address.symbol && slot->offset < offset + size && offset < slot->offset + word)
-            state_remove_slot(state, i);
+        if (slot->base != address.symbol || slot->offset >= offset + size || offset >= slot->offset + word)
+            continue;
+        if (run->before_trial && is_landed(run, value) &&
+            value_is_initial(slot->value, run_symbol(run, value.symbol)->base))
+            run->resaved |= BIT(slot->value.symbol);
+        state_remove_slot(state, i);
     }
     if (size != word || !needs_slot(run, address, value))
         return;

@@ -5,6 +5,7 @@
 
 uint32_t run_intern(struct run *run, struct symbol symbol); /* 0 when out of room */
 struct value run_fresh_base(struct run *run, uint64_t address);
+struct value run_landed_value(struct run *run, unsigned reg);
 struct value run_load(struct run *run, struct value address, unsigned size, bool is_signed);
 void run_store(struct run *run, struct value address, unsigned size, struct value value);
 void run_drop_slots_beyond(struct run *run, unsigned margin);

@@ -115,6 +115,12 @@ static struct value subtract(const struct run *run, struct value left, struct va
     return (struct value){0};
 }
 
+static void note_bound(struct run *run, uint64_t bound)
+{
+    run->state.history.bound = (uint16_t)bound;
+    run->state.history.bound_at = (uint16_t)run->address;
+}
+
 static struct value compute(struct run *run, const struct operation *operation, struct value left, struct value right)
 {
     unsigned bits = (operation->size ? operation->size : run->arch->address_size) * 8U;
@@ -145,7 +151,7 @@ static struct value compute(struct run *run, const struct operation *operation, 
         return shift_left(run, left, amount);
     case ALU_LESS_UNSIGNED:
         if (right.offset <= LARGEST_BOUND)
-            run->state.history.bound = (uint16_t)right.offset;
+            note_bound(run, right.offset);
         return (struct value){0};
     default:
         return shift_right(run, left, amount, bits, operation->alu == ALU_SHIFT_RIGHT_SIGNED);
@@ -196,18 +202,17 @@ static void compare(struct run *run, const struct operation *operation, struct v
 
 void run_assume(struct run *run, unsigned flags, enum condition condition)
 {
-    struct history *history = &run->state.history;
-    struct comparison comparison = history->comparison;
+    struct comparison comparison = run->state.history.comparison;
     unsigned sp = run->arch->sp;
     if (comparison.flags != flags)
         return;
     if (!comparison.is_signed && condition >= CONDITION_LESS && condition <= CONDITION_GREATER)
         condition = condition - CONDITION_LESS + CONDITION_BELOW;
     if (comparison.has_limit && condition == (comparison.limit_is_left ? CONDITION_ABOVE : CONDITION_BELOW))
-        history->bound = comparison.limit;
+        note_bound(run, comparison.limit);
     if (comparison.has_limit &&
         condition == (comparison.limit_is_left ? CONDITION_ABOVE_OR_EQUAL : CONDITION_BELOW_OR_EQUAL))
-        history->bound = (uint16_t)(comparison.limit + 1);
+        note_bound(run, comparison.limit + 1U);
     /* A loop that probes the stack ends when SP meets a limit that was computed before it. */
     if (condition == CONDITION_EQUAL && (comparison.left == sp || comparison.right == sp)) {
         struct value other = read_register(run, comparison.left == sp ? comparison.right : comparison.left);

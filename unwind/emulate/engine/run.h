@@ -9,6 +9,7 @@ enum run_kind {
     RUN_FROM_ENTRY, /* from a function's start to a fixed point, joining states */
     RUN_FORWARD,    /* from anywhere to the first good return; any one path will do, so nothing is joined */
     RUN_CALLEE,     /* likewise from a function's start, to learn whether and how it returns */
+    RUN_SURVEY,     /* along every path from a function's start, to learn whether any leads out of sight */
 };
 
 /* An instruction, on a path that has already decided one predicate (or CONDITION_ALWAYS). */
@@ -42,6 +43,7 @@ struct node {
     bool queued;
     bool executed;
     bool withdrawn;
+    bool awaits_stack; /* its state came by a path that had lost its frame, and gives way to the next */
 };
 
 struct deferred_edge {
@@ -55,6 +57,7 @@ struct deferred_edge {
 enum symbol_kind {
     SYMBOL_LOADED, /* the word that was at `base` + `address` when the run began */
     SYMBOL_FRESH,  /* a new base for the stack, made at `address` by alloca, realignment or a join */
+    SYMBOL_LANDED, /* what the saved register `base` holds where an exception lands */
     SYMBOL_GLOBAL,
     SYMBOL_TABLE,
 };
@@ -114,7 +117,8 @@ struct run {
     struct correction corrections[CORRECTION_LIMIT];
     unsigned correction_count;
     bool infers_pops;
-    bool straight_only;
+    bool doubts_tables;
+    enum forward_standard standard;
 
     /* Everything from here to `state` starts again with each attempt. */
     struct memo memo;
@@ -140,6 +144,7 @@ struct run {
     const struct evidence *before_trial; /* set while a round is on trial */
     unsigned other_link;                 /* the register that it returned through, if not `function.link` */
     bool returns_from_exception;
+    bool has_table;
     bool has_clone;
     bool starts_thread;     /* after a clone, it calls through a pointer before it makes any other call */
     struct value stub_slot; /* the GOT slot that it jumps through, if that is all that it does */
@@ -151,13 +156,17 @@ struct run {
     struct kept_state *body;      /* the state between calls, with the whole frame built */
     struct kept_state *lost_jump; /* the state at a jump, from inside the frame, that could not be followed */
     int64_t body_rank;
+    uint64_t resaved; /* registers that a landing pad on trial saves, so that they were not saved where it began */
     struct code_point unreached_cursor;
 
     /* The answer of a callee run, and of a forward run. */
     struct callee summary;
     bool has_row;
     bool row_is_sure;
-    struct row *row; /* two: the best so far, and room for another */
+    bool row_is_weak;      /* it takes a jump through a table for a tail call */
+    bool has_left_cases;   /* code that was taken for a case of a switch turned out to be a function */
+    bool moves_sp_in_loop; /* a path came back to a block with another SP */
+    struct row *row;       /* two: the best so far, and room for another */
 
     struct state state;
     struct state spare;

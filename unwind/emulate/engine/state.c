@@ -75,27 +75,64 @@ static bool join_history(struct history *kept, const struct history *other)
     return kept->comparison.flags != before.comparison.flags || kept->marks != before.marks;
 }
 
-bool state_join(struct kept_state *kept, const struct unspool_arch *arch, const struct state *state)
+bool state_join_registers(struct kept_state *kept, const struct unspool_arch *arch, const struct state *state)
 {
     bool changed = join_history(&kept->history, &state->history);
     for (unsigned reg = 0; reg < arch->register_count; reg++) {
-        if (kept->registers[reg].kind != VALUE_UNKNOWN && !value_equal(kept->registers[reg], state->registers[reg])) {
+        if (kept->registers[reg].kind != VALUE_UNKNOWN && !value_equal(kept->registers[reg], state->registers[reg]) &&
+            reg != arch->sp) {
             kept->registers[reg] = (struct value){0};
             changed = true;
         }
     }
+    return changed;
+}
+
+/* Code that moves SP in a loop carries the way back to its frame along, at a fixed distance from SP. */
+static bool is_carried(const struct slot *slot, struct value kept_sp, const struct unspool_arch *arch,
+                       const struct state *state)
+{
+    struct value sp = state->registers[arch->sp];
+    if (slot->base != kept_sp.symbol || !value_based_on(slot->value, arch->sp))
+        return false;
+    const struct slot *other = state_find_slot(state, sp.symbol, slot->offset + (int64_t)(sp.offset - kept_sp.offset));
+    return other && value_equal(other->value, slot->value);
+}
+
+bool state_join(struct kept_state *kept, const struct unspool_arch *arch, const struct state *state, struct value sp)
+{
+    struct value kept_sp = kept->registers[arch->sp];
+    bool differ = !value_equal(kept_sp, state->registers[arch->sp]);
+    bool changed = state_join_registers(kept, arch, state) || !value_equal(kept_sp, sp);
+    kept->registers[arch->sp] = sp;
     struct slot *slots = kept_slots(kept, arch);
     unsigned count = 0;
     for (unsigned i = 0; i < kept->slot_count; i++) {
         const struct slot *other = &state->slots[count];
         if (count >= state->slot_count || other->offset != slots[i].offset || other->base != slots[i].base)
             other = state_find_slot(state, slots[i].base, slots[i].offset);
-        if (other && value_equal(other->value, slots[i].value))
+        if (differ && is_carried(&slots[i], kept_sp, arch, state))
+            slots[count++] =
+                (struct slot){sp.symbol, (int32_t)(slots[i].offset - (int64_t)kept_sp.offset), slots[i].value};
+        else if (other && value_equal(other->value, slots[i].value) && !(differ && slots[i].base == sp.symbol))
             slots[count++] = slots[i];
     }
     changed |= count != kept->slot_count;
     kept->slot_count = count;
     return changed;
+}
+
+bool state_holds_frame(const struct state *state, const struct unspool_arch *arch, uint64_t registers)
+{
+    FOR_EACH_BIT (reg, registers & arch_all_registers(arch)) {
+        const struct value *value = &state->registers[reg];
+        if (value_based_on(*value, arch->sp))
+            return true;
+        for (const struct slot *slot = state->slots; slot < state->slots + state->slot_count; slot++)
+            if (value_based_on(*value, slot->base) && value_based_on(slot->value, arch->sp))
+                return true;
+    }
+    return false;
 }
 
 static uint64_t whose_initial(struct value value)

@@ -44,6 +44,7 @@ enum state_mark {
     MARK_HAS_CALLED = 1 << 2,   /* the `last_call` fields are set */
     MARK_LOST = 1 << 3,         /* it has run off the end of the function */
     MARK_HELPER_SAVED = 1 << 4, /* a helper saved registers, perhaps through a base of its own */
+    MARK_PASSED_LOCAL = 1 << 5, /* the last call's first argument pointed into the stack, as for a structure's return */
 };
 
 enum {
@@ -59,8 +60,9 @@ struct history {
     uint64_t stored;         /* registers whose first value was stored on the stack before any call */
     uint32_t last_call_base; /* SP at that call */
     int32_t last_call_offset;
-    uint16_t bound; /* how many values the latest unsigned range check let through; 0 if there was none */
-    uint8_t marks;  /* enum state_mark */
+    uint16_t bound;    /* how many values the latest unsigned range check let through; 0 if there was none */
+    uint16_t bound_at; /* the low bits of that check's address */
+    uint8_t marks;     /* enum state_mark */
 };
 
 struct state {
@@ -117,8 +119,14 @@ struct kept_state *state_keep(const struct state *state, const struct unspool_ar
                               struct arena *arena);
 void state_restore(struct state *state, const struct unspool_arch *arch, const struct kept_state *kept);
 
-/* Leaves in `kept` only what `state` agrees with, and says whether that changed it. */
-bool state_join(struct kept_state *kept, const struct unspool_arch *arch, const struct state *state);
+/* Leaves in `kept` only what `state` agrees with, and says whether that changed it. `sp` stands for both states' SP. */
+bool state_join(struct kept_state *kept, const struct unspool_arch *arch, const struct state *state, struct value sp);
+
+/* The same for the registers other than SP, with the stack left as `kept` has it. */
+bool state_join_registers(struct kept_state *kept, const struct unspool_arch *arch, const struct state *state);
+
+/* Whether the first SP can still be found from some of the registers. */
+bool state_holds_frame(const struct state *state, const struct unspool_arch *arch, uint64_t registers);
 
 /* The registers whose first value each state holds, but in no one place, so that a join would lose it. */
 uint64_t state_join_losses(const struct kept_state *kept, const struct unspool_arch *arch, const struct state *state);

@@ -13,24 +13,50 @@ enum {
     COLD_REACH = 4096,
 };
 
-/* What is known to hold wherever the frame is whole: where things are saved, and which registers point into it. */
-static void generalize(struct run *run, const struct kept_state *kept, bool is_landing)
+static void resume_from(struct run *run, const struct kept_state *kept)
+{
+    state_restore(&run->state, run->arch, kept);
+    run->state.history = (struct history){0};
+}
+
+/* What is known to hold wherever the frame is whole: where things are saved, and which registers point into it. The
+ * registers in `unsaved` are taken still to hold their caller's values. */
+static void generalize(struct run *run, uint64_t unsaved)
 {
     const struct unspool_arch *arch = run->arch;
     struct state *state = &run->state;
-    state_restore(state, arch, kept);
-    state->history = (struct history){0};
-    if (!is_landing)
-        return;
-    uint64_t unsaved = arch->preserved & ~abi_saved_registers(run);
+    resume_from(run, run->body);
+    uint64_t saved = arch->preserved & abi_saved_registers(run);
     uint64_t pointers = BIT(arch->sp);
     for (unsigned i = 0; i < arch->frame_layout_count; i++)
         pointers |= BIT(arch->frame_layouts[i].frame_pointer);
     for (unsigned reg = 0; reg < arch->register_count; reg++) {
-        bool is_callers = (unsaved & BIT(reg)) && value_is_initial(state->registers[reg], reg);
-        if (!is_callers && !((pointers & BIT(reg)) && run_is_on_stack(run, state->registers[reg])))
-            state->registers[reg] = (struct value){0};
+        struct value *value = &state->registers[reg];
+        if (unsaved & BIT(reg))
+            *value = value_symbolic(reg, 0);
+        else if ((pointers & BIT(reg)) && run_is_on_stack(run, *value))
+            continue;
+        else if (saved & BIT(reg))
+            *value = run_landed_value(run, reg);
+        else if (!(arch->preserved & BIT(reg)) || !value_is_initial(*value, reg))
+            *value = (struct value){0};
     }
+    for (unsigned i = state->slot_count; i-- > 0;)
+        if (value_is_some_initial(state->slots[i].value) && (unsaved & BIT(state->slots[i].value.symbol)))
+            state_remove_slot(state, i);
+}
+
+/* A function may save some registers only on the paths that need them. A pad for the other paths then saves them. */
+static bool enter_as_landing_pad(struct run *run, struct code_point at)
+{
+    uint64_t unsaved = 0;
+    do {
+        generalize(run, unsaved);
+        if (run_try_round(run, at))
+            return true;
+        unsaved |= run->resaved;
+    } while (run->resaved && !run->exhausted);
+    return false;
 }
 
 bool unreached_enter(struct run *run, struct code_point at, bool is_trailing)
@@ -38,14 +64,13 @@ bool unreached_enter(struct run *run, struct code_point at, bool is_trailing)
     uint32_t *first = is_trailing ? &run->first_trailing_round : &run->first_unreached_round;
     *first = *first ? *first : run->round + 1;
     run->first_unreached_round = run->first_unreached_round ? run->first_unreached_round : *first;
-    const struct kept_state *states[] = {run->lost_jump, run->body};
-    for (size_t i = 0; i < COUNT_OF(states) && !run->exhausted; i++) {
-        if (!states[i])
-            continue;
-        generalize(run, states[i], states[i] == run->body);
+    if (run->lost_jump && !run->exhausted) {
+        resume_from(run, run->lost_jump);
         if (run_try_round(run, at))
             return true;
     }
+    if (run->body && !run->exhausted && enter_as_landing_pad(run, at))
+        return true;
     if (is_trailing || !run->lost_frameless_jump || run->exhausted)
         return false;
     run_enter_function(run);
