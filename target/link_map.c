@@ -5,8 +5,10 @@
 #include "base/cursor.h"
 #include "target/auxv.h"
 #include "target/inspect.h"
+#include "unwind/modules/files.h"
 
 #include <elf.h>
+#include <errno.h>
 #include <string.h>
 
 enum {
@@ -31,7 +33,8 @@ enum status loaded_segment(struct process *process, const struct loaded_headers 
     size_t size = (size_t)MIN(headers->count, (uint64_t)HEADER_LIMIT) * step;
     if (process_read(process, headers->address, table, size) != size)
         return STATUS_UNREADABLE;
-    for (const uint8_t *header = table; header < table + size; header += step) {
+    for (const uint8_t *header = table + size; header > table;) {
+        header -= step;
         if (ELF_FIELD(arch, header, Phdr, p_type) != type)
             continue;
         *segment = (struct loaded_segment){
@@ -84,6 +87,30 @@ enum status loaded_library_headers(struct process *process, const struct link_en
     return STATUS_OK;
 }
 
+static int open_nothing(void *context, const struct unspool_mapping *mapping)
+{
+    (void)context, (void)mapping;
+    errno = ENOENT;
+    return -1;
+}
+
+/* A symbol of the dynamic linker, or 0. A core may have its table only in the file that the process's space has. */
+static uint64_t linker_symbol(struct process *process, const char *name)
+{
+    uint64_t base = process_auxv_value(process, AT_BASE), address = 0;
+    struct unspool_accessors accessors = {.memory = process_memory(process), .open_file = open_nothing};
+    struct unspool_space *space;
+    if (!base || unspool_space_create(process->cpu.arch, &accessors, NULL, &space) != UNSPOOL_OK)
+        return 0;
+    struct unspool_module *linker = NULL;
+    if (unspool_space_add_loaded(space, "linker", base) == UNSPOOL_OK && (linker = unspool_space_module(space, 0)))
+        address = module_exported_address(linker, name);
+    if (!address && process->space && (linker = unspool_space_module_at(process->space, base)))
+        address = module_exported_address(linker, name);
+    unspool_space_destroy(space);
+    return address;
+}
+
 /* MIPS keeps its dynamic section read-only, so there a tag points to the slot, which DT_DEBUG elsewhere is. */
 enum status link_map_slot_in(struct process *process, struct loaded_segment dynamic, uint64_t load_bias, uint64_t *slot)
 {
@@ -101,6 +128,13 @@ enum status link_map_slot_in(struct process *process, struct loaded_segment dyna
         else if (arch->elf_abi->has_mips_dynamic_tags && words[i] == DT_MIPS_RLD_MAP)
             *slot = arch_wrap(arch, load_bias + words[i + 1]);
     }
+    /* musl has a slot of its own, and does not fill that of a position-independent MIPS program. */
+    uint64_t filled = 0;
+    if (*slot && (!arch->elf_abi->has_mips_dynamic_tags ||
+                  (process_read_words(process, *slot, &filled, 1) == STATUS_OK && filled)))
+        return STATUS_OK;
+    uint64_t own = linker_symbol(process, "_dl_debug_addr");
+    *slot = own ? own : *slot;
     return *slot ? STATUS_OK : STATUS_ABSENT;
 }
 
@@ -150,8 +184,9 @@ enum status link_map_begin(struct link_cursor *cursor, struct process *process, 
     uint64_t rendezvous;
     *cursor = (struct link_cursor){.process = process};
     TRY(process_read_words(process, slot, &rendezvous, 1));
+    /* musl's own slot leads nowhere until it has relocated itself. */
     if (rendezvous)
-        TRY(enter_namespace(cursor, rendezvous));
+        cursor->trouble = enter_namespace(cursor, rendezvous);
     cursor->program = cursor->next;
     return STATUS_OK;
 }

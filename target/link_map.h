@@ -36,7 +36,7 @@ MUST_CHECK enum status loaded_program_headers(struct process *process, struct lo
 MUST_CHECK enum status loaded_library_headers(struct process *process, const struct link_entry *library,
                                               struct loaded_headers *headers);
 
-/* The first segment of a PT_ type, or STATUS_ABSENT. */
+/* The last segment of a PT_ type, or STATUS_ABSENT. */
 MUST_CHECK enum status loaded_segment(struct process *process, const struct loaded_headers *headers, uint32_t type,
                                       struct loaded_segment *segment);
 

@@ -1,6 +1,7 @@
 #include "target/tls.h"
 
 #include "arch/abi.h"
+#include "base/cleanup.h"
 #include "target/inspect.h"
 #include "target/link_map.h"
 
@@ -8,6 +9,8 @@
 #include <string.h>
 
 enum {
+    SLOTS_MINIMUM = 62, /* in a part of glibc's list of modules */
+    LINKER_DATA_LIMIT = 64 << 10,
     LINK_MAP_WORDS = 320, /* more than either C library's whole structure */
 };
 
@@ -64,9 +67,55 @@ static enum status musl_block(const struct lookup *lookup, const uint64_t record
     return STATUS_OK;
 }
 
+/* glibc's list of modules has parts, each of a length, a link, and a generation and a link map for each module. */
+static bool generation_in(const struct lookup *lookup, uint64_t part, uint64_t module, uint64_t link_map,
+                          uint64_t *generation)
+{
+    uint64_t head[2], slot[2];
+    for (; process_read_words(lookup->process, part, head, 2) == STATUS_OK; module -= head[0], part = head[1]) {
+        if (head[0] < SLOTS_MINIMUM || head[0] > LIBRARY_LIMIT)
+            return false;
+        if (module >= head[0])
+            continue;
+        if (process_read_words(lookup->process, part + (2 + 2 * module) * lookup->word, slot, 2) != STATUS_OK)
+            return false;
+        *generation = slot[0];
+        return slot[1] == link_map;
+    }
+    return false;
+}
+
+/* When a module was given its number. No symbol leads to the list in every version, but the linker's data does. */
+static bool find_generation(const struct lookup *lookup, uint64_t module, uint64_t link_map, uint64_t *generation)
+{
+    struct process *process = lookup->process;
+    struct link_entry linker = {.load_bias = process_auxv_value(process, AT_BASE)};
+    struct loaded_headers headers;
+    struct loaded_segment data;
+    if ((linker.load_bias ? loaded_library_headers(process, &linker, &headers)
+                          : loaded_program_headers(process, &headers)) != STATUS_OK ||
+        loaded_segment(process, &headers, PT_LOAD, &data) != STATUS_OK)
+        return false;
+    size_t count = (size_t)MIN(data.memory_size, LINKER_DATA_LIMIT) / lookup->word;
+    AUTO_FREE uint64_t *words = calloc(count + 1, sizeof *words);
+    uint64_t start = data.address - data.address % lookup->word;
+    for (size_t i = 0; words && i < count; i += LINK_MAP_WORDS)
+        if (process_read_words(process, start + i * lookup->word, words + i, MIN(count - i, LINK_MAP_WORDS)) !=
+            STATUS_OK)
+            return false;
+    /* The highest module number comes two words before, and a flag between. */
+    for (size_t i = 2; words && i < count; i++)
+        if (words[i - 2] >= module && words[i - 2] <= LIBRARY_LIMIT &&
+            generation_in(lookup, words[i], module, link_map, generation))
+            return true;
+    return false;
+}
+
 /* A module has a fixed offset, or else a block that each thread allocates on first use. The vector's entries have two
- * words, and entry -1 is its length. */
-static enum status glibc_block(const struct lookup *lookup, const uint64_t record[3], uint64_t *address)
+ * words; entry -1 is its length, and entry 0 its generation. An entry of an older generation than the module's is for
+ * one that has been closed. */
+static enum status glibc_block(const struct lookup *lookup, uint64_t link_map, const uint64_t record[3],
+                               uint64_t *address)
 {
     const struct tls_abi *abi = lookup->abi;
     int64_t offset = sign_extend(record[1], lookup->word * 8);
@@ -78,6 +127,10 @@ static enum status glibc_block(const struct lookup *lookup, const uint64_t recor
     TRY(read_word_at(lookup, lookup->control_block, abi->glibc_vector, &vector));
     TRY(read_word_at(lookup, vector, -2, &length));
     if (module == 0 || module > length)
+        return STATUS_ABSENT;
+    uint64_t thread_generation, module_generation;
+    TRY(read_word_at(lookup, vector, 0, &thread_generation));
+    if (find_generation(lookup, module, link_map, &module_generation) && thread_generation < module_generation)
         return STATUS_ABSENT;
     TRY(read_word_at(lookup, vector, (int64_t)(module * 2), address));
     return *address == 0 || sign_extend(*address, lookup->word * 8) == -1 ? STATUS_ABSENT : STATUS_OK;
@@ -111,7 +164,8 @@ static enum status find_block(const struct lookup *lookup, uint64_t link_map, ui
     TRY(loaded_library_headers(process, &entry, &library));
     TRY(loaded_segment(process, &library, PT_TLS, &tls));
     TRY(read_tls_record(lookup, link_map, &tls, record));
-    return (runs_on_musl(process, &program) ? musl_block : glibc_block)(lookup, record, address);
+    return runs_on_musl(process, &program) ? musl_block(lookup, record, address)
+                                           : glibc_block(lookup, link_map, record, address);
 }
 
 enum status tls_block_address(struct thread *thread, uint64_t link_map, uint64_t *address)

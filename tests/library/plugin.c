@@ -5,6 +5,12 @@ void plugin_call(void (*callback)(void));
 
 void plugin_call(void (*callback)(void))
 {
+#ifdef ROOM /* a frame of another size, full of what look like return addresses */
+    void *volatile decoys[ROOM / 8];
+    for (unsigned i = 0; i < ROOM / 8; i++)
+        decoys[i] = __builtin_return_address(0);
+    (void)decoys;
+#endif
     callback();
     KEEP_FRAME();
 }

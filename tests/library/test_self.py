@@ -69,6 +69,13 @@ def test_a_file_that_is_truncated_or_overwritten_never_faults_the_host(tmp_path)
             assert run(program, harm, *sandbox).stdout == "done\n"
 
 
+@pytest.mark.parametrize("knows_first", ["known", "unknown"])
+def test_a_library_that_takes_a_closed_ones_place_is_not_taken_for_it(tmp_path, knows_first):
+    libraries = [plugin(f"-DROOM={room}") for room in (24, 88)]
+    program = link("replaced_library.c", tmp_path / "replaced")
+    assert run(program, knows_first, *libraries).stdout == "done\n"
+
+
 def storm(program, samples, tmp_path):
     """The counts of samples, complete samples, nested samples and loads."""
     plugins = [shutil.copy(plugin(*flags), tmp_path / f"{index}.so") for index, flags in enumerate([[], NO_TABLES] * 4)]

@@ -29,6 +29,30 @@ def test_thread_locals_in_libraries(cc):
     assert printed(output) == ["{21, 22, 23}", "{11, 12, 13}"], output
 
 
+def test_a_closed_librarys_thread_local_block_is_not_taken_for_its_successors():
+    closed, loaded = (tls_library(name, "gcc", "-shared") for name in ("closed", "loaded"))
+    program = compile_program("programs/tls_successor.c")
+    with Server("127.0.0.1:0", program, closed, loaded) as server:
+        output = gdb(f"target remote {server.address}", "break look", "continue", "print in_loaded", "continue",
+                     "print in_loaded", program=program)
+    assert printed(output) == ["2"], output
+
+
+def test_musl_lists_its_libraries_with_no_slot_in_the_program(tmp_path):
+    """As on MIPS, where musl does not fill the slot of a position-independent program."""
+    linked = tls_library("linked", "musl-gcc", "-shared")
+    whole = compile_program("programs/tls_user.c", cc="musl-gcc", flags=("-O2", "-g", linked)).read_bytes()
+    debug, symbolic = (tag.to_bytes(16, "little") for tag in (21, 16))
+    assert whole.count(debug) == 1
+    program = tmp_path / "program"
+    program.write_bytes(whole.replace(debug, symbolic))
+    program.chmod(0o755)
+    with Server("127.0.0.1:0", program) as server:
+        output = gdb(f"target remote {server.address}", "break main", "continue", "info sharedlibrary",
+                     program=program)
+    assert re.search(r"Yes .*liblinked.so", output), output
+
+
 @pytest.mark.parametrize("cc, linking", [("gcc", "-static"), ("gcc", "-static-pie"), ("musl-gcc", "-static")])
 def test_thread_locals_in_a_static_program(cc, linking):
     program = compile_program("programs/tls_user.c", cc=cc,

@@ -122,3 +122,11 @@ struct elf_symbols module_dynamic_symbols(struct unspool_module *module)
         module->dynamic_symbols = copy_symbols(module);
     return module->dynamic_symbols ? module->dynamic_symbols->symbols : symbols;
 }
+
+uint64_t module_exported_address(struct unspool_module *module, const char *name)
+{
+    struct elf_symbols symbols = module_dynamic_symbols(module);
+    struct image_symbol symbol;
+    return elf_symbols_find(&symbols, name, &symbol) ? arch_wrap(module->access->arch, symbol.value + module->load_bias)
+                                                     : 0;
+}

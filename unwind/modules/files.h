@@ -18,6 +18,9 @@ enum {
 /* Every name of the function that holds `address`, the best first. Gives how many. */
 size_t module_symbol_names_at(struct unspool_module *module, uint64_t address, const char *names[SYMBOL_ALIAS_LIMIT]);
 
+/* The address of an exported symbol of any type, or 0. */
+uint64_t module_exported_address(struct unspool_module *module, const char *name);
+
 const struct unspool_arch *module_arch(const struct unspool_module *module);
 const char *module_path(const struct unspool_module *module);
 

@@ -9,6 +9,8 @@
 
 enum {
     FINGERPRINT_LIMIT = 1024, /* bytes of one segment that are searched or compared */
+    INNER_FILE_REACH = 16 << 20,
+    SMALLEST_PAGE_SIZE = 4096,
     VDSO_SIZE_LIMIT = 1 << 20,
     VDSO_TAIL = 8 << 10, /* room for what follows its last segment */
 };
@@ -34,15 +36,18 @@ static void set_build_id(struct unspool_module *module, struct span id)
 static enum status set_headers(struct unspool_module *module, const struct elf_headers *headers,
                                enum header_origin origin, uint64_t load_bias)
 {
+    size_t size = offsetof(struct elf_headers, segments) + headers->count * sizeof *headers->segments;
     free(module->layout.segments);
+    free(module->headers);
     module->layout.segments = calloc(headers->count, sizeof *module->layout.segments);
-    if (!module->layout.segments || (!module->headers && !(module->headers = malloc(sizeof *headers)))) {
+    module->headers = malloc(size);
+    if (!module->layout.segments || !module->headers) {
         module->origin = HEADERS_NONE;
         return STATUS_NO_MEMORY;
     }
     const struct unspool_arch *arch = module->access->arch;
     struct range extent = elf_headers_extent(headers);
-    *module->headers = *headers;
+    memcpy(module->headers, headers, size);
     module->origin = origin;
     module->load_bias = arch_wrap(arch, load_bias);
     module->range.start = arch_wrap(arch, extent.start + load_bias);
@@ -127,7 +132,7 @@ static bool resembles(const struct unspool_module *module, const struct image *i
 static bool excerpt_matches(const struct unspool_module *module, const struct image *image)
 {
     uint8_t bytes[FINGERPRINT_LIMIT];
-    uint64_t offset = MIN(module->first.offset, image_file_size(image));
+    uint64_t offset = MIN(module->first.offset - module->file_offset, image_file_size(image));
     size_t size =
         (size_t)MIN(sizeof bytes, MIN(image_file_size(image) - offset, module->first.end - module->first.start));
     return !memory_read(module_memory(module), module->first.start, bytes, size) ||
@@ -152,6 +157,22 @@ bool module_is_unchanged(const struct unspool_module *earlier, const struct unsp
     if (now->build_id_size == 0)
         return earlier->image && resembles(now, earlier->image);
     return build_ids_are_equal(build_id_of(earlier), build_id_of(now));
+}
+
+enum status module_check_presence(const struct unspool_module *module)
+{
+    if (module->origin != HEADERS_FROM_MEMORY)
+        return STATUS_UNREADABLE;
+    const struct image_segment *first = elf_headers_find(module->headers, PT_LOAD);
+    struct unspool_module *now = module_create(module->access, &module->first);
+    enum status status = STATUS_NO_MEMORY;
+    if (now)
+        status = module_identify_in_memory(
+            now, arch_wrap(module->access->arch, module->load_bias + first->address - first->offset));
+    if (status == STATUS_OK && !module_is_unchanged(module, now))
+        status = STATUS_ABSENT;
+    module_release(now);
+    return status;
 }
 
 static void add_build_id(struct buffer *text, struct span id)
@@ -232,6 +253,29 @@ bool module_is_vdso(const struct unspool_module *module)
     return strcmp(module->path, "[vdso]") == 0;
 }
 
+#ifdef HAVE_LIBELF
+static bool has_magic(int fd, uint64_t offset, const char magic[SELFMAG])
+{
+    char bytes[SELFMAG];
+    return pread(fd, bytes, sizeof bytes, (off_t)offset) == sizeof bytes && memcmp(bytes, magic, sizeof bytes) == 0;
+}
+
+/* Android maps libraries straight from a zip file. A profile may know only the mapping of their code, which starts some
+ * pages in. */
+static bool find_inner_file(struct unspool_module *module, int fd)
+{
+    module->is_archive = has_magic(fd, 0, "PK\3\4");
+    uint64_t reach = module->is_archive ? MIN(module->first.offset, INNER_FILE_REACH) : 0;
+    for (uint64_t back = 0; back <= reach && back < module->first.offset; back += SMALLEST_PAGE_SIZE) {
+        if (has_magic(fd, module->first.offset - back, ELFMAG)) {
+            module->file_offset = module->first.offset - back;
+            return module->is_archive = true;
+        }
+    }
+    return false;
+}
+#endif
+
 struct image *module_open_unchecked(struct unspool_module *module)
 {
     module->opened = true;
@@ -240,7 +284,9 @@ struct image *module_open_unchecked(struct unspool_module *module)
     struct image *image = NULL;
 #ifdef HAVE_LIBELF
     AUTO_CLOSE int fd = access_open(module->access, &module->first);
-    enum status status = fd < 0 ? STATUS_SYSTEM : image_open(fd, &image);
+    enum status status = fd < 0 ? STATUS_SYSTEM : image_open_inside(fd, module->file_offset, &image);
+    if (status == STATUS_CORRUPT && module->origin == HEADERS_NONE && find_inner_file(module, fd))
+        status = image_open_inside(fd, module->file_offset, &image);
     if (status == STATUS_SYSTEM)
         module_warn(module, "cannot open %s: %s", module->path, strerror(errno));
     else if (status != STATUS_OK && module->origin != HEADERS_NONE)

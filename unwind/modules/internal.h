@@ -34,6 +34,7 @@ struct unspool_space {
     uint64_t version; /* of the mappings; never 0 */
     uint64_t listed_version;
     uint64_t generation;
+    atomic_uint upsets; /* changes of generation that a walk brought about */
     char *perf_map_path;
     struct generated *generated; /* NULL until it is needed */
 };
@@ -68,11 +69,15 @@ struct unspool_module {
     char *path;
     struct range range;
     uint64_t load_bias;
+    uint64_t file_offset; /* where its ELF file starts, in an archive that is mapped */
     enum header_origin origin;
     bool is_excerpt; /* a piece of a file's code, mapped on its own, as V8 maps its builtins a second time */
-    struct elf_headers *headers; /* NULL with HEADERS_NONE */
+    struct elf_headers *headers; /* NULL with HEADERS_NONE; with room for no more segments than it has */
     uint8_t build_id[IMAGE_BUILD_ID_LIMIT];
     size_t build_id_size;
+    uint64_t fingerprint; /* in the calling process, of a library that can be closed; else 0 */
+    atomic_bool is_gone;  /* a walk has found that it was */
+    bool is_archive;      /* so other parts of its file may be other modules */
 
     bool opened; /* each of these says that a step was tried, and need not be again */
     bool laid_out;
@@ -102,7 +107,12 @@ struct unspool_module {
     struct code_list *code_list; /* if it stands for a list of generated code */
 };
 
-/* target.c */
+static inline bool module_is_gone(const struct unspool_module *module)
+{
+    return module && atomic_load_explicit(&module->is_gone, memory_order_relaxed);
+}
+
+/* space_access.c */
 struct space_access *access_create(const struct unspool_arch *arch, const struct unspool_accessors *accessors,
                                    const struct unspool_space_options *options);
 void access_release(struct space_access *access);
@@ -112,6 +122,8 @@ PRINTF_LIKE(2) void access_warn(const struct space_access *access, const char *f
 
 /* space.c. A sibling starts empty, has the same target, and may be given the original's prepared modules. */
 MUST_CHECK enum status space_create_sibling(const struct unspool_space *original, struct unspool_space **sibling);
+
+void space_forget_rows(struct unspool_space *space); /* async-signal-safe */
 
 /* mappings.c */
 struct mapping *space_mapping_at(const struct unspool_space *space, uint64_t address);
@@ -140,6 +152,9 @@ void module_reject_file(struct unspool_module *module, struct image *image);
 
 /* Whether a module that was just identified is one that was seen before, in the same place. */
 bool module_is_unchanged(const struct unspool_module *earlier, const struct unspool_module *now);
+
+/* STATUS_OK if the target's memory still has the module's own header, and STATUS_UNREADABLE if there is no telling. */
+enum status module_check_presence(const struct unspool_module *module);
 bool module_is_vdso(const struct unspool_module *module);
 
 /* layout.c */

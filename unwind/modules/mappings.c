@@ -95,10 +95,13 @@ static enum status replace(struct unspool_space *space, struct mapping mapping)
     return replace_range(space, mapping.start, mapping.end, &mapping);
 }
 
-/* The kernel and perf give names such as [heap] and //anon to memory that has no file. */
+/* The kernel and perf give names such as [heap] and //anon to memory that has no file, and huge pages have them too. */
 static bool names_a_file(const char *path)
 {
-    return path && path[0] != '\0' && strcmp(path, "//anon") != 0 && (path[0] != '[' || strcmp(path, "[vdso]") == 0);
+    if (!path || path[0] == '\0' || path[0] == '[')
+        return path && strcmp(path, "[vdso]") == 0;
+    return strcmp(path, "//anon") != 0 && strcmp(path, "/anon_hugepage (deleted)") != 0 &&
+           strcmp(path, "/dev/zero (deleted)") != 0 && !strstr(path, "/libhugetlbfs.tmp.");
 }
 
 enum unspool_status unspool_space_add_mapping(struct unspool_space *space, const struct unspool_mapping *mapping)

@@ -74,7 +74,12 @@ unsigned space_flags(const struct unspool_space *space)
 
 uint64_t space_generation(const struct unspool_space *space)
 {
-    return space->generation;
+    return space->generation + ((uint64_t)atomic_load_explicit(&space->upsets, memory_order_acquire) << 32);
+}
+
+void space_forget_rows(struct unspool_space *space)
+{
+    atomic_fetch_add(&space->upsets, 1);
 }
 
 enum unspool_status unspool_space_add_perf_map(struct unspool_space *space, const char *path)
@@ -134,9 +139,15 @@ enum unspool_status unspool_space_prepare(struct unspool_space *space)
     return (enum unspool_status)prepare(space);
 }
 
-static struct unspool_module *file_module_at(struct unspool_space *space, uint64_t address)
+static struct mapping *present_mapping_at(const struct unspool_space *space, uint64_t address)
 {
     struct mapping *mapping = space_mapping_at(space, address);
+    return mapping && !module_is_gone(mapping->module) ? mapping : NULL;
+}
+
+static struct unspool_module *file_module_at(struct unspool_space *space, uint64_t address)
+{
+    struct mapping *mapping = present_mapping_at(space, address);
     return mapping ? mapping_module(space, mapping) : NULL;
 }
 
@@ -145,7 +156,7 @@ static bool may_be_generated(struct unspool_space *space, const struct unspool_m
 {
     if (module && module->origin != HEADERS_NONE && module_is_code(module, address))
         return false;
-    const struct mapping *mapping = space_mapping_at(space, address);
+    const struct mapping *mapping = present_mapping_at(space, address);
     if (mapping)
         return mapping->permissions & (module ? UNSPOOL_EXECUTE : UNSPOOL_EXECUTE | UNSPOOL_AS_IN_FILE);
     return !(space_flags(space) & (UNSPOOL_SPACE_ALL_MAPPED | UNSPOOL_SPACE_BARE_METAL));
@@ -175,7 +186,7 @@ struct unspool_module *unspool_space_module_at(struct unspool_space *space, uint
 
 enum code_presence space_code_at(struct unspool_space *space, uint64_t address, struct range *mapping)
 {
-    struct mapping *line = space_mapping_at(space, address);
+    struct mapping *line = present_mapping_at(space, address);
     struct range found;
     if (!line) {
         if (space_flags(space) & UNSPOOL_SPACE_ALL_MAPPED)

@@ -1,6 +1,6 @@
 #include "unwind/self/own_space.h"
 
-#include "unwind/modules/internal.h"
+#include "unwind/self/unloading.h"
 
 #include <limits.h>
 #include <link.h>
@@ -16,6 +16,7 @@ struct listing {
     struct unspool_space *previous; /* may be NULL */
     struct unspool_space *space;
     bool seen_executable;
+    bool seen_loader;
     enum status status;
 };
 
@@ -53,14 +54,28 @@ static enum status identify(struct unspool_module *module, const struct dl_phdr_
     return image ? module_adopt_file(module, image, info->dlpi_addr) : status;
 }
 
+/* What is listed up to the dynamic linker was loaded with the program, and so are a few that come later. musl closes
+ * nothing. */
+static bool can_be_closed(const struct listing *listing, const struct dl_phdr_info *info)
+{
+#ifdef __GLIBC__
+    return info->dlpi_name && info->dlpi_name[0] && (listing->seen_loader || !getauxval(AT_BASE));
+#else
+    (void)listing, (void)info;
+    return false;
+#endif
+}
+
 static enum status add_object(struct listing *listing, struct unspool_module *module, const struct dl_phdr_info *info)
 {
     enum status status = identify(module, info);
     if (status != STATUS_OK)
         return status == STATUS_NO_MEMORY ? status : STATUS_OK;
+    if (can_be_closed(listing, info))
+        module->fingerprint = loaded_fingerprint(listing->space, module->range.start);
     const struct mapping *before = listing->previous ? space_mapping_at(listing->previous, module->range.start) : NULL;
-    return space_add_module(listing->space,
-                            before && module_is_unchanged(before->module, module) ? before->module : module);
+    bool is_known = before && !module_is_gone(before->module) && module_is_unchanged(before->module, module);
+    return space_add_module(listing->space, is_known ? before->module : module);
 }
 
 static int visit(struct dl_phdr_info *info, size_t size, void *context)
@@ -76,6 +91,7 @@ static int visit(struct dl_phdr_info *info, size_t size, void *context)
     listing->seen_executable = true;
     struct unspool_module *module = module_create(listing->space->access, &mapping);
     listing->status = module ? add_object(listing, module, info) : STATUS_NO_MEMORY;
+    listing->seen_loader |= info->dlpi_addr == getauxval(AT_BASE);
     module_release(module);
     return listing->status != STATUS_OK;
 }

@@ -3,9 +3,9 @@
 #include "arch/host.h"
 #include "base/buffer.h"
 #include "base/map.h"
-#include "unwind/modules/internal.h"
 #include "unwind/self/own_memory.h"
 #include "unwind/self/own_space.h"
+#include "unwind/self/unloading.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -17,6 +17,8 @@ enum {
     DEFAULT_WALKERS = 64,
     DEFAULT_WALKER_SIZE = 2 << 20,
     CACHE_LINE = 64,
+    ATTEMPT_LIMIT = 8, /* at one walk, each of which may find another library closed */
+    REHEARSAL_FRAMES = 64,
 };
 
 struct slot {
@@ -24,6 +26,7 @@ struct slot {
     atomic_uintptr_t last_thread;
     struct unspool_walker *walker; /* made on first use */
     struct own_stack stack;
+    struct unloading_watch watch;
 };
 
 struct unspool_self {
@@ -216,6 +219,26 @@ static bool get_ready(struct unspool_self *self, const void *context, const stru
     return true;
 }
 
+static bool is_current(const struct unspool_self_walk *walk, const uint64_t *pcs, size_t count, struct range *checked)
+{
+    return unloading_check(&((struct slot *)walk->reserved)->watch, walk->space, pcs, count, checked);
+}
+
+/* A cursor cannot take a frame back, so the stack is walked once beforehand, to find what has been closed. */
+__attribute__((noinline)) static bool rehearse(const struct unspool_self_walk *walk, const struct start *start)
+{
+    uint64_t pcs[REHEARSAL_FRAMES];
+    struct range checked = {0};
+    size_t count = unspool_backtrace(walk->walker, walk->space, &start->registers, &start->options, pcs, COUNT_OF(pcs));
+    if (count < COUNT_OF(pcs))
+        return is_current(walk, pcs, count, &checked);
+    unspool_walk_begin(walk->walker, walk->space, &start->registers, &start->options);
+    for (struct unspool_frame frame; unspool_walk_step(walk->walker, &frame);)
+        if (!is_current(walk, &frame.pc, 1, &checked))
+            return false;
+    return true;
+}
+
 __attribute__((noinline)) bool unspool_self_begin(struct unspool_self *self, const void *context,
                                                   struct unspool_self_walk *walk)
 {
@@ -224,6 +247,8 @@ __attribute__((noinline)) bool unspool_self_begin(struct unspool_self *self, con
     host_capture(&capture);
     if (!get_ready(self, context, &capture, walk, &start))
         return false;
+    for (int attempt = 1; attempt < ATTEMPT_LIMIT && !rehearse(walk, &start); attempt++)
+        continue;
     unspool_walk_begin(walk->walker, walk->space, &start.registers, &start.options);
     return true;
 }
@@ -237,7 +262,11 @@ __attribute__((noinline)) size_t unspool_self_backtrace(struct unspool_self *sel
     host_capture(&capture);
     if (!get_ready(self, context, &capture, &walk, &start))
         return 0;
-    size_t count = unspool_backtrace(walk.walker, walk.space, &start.registers, &start.options, pcs, capacity);
+    size_t count;
+    int attempt = 0;
+    do
+        count = unspool_backtrace(walk.walker, walk.space, &start.registers, &start.options, pcs, capacity);
+    while (!is_current(&walk, pcs, count, &(struct range){0}) && ++attempt < ATTEMPT_LIMIT);
     unspool_self_finish(&walk);
     return count;
 }
