@@ -41,6 +41,7 @@ struct linux_abi {
     bool thread_pointer_is_handle; /* it is the pthread_t, in both C libraries; elsewhere the distance is private */
     struct tls_abi tls;
     uint16_t thumb_call; /* the system-call instruction of a second instruction set, whose addresses are odd */
+    const struct register_set_quirks *register_sets;
     /* The registers that hold a blocked call's arguments, where the call leaves them all alone. */
     uint8_t argument_count;
     uint8_t arguments[LINUX_CALL_ARGUMENTS];

@@ -4,6 +4,7 @@
 #include "cli/download.h"
 #include "cli/help.h"
 #include "cli/profile/profile.h"
+#include "cli/serve.h"
 #include "cli/shell/shell.h"
 #include "cli/symbolize/symbolize.h"
 #include "cli/synthesize.h"
@@ -45,6 +46,18 @@ static const struct subcommand subcommands[] = {
         .synopsis = "[OPTION]... PID | --core FILE | --remote STUB | -- PROGRAM [ARG]...",
         .examples = "unspool shell --core core       # then type help\n"
                     "echo 'bt all' | unspool shell 4120",
+    },
+    {
+        .name = "serve",
+        .command = COMMAND_SERVE,
+        .run = serve_main,
+        .targets = 1 << TARGET_CORE | 1 << TARGET_DUMP,
+        .operand = "address for the debugger, such as :2345 or -",
+        .summary = "Give gdb or lldb a core or a firmware's dump",
+        .synopsis = "[OPTION]... COMM --core FILE\n"
+                    "[OPTION]... COMM --exe FILE --memory ADDRESS=FILE --set-register NAME=VALUE...",
+        .examples = "gdb -ex 'target remote | unspool serve - --core core.zst'\n"
+                    "unspool serve :2345 --core core --sysroot /srv/boards/mips",
     },
     {
         .name = "profile",

@@ -5,7 +5,7 @@
 enum {
     /* Sets of commands. */
     STACKS = COMMAND_BT | COMMAND_SHELL,
-    OPENING = STACKS, /* those that open a core, a stub or a dump */
+    OPENING = STACKS | COMMAND_SERVE, /* those that open a core, a stub or a dump */
     REPORTS = COMMAND_BT | COMMAND_SYMBOLIZE,
     WALKING = STACKS | COMMAND_PROFILE,
     PRINTING = STACKS | COMMAND_SYMBOLIZE,
@@ -51,6 +51,21 @@ const struct option_row option_rows[] = {
      "let the target run afterwards, even if it was found stopped"},
     {"--readable", "START-END...", OPENING, REMOTE, value_range, AT(target.readable),
      "more memory to read on bare metal"},
+
+    {.help = "The debugger's link"},
+    {"--allow", "CIDR|any...", COMMAND_SERVE, ANY, value_server_words, AT(server_words), "admit other machines"},
+    {"--allow-any-user", NULL, COMMAND_SERVE, ANY, value_server_words, AT(server_words),
+     "admit every user of this machine"},
+    {"--once", NULL, COMMAND_SERVE, ANY, value_server_words, AT(server_words), "exit when the debugger leaves"},
+    {"--read-only", NULL, COMMAND_SERVE, ANY, value_server_words, AT(server_words),
+     "refuse whatever would run or change the target"},
+    {"--reverse-connect", NULL, COMMAND_SERVE, ANY, value_server_words, AT(server_words),
+     "connect to a debugger that listens at COMM"},
+    {"--port-file", "FILE", COMMAND_SERVE, ANY, value_server_words, AT(server_words),
+     "write the port there when listening"},
+    {"--debug", NULL, COMMAND_SERVE, ANY, value_server_words, AT(server_words), "log every packet"},
+    {"--debug-file", "FILE", COMMAND_SERVE, ANY, value_server_words, AT(server_words),
+     "log there instead of to standard error"},
 
     {.help = "Unwinding"},
     {"--thread", "TID", NAMING, NOT_LAUNCHED, value_id, AT(target.thread), "only this thread"},

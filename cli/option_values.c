@@ -206,3 +206,8 @@ bool value_range(const char *option, const char *text, void *member)
         return complain("%s takes START-END in hex, not '%s'", option, text);
     return ARRAY_ADD((range_list *)member, range) || complain("out of memory");
 }
+
+bool value_server_words(const char *option, const char *text, void *member)
+{
+    return value_strings(option, option, member) && (!text || value_strings(option, text, member));
+}

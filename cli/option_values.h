@@ -24,3 +24,6 @@ value_parser value_arch;         /* const struct unspool_arch * */
 value_parser value_memory;       /* memory_list */
 value_parser value_register;     /* register_list */
 value_parser value_range;        /* range_list */
+
+/* string_list: the option and any value, as the server's own words. */
+value_parser value_server_words;

@@ -15,6 +15,7 @@ enum command {
     COMMAND_PROFILE = 1 << 2,
     COMMAND_SYMBOLIZE = 1 << 3,
     COMMAND_AUDIT = 1 << 4,
+    COMMAND_SERVE = 1 << 6,
     COMMAND_SYNTHESIZE = 1 << 5,
 };
 
@@ -43,6 +44,8 @@ struct options {
     enum command command;
     struct target_request target;
     const char *input; /* the operand of a command that takes no PID */
+
+    string_list server_words; /* the options that `serve` leaves to the server */
 
     const char *output; /* -o */
     bool json;

@@ -112,7 +112,9 @@ struct connection *connection_open(struct server *server, int input, int output,
         struct connection connection;
         struct link link;
     } *block = calloc(1, sizeof *block);
-    struct target *target = block && server->target->has_client ? tracer_add_target(server->tracer) : server->target;
+    struct target *target = block && server->target->has_client && server->target->ops->start
+                                ? tracer_add_target(server->tracer)
+                                : server->target;
     if (!block || !target) {
         free(block);
         close_descriptors(input, output);

@@ -50,8 +50,8 @@ struct connection {
 };
 
 /* Takes over the descriptors, which may be one and the same, and closes them even on failure. `opening` is what was
- * read from the client already. It gets the command line's target if no other client has that, and else an empty one.
- */
+ * read from the client already. It gets the command line's target, or an empty one if another client is debugging
+ * this machine's processes in that. */
 struct connection *connection_open(struct server *server, int input, int output, struct span opening, bool lossy);
 
 /* A zeroed block of `size` bytes on first use, and the same one afterwards; NULL when out of memory. When the

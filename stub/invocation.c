@@ -339,7 +339,8 @@ static bool is_mode(const char *word, const char *mode)
     return word && (strcmp(word, mode) == 0 || (word[0] == mode[0] && !word[1]));
 }
 
-enum invocation_outcome invocation_parse(char **argv, struct invocation *options, struct buffer *message)
+enum invocation_outcome invocation_parse(char **argv, bool has_target, struct invocation *options,
+                                         struct buffer *message)
 {
     *options = (struct invocation){
         .fd = -1, .port_fd = -1, .server = {.disable_randomization = true, .startup_with_shell = true}};
@@ -348,7 +349,7 @@ enum invocation_outcome invocation_parse(char **argv, struct invocation *options
     if (is_mode(*parser.next, "version"))
         show_version(&parser, NULL, NULL);
     parser.next += parser.as_lldb_server;
-    if (!parser.answered && parse_words(&parser) && parse_address(&parser) && parse_target(&parser))
+    if (!parser.answered && parse_words(&parser) && parse_address(&parser) && (has_target || parse_target(&parser)))
         return INVOCATION_SERVE;
     return parser.answered ? INVOCATION_ANSWERED : INVOCATION_REFUSED;
 }

@@ -33,5 +33,6 @@ enum invocation_outcome {
     INVOCATION_REFUSED,  /* `message` is one line that says why */
 };
 
-/* Changes `argv`, so that the wrapper's words end with NULL. */
-enum invocation_outcome invocation_parse(char **argv, struct invocation *options, struct buffer *message);
+/* Changes `argv`, so that the wrapper's words end with NULL. With `has_target`, it need name nothing to debug. */
+enum invocation_outcome invocation_parse(char **argv, bool has_target, struct invocation *options,
+                                         struct buffer *message);

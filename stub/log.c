@@ -46,11 +46,18 @@ void log_notice(const char *format, ...)
     va_end(arguments);
 }
 
+static const char *error_prefix = "unspool-server: ";
+
+void log_set_error_prefix(const char *prefix)
+{
+    error_prefix = prefix;
+}
+
 void log_error(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    write_message(STDERR_FILENO, "unspool-server: ", format, arguments);
+    write_message(STDERR_FILENO, error_prefix, format, arguments);
     va_end(arguments);
 }
 

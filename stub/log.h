@@ -8,6 +8,7 @@ PRINTF_LIKE(1) void log_notice(const char *format, ...);
 
 /* A failure or a warning, after the program's name. */
 PRINTF_LIKE(1) void log_error(const char *format, ...);
+void log_set_error_prefix(const char *prefix);
 
 /* These write only while debugging is on. `direction` is "<-" for a request and "->" for a reply. */
 PRINTF_LIKE(1) void log_debug(const char *format, ...);

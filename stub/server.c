@@ -66,14 +66,14 @@ static int open_signals(void)
     return signalfd(-1, &wanted, SFD_NONBLOCK | SFD_CLOEXEC);
 }
 
-bool server_init(struct server *server, const struct server_options *options)
+bool server_init(struct server *server, const struct server_options *options, struct target *given)
 {
     *server = (struct server){
         .options = *options,
         .tracer = calloc(1, sizeof *server->tracer),
         .signals = {.fd = open_signals(), .events = POLLIN, .ready = take_signals, .context = server},
     };
-    server->target = server->tracer ? tracer_add_target(server->tracer) : NULL;
+    server->target = !server->tracer ? NULL : given ? given : tracer_add_target(server->tracer);
     if (server->signals.fd >= 0 && server->target && server_watch(server, &server->signals))
         return true;
     int error = errno;

@@ -50,8 +50,9 @@ struct server {
     bool exiting;
 };
 
-/* Blocks SIGCHLD and the signals that end the server, and SIGPIPE. False with errno set. */
-MUST_CHECK bool server_init(struct server *server, const struct server_options *options);
+/* Blocks SIGCHLD and the signals that end the server, and SIGPIPE. Clients get the `given` target, which stays
+ * the caller's, or for NULL this machine's processes. False with errno set. */
+MUST_CHECK bool server_init(struct server *server, const struct server_options *options, struct target *given);
 
 /* For the command line: these return once the program is stopped, having logged either that or why not. */
 MUST_CHECK bool server_launch(struct server *server, char *const *command);

@@ -144,6 +144,9 @@ struct target_ops {
     /* The map as it is now, which lasts until the program runs; or NULL. */
     const struct proc_maps *(*mappings)(struct process *process);
 
+    /* For a target with no `start`: opens for reading the file that its program knows by `path`. */
+    int (*open_path)(struct process *process, const char *path);
+
     /* Makes the process's space, or applies to it what the program has mapped and unmapped since. */
     bool (*update_space)(struct process *process);
 

@@ -1,4 +1,4 @@
-#include "arch/aarch64/aarch64.h"
+#include "arch/aarch64/sve.h"
 
 #include <stdio.h>
 
@@ -6,9 +6,7 @@ enum {
     NOTE_PRSTATUS = 1,
     NOTE_FPREGSET = 2,
     NOTE_TLS = 0x401,
-    NOTE_SVE = 0x405,
     NOTE_PAC_MASK = 0x406,
-    SVE_HEADER_SIZE = 16,
     DWARF_VG = 46,
     DWARF_FFR = 47,
     DWARF_P0 = 48,
@@ -25,8 +23,8 @@ enum {
 #define X_AS(n, role) {"x" #n, NULL, NULL, role, 64, n, n, 0, 8 * (n), NOTE_PRSTATUS}
 #define X(n) X_AS(n, NULL)
 #define V(n) {"v" #n, "aarch64v", NULL, NULL, 128, DWARF_V0 + (n), REGISTER_NONE, 0, 16 * (n), NOTE_FPREGSET}
-#define Z(n) {"z" #n, "svev", NULL, NULL, 128, DWARF_Z0 + (n), REGISTER_NONE, 0, 16 + 16 * (n), NOTE_SVE}
-#define P(n) {"p" #n, "svep", NULL, NULL, 16, DWARF_P0 + (n), REGISTER_NONE, 0, 528 + 2 * (n), NOTE_SVE}
+#define Z(n) {"z" #n, "svev", NULL, NULL, 128, DWARF_Z0 + (n), REGISTER_NONE, 0, 16 + 16 * (n), NOTE_ARM_SVE}
+#define P(n) {"p" #n, "svep", NULL, NULL, 16, DWARF_P0 + (n), REGISTER_NONE, 0, 528 + 2 * (n), NOTE_ARM_SVE}
 
 static const struct register_info core[] = {
     X_AS(0, "arg1"), X_AS(1, "arg2"), X_AS(2, "arg3"), X_AS(3, "arg4"),
@@ -47,10 +45,10 @@ static const struct register_info fpu[] = {
 /* At the shortest vector length. */
 static const struct register_info sve[AARCH64_SVE_REGISTER_COUNT] = {
     ALL_32(Z),
-    {"fpsr", NULL, "float", NULL, 32, DWARF_NONE, REGISTER_NONE, 0, 576, NOTE_SVE},
-    {"fpcr", NULL, "float", NULL, 32, DWARF_NONE, REGISTER_NONE, 0, 580, NOTE_SVE},
+    {"fpsr", NULL, "float", NULL, 32, DWARF_NONE, REGISTER_NONE, 0, 576, NOTE_ARM_SVE},
+    {"fpcr", NULL, "float", NULL, 32, DWARF_NONE, REGISTER_NONE, 0, 580, NOTE_ARM_SVE},
     FIRST_16(P),
-    {"ffr", "svep", NULL, NULL, 16, DWARF_FFR, REGISTER_NONE, 0, 560, NOTE_SVE},
+    {"ffr", "svep", NULL, NULL, 16, DWARF_FFR, REGISTER_NONE, 0, 560, NOTE_ARM_SVE},
     {"vg", NULL, NULL, NULL, 64, DWARF_VG, AARCH64_VG, 0, 0, NOTE_NONE},
 };
 
@@ -109,7 +107,7 @@ void aarch64_describe_sve(unsigned granules, struct aarch64_sve_description *out
         if (info->type) {
             info->bits = (uint16_t)(info->bits * scale);
             info->offset = (uint16_t)(SVE_HEADER_SIZE + (info->offset - (unsigned)SVE_HEADER_SIZE) * scale);
-        } else if (info->note == NOTE_SVE) {
+        } else if (info->note == NOTE_ARM_SVE) {
             info->offset = (uint16_t)(control + info->offset % 16U);
         }
     }

@@ -12,17 +12,18 @@ enum {
 };
 
 /* clang-format off */
-#define FROM_11_TO_31(ONE) \
-    ONE(11), ONE(12), ONE(13), ONE(14), ONE(15), ONE(16), ONE(17), ONE(18), ONE(19), ONE(20), ONE(21), ONE(22), \
+#define FROM_14_TO_31(ONE) \
+    ONE(14), ONE(15), ONE(16), ONE(17), ONE(18), ONE(19), ONE(20), ONE(21), ONE(22), \
     ONE(23), ONE(24), ONE(25), ONE(26), ONE(27), ONE(28), ONE(29), ONE(30), ONE(31)
 #define ALL_32(ONE) \
-    ONE(0), ONE(1), ONE(2), ONE(3), ONE(4), ONE(5), ONE(6), ONE(7), ONE(8), ONE(9), ONE(10), FROM_11_TO_31(ONE)
+    ONE(0), ONE(1), ONE(2), ONE(3), ONE(4), ONE(5), ONE(6), ONE(7), ONE(8), ONE(9), ONE(10), ONE(11), ONE(12), \
+    ONE(13), FROM_14_TO_31(ONE)
 
 #define ROLE(n, generic) {"r" #n, "uint64", NULL, generic, 64, n, n, 0, (n) * 8, NT_PRSTATUS}
 #define R(n) ROLE(n, NULL)
 static const struct register_info general[] = {
     R(0), ROLE(1, "sp"), R(2), ROLE(3, "arg1"), ROLE(4, "arg2"), ROLE(5, "arg3"), ROLE(6, "arg4"), ROLE(7, "arg5"),
-    ROLE(8, "arg6"), ROLE(9, "arg7"), ROLE(10, "arg8"), FROM_11_TO_31(R),
+    ROLE(8, "arg6"), ROLE(9, "arg7"), ROLE(10, "arg8"), R(11), R(12), ROLE(13, "tp"), FROM_14_TO_31(R),
 };
 
 #define F(n) {"f" #n, "ieee_double", NULL, NULL, 64, DWARF_F0 + (n), REGISTER_NONE, 0, (n) * 8, NT_PRFPREG}

@@ -1,6 +1,6 @@
 #include "arch/abi.h"
 
-#include "arch/x86/x86.h"
+#include "arch/x86/xsave.h"
 
 #include <elf.h>
 
@@ -8,6 +8,7 @@ const struct elf_abi x86_64_elf_abi = {.absolute_relocations = {R_X86_64_32, R_X
 const struct elf_abi i386_elf_abi = {.aligns_64_bits_to_4 = true, .absolute_relocations = {R_386_32}};
 
 const struct linux_abi x86_64_linux_abi = {
+    .register_sets = &x86_register_sets,
     .thread_pointer_is_handle = true,
     .tls = {.below = true, .glibc_vector = 1, .musl_vector = 1},
     .argument_count = 6,
@@ -16,6 +17,7 @@ const struct linux_abi x86_64_linux_abi = {
 
 /* With the fast way into the kernel, ebp holds the stack pointer and the sixth argument is on the stack. */
 const struct linux_abi i386_linux_abi = {
+    .register_sets = &x86_register_sets,
     .thread_pointer_is_handle = true,
     .tls = {.below = true, .glibc_vector = 1, .musl_vector = 1},
     .argument_count = 5,

@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "stub/log.h"
+#include "stub/packets/stop_reply.h"
 
 #include <string.h>
 
@@ -97,6 +98,21 @@ static void run_handler(struct request *request)
         request->packet->handler(request);
 }
 
+/* lldb takes an error in reply to a resume for the end of the process, so it is told that it has stopped again. */
+static void refuse(struct request *request, const char *ability)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_printf(&text, "%s cannot %s", request->ops->noun, ability);
+    const struct thread *thread = request_stopped_thread(request);
+    if (request->connection->dialect == DIALECT_LLDB && (request->packet->needs & NEEDS_RUN) && thread) {
+        buffer_add_char(&text, '\n');
+        connection_print(request->connection, text.data, text.size);
+        stop_reply_write(request->reply, request->connection, &thread->stop);
+    } else {
+        reply_refusal(request, EROFS, buffer_string(&text));
+    }
+}
+
 void dispatch_packet(struct request *request, char *packet, size_t size)
 {
     struct connection *connection = request->connection;
@@ -110,7 +126,7 @@ void dispatch_packet(struct request *request, char *packet, size_t size)
     const char *missing = missing_ability(request->ops, request->packet);
     if (missing) {
         if (request->packet->changes_target)
-            reply_error(request, EROFS, "%s cannot %s", request->ops->noun, missing);
+            refuse(request, missing);
     } else if (request->packet->changes_target && connection->server->options.read_only) {
         log_error("refused %s: the server is read-only", request->packet->name);
         reply_error(request, EACCES, "the server is read-only");

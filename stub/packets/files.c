@@ -4,7 +4,6 @@
 #include "stub/host/system.h"
 #include "stub/packets/digest.h"
 #include "stub/packets/paths.h"
-#include "unwind/elf/image.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -103,7 +102,8 @@ static void perform(struct request *request, int64_t (*operation)(struct call *c
 static int open_argument(struct call *call, int flags)
 {
     AUTO_FREE char *path = path_scan(call->request, &call->scan);
-    return rsp_scan_done(&call->scan) ? system_open(call->files->viewer, path, flags, 0) : (int)fail(EINVAL);
+    return rsp_scan_done(&call->scan) ? path_open(call->request, call->files->viewer, path, flags, 0)
+                                      : (int)fail(EINVAL);
 }
 
 static struct open_file *scan_file(struct call *call)
@@ -156,7 +156,7 @@ OPERATION(open_file)
         return fail(EINVAL);
     if ((flags & ~O_NOFOLLOW) != O_RDONLY && call->request->connection->server->options.read_only)
         return fail(EROFS);
-    AUTO_CLOSE int fd = system_open(call->files->viewer, path, flags, mode);
+    AUTO_CLOSE int fd = path_open(call->request, call->files->viewer, path, flags, mode);
     if (fd < 0)
         return -1;
     /* The last eighth is kept for the memory of new children, which would die of traps that we could not remove. */
@@ -318,7 +318,8 @@ static void file_exists(struct request *request)
 {
     struct rsp_scan scan = request_scan(request);
     AUTO_FREE char *path = path_scan(request, &scan);
-    buffer_printf(request->reply, "F,%d", path && access(path, F_OK) == 0);
+    AUTO_CLOSE int fd = path ? path_open(request, 0, path, O_PATH, 0) : -1;
+    buffer_printf(request->reply, "F,%d", fd >= 0);
 }
 
 /* The digest goes as two little-endian numbers. */
@@ -326,7 +327,7 @@ static void file_digest(struct request *request)
 {
     struct rsp_scan scan = request_scan(request);
     AUTO_FREE char *path = path_scan(request, &scan);
-    AUTO_CLOSE int fd = path ? open_regular_file(path) : -1;
+    AUTO_CLOSE int fd = path ? path_open_regular(request, path) : -1;
     uint8_t digest[MD5_SIZE];
     if (fd >= 0 && digest_md5_file(fd, digest))
         buffer_printf(request->reply, "F,%016" PRIx64 "%016" PRIx64, bytes_load(digest, 8, false),

@@ -46,18 +46,6 @@ static bool split_words(word_list *words, const char *text)
     return true;
 }
 
-/* Every gdb takes text in the errors of these two packets. */
-static void refuse_start(struct request *request)
-{
-    const char *failure = buffer_string(&request->target->failure);
-    if (request->connection->dialect == DIALECT_GDB) {
-        buffer_add_string(request->reply, "E.");
-        text_escape_terminal(request->reply, failure);
-    } else {
-        reply_error(request, EPERM, "%s", failure);
-    }
-}
-
 void launch_await(struct request *request)
 {
     struct connection *connection = request->connection;
@@ -69,7 +57,7 @@ void launch_await(struct request *request)
     const struct process *process = server_announce_start(connection->server, request->target, pid);
     struct thread *thread = process ? process_next_thread(process, NULL) : NULL;
     if (!thread) {
-        refuse_start(request);
+        reply_refusal(request, EPERM, buffer_string(&request->target->failure));
         return;
     }
     connection->general_thread = thread_id_of(thread);

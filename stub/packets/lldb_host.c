@@ -19,7 +19,8 @@ static void put_arch(struct buffer *out, const struct unspool_arch *arch)
 
 static void describe_host(struct request *request)
 {
-    const struct unspool_arch *arch = process_arch(getpid());
+    const struct unspool_arch *arch =
+        request->ops->start ? process_arch(getpid()) : request->target->processes->cpu.arch;
     struct utsname system;
     if (!arch || uname(&system) != 0) {
         reply_error(request, ENOSYS, "cannot tell this machine's CPU");
@@ -27,6 +28,8 @@ static void describe_host(struct request *request)
     }
     struct buffer *out = request->reply;
     put_arch(out, arch);
+    if (!request->ops->start)
+        return;
     reply_put_text(out, "hostname", system.nodename);
     reply_put_text(out, "os_build", system.release);
     reply_put_text(out, "os_kernel", system.version);
@@ -74,7 +77,7 @@ static void describe_module(struct request *request)
 {
     struct rsp_scan scan = request_scan(request);
     AUTO_FREE char *path = path_scan(request, &scan);
-    AUTO_CLOSE int fd = path ? open_regular_file(path) : -1;
+    AUTO_CLOSE int fd = path ? path_open_regular(request, path) : -1;
     const struct unspool_arch *arch = fd < 0 ? NULL : system_file_arch(fd);
     struct stat status;
     if (!arch || fstat(fd, &status) != 0 || !put_identity(request->reply, fd)) {

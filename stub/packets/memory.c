@@ -112,8 +112,11 @@ static int scan_protection(struct rsp_scan *scan)
     return protection | (rsp_scan_accept(scan, "x") ? PROT_EXEC : 0);
 }
 
+/* After a refusal lldb evaluates nothing more. If the packet is unknown, it goes on to interpret expressions. */
 static void allocate(struct request *request)
 {
+    if (!request->ops->write)
+        return;
     struct rsp_scan scan = request_scan(request);
     struct allocation made = {.pid = request->process->pid, .size = rsp_scan_hex(&scan)};
     rsp_scan_expect(&scan, ",");
@@ -153,7 +156,7 @@ const struct packet memory_packets[] = {
     {"x", read_as_binary, NEEDS_LLDB | NEEDS_PROCESS | NEEDS_NO_SEPARATOR, false, NULL},
     {"M", write_memory, NEEDS_PROCESS | NEEDS_NO_SEPARATOR | NEEDS_WRITE, true, NULL},
     {"X", write_memory, NEEDS_PROCESS | NEEDS_NO_SEPARATOR | NEEDS_WRITE, true, NULL},
-    {"_M", allocate, NEEDS_LLDB | NEEDS_THREAD | NEEDS_NO_SEPARATOR | NEEDS_WRITE, true, NULL},
+    {"_M", allocate, NEEDS_LLDB | NEEDS_THREAD | NEEDS_NO_SEPARATOR, true, NULL},
     {"_m", deallocate, NEEDS_LLDB | NEEDS_THREAD | NEEDS_NO_SEPARATOR | NEEDS_WRITE, true, NULL},
     {0},
 };

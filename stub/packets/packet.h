@@ -80,6 +80,9 @@ void reply_put_text(struct buffer *out, const char *key, const char *text);
 /* Replaces the reply with an error, as text for a client that takes text. `code` is an errno value. */
 PRINTF_LIKE(3) void reply_error(struct request *request, int code, const char *format, ...);
 
+/* The same for a packet that starts, resumes or changes a program, in whose errors every gdb takes text. */
+void reply_refusal(struct request *request, int code, const char *text);
+
 /* The error for arguments that cannot be parsed, which is also logged. */
 void reply_malformed(struct request *request);
 

@@ -1,7 +1,10 @@
 #include "stub/packets/paths.h"
 
 #include "base/cleanup.h"
+#include "stub/host/system.h"
+#include "unwind/elf/image.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 
 char *path_scan(const struct request *request, struct rsp_scan *scan)
@@ -13,4 +16,21 @@ char *path_scan(const struct request *request, struct rsp_scan *scan)
     char *joined;
     scan->failed = asprintf(&joined, "%s/%s", directory, path) < 0;
     return scan->failed ? NULL : joined;
+}
+
+static int open_in_target(const struct request *request, const char *path, int flags)
+{
+    bool only_reads = (flags & ~(O_NOFOLLOW | O_PATH)) == O_RDONLY;
+    errno = only_reads ? ENOENT : EROFS;
+    return only_reads && request->ops->open_path ? request->ops->open_path(request->target->processes, path) : -1;
+}
+
+int path_open(const struct request *request, pid_t viewer, const char *path, int flags, mode_t mode)
+{
+    return request->ops->start ? system_open(viewer, path, flags, mode) : open_in_target(request, path, flags);
+}
+
+int path_open_regular(const struct request *request, const char *path)
+{
+    return request->ops->start ? open_regular_file(path) : open_in_target(request, path, O_RDONLY);
 }

@@ -1,5 +1,6 @@
 /* lldb's platform mode. Where lldb-server starts another server on another port, lldb is here sent back to this one. */
 #include "base/cleanup.h"
+#include "base/text.h"
 #include "stub/packets/paths.h"
 
 #include <dirent.h>
@@ -25,6 +26,21 @@ static void offer_debug_server(struct request *request)
     buffer_printf(request->reply, "port:%u;", server->address.port);
     if (server->address.transport == RSP_UNIX)
         reply_put_text(request->reply, "socket_name", server->address.path + (server->address.path[0] == '@'));
+}
+
+/* lldb then connects by itself to the one process that such a target has. */
+static void offer_waiting_process(struct request *request)
+{
+    const struct rsp_address *address = &request->connection->server->address;
+    if (request->ops->start || !address->text)
+        return;
+    buffer_printf(request->reply, "[{\"port\":%u", address->port);
+    if (address->transport == RSP_UNIX) {
+        buffer_add_string(request->reply, ",\"socket_name\":\"");
+        text_escape_json(request->reply, address->path + (address->path[0] == '@'));
+        buffer_add_char(request->reply, '"');
+    }
+    buffer_add_string(request->reply, "}]");
 }
 
 static void working_directory(struct request *request)
@@ -112,7 +128,8 @@ static void complete_path(struct request *request)
 }
 
 const struct packet platform_packets[] = {
-    {"qLaunchGDBServer", offer_debug_server, NEEDS_START, false, NULL},
+    {"qLaunchGDBServer", offer_debug_server, 0, false, NULL},
+    {"qQueryGDBServer", offer_waiting_process, NEEDS_LLDB, false, NULL},
     {"qGetWorkingDir", working_directory, NEEDS_START, false, NULL},
     {"qPathComplete", complete_path, NEEDS_START, false, NULL},
     {"qPlatform_mkdir", make_directory, NEEDS_START, true, NULL},

@@ -213,9 +213,24 @@ static unsigned id_argument(const struct request *request)
     return rsp_scan_done(&scan) && id < UINT32_MAX ? (unsigned)id : UINT32_MAX;
 }
 
+/* This is how lldb finds the program of a target that is not this machine. */
+static bool write_own_process(struct buffer *out, const struct target *target, pid_t pid)
+{
+    const struct process *process = target_find_process(target, pid);
+    AUTO_BUFFER struct buffer path = {0};
+    if (!process || !process_program_path(process, &path))
+        return false;
+    buffer_printf(out, "pid:%d;", process->pid);
+    reply_put_text(out, "name", buffer_string(&path));
+    reply_put_text(out, "triple", process->cpu.arch->triple);
+    return true;
+}
+
 static void describe_one(struct request *request)
 {
-    if (!write_process(request->reply, (pid_t)id_argument(request)))
+    pid_t pid = (pid_t)id_argument(request);
+    if (!(request->ops->start ? write_process(request->reply, pid)
+                              : write_own_process(request->reply, request->target, pid)))
         reply_error(request, ESRCH, "there is no such process");
 }
 
@@ -239,7 +254,7 @@ static void group_name(struct request *request)
 }
 
 const struct packet process_list_packets[] = {
-    {"qfProcessInfo", list_first, NEEDS_START, false, NULL},     {"qsProcessInfo", list_next, NEEDS_START, false, NULL},
-    {"qProcessInfoPID", describe_one, NEEDS_START, false, NULL}, {"qUserName", user_name, NEEDS_START, false, NULL},
-    {"qGroupName", group_name, NEEDS_START, false, NULL},        {0},
+    {"qfProcessInfo", list_first, NEEDS_START, false, NULL}, {"qsProcessInfo", list_next, NEEDS_START, false, NULL},
+    {"qProcessInfoPID", describe_one, 0, false, NULL},       {"qUserName", user_name, NEEDS_START, false, NULL},
+    {"qGroupName", group_name, NEEDS_START, false, NULL},    {0},
 };

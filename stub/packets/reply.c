@@ -36,6 +36,15 @@ void reply_error(struct request *request, int code, const char *format, ...)
     }
 }
 
+void reply_refusal(struct request *request, int code, const char *text)
+{
+    struct client_features *features = &request->connection->features;
+    bool takes_text = features->error_text;
+    features->error_text |= request->connection->dialect == DIALECT_GDB;
+    reply_error(request, code, "%s", text);
+    features->error_text = takes_text;
+}
+
 void reply_malformed(struct request *request)
 {
     log_error("malformed %s packet", request->packet->name);

@@ -1,13 +1,14 @@
-/* A core file. Its memory is read rather than mapped, so that ours does not grow with it. */
+/* Opening a core, and finding the files that its program had loaded. */
+#include "target/core/core.h"
+
 #include "base/cleanup.h"
 #include "base/path.h"
-#include "base/read_ahead.h"
 #include "target/auxv.h"
-#include "target/core/notes.h"
 #include "target/core/spool.h"
 #include "target/files/executable.h"
 #include "target/files/finder.h"
 #include "target/files/libraries.h"
+#include "target/files/served.h"
 #include "target/kinds.h"
 #include "unwind/elf/build_id.h"
 
@@ -15,18 +16,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-
-struct core {
-    struct target *target;
-    const char *name; /* for messages */
-    int fd;
-    struct image *image;
-    const struct unspool_arch *arch;
-    ARRAY(struct image_segment) loads; /* by address */
-    struct core_notes notes;
-    struct read_ahead cache;
-    char *executable; /* as the target named it; may be NULL */
-};
 
 static uint64_t startup_value(const struct core *core, uint64_t type)
 {
@@ -37,31 +26,6 @@ static int compare_loads(const void *left, const void *right)
 {
     const struct image_segment *a = left, *b = right;
     return (a->address > b->address) - (a->address < b->address);
-}
-
-static int compare_address(const void *key, const void *item)
-{
-    uint64_t address = *(const uint64_t *)key;
-    const struct image_segment *load = item;
-    return address < load->address ? -1 : address - load->address >= load->memory_size;
-}
-
-static const struct image_segment *load_at(const struct core *core, uint64_t address)
-{
-    if (!core->loads.count)
-        return NULL;
-    return bsearch(&address, core->loads.items, core->loads.count, sizeof *core->loads.items, compare_address);
-}
-
-static size_t fetch(void *context, uint64_t address, void *bytes, size_t size)
-{
-    const struct core *core = context;
-    const struct image_segment *load = load_at(core, address);
-    uint64_t offset = load ? address - load->address : 0;
-    if (!load || offset >= load->file_size)
-        return 0;
-    ssize_t count = pread(core->fd, bytes, (size_t)MIN(size, load->file_size - offset), (off_t)(load->offset + offset));
-    return (size_t)MAX(count, 0);
 }
 
 /* The first page of each ELF file is in the core for this purpose. */
@@ -149,30 +113,6 @@ static bool read_segments(struct core *core)
     return true;
 }
 
-static bool add_threads(struct core *core)
-{
-    const struct core_notes *notes = &core->notes;
-    core->target->processes->pid = (int)(notes->pid ? notes->pid : notes->threads.items[0].tid);
-    for (size_t i = 0; i < notes->threads.count; i++) {
-        struct thread_snapshot *thread = process_add_snapshot(core->target->processes, notes->threads.items[i].tid);
-        if (!thread)
-            return false;
-        thread->registers = notes->threads.items[i].registers;
-        /* A core has only the leader's name, and repeats the signal for every thread. */
-        if (thread->tid == (uint64_t)core->target->processes->pid)
-            snprintf(thread->name, sizeof thread->name, "%s", notes->name);
-        if (i == 0)
-            snapshot_set_signal(thread, core->arch, notes->threads.items[i].signal);
-    }
-    return true;
-}
-
-static unsigned permissions_of(const struct image_segment *load)
-{
-    return (load->flags & PF_R ? UNSPOOL_READ : 0U) | (load->flags & PF_W ? UNSPOOL_WRITE : 0U) |
-           (load->flags & PF_X ? UNSPOOL_EXECUTE : 0U);
-}
-
 static bool add_mappings(struct core *core)
 {
     struct unspool_space *space = target_space(core->target);
@@ -182,13 +122,13 @@ static bool add_mappings(struct core *core)
         bool is_vdso = load->address && load->address == startup_value(core, AT_SYSINFO_EHDR);
         status = unspool_space_add_mapping(space, &(struct unspool_mapping){.start = load->address,
                                                                             .end = load->address + load->memory_size,
-                                                                            .permissions = permissions_of(load),
+                                                                            .permissions = core_permissions(load),
                                                                             .path = is_vdso ? "[vdso]" : NULL});
     }
     for (size_t i = 0; i < core->notes.files.count && status == UNSPOOL_OK; i++) {
         struct unspool_mapping file = core->notes.files.items[i];
-        const struct image_segment *load = load_at(core, file.start);
-        file.permissions = load ? permissions_of(load) : UNSPOOL_AS_IN_FILE;
+        const struct image_segment *load = core_load_at(core, file.start);
+        file.permissions = load ? core_permissions(load) : UNSPOOL_AS_IN_FILE;
         status = unspool_space_add_mapping(space, &file);
     }
     return status == UNSPOOL_OK ||
@@ -280,6 +220,22 @@ static bool read_auxv(const struct process *process, struct buffer *out)
     return core->notes.auxv.size > 0;
 }
 
+/* QEMU records the name that the program was started by, which may be relative. */
+static bool read_program_path(const struct process *process, struct buffer *out)
+{
+    struct core *core = process->target->context;
+    errno = ENOENT;
+    if (!core->executable)
+        return false;
+    AUTO_CLOSE int fd =
+        core->executable[0] == '/' ? -1 : open_file(core, &(struct unspool_mapping){.path = core->executable});
+    char link[32];
+    snprintf(link, sizeof link, "fd/%d", fd);
+    if (fd < 0 || !proc_read_link(getpid(), link, out))
+        buffer_add_string(out, core->executable);
+    return true;
+}
+
 static void destroy(struct target *target)
 {
     struct core *core = target->context;
@@ -287,6 +243,8 @@ static void destroy(struct target *target)
     read_ahead_free(&core->cache);
     image_close(core->image);
     cleanup_close(&core->fd);
+    cleanup_close(&core->open_fd);
+    proc_maps_free(&core->maps);
     free(core->loads.items);
     free(core->executable);
     free(core);
@@ -294,22 +252,34 @@ static void destroy(struct target *target)
 
 bool core_target_open(struct target *target)
 {
-    static const struct target_ops ops = {.noun = "a core", .auxv = read_auxv, .close = destroy};
+    static const struct target_ops ops = {
+        .noun = "a core",
+        .read = core_read,
+        .read_register = core_read_register,
+        .thread_pointer = core_thread_pointer,
+        .siginfo = core_siginfo,
+        .auxv = read_auxv,
+        .program_path = read_program_path,
+        .mappings = core_mappings,
+        .open_path = process_open_own_file,
+        .close = destroy,
+    };
     struct core *core = calloc(1, sizeof *core);
     if (!core)
         return target_fail(target, "out of memory");
     const char *path = target->request->core;
     *core = (struct core){.target = target,
                           .name = strcmp(path, "-") == 0 ? "standard input" : path,
-                          .cache = {.fetch = fetch, .context = core}};
+                          .open_fd = -1,
+                          .cache = {.fetch = core_fetch, .context = core}};
     target->context = core;
     target->ops = &ops;
     core->fd = spool_open(target, path, core->name);
 
     struct unspool_accessors accessors = {
         .memory = {read_ahead_read, &core->cache}, .open_file = open_file, .context = core};
-    return core->fd >= 0 && open_image(core) && read_segments(core) && add_threads(core) &&
+    return core->fd >= 0 && open_image(core) && read_segments(core) && core_add_threads(core) &&
            process_create_space(target->processes, core->arch, &accessors, UNSPOOL_SPACE_ALL_MAPPED) &&
-           add_mappings(core) && process_name_generated_code(target->processes) &&
+           core_describe_cpu(core) && add_mappings(core) && process_name_generated_code(target->processes) &&
            (core->notes.files.count ? use_file_list(core) : use_link_map(core));
 }

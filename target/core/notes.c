@@ -19,6 +19,7 @@ struct note {
     const struct unspool_arch *arch;
     uint32_t type;
     struct cursor body;
+    struct span rest; /* of the segment */
 };
 
 static uint64_t read_word(struct note *note)
@@ -36,8 +37,9 @@ static enum status read_thread(struct core_notes *notes, struct note *note)
     cursor_take(&note->body, 2 + 2 * word); /* padding, and the pending and held signals */
     thread.tid = cursor_u32(&note->body);
     cursor_take(&note->body, IDS_SIZE - 4 + STATUS_TIMES * 2 * word);
-    arch_registers_from_note(note->arch, NT_PRSTATUS, cursor_take(&note->body, cursor_left(&note->body)),
-                             &thread.registers);
+    thread.general = cursor_take(&note->body, cursor_left(&note->body));
+    thread.notes = note->rest;
+    arch_registers_from_note(note->arch, NT_PRSTATUS, thread.general, &thread.registers);
     if (note->body.failed)
         return STATUS_CORRUPT;
     if (notes->threads.count == TARGET_THREAD_LIMIT)
@@ -128,24 +130,47 @@ static bool is_named(struct span name, const char *expected)
     return name.size == strlen(expected) + 1 && memcmp(name.data, expected, name.size) == 0;
 }
 
+/* One that is not Linux's gets the type NOTE_NONE. */
+static struct note take_note(struct cursor *cursor, const struct unspool_arch *arch)
+{
+    uint32_t name_size = cursor_u32(cursor);
+    uint32_t body_size = cursor_u32(cursor);
+    struct note note = {.arch = arch, .type = cursor_u32(cursor)};
+    struct span name = take_padded(cursor, name_size);
+    note.body = cursor_make(take_padded(cursor, body_size), arch->big_endian);
+    if (cursor->failed || !(is_named(name, "CORE") || is_named(name, "LINUX")))
+        note.type = NOTE_NONE;
+    else
+        note.rest = (struct span){cursor->data + cursor->offset, cursor_left(cursor)};
+    return note;
+}
+
 enum status core_notes_read(struct core_notes *notes, const struct unspool_arch *arch, struct span segment)
 {
     enum status first_trouble = STATUS_OK;
     for (struct cursor cursor = cursor_make(segment, arch->big_endian); cursor_left(&cursor);) {
-        uint32_t name_size = cursor_u32(&cursor);
-        uint32_t body_size = cursor_u32(&cursor);
-        struct note note = {.arch = arch, .type = cursor_u32(&cursor)};
-        struct span name = take_padded(&cursor, name_size);
-        note.body = cursor_make(take_padded(&cursor, body_size), arch->big_endian);
-        enum status status = cursor.failed ? STATUS_CORRUPT : STATUS_OK;
-        if (!cursor.failed && (is_named(name, "CORE") || is_named(name, "LINUX")))
-            status = read_note(notes, &note);
+        struct note note = take_note(&cursor, arch);
+        enum status status = cursor.failed ? STATUS_CORRUPT : read_note(notes, &note);
         if (status == STATUS_OVER_BUDGET || status == STATUS_NO_MEMORY)
             return status; /* the notes that follow would be taken for the last thread's */
         if (first_trouble == STATUS_OK)
             first_trouble = status;
     }
     return first_trouble;
+}
+
+struct span core_thread_note(const struct core_thread *thread, const struct unspool_arch *arch, uint32_t type)
+{
+    if (type == NT_PRSTATUS)
+        return thread->general;
+    for (struct cursor cursor = cursor_make(thread->notes, arch->big_endian); cursor_left(&cursor);) {
+        struct note note = take_note(&cursor, arch);
+        if (note.type == NT_PRSTATUS)
+            break;
+        if (note.type == type && type != NOTE_NONE)
+            return (struct span){note.body.data, note.body.size};
+    }
+    return (struct span){0};
 }
 
 void core_notes_free(struct core_notes *notes)

@@ -8,6 +8,8 @@ struct core_thread {
     uint32_t tid;
     struct signal_facts signal;
     struct unspool_registers registers;
+    struct span general; /* the register block of NT_PRSTATUS */
+    struct span notes;   /* from there to the end of its segment */
 };
 
 /* Starts zeroed. */
@@ -22,4 +24,7 @@ struct core_notes {
 
 /* Adds one PT_NOTE segment. A failure keeps whatever came before it; STATUS_OVER_BUDGET is for too many threads. */
 MUST_CHECK enum status core_notes_read(struct core_notes *notes, const struct unspool_arch *arch, struct span segment);
+
+/* One of a thread's notes, by type; empty if it has none. */
+struct span core_thread_note(const struct core_thread *thread, const struct unspool_arch *arch, uint32_t type);
 void core_notes_free(struct core_notes *notes);

@@ -57,35 +57,14 @@ struct regset *regcache_fetch(struct regcache *cache, uint32_t note)
     return host_regset_read(cache->cpu, cache->tid, note, bytes, &size) && fill(set, bytes, size) ? set : NULL;
 }
 
-static size_t stored_size(const struct register_info *info)
-{
-    return info->stored_size ? info->stored_size : info->bits / 8U;
-}
-
-static struct regset *set_holding(struct regcache *cache, const struct register_info *info)
-{
-    struct regset *set = info ? regcache_fetch(cache, info->note) : NULL;
-    return set && info->offset + stored_size(info) <= set->size ? set : NULL;
-}
-
-/* Copies an unsigned integer between two widths. */
-static void resize(uint8_t *to, size_t to_size, const uint8_t *from, size_t from_size, bool big_endian)
-{
-    size_t common = MIN(to_size, from_size);
-    memset(to, 0, to_size);
-    memcpy(big_endian ? to + to_size - common : to, big_endian ? from + from_size - common : from, common);
-}
-
 bool regcache_read(struct regcache *cache, const struct register_info *info, void *bytes)
 {
     if (info && info->note == NOTE_NONE) {
         memset(bytes, 0, info->bits / 8U);
         return true;
     }
-    const struct regset *set = set_holding(cache, info);
-    if (set)
-        resize(bytes, info->bits / 8U, set->bytes + info->offset, stored_size(info), cache->cpu->arch->big_endian);
-    return set != NULL;
+    const struct regset *set = info ? regcache_fetch(cache, info->note) : NULL;
+    return set && register_from_set(cache->cpu->arch, info, (struct span){set->bytes, set->size}, bytes);
 }
 
 bool regcache_write(struct regcache *cache, const struct register_info *info, const void *bytes)
@@ -95,10 +74,9 @@ bool regcache_write(struct regcache *cache, const struct register_info *info, co
         return false;
     if (info->note == NOTE_NONE || memcmp(current, bytes, info->bits / 8U) == 0)
         return true;
-    struct regset *set = set_holding(cache, info);
-    resize(set->bytes + info->offset, stored_size(info), bytes, info->bits / 8U, cache->cpu->arch->big_endian);
+    struct regset *set = regcache_fetch(cache, info->note);
     set->dirty = true;
-    return true;
+    return register_into_set(cache->cpu->arch, info, set->bytes, set->size, bytes);
 }
 
 bool regcache_get(struct regcache *cache, unsigned number, uint64_t *value)

@@ -1,13 +1,13 @@
 /* The registers of a stopped thread. Each register set is fetched on first use, and written back by a flush. */
 #pragma once
 
+#include "arch/register_sets.h"
 #include "target/cpu.h"
 
 #include <sys/types.h>
 
 enum {
     REGCACHE_SET_LIMIT = 12,
-    REGSET_SIZE_LIMIT = 16 << 10,
     GENERAL_SET_ROOM = 80 * sizeof(long), /* PA-RISC's is the largest */
 };
 

@@ -6,6 +6,8 @@ import subprocess
 import tempfile
 
 from bench.measure import ROUNDS, Report, compare, running
+from support.debugging import Server, gdb
+from support.scenes import status_field
 from support.tools import UNSPOOL, backtrace, compile_program, functions, require, run
 
 MEMORY_LIMIT_MIB = 64
@@ -70,8 +72,18 @@ def growth(report):
                    report.target("about 10x (12x)", ratio <= 12))
 
 
+def served_peak(core):
+    """The peak of `unspool serve`, after gdb has taken a trace and searched the largest mapping to its end."""
+    with Server("127.0.0.1:0", "--core", core, program=(UNSPOOL, "serve")) as server:
+        opening = f"target remote {server.address}"
+        mappings = re.findall(r"^ +(0x\w+) +0x\w+ +(0x\w+) +0x\w+ +rw", gdb(opening, "info proc mappings"), re.M)
+        start, size = max(mappings, key=lambda mapping: int(mapping[1], 16))
+        assert "not found" in gdb(opening, "bt", f'find {start}, +{size}, "nowhere"')
+        return int(status_field(server.process.pid, "VmHWM")) / 1024
+
+
 def core_sizes(report):
-    report.table("Memory and a core's size", "Core MiB", "CPU ms", "Peak MiB", "Target")
+    report.table("Memory and a core's size", "Core MiB", "CPU ms", "Peak MiB", "Served to gdb, peak MiB", "Target")
     peaks = []
     for size in (10, 1000):
         script = f"import time; heap = b'x' * ({size} << 20); print(flush=True); time.sleep(600)"
@@ -80,9 +92,9 @@ def core_sizes(report):
                 run(require("gcore"), "-o", f"{directory}/core", target.pid)
             core = f"{directory}/core.{target.pid}"
             cost, = compare(ours("--core", core, lines=False))
-            peaks.append(cost.peak_mib)
-            report.row(os.path.getsize(core) >> 20, cost.cpu_ms, cost.peak_mib,
-                       report.target("no growth", peaks[-1] < peaks[0] + 2))
+            peaks.append((cost.peak_mib, served_peak(core)))
+            report.row(os.path.getsize(core) >> 20, cost.cpu_ms, *peaks[-1],
+                       report.target("no growth", all(now < first + 2 for now, first in zip(peaks[-1], peaks[0]))))
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@
 
 #include <fcntl.h>
 #include <regex.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -199,7 +200,7 @@ __attribute__((constructor)) static void start_server(void)
 {
     sigset_t mask;
     sigprocmask(SIG_SETMASK, NULL, &mask);
-    FUZZ_REQUIRE(server_init(&server, &(struct server_options){.disable_randomization = true}));
+    FUZZ_REQUIRE(server_init(&server, &(struct server_options){.disable_randomization = true}, NULL));
     FUZZ_REQUIRE(server_launch(&server, (char *[]){"/bin/true", NULL}));
     has_started = true;
     sigprocmask(SIG_SETMASK, &mask, NULL);
@@ -208,7 +209,8 @@ __attribute__((constructor)) static void start_server(void)
 static void ask(struct connection *connection, struct buffer *packet)
 {
     AUTO_BUFFER struct buffer reply = {0};
-    connection->request = (struct request){.connection = connection, .target = connection->target, .reply = &reply};
+    connection->request = (struct request){
+        .connection = connection, .target = connection->target, .ops = connection->target->ops, .reply = &reply};
     dispatch_packet(&connection->request, packet->data, packet->size);
     FUZZ_REQUIRE(!connection->request.continuation && !reply.failed);
 }

@@ -17,8 +17,9 @@ check-fuzz:
 	@+$(FUZZ_MAKE) FUZZ_LIMIT='-runs=$(FUZZ_RUNS) -seed=1' FUZZ_CORPUS=quick $(FUZZ:%=run-fuzz/%)
 
 $(BUILD)/bin/fuzz_%: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(FUZZ_SUPPORT) $(INTERNAL)
-	$(call show,LINK) $(LINK) -fsanitize=fuzzer $^ $(ALL_LIBS) $(STAND_INS:%=-Wl,--wrap=%) -o $@
+	$(call show,LINK) $(LINK) -fsanitize=fuzzer $(filter %.o,$^) $(INTERNAL) $(ALL_LIBS) $(STAND_INS:%=-Wl,--wrap=%) -o $@
 
+$(BUILD)/bin/fuzz_packets_in_memory: $(BUILD)/obj/tests/unit/memory_target.o
 $(BUILD)/bin/fuzz_packets: STAND_INS = $(shell sed -n 's/^STAND_IN[^,]*, \([a-z_]*\),.*/\1/p' $(SOURCE)/tests/fuzz/fuzz_packets.c)
 
 run-fuzz/%: $(BUILD)/bin/fuzz_%

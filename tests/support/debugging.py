@@ -15,10 +15,10 @@ TIMEOUT = 120
 class Server:
     """`with Server("127.0.0.1:0", program) as server` returns once it listens, and ends it afterwards."""
 
-    def __init__(self, *arguments, mode=(), prefix=(), **options):
+    def __init__(self, *arguments, mode=(), prefix=(), program=(SERVER,), **options):
         self.directory = tempfile.TemporaryDirectory()
         self.log = Path(self.directory.name) / "packets"
-        command = [*prefix, SERVER, *mode, "--debug", f"--debug-file={self.log}", *arguments]
+        command = [*prefix, *program, *mode, "--debug", f"--debug-file={self.log}", *arguments]
         options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, **options}
         self.process = subprocess.Popen([str(word) for word in command], text=True, errors="replace", **options)
         self.output = ""  # the server's and its program's

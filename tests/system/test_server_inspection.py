@@ -165,3 +165,20 @@ def test_the_backtrace_object_pages_and_limits(workshop):
         kinds = [line.split()[0] for line in client.read_object("unspool-backtrace", f"{tid};frames=2").splitlines()]
         assert kinds == ["process", "thread", "frame", "frame", "end"]
         assert client.ask("qXfer:unspool-backtrace:read:7fffffff:0,100").startswith("E")
+
+
+def test_monitor_bt_is_of_the_thread_that_stopped_whichever_gdb_read_last(workshop):
+    with Server("127.0.0.1:0", workshop) as server:
+        output = gdb(f"target remote {server.address}", "break triple", "continue", "info threads", "echo ours\\n",
+                     "monitor bt", program=workshop)
+    assert re.search(r"^ours\nThread .*\n +#0 +0x\w+  triple\+", output, re.M)
+
+
+def test_generated_code_has_the_names_of_this_stop():
+    program = compile_program("programs/regenerate.c")
+    ask = ("continue", "monitor bt", "maintenance packet qXfer:unspool-backtrace:read:all;names:0,1000")
+    with Server("127.0.0.1:0", program) as server:
+        output = gdb(f"target remote {server.address}", *ask, *ask, "continue", program=program)
+    assert re.findall(r"#0 +0x\w+  (\w+_block)", output) == ["first_block", "second_block"]
+    assert [bytes.fromhex(name) for name in re.findall(r"exact=1 function=(\w+)", output)] == \
+        [b"first_block", b"second_block"]
