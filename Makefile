@@ -34,7 +34,7 @@ ALL_CFLAGS := -std=gnu11 $(WARNINGS) $(if $(filter yes,$(STATIC)),,-fPIC) -fvisi
 LINK = $(CC) $(CFLAGS) $(SANITIZER_FLAGS) -Wl,--gc-sections -Wl,--as-needed $(LDFLAGS)
 LIBRARY_LIBS := $(LIBS_LIBDWARF) $(LIBS_LIBELF) $(LIBS_LIBIBERTY) $(LIBS_LIBDEFLATE) $(LIBS_ZSTD) $(LIBS_LZMA) $(LIBS_ZLIB) \
 	$(LIBS)
-ALL_LIBS := $(LIBS_READLINE) $(LIBS_EXPAT) $(LIBS_JANSSON) $(LIBS_NETTLE) $(LIBRARY_LIBS)
+ALL_LIBS := -pthread $(LIBS_READLINE) $(LIBS_EXPAT) $(LIBS_JANSSON) $(LIBS_NETTLE) $(LIBRARY_LIBS)
 
 # V=1 shows whole commands.
 show = $(if $(filter-out 0,$(V)),,@printf '  %-5s %s\n' $1 $@;) mkdir -p $(@D);

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cli/diagnostic.h"
 #include "cli/linked_file.h"
+#include "cli/progress.h"
 #include "unwind/sweep/audit.h"
 #include "unwind/walk/explain.h"
 
@@ -58,8 +59,11 @@ static void print_stretch(struct report *report)
 
 static void end_stretch(struct report *report)
 {
-    if (report->stretch.count)
+    if (report->stretch.count) {
+        progress_suspend();
         print_stretch(report);
+        progress_resume();
+    }
     report->stretch.count = 0;
 }
 
@@ -110,8 +114,10 @@ static enum status run_pass(struct report *report, struct unspool_module *module
     memset(report->counts, 0, sizeof report->counts);
     report->listed = 0;
     report->options.starts_known = starts_known;
+    progress_show("comparing with the functions' starts %s", starts_known ? "known" : "unknown");
     TRY(audit_module(report->space, module, &report->options));
     end_stretch(report);
+    progress_end();
     print_counts(report);
     return STATUS_OK;
 }

@@ -1,12 +1,17 @@
 #include "cli/backtrace.h"
 
 #include "cli/output/output.h"
+#include "cli/progress.h"
+#include "cli/runtimes.h"
 #include "target/open.h"
+
+#include <string.h>
 
 bool backtrace_print(struct printer *printer, struct trace *trace)
 {
     if (trace->options->group && !trace_group(trace))
         return false;
+    runtimes_advise(trace);
     if (trace->options->json)
         output_json(printer, trace);
     else
@@ -28,13 +33,16 @@ int backtrace_status(const struct trace *trace)
 static int trace_once(const struct options *options, struct target *target, struct printer *printer)
 {
     struct trace trace = {.target = target, .options = options};
+    progress_show("walking the stacks");
     bool ok = trace_walk(&trace);
     target_release_after(target, NEEDED_FOR_WALK);
     ok = ok && (!options->json || trace_list_modules(&trace));
     target_release_after(target, NEEDED_FOR_MODULES);
+    progress_show("looking up names");
     ok = ok && trace_name(&trace);
     target_release_after(target, NEEDED_FOR_NAMES);
     ok = ok && backtrace_print(printer, &trace);
+    progress_end();
 
     int status = ok ? backtrace_status(&trace) : EXIT_UNREADABLE;
     trace_free(&trace);
@@ -69,6 +77,9 @@ int backtrace_main(const struct options *options)
         return EXIT_UNREADABLE;
     struct target *target = command_create_target(options);
     int status = EXIT_UNREADABLE;
+    /* Whatever feeds a pipe or reaches a stub, such as ssh, may be asking for a password. */
+    if (options->target.core && strcmp(options->target.core, "-") != 0)
+        progress_show("reading the core");
     if (target && report_failure(target, target_open(target)))
         status = (options->target.kind == TARGET_PROGRAM ? follow_program : trace_once)(options, target, &printer);
     else if (target && target->exit_status > 0)

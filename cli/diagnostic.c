@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "cli/progress.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -16,7 +17,9 @@ bool complain(const char *format, ...)
 
     AUTO_BUFFER struct buffer line = {0};
     text_escape_terminal(&line, buffer_string(&message));
+    progress_suspend();
     fprintf(stderr, "unspool: %s\n", message.failed || line.failed ? "out of memory" : buffer_string(&line));
+    progress_resume();
     return false;
 }
 
@@ -30,5 +33,6 @@ void print_console_output(const char *text)
         text_escape_terminal(&escaped, line);
         buffer_add_string(&escaped, rest ? "\n" : "");
     }
+    progress_end();
     fputs(buffer_string(&escaped), stderr);
 }

@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "cli/diagnostic.h"
 #include "cli/linked_file.h"
+#include "cli/progress.h"
 #include "unwind/synthesis/formats.h"
 
 #include <fcntl.h>
@@ -119,7 +120,9 @@ static bool synthesize(const struct options *options)
     FILE *report = stdout;
     if (!linked_file_open(&file, options->input))
         return false;
+    progress_show("finding the functions and their rows");
     enum status status = synthesis_make(file.space, file.module, NULL, &synthesis);
+    progress_end();
     if (status != STATUS_OK)
         return complain("cannot sweep %s: %s", options->input, failure_text(status));
     if (synthesis.code.count == 0)

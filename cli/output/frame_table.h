@@ -18,8 +18,10 @@ struct frame_table {
     /* The rest is private. */
     struct line **lines; /* by site: one for each inline level */
     unsigned address_digits;
+    size_t width; /* that lines must fit; 0 for any */
     struct layout {
         size_t number_width;
+        size_t address_digits; /* 0 where there is no room for addresses */
         size_t widths[COLUMN_COUNT];
     } layout;
     unsigned layout_number; /* changes with the layout, and is never 0 once there is one */

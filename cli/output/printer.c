@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "cli/diagnostic.h"
 #include "cli/interrupt.h"
+#include "cli/progress.h"
+#include "cli/terminal.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -21,9 +23,7 @@ bool printer_open(struct printer *printer, const char *path)
     if (!printer->file)
         return complain("cannot write %s: %s", path, strerror(errno));
     const char *no_colour = getenv("NO_COLOR");
-    const char *terminal = getenv("TERM");
-    printer->colour =
-        isatty(fileno(printer->file)) && !(no_colour && *no_colour) && !(terminal && strcmp(terminal, "dumb") == 0);
+    printer->colour = terminal_takes_escapes(fileno(printer->file)) && !(no_colour && *no_colour);
     return true;
 }
 
@@ -37,6 +37,7 @@ void printer_drop_old_text(struct printer *printer)
 void printer_flush(struct printer *printer)
 {
     struct buffer *text = &printer->text;
+    progress_end();
     if (text->failed)
         printer->error = ENOMEM;
     if (text->size)

@@ -76,39 +76,55 @@ static bool run_script_line(struct shell *shell, struct buffer *line)
     static const char mark[] = "\xef\xbb\xbf";
     if (line->failed)
         return complain("out of memory");
-    if (line->size > LINE_LIMIT)
-        return complain("a line is longer than %d bytes", LINE_LIMIT);
     return !line->size || run_line(shell, line->data + (strncmp(line->data, mark, strlen(mark)) ? 0 : strlen(mark)));
 }
 
-/* A byte at a time, so that nothing waits unseen in a buffer. False if any command failed. */
+struct script {
+    struct buffer line;
+    bool skips_line; /* it was too long */
+    bool ok;
+};
+
+static void take_script_byte(struct shell *shell, struct script *script, char c)
+{
+    if (c == '\n' || c == '\r') {
+        script->ok &= TAKE(script->skips_line, false) || run_script_line(shell, &script->line);
+        buffer_truncate(&script->line, 0);
+    } else if (c == '\0') {
+        script->ok = complain("the commands are not UTF-8 text: they have a NUL byte");
+        shell->is_finished = true;
+    } else if (script->line.size < LINE_LIMIT) {
+        buffer_add_char(&script->line, c);
+    } else if (!script->skips_line) {
+        script->ok = complain("a line is longer than %d bytes", LINE_LIMIT);
+        script->skips_line = true;
+    }
+}
+
+/* False if any command failed. */
 static bool read_script(struct shell *shell)
 {
-    AUTO_BUFFER struct buffer line = {0};
-    bool ok = true;
+    struct script script = {.ok = true};
     while (!shell->is_finished) {
         enum wakeup wakeup = await_input(shell);
         if (wakeup != WAKEUP_INPUT) {
             take_wakeup(shell, wakeup);
             continue;
         }
-        char c = '\n';
-        ssize_t count = read(STDIN_FILENO, &c, 1);
+        char block[1 << 16];
+        ssize_t count = read(STDIN_FILENO, block, sizeof block);
         if (count < 0 && errno == EINTR)
             continue;
+        for (ssize_t i = 0; i < count && !shell->is_finished; i++)
+            take_script_byte(shell, &script, block[i]);
         if (count < 0)
-            return complain("cannot read the commands: %s", strerror(errno));
-        if (c == '\0')
-            return complain("the commands are not UTF-8 text: they have a NUL byte");
-        if (c == '\n' || c == '\r') {
-            ok &= run_script_line(shell, &line);
-            buffer_truncate(&line, 0);
-        } else if (line.size <= LINE_LIMIT) {
-            buffer_add_char(&line, c);
-        }
-        shell->is_finished |= count == 0;
+            script.ok = complain("cannot read the commands: %s", strerror(errno));
+        if (count == 0)
+            take_script_byte(shell, &script, '\n');
+        shell->is_finished |= count <= 0;
     }
-    return ok;
+    buffer_free(&script.line);
+    return script.ok;
 }
 
 static char *next_completion(const char *start, int state)

@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "cli/backtrace.h"
 #include "cli/diagnostic.h"
+#include "cli/progress.h"
 #include "cli/symbolize/catalogue.h"
 #include "cli/symbolize/saved_trace.h"
 #include "target/files/executable.h"
@@ -108,6 +109,7 @@ static bool add_names(struct session *session, struct saved_trace *saved)
         return false;
     if (!session->catalogue_is_whole)
         target_warn(saved->target, "the debug directories hold too many files to search them all");
+    progress_show("looking up names");
     if (!add_modules(session, trace) || !trace_name(trace))
         return false;
     /* The device knew names that we cannot, such as those of generated code. */
@@ -184,7 +186,9 @@ int symbolize_main(const struct options *options)
         return EXIT_UNREADABLE;
     }
     struct session session = {.options = options, .chosen = -1};
+    progress_show("searching the debug directories");
     session.catalogue_is_whole = catalogue_fill(&session.catalogue, options);
+    progress_end();
     int status = symbolize_all(&session, file, name);
     catalogue_free(&session.catalogue);
     if (!is_stdin)

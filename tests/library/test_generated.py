@@ -2,6 +2,7 @@
 import contextlib
 import os
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -110,6 +111,23 @@ def test_perf_maps_as_they_are_saved(start):
                  "1 1 x\r50000040 b {}\r2 1 y", "50000040 b {}\n50000040 0 empty\n\0\0\0"]:
         Path(f"/tmp/perf-{pid}.map").write_bytes(text.format(name).encode())
         check(backtrace("--no-source", pid), name, "emulation")
+
+
+def test_a_perf_map_with_no_usable_line_says_why(start):
+    pid = start(*jit_host("unregistered"))
+    for content, cause in ("50000040 b hot\n".encode("utf-16"), "UTF-16"), (b"50000040,b,hot\n", "START SIZE NAME"):
+        Path(f"/tmp/perf-{pid}.map").write_bytes(content)
+        [warning] = backtrace("--no-source", pid)["warnings"]
+        assert warning.startswith(f"/tmp/perf-{pid}.map gives no names") and cause in warning
+    Path(f"/tmp/perf-{pid}.map").write_text("\n")
+    assert backtrace("--no-source", pid)["warnings"] == []
+
+
+def test_a_runtime_that_names_nothing_is_told_how_to(start, tmp_path):
+    host, *arguments = jit_host("unregistered")
+    [warning] = backtrace("--no-source", start(shutil.copy(host, tmp_path / "node"), *arguments))["warnings"]
+    assert "no names" in warning and "--perf-basic-prof" in warning
+    assert backtrace("--no-source", start(tmp_path / "node", "perf-map", arguments[1]))["warnings"] == []
 
 
 @pytest.mark.plain_build

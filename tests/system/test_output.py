@@ -3,20 +3,24 @@ import os
 import pty
 import re
 import shutil
+import subprocess
+import termios
 
 import pytest
 
 from support.scenes import forbid_cores, line_of, scenes, waiting
-from support.tools import UNSPOOL, backtrace, run
+from support.tools import UNSPOOL, backtrace, compile_program, run
 
 
 def text(*arguments):
     return run(UNSPOOL, "bt", *arguments, check=False, preexec_fn=forbid_cores).stdout
 
 
-def on_terminal(spawn, *command, **environment):
+def on_terminal(spawn, *command, columns=0, **environment):
     ours, theirs = pty.openpty()
-    spawn(*command, stdout=theirs, env={**os.environ, "TERM": "xterm", "NO_COLOR": "", **environment})
+    termios.tcsetwinsize(theirs, (24, columns))
+    spawn(*command, stdout=theirs, preexec_fn=forbid_cores,
+          env={**os.environ, "TERM": "xterm", "NO_COLOR": "", **environment})
     os.close(theirs)
     output = b""
     with open(ours, "rb", buffering=0) as terminal:
@@ -103,3 +107,35 @@ def test_names_and_paths_stay_text(spawn, tmp_path):
     thread, = backtrace(pid)["threads"]
     assert thread["name"] == '\x1b[2J"\\\ufffd\né' and thread["frames"][1]["module"].endswith('a\x1b]0;b\x07\ufffd"')
     assert "\x1b" not in run(UNSPOOL, "bt", "--core", program, check=False).stderr
+
+
+def test_lines_fit_a_terminal_and_a_pipe_gets_whole_names(spawn):
+    command = "--", compile_program("programs/templates.cc", flags=("-g",), cc="g++")
+    piped = text(*command).splitlines()
+    assert max(map(len, piped)) > 400
+
+    def shown(columns, *options):
+        output = on_terminal(spawn, UNSPOOL, "bt", *options, *command, columns=columns)
+        return re.sub(r"\033\[[\d;]*m", "", output).splitlines()
+
+    for columns, sample in (80, r"#\d+ .*std::sort\b"), (160, r"0x\w+  void std::sort<\.\.\.>\(.*\)\+0x"):
+        lines = shown(columns)
+        assert len(lines) == len(piped) and max(map(len, lines)) <= columns
+        assert re.search(sample + r".* stl_algo.h:\d+ +templates +cfi$", "\n".join(lines), re.M)
+    assert max(map(len, shown(80, "--verbose"))) > 400
+
+
+def test_slow_work_shows_progress_on_a_terminal(spawn, tmp_path):
+    os.mkfifo(tmp_path / "core")
+    ours, theirs = pty.openpty()
+    spawn(UNSPOOL, "bt", "--core", tmp_path / "core", stderr=theirs, stdin=subprocess.DEVNULL,
+          env={**os.environ, "TERM": "xterm"})
+    os.close(theirs)
+    with open(ours, "rb", buffering=0) as terminal:
+        output = b""
+        with open(tmp_path / "core", "wb"):
+            while not re.search(rb"reading the core \(\d+ s\)", output):
+                output += terminal.read(4096)
+        while not output.endswith(b"\n"):
+            output += terminal.read(4096)
+    assert re.search(rb"s\)\r\033\[Kunspool: .* it is empty", output)

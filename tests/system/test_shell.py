@@ -3,6 +3,7 @@ import os
 import pty
 import re
 import select
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -146,3 +147,11 @@ def test_ctrl_c_stops_a_launched_program_and_quit_ends_it(spawn, tmp_path):
     terminal.type("quit\n", "quit")
     assert terminal.process.wait() == 0
     until(lambda: not Path(f"/proc/{pid}/fd/0").exists(), "the program end")
+
+
+def test_a_long_line_is_refused_before_it_ends(spawn):
+    shell = spawn(UNSPOOL, "shell", "--no-source", waiting(spawn, scenes(), "read").pid, stderr=subprocess.PIPE)
+    print("x" * 5000, end="", file=shell.stdin, flush=True)
+    assert "longer than 4096" in shell.stderr.readline()
+    output, errors = shell.communicate("x" * 10_000_000 + "\nbt")
+    assert "perform" in output and not errors and shell.returncode == 1

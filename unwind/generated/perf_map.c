@@ -59,6 +59,7 @@ static enum status collect(struct code_list *list, const struct unspool_space *s
     if (fd < 0)
         return STATUS_OK;
     TRY(read_whole(list, fd));
+    bool has_nul = list->text.size && memchr(list->text.data, 0, list->text.size);
     int64_t age = 0;
     for (char *line = list->text.data, *end = line + list->text.size; line < end; line++) {
         size_t length = *line ? strcspn(line, "\r\n") : 0;
@@ -68,6 +69,10 @@ static enum status collect(struct code_list *list, const struct unspool_space *s
         }
         line += length;
     }
+    if (age < 0 && list->records.count == 0)
+        access_warn(list->access, "%s gives no names: %s", space->perf_map_path,
+                    has_nul ? "it has NUL bytes, as UTF-16 does; save it as UTF-8"
+                            : "no line has the form START SIZE NAME, with the numbers in hex");
     return STATUS_OK;
 }
 
