@@ -1,22 +1,11 @@
 #include "target/files/executable.h"
 
+#include "arch/abi.h"
 #include "unwind/elf/elf_bytes.h"
 
-#include <elf.h>
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
-
-static const struct {
-    uint16_t machine;
-    const char *name;
-} machine_names[] = {
-    {EM_SPARC, "SPARC"},   {EM_68K, "m68k"},      {EM_MIPS, "MIPS"},         {EM_PARISC, "PA-RISC"},
-    {EM_PPC, "PowerPC"},   {EM_S390, "s390"},     {EM_ARM, "ARM"},           {EM_SH, "SuperH"},
-    {EM_SPARCV9, "SPARC"}, {EM_IA_64, "IA-64"},   {EM_X86_64, "x86-64"},     {EM_AVR, "AVR"},
-    {EM_XTENSA, "Xtensa"}, {EM_MSP430, "MSP430"}, {EM_AARCH64, "AArch64"},   {EM_RISCV, "RISC-V"},
-    {258, "LoongArch"},    {EM_ALPHA, "Alpha"},   {EM_OPENRISC, "OpenRISC"}, {EM_MICROBLAZE, "MicroBlaze"},
-};
 
 const char *image_failure_text(enum status status)
 {
@@ -62,9 +51,8 @@ struct cpu_name cpu_name(struct cpu cpu)
 {
     char family[24];
     snprintf(family, sizeof family, "ELF machine %u", cpu.machine);
-    for (size_t i = 0; i < COUNT_OF(machine_names); i++)
-        if (machine_names[i].machine == cpu.machine)
-            snprintf(family, sizeof family, "%s", machine_names[i].name);
+    if (arch_machine_name(cpu.machine))
+        snprintf(family, sizeof family, "%s", arch_machine_name(cpu.machine));
     struct cpu_name name;
     if (cpu_arch(cpu))
         snprintf(name.text, sizeof name.text, "%s", cpu_arch(cpu)->name);

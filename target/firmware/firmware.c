@@ -1,5 +1,6 @@
 #include "target/firmware/firmware.h"
 
+#include "arch/abi.h"
 #include "arch/arm/cortex_m.h"
 #include "base/cursor.h"
 #include "target/firmware/fault.h"
@@ -36,7 +37,9 @@ static bool has_m_profile(struct cursor attributes)
 const struct unspool_arch *firmware_arch(struct image *exe)
 {
     struct span bytes;
-    if (image_header(exe)->machine != EM_ARM || image_header(exe)->big_endian ||
+    const struct image_header *header = image_header(exe);
+    const struct unspool_arch *usual = arch_by_elf(header->machine, header->address_size, header->big_endian);
+    if (!usual || !usual->firmware || !usual->firmware->microcontroller ||
         image_section_bytes(exe, image_section_of_type(exe, SHT_ARM_ATTRIBUTES), &bytes) != STATUS_OK)
         return NULL;
     struct cursor section = cursor_make(bytes, false);
@@ -46,7 +49,7 @@ const struct unspool_arch *firmware_arch(struct image *exe)
         struct cursor vendor = cursor_make(cursor_take(&section, cursor_u32(&section) - UINT64_C(4)), false);
         if (strcmp(cursor_string(&vendor), "aeabi") == 0 && cursor_u8(&vendor) == TAG_FILE &&
             has_m_profile(cursor_make(cursor_take(&vendor, cursor_u32(&vendor) - UINT64_C(5)), false)))
-            return &arch_cortex_m;
+            return usual->firmware->microcontroller;
     }
     return NULL;
 }
@@ -98,17 +101,10 @@ static bool is_idle_register(const struct unspool_arch *arch, const char *name)
     return arch_register_by_name(arch, name) || (arch == &arch_cortex_m && status_register_named(name));
 }
 
-/* Takes r13 and x2 as well as sp: both families number their general registers as DWARF does. */
 static int register_number(const struct unspool_arch *arch, const char *name)
 {
-    const char *prefixes = arch->elf_machine == EM_ARM ? "rR" : arch->elf_machine == EM_RISCV ? "xX" : "";
-    for (unsigned i = 0; name[0] && strchr(prefixes, name[0]) && i < 32; i++) {
-        char digits[4];
-        snprintf(digits, sizeof digits, "%u", i);
-        if (strcmp(name + 1, digits) == 0 && arch_register_from_dwarf(arch, i) != REGISTER_NONE)
-            return (int)arch_register_from_dwarf(arch, i);
-    }
-    return unspool_register_number(arch, name);
+    unsigned number = arch_register_number(arch, name);
+    return number == REGISTER_NONE ? unspool_register_number(arch, name) : (int)number;
 }
 
 bool firmware_set_registers(struct target *target, const struct unspool_arch *arch, struct unspool_registers *registers)
