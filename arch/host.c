@@ -1,8 +1,12 @@
 #include "arch/host.h"
 
+#include "arch/aarch64/aarch64.h"
+#include "arch/riscv/riscv.h"
+
 #include <elf.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/auxv.h>
 
 const struct unspool_arch *host_arch(void)
 {
@@ -79,11 +83,59 @@ static size_t offset_in_context(const struct register_info *info)
     return info->dwarf >= 0 && info->dwarf < GENERAL_COUNT ? GENERAL((size_t)info->dwarf) : 0;
 }
 
+#if defined __aarch64__
+enum {
+    CAPABILITY_SVE = 1 << 22,
+};
+
+/* xpaclri does nothing on a CPU that signs no pointers. */
+static void ask_cpu(struct host_layout *layout)
+{
+    const uint64_t address = BIT(55) - 1;
+    register uint64_t stripped __asm__("x30") = address;
+    __asm__("hint #7" : "+r"(stripped));
+    layout->code_mask = address ^ stripped;
+    layout->vector_size = getauxval(AT_HWCAP) & CAPABILITY_SVE;
+}
+
+void host_add_ambient(const struct host_layout *layout, struct unspool_registers *registers)
+{
+    if (layout->code_mask && !registers_has(registers, AARCH64_CODE_MASK))
+        registers_set(registers, AARCH64_CODE_MASK, layout->code_mask);
+    if (layout->vector_size && !registers_has(registers, AARCH64_VG)) {
+        register uint64_t granules __asm__("x0");
+        __asm__ volatile(".inst 0x04e0e3e0" : "=r"(granules)); /* cntd x0 */
+        uint64_t count = granules;
+        registers_set(registers, AARCH64_VG, count);
+    }
+}
+#elif defined __riscv
+static void ask_cpu(struct host_layout *layout)
+{
+    unsigned long bytes = 0;
+    if (getauxval(AT_HWCAP) & BIT('V' - 'A'))
+        __asm__ volatile("csrr %0, 0xc22" : "=r"(bytes));
+    layout->vector_size = bytes;
+}
+
+void host_add_ambient(const struct host_layout *layout, struct unspool_registers *registers)
+{
+    if (layout->vector_size && !registers_has(registers, RISCV_VLENB))
+        registers_set(registers, RISCV_VLENB, layout->vector_size);
+}
+#else
+static void ask_cpu(struct host_layout *layout)
+{
+    (void)layout;
+}
+#endif
+
 void host_layout_make(struct host_layout *layout)
 {
     static const uint8_t saved_columns[] = {HOST_SAVED};
     const struct unspool_arch *arch = host_arch();
     *layout = (struct host_layout){.pc_number = arch->pc};
+    ask_cpu(layout);
     for (size_t i = 0; i < HOST_SAVED_COUNT; i++)
         layout->saved_numbers[i] = (uint8_t)arch_register_from_dwarf(arch, saved_columns[i]);
     FOR_EACH_REGISTER (info, arch) {
@@ -103,4 +155,5 @@ void host_context_registers(const struct host_layout *layout, const void *contex
         memcpy(&value, (const char *)context + layout->context_offsets[number], sizeof value);
         registers->value[number] = (uintptr_t)value;
     }
+    host_add_ambient(layout, registers);
 }

@@ -90,11 +90,25 @@ struct host_layout {
     uint8_t pc_number;
     uint64_t in_context; /* a mask of those that a ucontext_t has */
     uint16_t context_offsets[REGISTER_LIMIT];
+    uint64_t
+        vector_size;    /* RISC-V's vlenb; on AArch64 only whether there is SVE, since each thread has its own length */
+    uint64_t code_mask; /* the bits of a pointer that AArch64 signs */
 };
 
 /* These are async-signal-safe. `context` is a ucontext_t. */
 void host_layout_make(struct host_layout *layout);
 void host_context_registers(const struct host_layout *layout, const void *context, struct unspool_registers *registers);
+
+/* Adds what no context or sample holds, but the CPU can be asked: the length of its vectors and the width of its
+ * addresses. It leaves alone what is known already. */
+#if defined __aarch64__ || defined __riscv
+void host_add_ambient(const struct host_layout *layout, struct unspool_registers *registers);
+#else
+static inline void host_add_ambient(const struct host_layout *layout, struct unspool_registers *registers)
+{
+    (void)layout, (void)registers;
+}
+#endif
 
 static inline void host_capture_registers(const struct host_layout *layout, const struct host_capture *capture,
                                           struct unspool_registers *registers)
@@ -103,4 +117,5 @@ static inline void host_capture_registers(const struct host_layout *layout, cons
     for (size_t i = 0; i < HOST_SAVED_COUNT; i++)
         registers_set(registers, layout->saved_numbers[i], capture->saved[i]);
     registers_set(registers, layout->pc_number, capture->return_address);
+    host_add_ambient(layout, registers);
 }

@@ -29,10 +29,13 @@ static const struct register_info float_registers[] = {
     {"fcsr", NULL, "float", NULL, 32, DWARF_NONE, REGISTER_NONE, 0, 256, NT_PRFPREG},
 };
 
-/* Only a bare-metal stub has these. The psABI numbers a control register as 4096 plus its address. */
+/* Only an emulator's or a probe's stub has these, though a core has vlenb, after four other words of its vector note.
+ * The psABI numbers a control register as 4096 plus its address. */
+#define NOTE_VECTOR 0x901
 #define CSR(size, name, address, number) {name, NULL, NULL, NULL, (size) * 8, 4096 + (address), number, 0, 0, NOTE_NONE}
 #define CONTROL_REGISTERS(size) { \
     CSR(size, "mtvec", 0x305, RISCV_MTVEC), CSR(size, "mepc", 0x341, RISCV_MEPC), \
+    {"vlenb", NULL, NULL, NULL, (size) * 8, 4096 + 0xc22, RISCV_VLENB, 0, 4 * (size), NOTE_VECTOR}, \
     CSR(size, "mcause", 0x342, RISCV_MCAUSE), CSR(size, "mtval", 0x343, RISCV_MTVAL)}
 
 #define FEATURES(cpu, control) { \

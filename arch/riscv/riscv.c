@@ -15,9 +15,11 @@ enum {
 static bool signal_row(const struct unspool_arch *arch, const struct unspool_memory *code, struct code_point at,
                        struct row *row)
 {
-    static const uint32_t trampoline[] = {0x08b00893 /* li a7,139 */, 0x00000073 /* ecall */};
+    /* Only a kernel that checks indirect jumps has the landing pad. */
+    static const uint32_t trampoline[] = {0x00000017 /* lpad 0 */, 0x08b00893 /* li a7,139 */, 0x00000073 /* ecall */};
     unsigned index;
-    if (!memory_matches_words(arch, code, at.address, trampoline, COUNT_OF(trampoline), &index))
+    if (!memory_matches_words(arch, code, at.address, trampoline + 1, 2, &index) &&
+        !memory_matches_words(arch, code, at.address, trampoline, 3, &index))
         return false;
     int32_t size = arch->address_size;
     int32_t context = SIGINFO_SIZE + (size == 8 ? MCONTEXT_OFFSET_64 : MCONTEXT_OFFSET_32);
@@ -74,7 +76,8 @@ static const struct frame_layout layout_32 = {RISCV_FP, .return_offset = -4, .sa
     .system_call_number = RISCV_A7, \
     .system_call_result = RISCV_A0, \
     .preserved = BIT(RISCV_FP) | BIT(RISCV_S1) | (BIT(10) - 1) << RISCV_S2, \
-    .ambient = BIT(RISCV_GP) | BIT(RISCV_TP) | BIT(RISCV_MEPC) | BIT(RISCV_MCAUSE) | BIT(RISCV_MTVAL) | BIT(RISCV_MTVEC), \
+    .ambient = BIT(RISCV_GP) | BIT(RISCV_TP) | BIT(RISCV_MEPC) | BIT(RISCV_MCAUSE) | BIT(RISCV_MTVAL) | BIT(RISCV_MTVEC) | \
+               BIT(RISCV_VLENB), \
     .exit_calls = {93, 94, 139}, \
     .clone_calls = {220, 435}, \
     .instruction_alignment = 2, \

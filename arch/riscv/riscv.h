@@ -20,6 +20,7 @@ enum {
     RISCV_MCAUSE,
     RISCV_MTVAL,
     RISCV_MTVEC,
+    RISCV_VLENB, /* the bytes in a vector register */
     RISCV_REGISTER_COUNT,
     RISCV_FEATURE_COUNT = 3,
 };

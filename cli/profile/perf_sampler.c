@@ -1,4 +1,5 @@
 /* Sampling by the kernel's timer, which copies a running thread's registers and stack without stopping it. */
+#include "arch/host.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/cursor.h"
@@ -55,6 +56,7 @@ struct perf_sampler {
     ARRAY(int) events;
     uint64_t register_mask;
     struct register_map wide, narrow;
+    struct host_layout host;
     struct map threads;       /* struct perf_thread, by tid */
     struct map thread_counts; /* by pid, as integers: a leader may exit before its process does */
 };
@@ -78,6 +80,7 @@ static uint64_t map_registers(struct register_map *map, const char *arch, const 
 static bool choose_layout(struct perf_sampler *perf)
 {
     const struct unspool_arch *own = process_arch(getpid()), *target = process_arch(perf->base.options.pid);
+    host_layout_make(&perf->host);
     for (size_t i = 0; own && i < COUNT_OF(layouts); i++) {
         if (strcmp(layouts[i].arch, own->name) == 0) {
             perf->register_mask = map_registers(&perf->wide, layouts[i].arch, layouts[i].names) |
@@ -136,6 +139,8 @@ static void take_sample(struct perf_sampler *perf, struct cursor *record)
         if (map->numbers[bit] != REGISTER_NONE)
             registers_set(&thread.registers, map->numbers[bit], value);
     }
+    if (map == &perf->wide)
+        host_add_ambient(&perf->host, &thread.registers);
     thread.stack = cursor_take(record, cursor_u64(record));
     uint64_t used = thread.stack.size ? cursor_u64(record) : 0;
     thread.is_cut = used >= thread.stack.size;

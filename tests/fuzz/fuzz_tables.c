@@ -1,4 +1,4 @@
-/* Unwind tables: .eh_frame with and without its header, .debug_frame and EXIDX. The first byte picks the kind,
+/* Unwind tables: .eh_frame with and without its header, .debug_frame, EXIDX and SFrame. The first byte picks the kind,
  * and whether it is read from a file or from memory; the rest is the section. */
 #include "tests/fuzz/fuzz.h"
 
@@ -13,7 +13,8 @@ static const struct {
     uint32_t segment_type;
 } kinds[] = {
     {"x86_64", ".eh_frame_hdr", PT_GNU_EH_FRAME}, {"x86_64", ".eh_frame", PT_NULL},  {"i386", ".debug_frame", PT_NULL},
-    {"arm", ".ARM.exidx", PT_ARM_EXIDX},          {"aarch64", ".eh_frame", PT_NULL},
+    {"arm", ".ARM.exidx", PT_ARM_EXIDX},          {"aarch64", ".eh_frame", PT_NULL}, {"x86_64", ".sframe", 0x6474e554},
+    {"aarch64", ".sframe", 0x6474e554},
 };
 
 static int open_input(void *context, const struct unspool_mapping *mapping)
@@ -53,6 +54,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 #define FDE "\x24\0\0\0\x1c\0\0\0\0\4\1\0\x80\0\0\0\0" PROGRAM
 #define HEADER "\1\3\3\3\x14\x08\1\0\1\0\0\0\0\4\1\0\x2c\x08\1\0"
 #define EXIDX "\0\xfc\xff\x7f\xb0\xab\2\x80\x18\xfc\xff\x7f\x0c\0\0\0\x50\xfc\xff\x7f\1\0\0\0\7\xb1\1\x81\xb0\0\x84\x97"
+#define SFRAME_HEADER(version, return_offset, rows) \
+    "\xe2\xde" version "\1\3\0" return_offset "\0\1\0\0\0\2\0\0\0\x20\0\0\0\0\0\0\0" rows "\0\0\0"
+#define SFRAME_FUNCTION "\0\xfc\xff\xff\x80\0\0\0\0\0\0\0\2\0\0\0\0"
+#define SFRAME_ROWS "\0\3\x08\4\6\x10\xf8\xf0"
+#define SFRAME_FLEXIBLE                                \
+    "\0\xfc\xff\xff\xff\xff\xff\xff\x80\0\0\0\0\0\0\0" \
+    "\2\0\0\1\0"                                       \
+    "\0\4\x39\x08\4\x0a\x33\xf8\0\x33\0"
 
 void fuzz_make_seeds(void)
 {
@@ -64,4 +73,7 @@ void fuzz_make_seeds(void)
     FUZZ_SEED_TEXT("\x03" EXIDX);
     FUZZ_SEED_TEXT("\x83" EXIDX);
     FUZZ_SEED_TEXT("\x04" CIE FDE);
+    FUZZ_SEED_TEXT("\x05" SFRAME_HEADER("\1", "\xf8", "\x11") SFRAME_FUNCTION SFRAME_ROWS);
+    FUZZ_SEED_TEXT("\x86" SFRAME_HEADER("\2", "\0", "\x14") SFRAME_FUNCTION "\0\0\0" SFRAME_ROWS);
+    FUZZ_SEED_TEXT("\x05" SFRAME_HEADER("\3", "\xf8", "\x10") SFRAME_FLEXIBLE);
 }

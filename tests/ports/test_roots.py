@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from support.ladder import copy_without_tables
 from support.stubs import Stub, emulated, run_to_fault
 from support.tools import backtrace, compile_program, functions, require, run
 from truth.corpus import PORTS
@@ -55,3 +56,37 @@ def test_a_thread_that_has_yet_to_run_does_not_borrow_its_parents_callers(cpu):
 @pytest.mark.cross
 def test_the_child_of_fork_keeps_its_callers():
     assert "main" in functions(straight_after_clone("aarch64", "ports/fork.c", "_Fork", 0))
+
+
+def died_under_qemu(cpu, program, *options):
+    with emulated(require(PORTS[cpu][1]), program) as client, Stub({r"\?": run_to_fault(client)}, client) as stub:
+        return backtrace("--remote", stub.address, "--no-source", "--exe", program, *options)["threads"][0]
+
+
+@pytest.mark.cross
+@pytest.mark.parametrize("cpu", ("aarch64", "arm", "riscv64", "ppc64le", "ppc64", "mipsel", "mips64el"))
+def test_a_coroutine_ends_at_its_root(cpu, tmp_path):
+    program = compile_program("programs/coroutine.c", cc=f"{PORTS[cpu][0]}-gcc", flags=("-O2", "-static"))
+    thread = died_under_qemu(cpu, program)
+    assert (functions(thread)[:-1], thread["end"]) == (["job", "in_coroutine"], "outermost"), thread
+    bare = died_under_qemu(cpu, copy_without_tables(program, tmp_path / "bare", strip=True))
+    assert [frame["pc"] for frame in bare["frames"]] == [frame["pc"] for frame in thread["frames"]], bare
+
+
+@pytest.mark.cross
+@pytest.mark.parametrize("cpu, flags, methods", [("riscv64", "-DLANDING_PAD", "cfi"),
+                                                 ("aarch64", "-fno-omit-frame-pointer", "frame-pointer")])
+def test_a_signal_trampoline_is_no_root(cpu, flags, methods):
+    program = compile_program("ports/handler.c", cc=f"{PORTS[cpu][0]}-gcc", flags=("-O2", "-g", "-static", flags))
+    names = functions(died_under_qemu(cpu, program, "--methods", methods))
+    assert names[:1] + names[2:4] == ["handler", "victim", "main"]
+
+
+@pytest.mark.cross
+def test_a_frame_that_is_sized_by_the_vector_length():
+    program = compile_program("ports/vector_frame.S", cc="riscv64-linux-gnu-gcc",
+                              flags=("-march=rv64gcv", "-static", "-nostdlib"))
+    with emulated(require("qemu-riscv64"), "-cpu", "rv64,v=true,vlen=256,vext_spec=v1.0", program) as client, \
+            Stub({r"\?": run_to_fault(client)}, client) as stub:
+        thread, = backtrace("--remote", stub.address, "--no-source", "--exe", program, "--methods", "cfi")["threads"]
+    assert (functions(thread), thread["end"]) == (["leaf", "spills", "_start"], "outermost")

@@ -1,9 +1,12 @@
 """The choice among rungs, and what the judge refuses."""
+import os
+import signal
+
 import pytest
 
 from support.ladder import copy_without_tables, ladder
-from support.scenes import waiting
-from support.tools import UNSPOOL, backtrace, compile_program, functions, run
+from support.scenes import states, until, waiting
+from support.tools import BUILD, ROOT, UNSPOOL, backtrace, compile_program, functions, require, run
 
 
 def thread_of(process, *options):
@@ -42,6 +45,32 @@ def test_a_wrong_table_loses_to_emulation(spawn):
     assert "passed over cfi: the return address is not in code" in run(UNSPOOL, "bt", "--explain", process.pid).stdout
 
 
+def test_a_table_that_lands_on_an_old_return_address_is_held_to_the_call_test(spawn):
+    process = waiting(spawn, ladder(), "stale-table")
+    thread = thread_of(process)
+    assert from_block(thread)[:3] == ["block", "with_stale_table", "main"] and thread["end"] == "outermost"
+    assert "passed over cfi: the call before the return address cannot lead here" in \
+        run(UNSPOOL, "bt", "--explain", process.pid).stdout
+
+
+def test_a_rung_that_loses_leaves_no_ending_behind(spawn):
+    thread = thread_of(waiting(spawn, ladder(), "three-opinions"))
+    assert from_block(thread)[:3] == ["block", "with_three_opinions", "main"] and thread["end"] == "outermost"
+
+
+def test_a_frame_of_fixed_size_needs_no_frame_pointer(spawn):
+    thread = thread_of(waiting(spawn, ladder(), "lost-frame-pointer"))
+    assert from_block(thread)[:3] == ["block", "with_lost_frame_pointer", "main"] and thread["end"] == "outermost"
+
+
+@pytest.mark.parametrize("methods, rule", [("cfi,emulation", "the table says"),
+                                           ("emulation", "the code runs from a program's")])
+def test_explain_names_the_rule_that_made_a_frame_outermost(spawn, methods, rule):
+    process = waiting(spawn, ladder(), "litter")
+    thread = thread_of(process, "--explain", "--methods", methods)
+    assert f"outermost: {rule}" in thread["frames"][-1]["explain"]
+
+
 @pytest.mark.parametrize("scene", ["litter", "wrong-table"])
 def test_stale_return_addresses_are_no_frames_even_when_stripped(spawn, tmp_path, scene):
     def offsets(program):
@@ -67,13 +96,45 @@ def test_noise_yields_no_false_frame(spawn):
 
 
 @pytest.mark.parametrize("cc", ["gcc", "i686-linux-gnu-gcc"])
-def test_a_coroutine_ends_at_its_planted_root(cc):
-    program = compile_program("programs/coroutine.c", cc=cc, flags=("-O1", "-static"))
-    thread = backtrace("--no-source", "--", program, check=False)["threads"][0]
-    assert (functions(thread)[-3:-1], thread["end"]) == (["abort", "in_coroutine"], "outermost"), thread
+@pytest.mark.parametrize("methods", ["cfi", "emulation"])
+def test_a_coroutine_ends_at_its_planted_root(cc, methods):
+    program = compile_program("programs/coroutine.c", cc=cc, flags=("-O2", "-static"))
+    thread = backtrace("--no-source", "--methods", methods, "--", program, check=False)["threads"][0]
+    assert (functions(thread)[:-1], thread["end"]) == (["job", "in_coroutine"], "outermost"), thread
 
 
-def test_a_damaged_return_address_is_no_planted_root():
-    program = compile_program("programs/coroutine.c", flags=("-O1", "-static", "-DSMASHED"))
+@pytest.mark.parametrize("code", [".byte 0xff, 0xff", "ud2", "jmp . + 0x10000000", "mov $15, %eax; nop; syscall"],
+                         ids=["no instruction", "trap", "unreadable", "unknown trampoline"])
+def test_a_damaged_return_address_is_no_planted_root(code):
+    program = compile_program("programs/coroutine.c", flags=("-O1", "-static", f'-DSMASHED="{code}"'))
     thread = backtrace("--no-source", "--methods", "cfi,emulation", "--", program, check=False)["threads"][0]
     assert "in_coroutine" in functions(thread) and thread["end"] == "no-method", thread
+
+
+@pytest.fixture(scope="module")
+def go_program(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("go")
+    run(require("go"), "build", "-o", folder / "parked", ROOT / "tests/programs/parked.go",
+        env={**os.environ, "GOCACHE": str(BUILD / "tests" / "go-cache")})
+    return folder / "parked"
+
+
+def parked(spawn, program):
+    """Once one goroutine waits for input, and some thread has been parked on its own stack."""
+    process = spawn(program)
+    assert process.stdout.readline() == "ready\n"
+    until(lambda: states(process.pid) == {"S"}, "the program block")
+    process.send_signal(signal.SIGSTOP)
+    until(lambda: states(process.pid) == {"T"}, "the program stop")
+    return process
+
+
+def test_go_is_not_followed_across_a_switch_of_stacks_and_has_roots_without_tables(spawn, go_program):
+    process = parked(spawn, go_program)
+    threads = backtrace("--no-source", process.pid)["threads"]
+    ends = {functions(thread)[-1].removesuffix(".abi0"): thread for thread in threads}
+    assert ends["runtime.goexit"]["end"] == "outermost"
+    assert all("runtime.mcall" not in functions(thread)[:-1] for thread in threads)
+    assert "switching stacks" in ends["runtime.mcall"]["end_detail"]
+    guessed = thread_of(process, "--methods", "emulation,frame-pointer", "--thread", ends["runtime.goexit"]["tid"])
+    assert (functions(guessed), guessed["end"]) == (functions(ends["runtime.goexit"]), "outermost")

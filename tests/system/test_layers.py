@@ -32,3 +32,12 @@ def test_includes_point_down(layer):
 def test_only_the_linux_layer_calls_ptrace():
     users = [name for layer in MAY_INCLUDE for name, text in sources(layer) if "<sys/ptrace.h>" in text]
     assert users and [name for name in users if not name.startswith("target/linux/")] == []
+
+
+def test_only_arch_knows_a_cpu_by_its_number():
+    users = [name for layer in MAY_INCLUDE for name, text in sources(layer) if re.search(r"\bEM_[A-Z0-9]", text)]
+    assert users and [name for name in users if not name.startswith("arch/")] == []
+
+
+def test_the_judge_names_no_rung():
+    assert set(re.findall(r"\bRUNG_\w+", (ROOT / "unwind/walk/judge.c").read_text())) == {"RUNG_COUNT"}

@@ -14,7 +14,7 @@ KnownMiss = namedtuple("KnownMiss", "exact false cause")
 KNOWN_MISSES = {
     "arm-clang": KnownMiss(98.21, {"built": 0.16, "tableless": 0.16, "stripped": 0.26},
                            "clang does not save the link register in a function that never returns"),
-    "x86_64-c++-clang": KnownMiss(99.42, {"built": 0.02, "tableless": 0.0, "stripped": 0.0},
+    "x86_64-c++-clang": KnownMiss(99.42, {"built": 0.0, "tableless": 0.0, "stripped": 0.0},
                                   "a throw overwrites its own return address some time before it leaves"),
 }
 

@@ -53,6 +53,17 @@ static void assert_rule(struct rule actual, struct rule expected)
     assert_memory_equal(&actual, &expected, sizeof actual);
 }
 
+TEST(keil_is_read_only_where_it_says_that_it_keeps_to_the_standard)
+{
+    assert_int_equal(run_with("x86_64", BYTES(3, 'a', 'r', 'm', 'c', 'c', '+', 0, 1, 0x78, 16, 0x0c, 7, 8, 0x90, 1),
+                              BYTES(0x0e, 24), 0),
+                     STATUS_OK);
+    assert_rule(row.cfa, rule_value(SP, 24));
+    assert_int_equal(
+        run_with("x86_64", BYTES(3, 'a', 'r', 'm', 'c', 'c', 0, 1, 0x78, 16, 0x0c, 7, 8, 0x90, 1), BYTES(0x0e, 24), 0),
+        STATUS_UNSUPPORTED);
+}
+
 TEST(each_way_to_describe_a_register)
 {
     const struct {
@@ -275,6 +286,7 @@ TEST(expressions_fail_for_a_reason)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(keil_is_read_only_where_it_says_that_it_keeps_to_the_standard),
         cmocka_unit_test(each_way_to_describe_a_register),
         cmocka_unit_test(each_way_to_define_the_cfa),
         cmocka_unit_test(each_way_to_advance),

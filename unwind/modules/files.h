@@ -21,6 +21,9 @@ size_t module_symbol_names_at(struct unspool_module *module, uint64_t address, c
 /* The address of an exported symbol of any type, or 0. */
 uint64_t module_exported_address(struct unspool_module *module, const char *name);
 
+/* The MiniDebugInfo inside its file, or NULL. */
+struct image *module_embedded_image(struct unspool_module *module);
+
 const struct unspool_arch *module_arch(const struct unspool_module *module);
 const char *module_path(const struct unspool_module *module);
 

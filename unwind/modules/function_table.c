@@ -126,6 +126,18 @@ static bool choose_among_aliases(struct function_table *table)
     return true;
 }
 
+struct image *module_embedded_image(struct unspool_module *module)
+{
+    struct image *image = module_image(module);
+    if (image && !module->tried_embedded_image) {
+        module->tried_embedded_image = true;
+        enum status status = image_open_embedded(image, &module->embedded_image);
+        if (status != STATUS_OK && status != STATUS_ABSENT)
+            module_warn(module, "the MiniDebugInfo of %s is skipped: %s", module->path, status_text(status));
+    }
+    return module->embedded_image;
+}
+
 /* The image with the fullest symbol table: the file, its debug file, or its MiniDebugInfo. */
 static struct image *full_symbols_image(struct unspool_module *module)
 {
@@ -135,12 +147,7 @@ static struct image *full_symbols_image(struct unspool_module *module)
     struct image *debug = module_debug_image(module, false);
     if (debug && image_section_of_type(debug, SHT_SYMTAB))
         return debug;
-    if (image && !module->embedded_image) {
-        enum status status = image_open_embedded(image, &module->embedded_image);
-        if (status != STATUS_OK && status != STATUS_ABSENT)
-            module_warn(module, "the MiniDebugInfo of %s is skipped: %s", module->path, status_text(status));
-    }
-    return module->embedded_image;
+    return module_embedded_image(module);
 }
 
 struct function_table *function_table_build(struct unspool_module *module, struct range values)

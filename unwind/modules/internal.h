@@ -83,6 +83,7 @@ struct unspool_module {
     bool laid_out;
     bool searched_locally;
     bool searched_remotely;
+    bool tried_embedded_image;
     bool imports_listed;
     bool plt_listed;
     bool prepared;

@@ -7,6 +7,10 @@
 #include <elf.h>
 #include <string.h>
 
+enum {
+    SEGMENT_SFRAME = 0x6474e554, /* PT_GNU_SFRAME */
+};
+
 unsigned segment_permissions(const struct image_segment *segment)
 {
     return (segment->flags & PF_R ? UNSPOOL_READ : 0) | (segment->flags & PF_W ? UNSPOOL_WRITE : 0) |
@@ -78,6 +82,8 @@ static void lay_out_sections(struct unspool_module *module)
             widen(&text, range);
         else if (strcmp(section->name, ".eh_frame") == 0)
             layout->eh_frame = range;
+        else if (strcmp(section->name, ".sframe") == 0)
+            layout->sframe = range;
         else if (strcmp(section->name, ".ARM.exidx") == 0)
             layout->exidx = range;
         else if (strcmp(section->name, ".PARISC.unwind") == 0)
@@ -153,6 +159,7 @@ void module_lay_out(struct unspool_module *module)
     lay_out_segments(module);
     layout->relro = segment_range(module, PT_GNU_RELRO);
     layout->eh_frame_header = segment_range(module, PT_GNU_EH_FRAME);
+    layout->sframe = segment_range(module, SEGMENT_SFRAME);
     if (module->access->arch->elf_abi->has_exidx)
         layout->exidx = segment_range(module, PT_ARM_EXIDX);
     if (module->image)

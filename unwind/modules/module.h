@@ -31,6 +31,7 @@ struct module_layout {
     uint64_t init, fini; /* code pointers */
     struct range eh_frame_header;
     struct range eh_frame;
+    struct range sframe;
     struct range exidx;
     struct range parisc_unwind;
     bool relocatable; /* ET_DYN: words in the file lack the load bias */

@@ -69,6 +69,9 @@ struct fde {
     uint64_t start_place, lsda_place; /* as `personality_place` */
 };
 
+/* Loaded bytes, which go on to `end` or else to the end of their segment. */
+struct cfi_section cfi_loaded_section(const struct unspool_module *module, uint64_t address, uint64_t end);
+
 /* Up to `size` bytes at an offset in a section: fewer at its end, and a failed cursor if they cannot be had. */
 struct cfi_bytes cfi_fetch(const struct table_query *query, const struct cfi_section *section, uint64_t offset,
                            size_t size);

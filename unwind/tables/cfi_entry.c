@@ -115,8 +115,9 @@ static enum status read_entry(const struct table_query *query, const struct cfi_
 static enum status read_augmentation(const char *letters, struct cie *cie)
 {
     struct cursor *cursor = &cie->instructions.cursor;
+    /* By the plus, Arm's compiler 5 says that its CFA rules mean what the standard says. Older ones did not. */
     if (letters[0] != 'z')
-        return letters[0] == '\0' ? STATUS_OK : STATUS_UNSUPPORTED;
+        return letters[0] == '\0' || strcmp(letters, "armcc+") == 0 ? STATUS_OK : STATUS_UNSUPPORTED;
     cie->has_augmentation_data = true;
     uint64_t size = cursor_uleb(cursor);
     struct cfi_bytes data = cie->instructions;

@@ -51,8 +51,7 @@ void cfi_tables_free(struct cfi_tables *tables)
     free(tables);
 }
 
-/* Loaded bytes, which go on to `end` or else to the end of their segment. */
-static struct cfi_section loaded_section(const struct unspool_module *module, uint64_t address, uint64_t end)
+struct cfi_section cfi_loaded_section(const struct unspool_module *module, uint64_t address, uint64_t end)
 {
     const struct module_layout *layout = module_layout(module);
     const struct module_segment *segment = module_segment_at(module, address);
@@ -84,7 +83,7 @@ static uint64_t read_header(const struct table_query *query, struct fde_table *t
     struct range range = module_layout(query->module)->eh_frame_header;
     if (range.start == range.end)
         return 0;
-    table->header = loaded_section(query->module, range.start, range.end);
+    table->header = cfi_loaded_section(query->module, range.start, range.end);
     table->header.data_base = range.start;
     struct cfi_bytes bytes = cfi_fetch(query, &table->header, 0, HEADER_SIZE_LIMIT);
     unsigned version = cursor_u8(&bytes.cursor);
@@ -169,7 +168,7 @@ static enum status open_eh_frame(const struct table_query *query, struct fde_tab
     if (start != 0 && start != frames.start)
         frames = (struct range){start, 0};
     if (frames.start != 0)
-        table->section = loaded_section(query->module, frames.start, frames.end);
+        table->section = cfi_loaded_section(query->module, frames.start, frames.end);
     if (table->count > 0)
         return STATUS_OK;
     bool found = table->section.is_in_file || copy_from_target(query, table) ||
@@ -181,7 +180,8 @@ static enum status open_eh_frame(const struct table_query *query, struct fde_tab
 static enum status open_debug_frame(const struct table_query *query, struct fde_table *table)
 {
     if (!take_from_image(query, module_image(query->module), ".debug_frame", &table->section) &&
-        !take_from_image(query, module_debug_image(query->module, false), ".debug_frame", &table->section))
+        !take_from_image(query, module_debug_image(query->module, false), ".debug_frame", &table->section) &&
+        !take_from_image(query, module_embedded_image(query->module), ".debug_frame", &table->section))
         return STATUS_OK;
     table->section.is_debug_frame = true;
     return build_index(query, table);
@@ -272,8 +272,10 @@ enum status cfi_find_row(const struct table_query *query, struct row *row, struc
     if (module_is_code_list(query->module))
         return code_list_find_row(query, row, extent);
     enum status status = find_row_in(query, TABLE_EH_FRAME, row, extent);
-    if (status == STATUS_OK)
+    if (status == STATUS_OK) {
+        extent->is_for_exceptions = module_layout(query->module)->segment_count > 0;
         return status;
+    }
     enum status second = find_row_in(query, TABLE_DEBUG_FRAME, row, extent);
     return second == STATUS_ABSENT ? status : second;
 }

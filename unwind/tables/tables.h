@@ -17,6 +17,7 @@ struct table_query {
 struct table_extent {
     struct range row;
     struct range function;
+    bool is_for_exceptions; /* it is a file's .eh_frame, which tools that move code have to keep right */
 };
 
 /* From .eh_frame, then .debug_frame. An expression that is only a register plus a constant, or the word there, comes
@@ -37,6 +38,9 @@ void cfi_tables_free(struct cfi_tables *tables); /* takes NULL */
 MUST_CHECK enum status cfi_evaluate(const struct unspool_arch *arch, struct span expression,
                                     const struct unspool_registers *registers, const struct unspool_memory *memory,
                                     const uint64_t *cfa, uint64_t *result);
+
+/* SFrame. Of the preserved registers, its rows recover only the frame pointer. */
+MUST_CHECK enum status sframe_find_row(const struct table_query *query, struct row *row, struct table_extent *extent);
 
 /* ARM's index. The row is right at call sites only, and "cannot unwind" is STATUS_ABSENT. */
 MUST_CHECK enum status exidx_find_row(const struct table_query *query, struct row *row, struct table_extent *extent);

@@ -27,6 +27,23 @@ struct stack {
 /* An accessor that lives as long as `stack`. */
 struct unspool_memory stack_as_memory(struct stack *stack);
 
+/* The registers that a callee may overwrite. */
+static inline uint64_t row_scratch_registers(const struct unspool_arch *arch)
+{
+    return ~(arch->preserved | arch->ambient | BIT(arch->link) | BIT(arch->sp) | BIT(arch->pc));
+}
+
+static inline bool row_counts_from_scratch(const struct unspool_arch *arch, const struct row *row)
+{
+    return row->cfa.kind == RULE_VALUE && (row_scratch_registers(arch) & BIT(row->cfa.base));
+}
+
+/* One alone may only be there to keep the stack aligned. */
+static inline bool row_saves_scratch(const struct unspool_arch *arch, const struct row *row)
+{
+    return __builtin_popcountll(row->described & row_scratch_registers(arch)) >= 2;
+}
+
 /* Gives the caller's registers, with the raw return address as its pc, and this frame's CFA. STATUS_ABSENT means that
  * the row needs a register which is not known. With an undefined return address, only the CFA is tried. */
 MUST_CHECK enum status row_apply(const struct unspool_arch *arch, const struct row *row,

@@ -1,6 +1,6 @@
 #include "unwind/walk/explain.h"
 
-#include "unwind/walk/walker.h"
+#include "unwind/walk/roots.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -53,7 +53,9 @@ static void explain_passing_over(struct text_sink *sink, struct unspool_walker *
 {
     const struct rung_info *info = ladder_rung(rung);
     struct site *site = walker->current->site;
-    if (outcome->objections[rung]) {
+    if (outcome->objections[rung] && info->barrier) {
+        put(sink, "passed over the rest: %s\n", info->barrier);
+    } else if (outcome->objections[rung]) {
         put(sink, "passed over %s: %s (", info->name, outcome->objections[rung]);
         explain_row(sink, walker->arch, ladder_row(walker, site, rung));
         put(sink, ")\n");
@@ -63,6 +65,13 @@ static void explain_passing_over(struct text_sink *sink, struct unspool_walker *
         put(sink, "passed over %s: %s\n", info->name,
             info->family & walker->rungs ? info->if_absent : "not among the methods asked for");
     }
+}
+
+/* The frame pointer's layouts share one description. */
+static bool is_winner(struct unspool_walker *walker, const struct verdict *verdict, enum rung rung)
+{
+    return ladder_rung(rung) == verdict->rung &&
+           (verdict->rung->propose || ladder_row(walker, walker->current->site, rung) == verdict->row);
 }
 
 size_t unspool_walk_explain(struct unspool_walker *walker, char *text, size_t size)
@@ -76,12 +85,15 @@ size_t unspool_walk_explain(struct unspool_walker *walker, char *text, size_t si
     walk_judge_current(walker, &caller, &outcome);
     if (walker->end == UNSPOOL_END_NONE)
         walker->next->site = ladder_site(walker, walker->next->location);
-    for (enum rung rung = 0; rung < (outcome.row ? outcome.rung : RUNG_COUNT); rung++)
+    const struct verdict *verdict = &outcome.verdict;
+    for (enum rung rung = 0; rung < RUNG_COUNT && !is_winner(walker, verdict, rung); rung++)
         explain_passing_over(&sink, walker, &outcome, rung);
-    if (outcome.row) {
-        put(&sink, "%s: ", ladder_rung(outcome.rung)->name);
-        explain_row(&sink, walker->arch, outcome.row);
+    if (verdict->row) {
+        put(&sink, "%s: ", verdict->rung->name);
+        explain_row(&sink, walker->arch, verdict->row);
         put(&sink, "\n");
     }
+    if (verdict->root)
+        put(&sink, "outermost: %s\n", root_text(verdict->root));
     return sink.length;
 }

@@ -1,110 +1,63 @@
-/* The one judge of every rung's rows. A short trace with its reason is better than an invented frame. */
+/* The one judge of every rung's rows. It knows a rung by its traits alone. A short trace with its reason is better than
+ * an invented frame. */
 #include "unwind/generated/generated.h"
-#include "unwind/walk/walker.h"
-
-enum verdict {
-    VERDICT_ACCEPT,
-    VERDICT_DOUBT, /* a table's row that stands unless a later rung passes every check */
-    VERDICT_REJECT,
-    VERDICT_END,
-};
+#include "unwind/walk/calls.h"
+#include "unwind/walk/roots.h"
 
 struct trial {
     struct unspool_walker *walker;
     const struct frame *callee;
     struct frame *caller;
-    struct outcome *outcome;
-    enum rung rung;
-    bool lenient; /* no other rung did better, so a doubt is let pass */
+    const struct rung_info *rung;
+    const struct row *row;
 };
 
-static enum verdict object(const struct trial *trial, enum verdict verdict, const char *objection)
+static const struct verdict accepted = {.ruling = RULING_ACCEPT};
+
+static struct verdict reject(const char *objection)
 {
-    if (verdict == VERDICT_DOUBT && trial->lenient)
-        return VERDICT_ACCEPT;
-    trial->outcome->objections[trial->rung] = objection;
+    return (struct verdict){RULING_REJECT, .reason = objection};
+}
+
+/* What refutes a guess is only unusual in a table. */
+static struct verdict distrust(const struct trial *trial, const char *objection)
+{
+    return (struct verdict){trial->rung->is_guess ? RULING_REJECT : RULING_UNUSUAL, .reason = objection};
+}
+
+static struct verdict of_return_address(struct verdict verdict)
+{
+    verdict.blames_return_address = true;
     return verdict;
 }
 
-static enum verdict end(const struct trial *trial, enum unspool_end reason, const char *detail)
+static struct verdict end(enum unspool_end why, const char *detail)
 {
-    trial->outcome->end = reason;
-    trial->outcome->detail = detail;
-    return VERDICT_END;
+    return (struct verdict){RULING_END, .end = why, .reason = detail};
 }
 
-static enum arrival arrival_at(struct unspool_walker *walker, struct site *site)
+static struct verdict outermost(enum root root)
 {
-    if (site->arrival != ARRIVAL_UNCHECKED)
-        return site->arrival;
-    struct instruction *call = &walker->instruction;
-    struct code_point start;
-    enum status status = code_call_before(&walker->code, site->location.at, &start, call);
-    if (status != STATUS_OK) {
-        site->arrival = status == STATUS_ABSENT ? ARRIVAL_NO_CALL : ARRIVAL_UNREADABLE;
-    } else {
-        site->arrival = call->flow == FLOW_CALL ? ARRIVAL_DIRECT_CALL : ARRIVAL_INDIRECT_CALL;
-        site->call_target = (struct code_point){call->target, call->target_mode};
-        site->call_link = call->link;
-    }
-    return site->arrival;
-}
-
-static uint64_t reach_key(const struct unspool_walker *walker, const struct site *callee, const struct site *caller)
-{
-    return memo_mix(site_cache_key(&walker->cache, FACT_REACH, caller->call_target), (uint64_t)(uintptr_t)callee);
-}
-
-bool judge_remembers(const struct unspool_walker *walker, const struct site *callee, const struct site *caller)
-{
-    return caller->arrival == ARRIVAL_INDIRECT_CALL ||
-           memo_get(&walker->cache.memo, reach_key(walker, callee, caller)) > REACH_NO;
-}
-
-static uint64_t scratch_registers(const struct unspool_arch *arch)
-{
-    return ~(arch->preserved | arch->ambient | BIT(arch->link) | BIT(arch->sp) | BIT(arch->pc));
+    return (struct verdict){RULING_END, .end = UNSPOOL_END_OUTERMOST, .root = root};
 }
 
 bool judge_sees_context_switch(const struct unspool_arch *arch, const struct row *row)
 {
     return row->cfa.kind == RULE_SAVED && row->cfa.base < REGISTER_LIMIT &&
-           (scratch_registers(arch) & BIT(row->cfa.base)) && row->return_address.kind == RULE_VALUE &&
+           (row_scratch_registers(arch) & BIT(row->cfa.base)) && row->return_address.kind == RULE_VALUE &&
            row->return_address.base == arch->link;
 }
 
-/* A table that saves scratch registers belongs to a function that throws an exception by overwriting its own frame. One
- * that reads the frame through a scratch register describes where longjmp is going, not what called it. */
-bool judge_checks_reach(const struct unspool_arch *arch, enum rung rung, const struct row *row)
+/* A table that saves scratch registers may belong to a function that throws an exception by overwriting its own frame,
+ * and one that says where SP is, or finds the frame by a scratch register, to one that is about to leave it. */
+static bool may_give_destination(const struct unspool_arch *arch, const struct row *row)
 {
-    uint64_t scratch = scratch_registers(arch);
-    bool switches_stacks =
-        (row->described & BIT(arch->sp)) || (row->cfa.kind == RULE_VALUE && (scratch & BIT(row->cfa.base)));
-    return ladder_rung(rung)->is_guess || switches_stacks || __builtin_popcountll(row->described & scratch) >= 2;
+    return (row->described & BIT(arch->sp)) || row_counts_from_scratch(arch, row) || row_saves_scratch(arch, row);
 }
 
-/* This catches a stale return address, and a frame pointer that skips a frameless function. */
-static bool call_reaches(struct unspool_walker *walker, const struct site *callee, const struct site *caller)
+bool judge_is_strict(const struct unspool_arch *arch, const struct rung_info *rung, const struct row *row)
 {
-    uint64_t key = reach_key(walker, callee, caller);
-    enum reach reach = memo_get(&walker->cache.memo, key);
-    if (reach == REACH_UNCHECKED) {
-        reach = emulate_reach(&walker->emulator, caller->call_target, caller->call_link, callee->location);
-        memo_put(&walker->cache.memo, key, reach);
-    }
-    return reach != REACH_NO;
-}
-
-/* Start-up code that jumps to its first function leaves it a return address of zero. Anywhere else that is damage. */
-static bool is_under_entry_point(struct unspool_walker *walker, struct location location)
-{
-    uint64_t key = site_cache_location_key(&walker->cache, FACT_UNDER_ENTRY_POINT, location);
-    uint32_t known = memo_get(&walker->cache.memo, key);
-    if (!known) {
-        known = 1U + emulate_is_under_entry_point(&walker->emulator, location);
-        memo_put(&walker->cache.memo, key, known);
-    }
-    return known > 1;
+    return rung->is_guess || may_give_destination(arch, row);
 }
 
 static bool is_generated(const struct trial *trial, const struct site *site)
@@ -114,121 +67,88 @@ static bool is_generated(const struct trial *trial, const struct site *site)
     return site->code == CODE_PRESENT && (!module || module_is_code_list(module));
 }
 
-/* An interpreter that is itself generated code pushes its return addresses by hand. That is believed only between
- * pieces of generated code, and only of a frame whose whole shape is known. */
-static bool may_return_without_call(const struct trial *trial)
+static struct verdict check_direct_call(const struct trial *trial)
 {
-    return (trial->rung == RUNG_FROM_START || trial->rung == RUNG_FORWARD || trial->rung >= RUNG_FRAME_POINTER) &&
-           is_generated(trial, trial->callee->site) && is_generated(trial, trial->caller->site);
-}
-
-/* An RTOS starts a task with the address of an exit function in its link register. A weaker rung's row may instead
- * have found any pointer to a function. */
-static bool is_planted_by_scheduler(const struct trial *trial)
-{
+    static const char objection[] = "the call before the return address cannot lead here";
     struct unspool_walker *walker = trial->walker;
-    struct site *site = trial->caller->site;
-    struct function function;
-    if (!code_is_bare_metal(&walker->code) || trial->rung < RUNG_CFI || trial->rung > RUNG_FROM_START ||
-        !function_by_symbol(&walker->emulator, site->location.at, &function) ||
-        function.start.address != site->location.at.address)
-        return false;
-    enum arrival arrival = arrival_at(walker, site);
-    return arrival == ARRIVAL_NO_CALL ||
-           (arrival == ARRIVAL_DIRECT_CALL && !call_reaches(walker, trial->callee->site, site));
+    struct site *caller = trial->caller->site;
+    if (judge_is_strict(walker->arch, trial->rung, trial->row))
+        return call_reaches(walker, caller, trial->callee->site) ? accepted : reject(objection);
+    /* Only emulation can tell a stale table from code that was patched, so without it a table is believed. */
+    if (!trial->rung->is_table || !(walker->rungs & UNSPOOL_RUNG_EMULATION) ||
+        call_enters(walker, caller, trial->callee->site))
+        return accepted;
+    return (struct verdict){RULING_UNPROVEN, .reason = objection};
 }
 
 /* Whether the code before the return address could have made this call. */
-static enum verdict check_call(const struct trial *trial, const struct row *row)
+static struct verdict check_call(const struct trial *trial)
 {
     struct unspool_walker *walker = trial->walker;
+    const struct rung_info *rung = trial->rung;
     struct site *site = trial->caller->site;
-    bool is_guess = ladder_rung(trial->rung)->is_guess;
     if (site->code == CODE_ABSENT)
-        return object(trial, VERDICT_REJECT, "the return address is not in code");
-    if (trial->rung == RUNG_LIKELY_BAD_CALL &&
-        (site->code != CODE_PRESENT || arrival_at(walker, site) != ARRIVAL_INDIRECT_CALL))
-        return object(trial, VERDICT_REJECT, "nothing shows a call through a pointer");
-    if (ladder_row(walker, site, RUNG_SIGNAL))
-        return VERDICT_ACCEPT;
-    switch (arrival_at(walker, site)) {
+        return reject("the return address is not in code");
+    if (rung->needs_pointer_call && (site->code != CODE_PRESENT || call_arrival(walker, site) != ARRIVAL_INDIRECT_CALL))
+        return reject("nothing shows a call through a pointer");
+    /* The landing pad that a throw is going to may do no more than a coroutine's end does. */
+    if (ladder_is_trampoline(walker, site) ||
+        (!may_give_destination(walker->arch, trial->row) && root_is_planted(walker, rung, trial->caller)))
+        return accepted;
+    switch (call_arrival(walker, site)) {
     case ARRIVAL_NO_CALL:
-        if (may_return_without_call(trial))
-            return VERDICT_ACCEPT;
-        return object(trial, is_guess ? VERDICT_REJECT : VERDICT_DOUBT, "the return address does not follow a call");
+        /* An interpreter that is itself generated code pushes its return addresses by hand. */
+        if (rung->knows_whole_frame && is_generated(trial, trial->callee->site) && is_generated(trial, site))
+            return accepted;
+        return (struct verdict){judge_is_strict(walker->arch, rung, trial->row) ? RULING_REJECT : RULING_UNUSUAL,
+                                .reason = "the return address does not follow a call"};
     case ARRIVAL_UNREADABLE:
         /* Execute-only code cannot be checked, but it is known to be code. */
-        if (site->code == CODE_PRESENT && (!is_guess || trial->rung >= RUNG_FRAME_POINTER))
-            return VERDICT_ACCEPT;
-        return object(trial, is_guess ? VERDICT_REJECT : VERDICT_DOUBT,
-                      "the code at the return address cannot be read");
+        if (site->code == CODE_PRESENT && (!rung->is_guess || rung->reads_no_code))
+            return accepted;
+        return distrust(trial, "the code at the return address cannot be read");
     case ARRIVAL_DIRECT_CALL:
-        if (judge_checks_reach(walker->arch, trial->rung, row) && !call_reaches(walker, trial->callee->site, site))
-            return object(trial, VERDICT_REJECT, "the call before the return address cannot lead here");
-        return VERDICT_ACCEPT;
+        return check_direct_call(trial);
     default:
-        return VERDICT_ACCEPT;
+        return accepted;
     }
 }
 
-static enum verdict check_stack(const struct trial *trial, const struct row *row)
+static struct verdict check_stack(const struct trial *trial)
 {
     const struct unspool_arch *arch = trial->walker->arch;
     uint64_t sp = trial->caller->registers.value[arch->sp];
     if (!registers_has(&trial->callee->registers, arch->sp))
-        return VERDICT_ACCEPT;
+        return accepted;
     int64_t moved = stack_depth(arch, trial->callee->registers.value[arch->sp], sp);
-    bool is_guess = ladder_rung(trial->rung)->is_guess;
-    if (moved < 0)
-        return object(trial, is_guess ? VERDICT_REJECT : VERDICT_DOUBT, "the stack would move inward");
+    if (moved < 0 && (trial->rung->reads_no_code || !ladder_has_left_stack(trial->walker, trial->callee->site)))
+        return distrust(trial, "the stack would move inward");
+    if (!trial->rung->is_guess)
+        return accepted;
     /* Around a call to a helper, a function with no frame may keep its return address in its caller's. */
-    struct rule place = row->return_address;
+    struct rule place = trial->row->return_address;
     bool needs_no_frame = place.kind == RULE_VALUE ||
                           (place.base == BASE_CFA && stack_depth(arch, 0, (uint64_t)(int64_t)place.offset) > 0);
-    if (is_guess && moved == 0 && !trial->callee->location.exact && !needs_no_frame)
-        return object(trial, VERDICT_REJECT, "the stack would stand still in a frame that made a call");
-    if (is_guess && sp % MIN(arch->address_size, 4U))
-        return object(trial, VERDICT_REJECT, "the stack would be misaligned");
-    return VERDICT_ACCEPT;
+    if (moved == 0 && !trial->callee->location.exact && !needs_no_frame)
+        return reject("the stack would stand still in a frame that made a call");
+    return sp % MIN(arch->address_size, 4U) ? reject("the stack would be misaligned") : accepted;
 }
 
-static enum verdict enter_interrupted(const struct trial *trial, enum unspool_method method)
+static struct verdict enter_interrupted(const struct trial *trial, enum unspool_method method)
 {
     struct unspool_walker *walker = trial->walker;
     struct frame *caller = trial->caller;
-    caller->location = (struct location){arch_interrupted_at(walker->arch, &caller->registers), true};
+    caller->location = ladder_interrupted_at(walker, &caller->registers);
     /* The trap overwrote what an outer handler had left there. */
     caller->registers.known &= ~BIT(walker->arch->trap_return_address);
     caller->usable = caller->registers.known;
     caller->inexact_sp = false;
     caller->method = method;
     caller->site = ladder_site(walker, caller->location);
-    return VERDICT_ACCEPT;
+    return accepted;
 }
 
-/* Where the ABI keeps a back chain, the first frame's link in it is null. */
-static bool ends_back_chain(const struct trial *trial)
-{
-    const struct unspool_arch *arch = trial->walker->arch;
-    const struct unspool_memory *memory = &trial->walker->memory;
-    uint64_t first, beyond;
-    return arch->frame_layout_count && arch->frame_layouts->back_chain &&
-           memory_read_integer(memory, arch, trial->callee->registers.value[arch->sp], arch->address_size, &first) &&
-           first == trial->caller->registers.value[arch->sp] &&
-           memory_read_integer(memory, arch, first, arch->address_size, &beyond) && beyond == 0;
-}
-
-static bool may_return_to_zero(const struct trial *trial)
-{
-    const struct frame *callee = trial->callee;
-    /* A runtime that starts a coroutine plants a return address that follows no call, with nothing beneath it. */
-    if (trial->rung == RUNG_CFI && !callee->location.exact &&
-        arrival_at(trial->walker, callee->site) == ARRIVAL_NO_CALL)
-        return true;
-    return ends_back_chain(trial) || is_under_entry_point(trial->walker, callee->location);
-}
-
-static enum verdict enter_caller(const struct trial *trial, const struct row *row)
+static struct verdict enter_caller(const struct trial *trial)
 {
     struct unspool_walker *walker = trial->walker;
     const struct unspool_arch *arch = walker->arch;
@@ -236,27 +156,24 @@ static enum verdict enter_caller(const struct trial *trial, const struct row *ro
     uint64_t *pc = &caller->registers.value[arch->pc];
     caller->location = (struct location){arch_code_pointer(arch, *pc, trial->callee->location.at.mode), false};
     *pc = caller->location.at.address;
-    if (*pc == 0 && may_return_to_zero(trial))
-        return end(trial, UNSPOOL_END_OUTERMOST, NULL);
-    if (*pc == 0)
-        return object(trial, VERDICT_REJECT, "the return address is zero");
-    caller->method = ladder_rung(trial->rung)->method;
-    caller->site = ladder_site(walker, caller->location);
-    enum verdict stack = check_stack(trial, row);
-    if (stack == VERDICT_REJECT)
+    caller->method = trial->rung->method;
+    caller->site = *pc ? ladder_site(walker, caller->location) : NULL;
+    struct verdict stack = *pc ? check_stack(trial) : accepted;
+    if (stack.ruling == RULING_REJECT)
         return stack;
-    if (is_planted_by_scheduler(trial))
-        return end(trial, UNSPOOL_END_OUTERMOST, NULL);
-    enum verdict call = check_call(trial, row);
-    return MAX(stack, call);
+    enum root root = root_by_caller(walker, trial->rung, trial->callee, caller);
+    if (root)
+        return outermost(root);
+    struct verdict call = of_return_address(*pc ? check_call(trial) : reject("the return address is zero"));
+    return call.ruling >= stack.ruling ? call : stack;
 }
 
-static enum verdict cross_frame(const struct trial *trial, const struct row *row)
+static struct verdict cross_frame(const struct trial *trial)
 {
     struct unspool_walker *walker = trial->walker;
-    if (row->flags & (ROW_SIGNAL_FRAME | ROW_EXCEPTION_FRAME))
-        return enter_interrupted(trial,
-                                 row->flags & ROW_SIGNAL_FRAME ? UNSPOOL_METHOD_SIGNAL : UNSPOOL_METHOD_EXCEPTION);
+    if (trial->row->flags & (ROW_SIGNAL_FRAME | ROW_EXCEPTION_FRAME))
+        return enter_interrupted(trial, trial->row->flags & ROW_SIGNAL_FRAME ? UNSPOOL_METHOD_SIGNAL
+                                                                             : UNSPOOL_METHOD_EXCEPTION);
     const char *why = NULL;
     switch (walker->arch->cross_exception
                 ? walker->arch->cross_exception(&walker->memory, &trial->caller->registers, &why)
@@ -264,99 +181,172 @@ static enum verdict cross_frame(const struct trial *trial, const struct row *row
     case CROSSING_DONE:
         return enter_interrupted(trial, UNSPOOL_METHOD_EXCEPTION);
     case CROSSING_OUTERMOST:
-        return end(trial, UNSPOOL_END_OUTERMOST, NULL);
+        return outermost(ROOT_RESET);
     case CROSSING_FAILED:
-        return end(trial, UNSPOOL_END_NO_METHOD, why);
+        return end(UNSPOOL_END_NO_METHOD, why);
     default:
-        return enter_caller(trial, row);
+        return enter_caller(trial);
     }
 }
 
-static enum verdict try_row(const struct trial *trial, const struct row *row)
+static struct verdict judge_failure(const struct trial *trial, enum status status)
+{
+    if (status == STATUS_ABSENT)
+        return reject("the row needs a register that is not known");
+    if (status != STATUS_UNREADABLE)
+        return reject("the row's expression cannot be evaluated");
+    enum root root = root_by_unreadable_stack(trial->walker, trial->rung, trial->callee);
+    if (root)
+        return outermost(root);
+    if (trial->rung->is_firm)
+        return end(UNSPOOL_END_UNREADABLE, "the stack that holds the return address cannot be read");
+    return reject("the row leads to memory that cannot be read");
+}
+
+static enum status apply(const struct trial *trial, uint64_t *cfa)
 {
     struct unspool_walker *walker = trial->walker;
-    struct outcome *outcome = trial->outcome;
-    enum status status = row_apply(walker->arch, row, &walker->memory, trial->callee, trial->caller, &outcome->cfa);
-    outcome->row = row;
-    outcome->rung = trial->rung;
-    outcome->has_cfa = status == STATUS_OK && !(row->flags & ROW_INEXACT_CFA);
-    if (row->return_address.kind == RULE_UNDEFINED)
-        return end(trial, UNSPOOL_END_OUTERMOST, NULL);
-    if (ladder_rung(trial->rung)->is_guess && judge_sees_context_switch(walker->arch, row)) {
-        outcome->has_cfa = false;
-        return end(trial, UNSPOOL_END_NO_METHOD,
-                   "the code is switching stacks, and has overwritten its return address");
+    const struct frame *callee = trial->callee;
+    uint64_t sp;
+    if (trial->rung->find_sp && trial->rung->find_sp(walker, callee, trial->row, &sp)) {
+        walker->placed = *callee;
+        registers_set(&walker->placed.registers, walker->arch->sp, sp);
+        walker->placed.inexact_sp = false;
+        callee = &walker->placed;
     }
-    if (status == STATUS_OK)
-        return cross_frame(trial, row);
-    if (status == STATUS_ABSENT)
-        return object(trial, VERDICT_REJECT, "the row needs a register that is not known");
-    if (status != STATUS_UNREADABLE)
-        return object(trial, VERDICT_REJECT, "the row's expression cannot be evaluated");
-    /* One table entry may cover both sides of a clone, and so lead off the start of a new thread's stack. */
-    const struct row *emulated =
-        trial->rung == RUNG_CFI ? ladder_row(walker, trial->callee->site, RUNG_FROM_START) : NULL;
-    if (ladder_rung(trial->rung)->is_firm && !(emulated && emulated->return_address.kind == RULE_UNDEFINED))
-        return end(trial, UNSPOOL_END_UNREADABLE, "the stack that holds the return address cannot be read");
-    return object(trial, VERDICT_REJECT, "the row leads to memory that cannot be read");
+    return row_apply(walker->arch, trial->row, &walker->memory, callee, trial->caller, cfa);
+}
+
+/* Fills in the trial's caller, and changes nothing else. */
+static struct verdict try_row(const struct trial *trial)
+{
+    uint64_t cfa = 0;
+    enum status status = apply(trial, &cfa);
+    enum root root = root_by_row(trial->rung, trial->row);
+    bool is_switching = trial->rung->is_guess && judge_sees_context_switch(trial->walker->arch, trial->row);
+    struct verdict verdict;
+    if (root)
+        verdict = outermost(root);
+    else if (is_switching)
+        verdict = end(UNSPOOL_END_NO_METHOD, "the code is switching stacks, and has overwritten its return address");
+    else
+        verdict = status == STATUS_OK ? cross_frame(trial) : judge_failure(trial, status);
+    verdict.rung = trial->rung;
+    verdict.row = trial->row;
+    verdict.cfa = cfa;
+    verdict.has_cfa = status == STATUS_OK && !is_switching && !(trial->row->flags & ROW_INEXACT_CFA);
+    verdict.return_address = status == STATUS_OK ? trial->caller->registers.value[trial->walker->arch->pc] : 0;
+    return verdict;
 }
 
 /* Helpers that build their caller's frame share their tails, so only the call says how much stack one has taken. */
-static void follow_helper_call(const struct trial *trial, const struct row *row)
+static struct verdict follow_helper_call(struct trial trial, struct verdict verdict)
 {
-    struct unspool_walker *walker = trial->walker;
-    const struct site *call = trial->caller->site;
-    if (ladder_rung(trial->rung)->method != UNSPOOL_METHOD_EMULATION || row->return_address.kind != RULE_VALUE ||
-        call->arrival != ARRIVAL_DIRECT_CALL || call->call_link == walker->arch->link)
-        return;
-    if (emulate_from_call(&walker->emulator, call->call_target, call->call_link, trial->callee->location,
-                          &walker->proposed) == STATUS_OK &&
-        try_row(trial, &walker->proposed) != VERDICT_ACCEPT) {
-        *trial->outcome = (struct outcome){0};
-        try_row(trial, row);
-    }
+    struct unspool_walker *walker = trial.walker;
+    const struct site *call = trial.caller->site;
+    if (trial.rung->method != UNSPOOL_METHOD_EMULATION || trial.row->return_address.kind != RULE_VALUE ||
+        call->arrival != ARRIVAL_DIRECT_CALL || call->call_link == walker->arch->link ||
+        emulate_from_call(&walker->emulator, call->call_target, call->call_link, trial.callee->location,
+                          &walker->compared) != STATUS_OK)
+        return verdict;
+    const struct row *first = trial.row;
+    trial.row = site_cache_row(&walker->cache, site_cache_keep_row(&walker->cache, &walker->compared));
+    verdict = try_row(&trial);
+    trial.row = first;
+    return verdict.ruling == RULING_ACCEPT ? verdict : try_row(&trial);
 }
 
-static void give_up(struct outcome *outcome)
+/* How the tables rule on a frame's own caller; RULING_UNUSUAL if none covers it. */
+static enum ruling ruling_of_tables(struct unspool_walker *walker, const struct frame *frame)
 {
-    outcome->end = UNSPOOL_END_NO_METHOD;
-    outcome->detail = "no table, emulation or frame pointer describes this frame";
-    outcome->row = NULL;
-    outcome->has_cfa = false;
-    /* The last rungs are tried on any frame, so that they failed says little. */
-    for (enum rung rung = RUNG_LIKELY_BAD_CALL; rung-- > 0;)
-        if (outcome->objections[rung])
-            outcome->detail = outcome->objections[rung];
+    for (enum rung rung = 0; rung < RUNG_COUNT; rung++) {
+        struct trial trial = {walker, frame, &walker->beyond, ladder_rung(rung), NULL};
+        if (trial.rung->is_table && (trial.row = ladder_row(walker, frame->site, rung))) {
+            struct verdict verdict = try_row(&trial);
+            return verdict.ruling == RULING_ACCEPT || verdict.root ? RULING_ACCEPT : RULING_REJECT;
+        }
+    }
+    return RULING_UNUSUAL;
+}
+
+/* A runtime may push an address that no call would leave: Go does, to preempt a goroutine or to make it panic. The code
+ * there is yet to run, as after an interrupt. Damage can leave one too, but then the stack does not go on from it. */
+static bool resumes_soundly(struct unspool_walker *walker, struct frame *caller)
+{
+    struct site *as_return = caller->site;
+    caller->location.exact = true;
+    caller->site = ladder_site(walker, caller->location);
+    enum ruling ruling = ruling_of_tables(walker, caller);
+    if (ruling != RULING_ACCEPT) {
+        caller->location.exact = false;
+        caller->site = as_return;
+    }
+    return ruling != RULING_REJECT;
+}
+
+/* Lets a table stand after all, since no rung did better. */
+static bool reinstate(struct trial trial, struct verdict *verdict)
+{
+    trial.rung = verdict->rung;
+    trial.row = verdict->row;
+    try_row(&trial);
+    verdict->ruling = RULING_ACCEPT;
+    verdict->reason = NULL;
+    return trial.caller->site->arrival != ARRIVAL_NO_CALL || resumes_soundly(trial.walker, trial.caller);
+}
+
+static struct verdict give_up(const struct outcome *outcome)
+{
+    for (enum rung rung = 0; rung < RUNG_COUNT; rung++)
+        if (outcome->objections[rung] && !ladder_rung(rung)->is_last_resort)
+            return end(UNSPOOL_END_NO_METHOD, outcome->objections[rung]);
+    return end(UNSPOOL_END_NO_METHOD, "no table, emulation or frame pointer describes this frame");
+}
+
+/* Whether a rung may still be heard, when an earlier one's verdict stands unless it is overruled. */
+static bool may_overrule(const struct rung_info *rung, const struct verdict *standing)
+{
+    if (standing->ruling == RULING_END)
+        return rung->doubts_frame_pointer;
+    /* A frame pointer may have been left by an older frame, so it cannot overrule a table that is only unusual. */
+    return standing->ruling != RULING_UNUSUAL || !rung->reads_no_code;
+}
+
+static bool gives_same_caller(const struct verdict *a, const struct verdict *b)
+{
+    return a->has_cfa && b->has_cfa && a->cfa == b->cfa && a->return_address == b->return_address;
 }
 
 void judge_find_caller(struct unspool_walker *walker, const struct frame *callee, struct frame *caller,
                        struct outcome *outcome)
 {
     *outcome = (struct outcome){0};
-    struct trial trial = {walker, callee, caller, outcome, 0, false};
-    enum rung doubted = RUNG_COUNT;
-    for (; trial.rung < RUNG_COUNT; trial.rung++) {
-        const struct rung_info *info = ladder_rung(trial.rung);
-        if (info->applies && !info->applies(walker->arch, callee))
+    struct trial trial = {walker, callee, caller, NULL, NULL};
+    struct verdict standing = {.ruling = RULING_REJECT};
+    for (enum rung rung = 0; rung < RUNG_COUNT; rung++) {
+        trial.rung = ladder_rung(rung);
+        if (!may_overrule(trial.rung, &standing) ||
+            (trial.rung->applies && !trial.rung->applies(walker->arch, callee)) ||
+            !(trial.row = ladder_row(walker, callee->site, rung)))
             continue;
-        const struct row *row = ladder_row(walker, callee->site, trial.rung);
-        enum verdict verdict = row ? try_row(&trial, row) : VERDICT_REJECT;
-        if (verdict == VERDICT_ACCEPT)
-            follow_helper_call(&trial, row);
-        if (verdict == VERDICT_ACCEPT || (verdict == VERDICT_END && doubted == RUNG_COUNT))
-            return;
-        if (verdict == VERDICT_DOUBT)
-            doubted = MIN(doubted, trial.rung);
-        /* A frame pointer may have been left by an older frame, so it cannot overrule a table that is only unusual. */
-        if (doubted != RUNG_COUNT && trial.rung + 1 == RUNG_FRAME_POINTER)
+        if ((outcome->objections[rung] = trial.rung->barrier))
             break;
+        struct verdict verdict = try_row(&trial);
+        bool is_first = standing.ruling == RULING_REJECT;
+        if (verdict.ruling == RULING_ACCEPT || (is_first && verdict.end && verdict.end != UNSPOOL_END_UNREADABLE)) {
+            outcome->verdict = verdict.end ? verdict : follow_helper_call(trial, verdict);
+            return;
+        }
+        outcome->objections[rung] = verdict.reason;
+        if (!outcome->firmest.rung && trial.rung->is_firm)
+            outcome->firmest = verdict;
+        if (is_first)
+            standing = verdict;
+        /* The code agrees with the table, so it is the call that is not what it seems: it may have been patched. */
+        else if (standing.ruling == RULING_UNPROVEN && !trial.rung->reads_no_code &&
+                 gives_same_caller(&standing, &verdict))
+            standing.ruling = RULING_UNUSUAL;
     }
-    if (doubted == RUNG_COUNT) {
-        give_up(outcome);
-        return;
-    }
-    *outcome = (struct outcome){0};
-    trial.rung = doubted;
-    trial.lenient = true;
-    try_row(&trial, ladder_row(walker, callee->site, doubted));
+    bool stands = standing.ruling == RULING_END || (standing.ruling == RULING_UNUSUAL && reinstate(trial, &standing));
+    outcome->verdict = stands ? standing : give_up(outcome);
 }

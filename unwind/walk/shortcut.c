@@ -1,5 +1,5 @@
 /* The warm step: a few loads and no call. It takes only steps that the judge would, and leaves it the rest. */
-#include "unwind/walk/walker.h"
+#include "unwind/walk/calls.h"
 
 static bool take_in_slot(struct rule rule, int32_t *lowest, int32_t *highest)
 {
@@ -13,18 +13,26 @@ static unsigned frame_pointer_of(const struct unspool_arch *arch)
     return arch->frame_layout_count ? arch->frame_layouts[0].frame_pointer : REGISTER_NONE;
 }
 
-void shortcut_learn(const struct unspool_walker *walker, struct site *site, const struct outcome *outcome)
+static enum call_test call_test_of(const struct unspool_walker *walker, const struct verdict *verdict)
+{
+    if (judge_is_strict(walker->arch, verdict->rung, verdict->row))
+        return CALL_TEST_REACHES;
+    return walker->rungs & UNSPOOL_RUNG_EMULATION ? CALL_TEST_ENTERS : CALL_TEST_NONE;
+}
+
+void shortcut_learn(const struct unspool_walker *walker, struct site *site, const struct verdict *verdict)
 {
     const struct unspool_arch *arch = walker->arch;
-    const struct row *row = outcome->row;
+    const struct row *row = verdict->row;
     if (site->shortcut.extent || arch->big_endian != (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__) ||
         arch->cross_exception || code_is_bare_metal(&walker->code))
         return;
-    if (ladder_rung(outcome->rung)->applies)
+    enum rung first = 0;
+    while (first < RUNG_COUNT && !site->rows[first])
+        first++;
+    if (verdict->rung->applies || verdict->rung->find_sp || first == RUNG_COUNT ||
+        ladder_rung(first) != verdict->rung || site_cache_row(&walker->cache, site->rows[first]) != row)
         return;
-    for (enum rung earlier = 0; earlier < outcome->rung; earlier++)
-        if (site->rows[earlier])
-            return;
     site->is_root = row->return_address.kind == RULE_UNDEFINED;
     if ((row->flags & ~ROW_SIGNED_RETURN) || row->cfa.kind != RULE_VALUE || row->cfa.base >= REGISTER_LIMIT ||
         (row->described & (BIT(arch->sp) | BIT(arch->pc))))
@@ -44,8 +52,8 @@ void shortcut_learn(const struct unspool_walker *walker, struct site *site, cons
                                   .extent = (uint16_t)extent,
                                   .return_slot = (uint8_t)(row->return_address.offset - lowest),
                                   .cfa_base = row->cfa.base,
-                                  .method = (uint8_t)ladder_rung(outcome->rung)->method,
-                                  .checks_reach = judge_checks_reach(arch, outcome->rung, row)};
+                                  .method = (uint8_t)verdict->rung->method,
+                                  .call_test = (uint8_t)call_test_of(walker, verdict)};
     unsigned pointer = frame_pointer_of(arch);
     shortcut->pointer_slot =
         row->described & BIT(pointer) ? (uint8_t)(row->rules[pointer].offset - lowest) : shortcut->return_slot;
@@ -55,14 +63,22 @@ void shortcut_learn(const struct unspool_walker *walker, struct site *site, cons
     }
 }
 
+static bool passed_call_test(const struct unspool_walker *walker, const struct site *caller, const struct site *callee)
+{
+    enum call_test test = callee->shortcut.call_test;
+    if (caller->arrival != ARRIVAL_DIRECT_CALL)
+        return caller->arrival == ARRIVAL_INDIRECT_CALL;
+    return test == CALL_TEST_NONE || (test == CALL_TEST_ENTERS && caller->call_enters == callee->table_start) ||
+           call_is_remembered(walker, caller, callee, test == CALL_TEST_ENTERS);
+}
+
 /* The site that a new return address leads to, if the judge has already found its code fit. */
 __attribute__((noinline)) static bool meet_caller(const struct unspool_walker *walker, struct site *site,
                                                   uint64_t return_address)
 {
     struct location location = {arch_code_pointer(walker->arch, return_address, site->location.at.mode), false};
     struct site *caller = site_cache_find(&walker->cache, location);
-    if (!caller || caller->arrival < ARRIVAL_DIRECT_CALL ||
-        (site->shortcut.checks_reach && !judge_remembers(walker, site, caller)))
+    if (!caller || !passed_call_test(walker, caller, site))
         return false;
     site->shortcut.last_return = return_address;
     site->shortcut.last_caller = caller;

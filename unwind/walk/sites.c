@@ -3,7 +3,8 @@
 #include <string.h>
 
 enum {
-    /* Each rung may add a row, and for the caller that it leads to, a site and that site's signal row. */
+    /* Each rung may add a row, and for the caller that it leads to, a site and that site's signal row. Most
+     * rungs exclude others, which leaves room for the look beyond a caller that is in doubt. */
     STEP_ROOM = RUNG_COUNT * (2 * sizeof(struct row) + sizeof(struct site) + 48),
     FIRST_PLACE = 16, /* a place of zero means none */
 };

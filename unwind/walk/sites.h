@@ -11,13 +11,15 @@ enum rung {
     RUNG_UNSTARTED_THREAD,
     RUNG_TRAP_HANDLER,
     RUNG_BAD_CALL,
+    RUNG_PLANTED,
     RUNG_CORRECTION,
     RUNG_CFI,
     RUNG_EXIDX,
-    RUNG_COROUTINE,
     RUNG_FROM_START,
     RUNG_FORWARD,
     RUNG_FOUND_START,
+    RUNG_FROM_SP,
+    RUNG_OTHER_STACK,
     RUNG_FORWARD_UNSURE,
     RUNG_EXIDX_INTERRUPTED,
     RUNG_NEW_THREAD,
@@ -41,6 +43,13 @@ enum {
     SHORTCUT_EXTENT = 256,
 };
 
+/* What a direct call has to pass. */
+enum call_test {
+    CALL_TEST_NONE,
+    CALL_TEST_ENTERS,
+    CALL_TEST_REACHES,
+};
+
 /* A row of the common shape, laid out for the loop that takes most warm steps. Its slots lie close together. */
 struct shortcut {
     struct site *last_caller;
@@ -53,7 +62,7 @@ struct shortcut {
     uint8_t pointer_slot; /* of the frame pointer; the same as `return_slot` if that is not saved */
     uint8_t cfa_base;
     uint8_t method;
-    bool checks_reach;
+    uint8_t call_test; /* enum call_test */
     uint8_t save_count;
     struct {
         uint8_t reg;
@@ -65,8 +74,12 @@ struct site {
     struct shortcut shortcut;
     struct location location;
     struct code_point call_target; /* with ARRIVAL_DIRECT_CALL */
+    uint64_t call_enters;          /* the latest `table_start` that this call was found to lead to */
+    uint64_t table_start;          /* of the function, as the table that covers the site has it */
     uint8_t call_link;
     bool is_predicated;
+    bool switches_stacks;       /* as its table, which is then set aside, has shown */
+    bool table_is_tested;       /* an exception that passed through here would have used its row */
     bool is_root;               /* the first row that is proposed for it has no return address */
     uint8_t arrival;            /* enum arrival: what comes before a return address */
     uint8_t code;               /* enum code_presence */

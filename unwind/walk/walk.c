@@ -86,18 +86,21 @@ void walk_judge_current(struct unspool_walker *walker, struct frame *caller, str
     judge_find_caller(walker, walker->current, caller, outcome);
 }
 
-static void look_ahead(struct unspool_walker *walker, struct outcome *outcome)
+static struct verdict look_ahead(struct unspool_walker *walker)
 {
-    walk_judge_current(walker, walker->next, outcome);
-    if (outcome->end != UNSPOOL_END_NONE)
-        finish(walker, outcome->end, outcome->detail);
-    else if (closes_cycle(walker, outcome->row))
+    struct outcome outcome;
+    walk_judge_current(walker, walker->next, &outcome);
+    struct verdict verdict = outcome.verdict;
+    if (verdict.end != UNSPOOL_END_NONE)
+        finish(walker, verdict.end, verdict.reason);
+    else if (closes_cycle(walker, verdict.row))
         finish(walker, UNSPOOL_END_LOOP, "the same frame came round again");
-    if (outcome->row)
-        shortcut_learn(walker, walker->current->site, outcome);
+    if (verdict.row)
+        shortcut_learn(walker, walker->current->site, &verdict);
+    return verdict;
 }
 
-static bool look_ahead_by_shortcut(struct unspool_walker *walker, struct outcome *outcome)
+static bool look_ahead_by_shortcut(struct unspool_walker *walker, struct verdict *verdict)
 {
     uint64_t pc;
     if (!walker->current->site->shortcut.extent)
@@ -105,9 +108,9 @@ static bool look_ahead_by_shortcut(struct unspool_walker *walker, struct outcome
     *walker->next = *walker->current;
     if (!shortcut_follow(walker, walker->next, &pc, 1))
         return false;
-    outcome->cfa = walker->next->registers.value[walker->arch->sp];
-    outcome->has_cfa = true;
-    outcome->row = NULL;
+    verdict->cfa = walker->next->registers.value[walker->arch->sp];
+    verdict->has_cfa = true;
+    verdict->row = NULL;
     walker->cycle.steps_without_memory = 0;
     return true;
 }
@@ -115,10 +118,9 @@ static bool look_ahead_by_shortcut(struct unspool_walker *walker, struct outcome
 static void skip_frame(struct unspool_walker *walker)
 {
     uint64_t pc;
-    struct outcome outcome;
     walker->frames_left = 1;
     if (!shortcut_follow(walker, walker->next, &pc, 1) && advance(walker))
-        look_ahead(walker, &outcome);
+        look_ahead(walker);
 }
 
 void unspool_walk_begin(struct unspool_walker *walker, struct unspool_space *space,
@@ -151,7 +153,8 @@ void unspool_walk_begin(struct unspool_walker *walker, struct unspool_space *spa
         finish(walker, UNSPOOL_END_UNREADABLE, "the pc is not known");
         return;
     }
-    first->location = (struct location){arch_interrupted_at(arch, registers), !options->return_pc};
+    first->location = ladder_interrupted_at(walker, registers);
+    first->location.exact = !options->return_pc;
     if (options->return_pc)
         first->location.at = arch_code_pointer(arch, registers->value[arch->pc], first->location.at.mode);
     site_cache_make_room(&walker->cache);
@@ -165,20 +168,20 @@ bool unspool_walk_step(struct unspool_walker *walker, struct unspool_frame *fram
 {
     if (!advance(walker))
         return false;
-    struct outcome outcome;
-    if (!look_ahead_by_shortcut(walker, &outcome))
-        look_ahead(walker, &outcome);
+    struct verdict verdict;
+    if (!look_ahead_by_shortcut(walker, &verdict))
+        verdict = look_ahead(walker);
     const struct frame *current = walker->current;
-    bool is_trampoline = outcome.row && (outcome.row->flags & ROW_SIGNAL_FRAME);
+    bool is_trampoline = verdict.row && (verdict.row->flags & ROW_SIGNAL_FRAME);
     *frame = (struct unspool_frame){
         .pc = current->location.at.address,
         .lookup_pc = is_trampoline ? current->location.at.address : location_lookup_address(current->location),
         .sp = current->registers.value[walker->arch->sp],
-        .cfa = outcome.cfa,
+        .cfa = verdict.cfa,
         .method = current->method,
         .exact_pc = current->location.exact,
         .has_sp = registers_has(&current->registers, walker->arch->sp) && !current->inexact_sp,
-        .has_cfa = outcome.has_cfa,
+        .has_cfa = verdict.has_cfa,
         .is_trampoline = is_trampoline,
     };
     if (current->inexact_sp)
@@ -217,11 +220,10 @@ size_t unspool_backtrace(struct unspool_walker *walker, struct unspool_space *sp
         walker->frames_left -= taken;
         if (taken)
             walker->cycle.steps_without_memory = 0;
-        struct outcome outcome;
         if (walker->current->site->is_root)
             finish(walker, UNSPOOL_END_OUTERMOST, NULL);
         else
-            look_ahead(walker, &outcome);
+            look_ahead(walker);
     }
     return count;
 }

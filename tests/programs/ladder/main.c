@@ -11,6 +11,9 @@
 void without_tables(void (*next)(void));
 void undecodable(void (*next)(void));
 void with_wrong_table(void (*next)(void));
+void with_stale_table(void (*next)(void));
+void with_three_opinions(void (*next)(void));
+void with_lost_frame_pointer(void (*next)(void));
 void with_dead_buffer(void (*next)(void));
 
 static volatile int sink;
@@ -81,6 +84,12 @@ int main(int argc, char **argv)
         without_tables(before_undecodable);
     if (strcmp(scene, "wrong-table") == 0)
         with_wrong_table(block);
+    if (strcmp(scene, "stale-table") == 0)
+        with_stale_table(block);
+    if (strcmp(scene, "three-opinions") == 0)
+        with_three_opinions(block);
+    if (strcmp(scene, "lost-frame-pointer") == 0)
+        with_lost_frame_pointer(block);
     if (strcmp(scene, "litter") == 0) {
         litter(200);
         with_dead_buffer(block);

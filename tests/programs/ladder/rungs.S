@@ -44,6 +44,72 @@ FUNCTION(with_wrong_table)
     .cfi_endproc
 END(with_wrong_table)
 
+/* The table forgets the frame, and finds there the return address of a call that is long over. */
+FUNCTION(with_stale_table)
+    .cfi_startproc
+    push %rbx
+    lea after_old_call(%rip), %rax
+    push %rax
+    push %rax
+    call *%rdi
+    add $16, %rsp
+    pop %rbx
+    ret
+    .cfi_endproc
+END(with_stale_table)
+
+FUNCTION(long_gone)
+    .cfi_startproc
+    call does_nothing
+after_old_call:
+    nop
+after_no_call:
+    ret
+    .cfi_endproc
+END(long_gone)
+
+FUNCTION(does_nothing)
+    ret
+END(does_nothing)
+
+/* The table is unusual, the frame pointer leads to no memory, and only the way on to the return is right. */
+FUNCTION(with_three_opinions)
+    .cfi_startproc
+    push %rbp
+    mov %rsp, %rbp
+    lea after_no_call(%rip), %rax
+    push %rax
+    push %rax
+    lea lose_frame_pointer(%rip), %rax
+    call *%rax
+    add $16, %rsp
+    pop %rbp
+    ret
+    .cfi_endproc
+END(with_three_opinions)
+
+FUNCTION(lose_frame_pointer)
+    mov $8, %ebp
+    jmp *%rdi
+END(lose_frame_pointer)
+
+/* Its table is right, but what it calls overwrites the frame pointer that the table counts from. */
+FUNCTION(with_lost_frame_pointer)
+    .cfi_startproc
+    push %rbp
+    .cfi_def_cfa_offset 16
+    .cfi_offset %rbp, -16
+    mov %rsp, %rbp
+    .cfi_def_cfa_register %rbp
+    sub $32, %rsp
+    lea lose_frame_pointer(%rip), %rax
+    call *%rax
+    leave
+    .cfi_def_cfa %rsp, 8
+    ret
+    .cfi_endproc
+END(with_lost_frame_pointer)
+
 /* It never returns, and leaves in its frame whatever earlier calls put there. */
 FUNCTION(with_dead_buffer)
     sub $2056, %rsp

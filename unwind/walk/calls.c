@@ -1,0 +1,62 @@
+#include "unwind/walk/calls.h"
+
+enum arrival call_arrival(struct unspool_walker *walker, struct site *site)
+{
+    if (site->arrival != ARRIVAL_UNCHECKED)
+        return site->arrival;
+    struct instruction *call = &walker->instruction;
+    struct code_point start;
+    enum status status = code_call_before(&walker->code, site->location.at, &start, call);
+    if (status != STATUS_OK) {
+        site->arrival = status == STATUS_ABSENT ? ARRIVAL_NO_CALL : ARRIVAL_UNREADABLE;
+    } else {
+        site->arrival = call->flow == FLOW_CALL ? ARRIVAL_DIRECT_CALL : ARRIVAL_INDIRECT_CALL;
+        site->call_target = (struct code_point){call->target, call->target_mode};
+        site->call_link = call->link;
+        site->call_enters = call->target;
+    }
+    return site->arrival;
+}
+
+static uint64_t reach_key(const struct unspool_walker *walker, const struct site *caller, struct location goal)
+{
+    return memo_mix(site_cache_key(&walker->cache, FACT_REACH, caller->call_target),
+                    site_cache_location_key(&walker->cache, FACT_SITE, goal));
+}
+
+static bool leads_to(struct unspool_walker *walker, const struct site *caller, struct location goal)
+{
+    uint64_t key = reach_key(walker, caller, goal);
+    enum reach reach = memo_get(&walker->cache.memo, key);
+    if (reach == REACH_UNCHECKED) {
+        reach = emulate_reach(&walker->emulator, caller->call_target, caller->call_link, goal);
+        memo_put(&walker->cache.memo, key, reach);
+    }
+    return reach != REACH_NO;
+}
+
+static struct location table_start(const struct unspool_arch *arch, const struct site *site)
+{
+    return (struct location){{site->table_start, arch_start_mode(arch, site->location.at.mode)}, true};
+}
+
+bool call_reaches(struct unspool_walker *walker, struct site *caller, const struct site *callee)
+{
+    return leads_to(walker, caller, callee->location);
+}
+
+bool call_enters(struct unspool_walker *walker, struct site *caller, const struct site *callee)
+{
+    if (caller->call_enters != callee->table_start && !leads_to(walker, caller, table_start(walker->arch, callee)))
+        return call_reaches(walker, caller, callee);
+    caller->call_enters = callee->table_start;
+    return true;
+}
+
+bool call_is_remembered(const struct unspool_walker *walker, const struct site *caller, const struct site *callee,
+                        bool by_table)
+{
+    const struct memo *memo = &walker->cache.memo;
+    return (by_table && memo_get(memo, reach_key(walker, caller, table_start(walker->arch, callee))) > REACH_NO) ||
+           memo_get(memo, reach_key(walker, caller, callee->location)) > REACH_NO;
+}
