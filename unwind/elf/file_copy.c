@@ -77,16 +77,26 @@ static bool copy_through_pipe(const uint8_t *from, uint8_t *to, size_t size)
     return size == 0;
 }
 
+static bool copy_without_call(const struct unspool_memory *reader, struct iovec from, void *to)
+{
+    return reader ? reader->read(reader->context, (uintptr_t)from.iov_base, to, from.iov_len) == from.iov_len
+                  : copy_through_pipe(from.iov_base, to, from.iov_len);
+}
+
+/* It fails too if the file has become another build. */
 static bool copy_out(const struct held_file *file, size_t offset, void *buffer, size_t size)
 {
-    const uint8_t *from = file->bytes.data + offset;
+    uint8_t witness[FILE_WITNESS_SIZE];
+    const struct iovec to[] = {{buffer, size}, {witness, sizeof witness}};
+    const struct iovec from[] = {{(void *)(file->bytes.data + offset), size},
+                                 {(void *)(file->bytes.data + file->witness_offset), sizeof witness}};
     const struct unspool_memory *reader = file->user.own_memory;
-    if (reader)
-        return reader->read(reader->context, (uintptr_t)from, buffer, size) == size;
-    struct iovec local = {buffer, size}, remote = {(void *)from, size};
-    long count = syscall(SYS_process_vm_readv, syscall(SYS_gettid), &local, 1L, &remote, 1L, 0L);
+    long count = reader ? -1 : syscall(SYS_process_vm_readv, syscall(SYS_gettid), to, 2L, from, 2L, 0L);
+    bool is_read = (size_t)count == size + sizeof witness;
     /* Small kernels, qemu-user and some sandboxes lack the call. */
-    return count >= 0 || errno == EFAULT ? (size_t)count == size : copy_through_pipe(from, buffer, size);
+    if (reader || (count < 0 && errno != EFAULT))
+        is_read = copy_without_call(reader, from[0], to[0].iov_base) && copy_without_call(reader, from[1], witness);
+    return is_read && memcmp(witness, file->witness, sizeof witness) == 0;
 }
 
 /* Applies advice to the pages that lie wholly inside some bytes. */
@@ -104,13 +114,6 @@ static void unmap_pages_around(const struct held_file *file, size_t offset, size
     advise(file->bytes.data + offset - MIN(offset, LARGEST_PAGE), file->bytes.data + end, MADV_DONTNEED);
 }
 
-static bool is_same_build(const struct held_file *file)
-{
-    uint8_t witness[FILE_WITNESS_SIZE];
-    return copy_out(file, file->witness_offset, witness, sizeof witness) &&
-           memcmp(witness, file->witness, sizeof witness) == 0;
-}
-
 bool held_file_read(const struct held_file *file, uint64_t offset, void *buffer, size_t size)
 {
     if (offset > file->bytes.size || size > file->bytes.size - offset)
@@ -124,9 +127,9 @@ bool held_file_read(const struct held_file *file, uint64_t offset, void *buffer,
     for (size_t done = 0, step; is_read && done < size; done += step) {
         step = MIN(size - done, STEP_SIZE);
         is_read = copy_out(file, (size_t)offset + done, (uint8_t *)buffer + done, step);
-        unmap_pages_around(file, (size_t)offset + done, step);
+        if (size > LARGEST_PAGE)
+            unmap_pages_around(file, (size_t)offset + done, step);
     }
-    is_read = is_read && is_same_build(file);
     if (!is_read && file->user.lost)
         file->user.lost(file->user.context);
     errno = saved;
