@@ -1,9 +1,10 @@
 #include "target/space.h"
 
 #include "base/cleanup.h"
+#include "base/map.h"
 #include "target/ops.h"
 #include "target/request.h"
-#include "unwind/modules/module.h"
+#include "unwind/modules/files.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -35,7 +36,15 @@ bool process_create_space(struct process *process, const struct unspool_arch *ar
     struct unspool_space_options options = {
         .flags = flags, .sysroot = request->sysroot, .debug_dirs = request->debug_dirs.items};
     enum unspool_status status = unspool_space_create(arch, &forwarding, &options, &process->space);
+    if (status == UNSPOOL_OK)
+        share_open_files(process->space);
     return status == UNSPOOL_OK || target_fail(process->target, "%s", unspool_status_text(status));
+}
+
+void share_open_files(struct unspool_space *space)
+{
+    static struct map pool;
+    space_share_files(space, &pool);
 }
 
 void process_drop_space(struct process *process)

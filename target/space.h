@@ -15,6 +15,9 @@ MUST_CHECK bool process_create_space(struct process *process, const struct unspo
                                      const struct unspool_accessors *accessors, unsigned flags);
 void process_drop_space(struct process *process);
 
+/* Lets a space use the files that others have open. `process_create_space` does it itself. */
+void share_open_files(struct unspool_space *space);
+
 /* Names generated code from the process's perf map. */
 MUST_CHECK bool process_name_generated_code(struct process *process);
 

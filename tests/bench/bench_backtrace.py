@@ -1,9 +1,11 @@
 """`unspool bt` beside eu-stack: CPU time, how long the target is stopped, memory, and how they grow."""
 import os
 import re
+import resource
 import statistics
 import subprocess
 import tempfile
+from pathlib import Path
 
 from bench.measure import ROUNDS, Report, compare, running
 from support.debugging import Server, gdb
@@ -82,6 +84,35 @@ def served_peak(core):
         return int(status_field(server.process.pid, "VmHWM")) / 1024
 
 
+def libraries(count, directory):
+    """Copies of one library, each with a build id of its own."""
+    mark = bytes.fromhex("1122334455667788")
+    flags = ("-O1", "-g", "-DHOP", "-shared", "-fPIC", f"-Wl,--build-id=0x{mark.hex() * 2}")
+    original = compile_program("bench/many.c", flags=flags, name="hop.so").read_bytes()
+    for index in range(count):
+        Path(directory, f"{index}.so").write_bytes(original.replace(mark, index.to_bytes(8, "big")))
+    return running(compile_program("bench/many.c"), "libraries", count, directory)
+
+
+def many_modules(report):
+    report.table("A stack through many libraries", "Libraries", "Output", "eu-stack ms", "unspool ms", "Times faster",
+                 "Target", "Against a tenth as many", "Target")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)  # for eu-stack
+    with (tempfile.TemporaryDirectory() as few, tempfile.TemporaryDirectory() as many, libraries(200, few) as small,
+          libraries(2000, many) as large):
+        for lines in False, True:
+            peer, own, tenth = compare(theirs(large.pid, lines), ours(large.pid, lines=lines),
+                                       ours(small.pid, lines=lines))
+            report.row("2,000", "lines" if lines else "names", peer.cpu_ms, own.cpu_ms, peer.cpu_ms / own.cpu_ms,
+                       report.target("1x", own.cpu_ms <= peer.cpu_ms), own.cpu_ms / tenth.cpu_ms,
+                       report.target("about 10x (12x)", own.cpu_ms <= 12 * tenth.cpu_ms))
+    report.table("`bt --json` with 60,000 mappings, each a module", "CPU ms", "Peak MiB", "Target")
+    program = compile_program("bench/many.c", flags=("-O2", "-Wl,-z,noseparate-code"))
+    with running(program, "mappings", 60_000, program) as target:
+        cost, = compare(ours("--json", target.pid, lines=False))
+    report.row(cost.cpu_ms, cost.peak_mib, report.target("2 KiB a module", cost.peak_mib < 60_000 / 512))
+
+
 def core_sizes(report):
     report.table("Memory and a core's size", "Core MiB", "CPU ms", "Peak MiB", "Served to gdb, peak MiB", "Target")
     peaks = []
@@ -100,6 +131,6 @@ def core_sizes(report):
 if __name__ == "__main__":
     os.environ.pop("DEBUGINFOD_URLS", None)
     results = Report()
-    for part in (against_eu_stack, stop_times, growth, core_sizes):
+    for part in (against_eu_stack, stop_times, growth, many_modules, core_sizes):
         part(results)
     results.finish()

@@ -37,6 +37,7 @@ struct stored_section {
 
 struct image {
     size_t references;
+    unsigned readings;
     struct held_file file;
     struct image_header header;
     uint8_t build_id[IMAGE_BUILD_ID_LIMIT];
@@ -336,6 +337,17 @@ void image_set_user(struct image *image, struct file_user user)
 {
     if (image)
         image->file.user = user;
+}
+
+void image_forget_user(struct image *image, const void *context)
+{
+    if (image && image->file.user.context == context)
+        image->file.user = (struct file_user){0};
+}
+
+unsigned image_count_reading(struct image *image)
+{
+    return image->readings++;
 }
 
 void image_touch_directly(struct image *image)

@@ -60,14 +60,18 @@ MUST_CHECK enum status image_open_inside(int fd, uint64_t offset, struct image *
 MUST_CHECK enum status image_open_path(const char *path, struct image **image);
 MUST_CHECK enum status image_adopt(void *bytes, size_t size, struct image **image);
 
-/* These four take NULL. An image is closed once more for each time that it is retained. */
+/* These five take NULL. An image is closed once more for each time that it is retained. */
 struct image *image_retain(struct image *image);
 void image_close(struct image *image);
 void image_set_user(struct image *image, struct file_user user);
+void image_forget_user(struct image *image, const void *context);
 void image_touch_directly(struct image *image); /* saves copying, in a process that can afford to die of SIGBUS */
 
 /* Opens a path for reading only if it is a regular file: a target may name a FIFO or a device. -1 with errno if not. */
 int open_regular_file(const char *path);
+
+/* Counts a reading of its DWARF, and gives how many came before. */
+unsigned image_count_reading(struct image *image);
 
 const struct image_header *image_header(const struct image *image);
 uint64_t image_file_size(const struct image *image);

@@ -224,12 +224,26 @@ static void find_debug_file(struct unspool_module *module, bool download)
     module->debug_image = search_end(&search);
 }
 
+/* Whichever of two modules of one file has the debug file lends it to the other. */
+static void share_debug_file(const struct unspool_module *from, struct unspool_module *to)
+{
+    if (!from || !to || !from->debug_image || to->debug_image || to->prepared)
+        return;
+    to->debug_image = image_retain(from->debug_image);
+    to->debug_path = from->debug_path ? strdup(from->debug_path) : NULL;
+    to->debug_side = from->debug_side;
+}
+
 struct image *module_debug_image(struct unspool_module *module, bool download)
 {
     bool *searched = download ? &module->searched_remotely : &module->searched_locally;
     if (!module->debug_image && !*searched && module->origin != HEADERS_NONE) {
         *searched = module->searched_locally = true;
-        find_debug_file(module, download);
+        struct unspool_module *twin = module_twin(module);
+        share_debug_file(twin, module);
+        if (!module->debug_image)
+            find_debug_file(module, download);
+        share_debug_file(module, twin);
     }
     return module->debug_image;
 }

@@ -4,6 +4,12 @@
 #include "unwind/elf/image.h"
 #include "unwind/modules/module.h"
 
+struct map;
+
+/* Spaces that are given one pool open each file once between them. The pool starts zeroed and outlives them, and only
+ * one thread may use them. */
+void space_share_files(struct unspool_space *space, struct map *pool);
+
 /* The module's own file, or NULL if it is missing or does not match the target. */
 struct image *module_image(struct unspool_module *module);
 

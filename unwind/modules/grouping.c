@@ -82,6 +82,8 @@ static bool belongs_to(const struct unspool_module *module, const struct mapping
     if (module->origin == HEADERS_NONE)
         return !module->is_archive && mapping->path && mapping->start > module->range.start &&
                mapping->offset > module->first.offset;
+    if (mapping->end <= module->range.start || mapping->start >= module->range.end)
+        return module->is_excerpt && mapping->path && is_segment_of(module, mapping, 0);
     /* Loaders leave inaccessible gaps between segments, and some programs move their text onto anonymous huge pages. */
     bool is_inside = mapping->start >= module->range.start && mapping->end <= module->range.end;
     if (!mapping->path)

@@ -39,7 +39,10 @@ static enum status set_headers(struct unspool_module *module, const struct elf_h
     size_t size = offsetof(struct elf_headers, segments) + headers->count * sizeof *headers->segments;
     free(module->layout.segments);
     free(module->headers);
-    module->layout.segments = calloc(headers->count, sizeof *module->layout.segments);
+    size_t loads = 0;
+    for (unsigned i = 0; i < headers->count; i++)
+        loads += headers->segments[i].type == PT_LOAD;
+    module->layout.segments = calloc(MAX(loads, 1), sizeof *module->layout.segments);
     module->headers = malloc(size);
     if (!module->layout.segments || !module->headers) {
         module->origin = HEADERS_NONE;
@@ -299,9 +302,11 @@ struct image *module_open_unchecked(struct unspool_module *module)
 struct image *module_image(struct unspool_module *module)
 {
     if (!module->opened) {
-        struct image *image = module_open_unchecked(module);
+        const struct unspool_module *twin = module_twin(module);
+        struct image *image = twin ? image_retain(twin->image) : module_open_unchecked(module);
         if (image)
             keep_if_matching(module, image);
+        module_twin(module);
     }
     return module->image;
 }

@@ -14,6 +14,7 @@ struct space_access {
     const struct unspool_arch *arch;
     struct unspool_accessors accessors;
     struct unspool_space_options options; /* `debug_dirs` is never NULL */
+    struct map *pool;                     /* of modules whose files others may share; or NULL */
     bool reads_own_memory;                /* the target is this process, and its reader is the only one to use */
 };
 
@@ -88,6 +89,7 @@ struct unspool_module {
     bool plt_listed;
     bool prepared;
     bool lost_a_file;
+    bool is_pooled;
     bool listed; /* a mark for making a space's listing */
     struct image *image;
     struct image *debug_image;
@@ -141,6 +143,10 @@ struct unspool_module *module_create(struct space_access *access, const struct u
 void module_release(struct unspool_module *module);
 void module_use_image(struct unspool_module *module, struct image *image); /* for each file that it reads */
 MUST_CHECK enum status module_prepare(struct unspool_module *module);
+
+/* sharing.c. A twin is a module of the same file, which it has open; or NULL, and then this one may become others'. */
+struct unspool_module *module_twin(struct unspool_module *module);
+void module_leave_pool(struct unspool_module *module);
 
 /* identity.c. Each sets the module's headers, bias, range and build id. `module_adopt_file` takes over an image that is
  * thought to lie at `load_bias`, and keeps it only if the target's memory does not contradict that. */

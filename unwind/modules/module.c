@@ -26,7 +26,8 @@ struct unspool_module *module_create(struct space_access *access, const struct u
     access->references++;
     module->first = *first;
     module->first.path = strdup(first->path);
-    module->path = strndup(first->path, length_without_mark(first->path));
+    size_t length = length_without_mark(first->path);
+    module->path = first->path[length] ? strndup(first->path, length) : (char *)module->first.path;
     module->range = (struct range){first->start, first->end};
     if (module->first.path && module->path)
         return module;
@@ -44,13 +45,17 @@ void module_release(struct unspool_module *module)
     free(module->plt_stubs.items);
     buffer_free(&module->plt_names);
     free(module->dynamic_symbols);
-    image_close(module->embedded_image);
-    image_close(module->debug_image);
-    image_close(module->image);
+    module_leave_pool(module);
+    struct image *images[] = {module->embedded_image, module->debug_image, module->image};
+    for (size_t i = 0; i < COUNT_OF(images); i++) {
+        image_forget_user(images[i], module);
+        image_close(images[i]);
+    }
     free(module->debug_path);
     free(module->layout.segments);
     free(module->headers);
-    free(module->path);
+    if (module->path != module->first.path)
+        free(module->path);
     free((void *)module->first.path);
     access_release(module->access);
     free(module);

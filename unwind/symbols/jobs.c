@@ -27,7 +27,7 @@ enum {
 struct message {
     enum {
         MESSAGE_ANSWERS,
-        MESSAGE_DONE,
+        MESSAGE_DONE, /* with the last answers */
         MESSAGE_READ,
     } kind;
     uint32_t size;  /* of the answers that follow, or of the read */
@@ -64,19 +64,30 @@ static bool transfer(int fd, void *bytes, size_t size, bool is_sent)
     return true;
 }
 
-static void tell_parent(int fd, struct message message, void *bytes)
+static void tell_parent(int fd, struct message message)
 {
-    if (!transfer(fd, &message, sizeof message, true) || !transfer(fd, bytes, bytes ? message.size : 0, true))
+    if (!transfer(fd, &message, sizeof message, true))
         _exit(EXIT_FAILURE);
+}
+
+/* With one call, which wakes the parent once. */
+static void send_answers(struct answers *answers, struct message message)
+{
+    struct buffer *bytes = &answers->bytes;
+    message.size = bytes->failed ? 0 : (uint32_t)MIN(bytes->size, UINT32_MAX);
+    struct iovec parts[] = {{&message, sizeof message}, {bytes->data, message.size}};
+    ssize_t count = sendmsg(answers->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL);
+    size_t sent = (size_t)count - sizeof message;
+    if (count < (ssize_t)sizeof message ||
+        (sent < message.size && !transfer(answers->fd, bytes->data + sent, message.size - sent, true)))
+        _exit(EXIT_FAILURE);
+    buffer_truncate(bytes, 0);
 }
 
 void answers_flush(struct answers *answers)
 {
-    struct buffer *bytes = &answers->bytes;
-    if (answers->fd < 0 || bytes->failed || bytes->size == 0)
-        return;
-    tell_parent(answers->fd, (struct message){MESSAGE_ANSWERS, (uint32_t)MIN(bytes->size, UINT32_MAX), 0}, bytes->data);
-    buffer_truncate(bytes, 0);
+    if (answers->fd >= 0 && !answers->bytes.failed && answers->bytes.size > 0)
+        send_answers(answers, (struct message){.kind = MESSAGE_ANSWERS});
 }
 
 /* The parent may be the only process that is allowed to read the target, or that knows the state of a link to it. */
@@ -85,7 +96,7 @@ static size_t read_through_parent(void *context, uint64_t address, void *buffer,
     int fd = ((const struct answers *)context)->fd;
     size_t done = 0;
     for (uint32_t count = READ_LIMIT; count == READ_LIMIT && done < size; done += count) {
-        tell_parent(fd, (struct message){MESSAGE_READ, (uint32_t)MIN(size - done, READ_LIMIT), address + done}, NULL);
+        tell_parent(fd, (struct message){MESSAGE_READ, (uint32_t)MIN(size - done, READ_LIMIT), address + done});
         if (!transfer(fd, &count, sizeof count, false) || !transfer(fd, (char *)buffer + done, count, false))
             _exit(EXIT_FAILURE);
     }
@@ -132,7 +143,6 @@ static void confine(uint64_t dwarf_size)
 static enum status run_one(const struct dwarf_jobs *jobs, size_t job, struct answers *answers)
 {
     enum status status = jobs->run(jobs->context, job, answers);
-    answers_flush(answers);
     return answers->bytes.failed ? STATUS_NO_MEMORY : status;
 }
 
@@ -145,13 +155,12 @@ static _Noreturn void work_as_child(const struct dwarf_jobs *jobs, size_t first,
         uint64_t size = jobs->weigh(jobs->context, job, &questions);
         uint64_t seconds = CPU_SECONDS_BASE + size / BYTES_PER_CPU_SECOND + questions / QUESTIONS_PER_CPU_SECOND;
         setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_sec = (time_t)seconds}, NULL);
-        tell_parent(answers.fd, (struct message){MESSAGE_DONE, 0, run_one(jobs, job, &answers)}, NULL);
-        buffer_truncate(&answers.bytes, 0);
+        send_answers(&answers, (struct message){MESSAGE_DONE, 0, run_one(jobs, job, &answers)});
     }
     _exit(EXIT_SUCCESS);
 }
 
-static bool serve_read(const struct dwarf_jobs *jobs, int fd, const struct message *message)
+static void serve_read(const struct dwarf_jobs *jobs, int fd, const struct message *message)
 {
     struct {
         uint32_t count;
@@ -159,19 +168,17 @@ static bool serve_read(const struct dwarf_jobs *jobs, int fd, const struct messa
     } reply = {0};
     if (jobs->memory.read && message->size <= READ_LIMIT)
         reply.count = (uint32_t)jobs->memory.read(jobs->memory.context, message->value, reply.bytes, message->size);
-    return transfer(fd, &reply, sizeof reply.count + reply.count, true);
+    transfer(fd, &reply, sizeof reply.count + reply.count, true);
 }
 
 /* False if the child did not finish the job. Then `status` is set only if the parent gave up first. */
 static bool follow_job(const struct dwarf_jobs *jobs, int fd, struct buffer *bytes, enum status *status)
 {
     for (struct message message; transfer(fd, &message, sizeof message, false);) {
-        if (message.kind == MESSAGE_DONE) {
-            *status = (enum status)message.value;
-            return true;
-        }
-        if (message.kind == MESSAGE_READ && serve_read(jobs, fd, &message))
+        if (message.kind == MESSAGE_READ) {
+            serve_read(jobs, fd, &message);
             continue;
+        }
         size_t size = bytes->size;
         char *room = size + (uint64_t)message.size <= ANSWER_SIZE_LIMIT ? buffer_extend(bytes, message.size) : NULL;
         if (!room)
@@ -179,6 +186,10 @@ static bool follow_job(const struct dwarf_jobs *jobs, int fd, struct buffer *byt
         if (!room || !transfer(fd, room, message.size, false)) {
             buffer_truncate(bytes, size);
             break;
+        }
+        if (message.kind == MESSAGE_DONE) {
+            *status = (enum status)message.value;
+            return true;
         }
     }
     return false;

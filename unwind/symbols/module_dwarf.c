@@ -103,17 +103,19 @@ uint64_t module_dwarf_size(const struct module_dwarf *dwarf)
     return total;
 }
 
-static void decompress_file(struct debug_info *file)
+static void decompress_file(struct debug_info *file, bool with_locations)
 {
     for (enum debug_section section = 0; section < DEBUG_SECTION_COUNT; section++)
-        if (file->sections[section] && image_section_is_compressed(file->image, file->sections[section]))
+        if (file->sections[section] && image_section_is_compressed(file->image, file->sections[section]) &&
+            (with_locations || (section != DEBUG_LOC && section != DEBUG_LOCLISTS)))
             debug_info_bytes(file, section, 0, UINT64_MAX);
 }
 
-void module_dwarf_decompress(struct module_dwarf *dwarf)
+void module_dwarf_decompress(struct module_dwarf *dwarf, bool with_locations)
 {
-    decompress_file(&dwarf->main_file);
-    decompress_file(&dwarf->supplement);
+    decompress_file(&dwarf->main_file, with_locations);
+    decompress_file(&dwarf->supplement, with_locations);
+    dwarf->trouble = STATUS_OK; /* a reader will meet it again, if it matters */
 }
 
 struct module_dwarf *dwarf_set_at(const struct dwarf_set *set, uint64_t address)

@@ -44,8 +44,8 @@ void dwarf_set_read_recklessly(struct dwarf_set *set);
 /* The size of all of the DWARF, once decompressed. */
 uint64_t module_dwarf_size(const struct module_dwarf *dwarf);
 
-/* Decompresses it now, for child processes to inherit. */
-void module_dwarf_decompress(struct module_dwarf *dwarf);
+/* Decompresses it now, for child processes to inherit. Locations are wanted only for values. */
+void module_dwarf_decompress(struct module_dwarf *dwarf, bool with_locations);
 
 /* NULL unless the set has the module at an address of the target. */
 struct module_dwarf *dwarf_set_at(const struct dwarf_set *set, uint64_t address);

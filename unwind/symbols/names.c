@@ -346,8 +346,13 @@ static void read_dwarf(struct resolution *resolution)
     add_call_jobs(resolution);
     struct dwarf_jobs jobs = {resolution->jobs.count, resolution,     .begin_child = begin_child,
                               .weigh = weigh_job,     .run = run_job, .take = take_job};
-    for (size_t i = 0; i < resolution->set.modules.count; i++)
-        jobs.total_size += module_dwarf_size(resolution->set.modules.items[i]);
+    for (size_t i = 0; i < resolution->set.modules.count; i++) {
+        struct module_dwarf *dwarf = resolution->set.modules.items[i];
+        jobs.total_size += module_dwarf_size(dwarf);
+        /* What a child decompresses is lost with it, and a file that is read twice is likely to be read again. */
+        if (image_count_reading(dwarf->main_file.image) == 1)
+            module_dwarf_decompress(dwarf, false);
+    }
     dwarf_jobs_run(&jobs, resolution->names->flags & UNSPOOL_NAMES_ISOLATE);
     dwarf_set_free(&resolution->set);
     free(resolution->jobs.items);

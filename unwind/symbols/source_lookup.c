@@ -198,7 +198,6 @@ static void answer_members(struct lookup *lookup, struct die root, bool wants_li
     }
     line_table_free(&table);
     leave_unit(lookup);
-    answers_flush(lookup->answers);
 }
 
 static void join_unit(struct lookup *lookup, size_t index)
@@ -220,6 +219,7 @@ static bool owns_address_zero(struct lookup *lookup, struct die root, enum unit_
 
 static void read_unit(struct lookup *lookup, struct unit *unit, enum unit_search search)
 {
+    answers_flush(lookup->answers);
     AUTO_DIE struct die root = unit_root(unit);
     for (size_t i = 0; root.handle && i < lookup->members.count; i++) {
         size_t index = lookup->members.items[i];
@@ -245,8 +245,10 @@ static void search_units(struct lookup *lookup, enum unit_search search)
     offset_array units = {0};
     bool is_whole = true;
     for (size_t index = 0; index < lookup->count; index++) {
-        if (!lookup->queries[index].is_answered)
-            module_dwarf_units_at(lookup->dwarf, search, lookup->addresses[index], &units);
+        if (lookup->queries[index].is_answered)
+            continue;
+        answers_flush(lookup->answers);
+        module_dwarf_units_at(lookup->dwarf, search, lookup->addresses[index], &units);
         for (; units.count > 0; units.count--)
             is_whole &=
                 ARRAY_ADD(&all, (struct candidate){~units.items[units.count - 1], units.items[units.count - 1], index});
