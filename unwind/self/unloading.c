@@ -70,9 +70,25 @@ static bool check_address(struct unloading_watch *watch, struct unspool_space *s
     return false;
 }
 
+/* Most stacks are runs of frames in the program and the C library, which cost one comparison each here. */
+static bool are_permanent(const struct unloading_watch *watch, const uint64_t *pcs, size_t count)
+{
+    const struct range one = watch->permanent[0], other = watch->permanent[1];
+    size_t i = 0;
+    for (size_t before = SIZE_MAX; i != before;) {
+        for (before = i; i < count && pcs[i] - one.start < one.end - one.start;)
+            i++;
+        while (i < count && pcs[i] - other.start < other.end - other.start)
+            i++;
+    }
+    return i == count;
+}
+
 bool unloading_check(struct unloading_watch *watch, struct unspool_space *space, const uint64_t *pcs, size_t count,
                      struct range *checked)
 {
+    if (are_permanent(watch, pcs, count))
+        return true;
     for (size_t i = 0; i < count; i++) {
         if (range_holds(watch->permanent[0], pcs[i]) || range_holds(watch->permanent[1], pcs[i]) ||
             range_holds(*checked, pcs[i]))
