@@ -4,6 +4,7 @@
 #include "cli/diagnostic.h"
 #include "cli/download.h"
 #include "unwind/elf/build_id.h"
+#include "unwind/sweep/starts.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -231,6 +232,21 @@ static bool split_sites_by_call(struct trace *trace)
     return ok || complain("out of memory");
 }
 
+static void find_starts(struct trace *trace)
+{
+    struct start_finder *finder = NULL;
+    for (size_t i = 0; i < trace->sites.count; i++) {
+        struct trace_site *site = trace->sites.items[i];
+        struct function function;
+        if (!site->module || site->is_trampoline || site->has_start || site->place->has_symbol)
+            continue;
+        finder = finder ? finder : start_finder_create(target_space(trace->target));
+        site->has_start = finder && start_finder_find(finder, site->lookup_pc, &function);
+        site->function_start = site->has_start ? function.start.address : 0;
+    }
+    start_finder_destroy(finder);
+}
+
 bool trace_name(struct trace *trace)
 {
     struct unspool_space *space = target_space(trace->target);
@@ -253,6 +269,7 @@ bool trace_name(struct trace *trace)
         target_warn(trace->target, "some names are missing: out of memory");
     for (size_t i = 0; i < trace->sites.count; i++)
         trace->sites.items[i]->place = unspool_names_place(trace->names, trace->sites.items[i]->lookup_pc);
+    find_starts(trace);
     return !(flags & UNSPOOL_NAMES_SOURCE) || split_sites_by_call(trace);
 }
 

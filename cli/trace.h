@@ -22,6 +22,8 @@ struct trace_site {
     uint64_t lookup_pc;
     bool exact_pc;
     bool is_trampoline;
+    bool has_start; /* no symbol names its function, but `function_start` is known */
+    uint64_t function_start;
     size_t index;                      /* in `trace.sites` */
     const struct trace_module *module; /* may be NULL */
     const struct unspool_place *place; /* NULL until `trace_name` */

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/output/shorten.h"
 #include "cli/terminal.h"
+#include "unwind/sweep/starts.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -45,12 +46,23 @@ static const char *shown_path(const struct frame_table *table, const char *path)
 struct cell_parts {
     const char *name; /* NULL for an empty cell */
     enum style style;
-    char suffix[24];
+    char suffix[48];
 };
 
 static void add_offset(struct cell_parts *parts, uint64_t offset)
 {
     snprintf(parts->suffix, sizeof parts->suffix, "+0x%" PRIx64, offset);
+}
+
+/* All of it is suffix, since no part of an address can be left out. A cold part may lie before its function. */
+static void name_by_start(const struct frame_table *table, const struct trace_site *site, struct cell_parts *parts)
+{
+    char name[DISCOVERED_NAME_SIZE];
+    discovered_name(zero_extend(site->function_start - site->module->load_bias, table->address_digits * 4), name);
+    bool is_before = site->pc < site->function_start;
+    parts->name = "";
+    snprintf(parts->suffix, sizeof parts->suffix, "%s%c0x%" PRIx64, name, is_before ? '-' : '+',
+             is_before ? site->function_start - site->pc : site->pc - site->function_start);
 }
 
 static struct cell_parts function_parts(const struct frame_table *table, const struct trace_site *site, size_t depth)
@@ -64,6 +76,8 @@ static struct cell_parts function_parts(const struct frame_table *table, const s
             add_offset(&parts, site->pc - place->symbol_start);
     } else if (site->is_trampoline) {
         parts.name = "<signal trampoline>";
+    } else if (site->module && is_physical && site->has_start) {
+        name_by_start(table, site, &parts);
     } else if (site->module && is_physical) {
         parts.name = path_base_name(site->module->path);
         add_offset(&parts, zero_extend(site->pc - site->module->load_bias, table->address_digits * 4));

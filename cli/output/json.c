@@ -71,6 +71,8 @@ static void format_level(const struct trace *trace, const struct trace_site *sit
     put_string(&out->tail, ", \"function\": ", level->function);
     put_address(&out->tail, ", \"function_offset\": ", place->has_symbol && !is_inlined,
                 site->pc - place->symbol_start);
+    if (site->has_start && !place->has_symbol && !is_inlined)
+        put_address(&out->tail, ", \"function_start\": ", true, site->function_start);
     put_string(&out->tail, ", \"file\": ", level->file);
     put_number(&out->tail, ", \"line\": ", level->line, level->line);
     put_number(&out->tail, ", \"column\": ", level->column, level->column);

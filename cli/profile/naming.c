@@ -2,9 +2,11 @@
 
 #include "base/cleanup.h"
 #include "base/path.h"
+#include "base/sorted.h"
 #include "cli/download.h"
 #include "cli/trace.h"
 #include "unwind/elf/image.h"
+#include "unwind/sweep/starts.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -14,6 +16,7 @@ struct naming {
     struct target *target;
     const struct profile_module *module;
     const char *path;
+    struct start_finder *finder; /* NULL if the file could not be read */
 };
 
 static int open_file(void *context, const struct unspool_mapping *mapping)
@@ -36,15 +39,29 @@ static bool add_level(struct tally *tally, struct profile_site *site, uint32_t f
     return true;
 }
 
-/* An address with no name goes by its file and offset, which is what addr2line takes. */
+/* A function with no name goes by its start; failing that, an address goes by its offset, as addr2line takes it. */
+static void name_unnamed(const struct naming *naming, const struct profile_site *site, struct buffer *out)
+{
+    struct function function;
+    char name[DISCOVERED_NAME_SIZE];
+    if (naming->finder && start_finder_find(naming->finder, site->offset, &function)) {
+        discovered_name(function.start.address, name);
+        buffer_printf(out, "%s [%s]", name, path_base_name(naming->path));
+    } else {
+        buffer_printf(out, "%s+0x%llx", path_base_name(naming->path), (unsigned long long)site->offset);
+    }
+}
+
 static bool take_place(const struct naming *naming, struct profile_site *site, const struct unspool_place *place)
 {
     struct tally *tally = naming->tally;
     AUTO_BUFFER struct buffer unnamed = {0};
-    buffer_printf(&unnamed, "%s+0x%llx", path_base_name(naming->path), (unsigned long long)site->offset);
     for (size_t i = 0; i < (place ? place->level_count : 1); i++) {
         const struct unspool_level *level = place ? &place->levels[i] : NULL;
-        const char *function = level && level->function && level->function[0] ? level->function : unnamed.data;
+        bool is_named = level && level->function && level->function[0];
+        if (!is_named && !unnamed.size)
+            name_unnamed(naming, site, &unnamed);
+        const char *function = is_named ? level->function : unnamed.data;
         if (!add_level(tally, site, string_set_add(&tally->strings, function), level))
             return false;
     }
@@ -65,6 +82,27 @@ static struct unspool_names *look_up(struct naming *naming, struct unspool_space
     return names;
 }
 
+/* In order of address, so that one run of the emulator serves all the sites of a function. */
+static bool take_places(const struct naming *naming, struct unspool_names *names)
+{
+    struct placed_site {
+        uint64_t offset;
+        struct profile_site *site;
+    };
+    ARRAY(struct placed_site) sites = {0};
+    bool ok = true;
+    size_t position = 0;
+    for (void *number; ok && (number = map_next(&naming->module->sites, &position));) {
+        struct profile_site *site = &naming->tally->sites.items[(uintptr_t)number - 1];
+        ok = ARRAY_ADD(&sites, (struct placed_site){site->offset, site});
+    }
+    ok = ok && ARRAY_SORT(&sites);
+    for (size_t i = 0; ok && i < sites.count; i++)
+        ok = take_place(naming, sites.items[i].site, names ? unspool_names_place(names, sites.items[i].offset) : NULL);
+    free(sites.items);
+    return ok;
+}
+
 /* The file is looked at alone and unrelocated, so that an offset is an address. */
 static bool name_module(struct naming *naming)
 {
@@ -75,12 +113,9 @@ static bool name_module(struct naming *naming)
         process_create_space(target->processes, naming->module->arch, &accessors, UNSPOOL_SPACE_ALL_MAPPED) &&
         unspool_space_add_file(target_space(target), naming->path, 0) == UNSPOOL_OK;
     struct unspool_names *names = is_open ? look_up(naming, target_space(target)) : NULL;
-    bool ok = true;
-    size_t position = 0;
-    for (void *number; ok && (number = map_next(&naming->module->sites, &position));) {
-        struct profile_site *site = &naming->tally->sites.items[(uintptr_t)number - 1];
-        ok = take_place(naming, site, names ? unspool_names_place(names, site->offset) : NULL);
-    }
+    naming->finder = is_open ? start_finder_create(target_space(target)) : NULL;
+    bool ok = take_places(naming, names);
+    start_finder_destroy(naming->finder);
     if (names)
         unspool_names_destroy(names);
     process_drop_space(target->processes);
@@ -91,7 +126,7 @@ bool tally_name_sites(struct tally *tally, struct target *target)
 {
     for (size_t i = 0; i < tally->modules.count; i++) {
         const struct profile_module *module = &tally->modules.items[i];
-        if (!name_module(&(struct naming){tally, target, module, string_set_get(&tally->strings, module->path)}))
+        if (!name_module(&(struct naming){tally, target, module, string_set_get(&tally->strings, module->path), NULL}))
             return false;
     }
     for (size_t i = 0; i < tally->sites.count; i++)

@@ -38,7 +38,7 @@ static void read_end(struct json_reader *reader, void *into)
 }
 
 struct entry {
-    struct optional_number pc, lookup_pc, sp, cfa, offset, function_offset, line, column;
+    struct optional_number pc, lookup_pc, sp, cfa, offset, function_offset, function_start, line, column;
     bool is_exact, is_inlined, is_trampoline;
     enum unspool_method method;
     char *module, *function, *file;
@@ -56,6 +56,7 @@ static const struct json_member entry_members[] = {
     {"offset", json_read_address, ENTRY(offset), false},
     {"function", json_read_string, ENTRY(function), false},
     {"function_offset", json_read_address, ENTRY(function_offset), false},
+    {"function_start", json_read_address, ENTRY(function_start), false},
     {"file", json_read_string, ENTRY(file), false},
     {"line", json_read_number, ENTRY(line), false},
     {"column", json_read_number, ENTRY(column), false},
@@ -99,9 +100,11 @@ static bool add_frame(struct saved_thread *thread, struct entry *entry)
                                   .has_sp = entry->sp.is_given,
                                   .has_cfa = entry->cfa.is_given,
                                   .is_trampoline = entry->is_trampoline};
-    const struct trace_site *site = trace_add_frame(&saved->trace, &frame);
+    struct trace_site *site = trace_add_frame(&saved->trace, &frame);
     if (!site || site->index < saved->sites.count)
         return site;
+    site->has_start = entry->function_start.is_given;
+    site->function_start = entry->function_start.value;
     struct saved_site *first_seen = ARRAY_PUSH(&saved->sites);
     if (!first_seen)
         return false;

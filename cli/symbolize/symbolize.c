@@ -113,7 +113,7 @@ static bool add_names(struct session *session, struct saved_trace *saved)
     if (!add_modules(session, trace) || !trace_name(trace))
         return false;
     /* The device knew names that we cannot, such as those of generated code. */
-    for (size_t i = 0; i < trace->sites.count; i++)
+    for (size_t i = 0; i < saved->sites.count; i++)
         if (worth_of(&saved->sites.items[i].place) > worth_of(trace->sites.items[i]->place))
             trace->sites.items[i]->place = &saved->sites.items[i].place;
     return true;

@@ -50,11 +50,13 @@ def test_the_layout():
     assert len({line.index(" cfi") for line in frames if line.endswith(" cfi")}) == 1
 
 
-def test_a_frame_with_no_name_has_its_module_and_offset(spawn, tmp_path):
+def test_a_frame_with_no_name_goes_by_its_functions_start(spawn, tmp_path):
     run("strip", scenes(), "-o", tmp_path / "bare")
     pid = waiting(spawn, tmp_path / "bare", "read").pid
     frame = backtrace("--no-source", pid)["threads"][0]["frames"][1]
-    assert re.search(rf"#1  0x0*{frame['pc'][2:]}  bare\+{frame['offset']} ", text("--no-source", pid))
+    offset = int(frame["offset"], 16)
+    start = offset - (int(frame["pc"], 16) - int(frame["function_start"], 16))
+    assert re.search(rf"#1  0x0*{frame['pc'][2:]}  sub_{start:x}\+{offset - start:#x} ", text("--no-source", pid))
 
 
 def test_recursion_is_folded(spawn):

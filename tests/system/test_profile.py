@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 from support.scenes import scenes, status_field, until
+from support.tableless import symbols
 from support.tools import UNSPOOL, compile_program, require, run
 from truth.elf import Elf
 
@@ -82,7 +83,8 @@ def test_shares_of_seventy_and_thirty(busy, mechanism):
 
 
 def test_a_stripped_musl_program_with_no_tables(mechanism, tmp_path):
-    elf = Elf(compile_program("programs/busy.c", cc="musl-gcc", flags=["-O2", "-static"]))
+    original = compile_program("programs/busy.c", cc="musl-gcc", flags=["-O2", "-static"])
+    elf = Elf(original)
     elf.remove_tables()
     elf.strip()
     program = tmp_path / "bare"
@@ -90,7 +92,10 @@ def test_a_stripped_musl_program_with_no_tables(mechanism, tmp_path):
     program.chmod(0o755)
     found = profile(*mechanism, "--", program, "library", 2)
     assert found.total > 20 and found.rooted() >= 99
-    assert all(re.fullmatch(r"bare\+0x\w+", stack[1]) for stack in found.stacks if stack[1] != "[incomplete]")
+    starts = {f"sub_{function.start:x} [bare]" for function in symbols(original).values()}
+    boxes = {box for stack in found.stacks for box in stack[1:] if box.endswith("[bare]")}
+    assert all(re.fullmatch(r"sub_\w+ \[bare]", stack[1]) for stack in found.stacks if stack[1] != "[incomplete]")
+    assert len(boxes & starts) > 3 and len(boxes - starts) <= max(len(boxes) // 8, 3), boxes - starts
 
 
 def test_a_32_bit_program(mechanism):

@@ -1,4 +1,5 @@
 """`unspool synthesize`: each format, with the tools that read it."""
+import json
 import re
 import struct
 import subprocess
@@ -195,6 +196,20 @@ def test_a_copy_of_firmware_flashes_the_same_bytes(tmp_path):
     segments = [re.findall(r"LOAD.*", run("readelf", "-lW", file).stdout) for file in (firmware, tmp_path / "copy")]
     assert segments[0] == segments[1] and len(fdes(tmp_path / "copy")) == 3
     assert all(function.start % 2 for function in symbols(tmp_path / "copy").values())
+
+
+@pytest.mark.parametrize("flags", [NO_TABLES, ("-O2",)], ids=["by search", "by table"])
+def test_our_own_trace_shows_a_stripped_function_by_its_start(tmp_path, flags):
+    program = install(tmp_path, (*flags, "-s"))
+    starts = [symbols(library(*flags))[name].start for name in ("inner", "middle")]
+    saved = run(UNSPOOL, "bt", "--json", "--", program, "abort", check=False, cwd=tmp_path).stdout
+    frames = [frame for frame in json.loads(saved)["threads"][0]["frames"] if frame["module"].endswith(LIBRARY)]
+    assert [frame["function"] for frame in frames] == [None, None, "library_call"]
+    assert [int(frame["function_start"], 16) - int(frame["pc"], 16) + int(frame["offset"], 16)
+            for frame in frames if "function_start" in frame] == starts
+    (tmp_path / LIBRARY).unlink()
+    text = run(UNSPOOL, "symbolize", input=saved).stdout
+    assert re.findall(rf"sub_(\w+)\+0x\w+ +{LIBRARY}", text) == [f"{start:x}" for start in starts]
 
 
 def test_a_file_needs_no_build_id_and_output_can_be_a_pipe(tmp_path):

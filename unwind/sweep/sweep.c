@@ -113,7 +113,7 @@ static bool sweep_begin(struct sweep *sweep, struct unspool_space *space, struct
         return false;
     for (size_t i = 0; i < sweep->options->wanted_count; i++)
         claims_mark(&sweep->claims, sweep->options->wanted[i], BYTE_WANTED);
-    code_reader_begin(&sweep->code, space, space_memory(space));
+    code_reader_begin(&sweep->code, space, sweep->options->memory ? sweep->options->memory : space_memory(space));
     site_cache_begin(&sweep->cache, &sweep->scratch, CACHE_SIZE);
     emulator_begin(&sweep->emulator, &sweep->code, &sweep->cache, &sweep->scratch);
     sweep->emulator.function_at = function_at;

@@ -99,7 +99,7 @@ static void put_functions(struct writer *writer, bool sized)
                          symbol.name);
     for (size_t i = 0; sized && i < synthesis->discoveries.count; i++) {
         const struct discovery *discovery = &synthesis->discoveries.items[i];
-        char name[DISCOVERY_NAME_SIZE];
+        char name[DISCOVERED_NAME_SIZE];
         discovery_name(synthesis, discovery, name);
         put_function(writer, discovery->range.start, discovery->range.end - discovery->range.start, name);
     }

@@ -244,7 +244,7 @@ void elf_writer_put_symbols(struct elf_writer *writer, bool repeats_own)
         repeat_symbols(writer, &table);
     for (size_t i = 0; i < synthesis->discoveries.count; i++) {
         const struct discovery *discovery = &synthesis->discoveries.items[i];
-        char name[DISCOVERY_NAME_SIZE];
+        char name[DISCOVERED_NAME_SIZE];
         uint64_t value = arch_wrap(arch, discovery->pointer - synthesis->bias);
         discovery_name(synthesis, discovery, name);
         add_symbol(arch, &table,

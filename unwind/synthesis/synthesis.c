@@ -5,7 +5,6 @@
 #include "unwind/tables/tables.h"
 
 #include <elf.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unspool/names.h>
@@ -106,7 +105,7 @@ static enum status sweep_gaps(struct synthesis *synthesis, const struct synthesi
     for (size_t i = 0; i < synthesis->code.count; i++)
         for (size_t n = 0; n < scope->range_count; n++)
             is_listed &= add_gaps(synthesis, overlap(synthesis->code.items[i], scope->ranges[n]), &gaps);
-    struct sweep_options options = {gaps.items, gaps.count, scope->seeds, scope->seed_count, NULL, NULL, NULL};
+    struct sweep_options options = {gaps.items, gaps.count, scope->seeds, scope->seed_count, NULL, NULL, NULL, NULL};
     enum status status =
         is_listed ? sweep_module(synthesis->space, synthesis->module, &options, &synthesis->chart) : STATUS_NO_MEMORY;
     free(gaps.items);
@@ -274,14 +273,13 @@ struct coverage synthesis_coverage(const struct synthesis *synthesis)
 }
 
 void discovery_name(const struct synthesis *synthesis, const struct discovery *discovery,
-                    char name[static DISCOVERY_NAME_SIZE])
+                    char name[static DISCOVERED_NAME_SIZE])
 {
     /* Debuggers know a trampoline by the name that the C libraries give it. */
     if (discovery->is_trampoline)
-        snprintf(name, DISCOVERY_NAME_SIZE, "__restore_rt");
+        snprintf(name, DISCOVERED_NAME_SIZE, "__restore_rt");
     else
-        snprintf(name, DISCOVERY_NAME_SIZE, "sub_%" PRIx64,
-                 arch_wrap(synthesis->arch, discovery->range.start - synthesis->bias));
+        discovered_name(arch_wrap(synthesis->arch, discovery->range.start - synthesis->bias), name);
 }
 
 bool image_is_firmware(const struct image *image)

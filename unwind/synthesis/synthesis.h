@@ -2,6 +2,7 @@
 #pragma once
 
 #include "unwind/elf/image.h"
+#include "unwind/sweep/starts.h"
 #include "unwind/sweep/sweep.h"
 
 typedef ARRAY(struct range) range_array;
@@ -62,12 +63,8 @@ struct coverage {
 
 struct coverage synthesis_coverage(const struct synthesis *synthesis);
 
-enum {
-    DISCOVERY_NAME_SIZE = 24,
-};
-
 void discovery_name(const struct synthesis *synthesis, const struct discovery *discovery,
-                    char name[static DISCOVERY_NAME_SIZE]);
+                    char name[static DISCOVERED_NAME_SIZE]);
 
 /* Whether a file is firmware, by its headers: Linux programs load theirs, and run where they are loaded. */
 bool image_is_firmware(const struct image *image);
