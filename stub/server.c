@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "stub/connection.h"
 #include "stub/log.h"
-#include "target/debug/tracer.h"
+#include "target/debug/wind_up.h"
 #include "target/linux/spawn.h"
 
 #include <limits.h>
@@ -13,8 +13,6 @@
 #include <sys/signalfd.h>
 
 enum {
-    WIND_UP_LIMIT_MS = 10000, /* for threads that the kernel cannot stop */
-    WIND_UP_SLICE_MS = 50,
     SIGNAL_BATCH = 4,
 };
 
@@ -74,6 +72,8 @@ bool server_init(struct server *server, const struct server_options *options, st
         .signals = {.fd = open_signals(), .events = POLLIN, .ready = take_signals, .context = server},
     };
     server->target = !server->tracer ? NULL : given ? given : tracer_add_target(server->tracer);
+    if (!given)
+        tracer_survive_crashes(server->tracer);
     if (server->signals.fd >= 0 && server->target && server_watch(server, &server->signals))
         return true;
     int error = errno;
@@ -126,12 +126,19 @@ static void wait_for_watches(struct server *server, int timeout)
 }
 
 /* Serves the kernel alone, while no client may be heard. */
-static void wait_for_signals(struct server *server, int timeout)
+static void wait_for_signals(struct server *server)
 {
     struct pollfd polled = {.fd = server->signals.fd, .events = POLLIN};
-    if (poll(&polled, 1, server->tracer->sweep_owed ? 1 : timeout) > 0)
+    int timeout = tracer_timeout(server->tracer);
+    if (poll(&polled, 1, timeout == 0 ? 1 : timeout) > 0)
         take_signals(&server->signals, POLLIN);
-    tracer_sweep(server->tracer, clock_ms());
+    tracer_advance(server->tracer);
+}
+
+static void log_warnings(struct target *target)
+{
+    while (target->warnings_reported < target->warnings.count)
+        log_error("warning: %s", target->warnings.items[target->warnings_reported++]);
 }
 
 /* A target that came with its client goes with it. */
@@ -139,6 +146,7 @@ static void reconcile_targets(struct server *server)
 {
     for (size_t i = server->tracer->targets.count; i-- > 0;) {
         struct target *target = server->tracer->targets.items[i];
+        log_warnings(target);
         if (target->has_client || target == server->target)
             target->ops->run->reconcile(target);
         else if (target_wind_up(target))
@@ -166,11 +174,12 @@ static bool serve_connections(struct server *server)
 static int settle(struct server *server)
 {
     for (;;) {
-        int timeout = tracer_sweep(server->tracer, clock_ms());
+        tracer_advance(server->tracer);
         if (server->exiting)
             return 0;
         reconcile_targets(server);
-        if (!serve_connections(server) && (timeout >= 0 || !server->tracer->sweep_owed))
+        int timeout = serve_connections(server) ? 0 : tracer_timeout(server->tracer);
+        if (timeout != 0)
             return timeout;
     }
 }
@@ -181,10 +190,8 @@ void server_run(struct server *server)
         int timeout = settle(server);
         if (!server->target->processes)
             spawn_reclaim_terminal();
-        if (server->tracer->out_of_memory)
-            log_error("out of memory");
         bool idle = !server->options.multi && !server->connections && !server->target->processes;
-        if (server->exiting || server->tracer->out_of_memory || idle)
+        if (server->exiting || tracer_failure(server->tracer) || idle)
             return;
         wait_for_watches(server, timeout);
     }
@@ -234,11 +241,11 @@ struct process *server_announce_start(const struct server *server, const struct 
 
 static bool await_start(struct server *server, pid_t pid)
 {
-    for (struct target *target = server->target; !server->exiting;) {
+    for (struct target *target = server->target; !server->exiting && !tracer_failure(server->tracer);) {
         target->ops->run->reconcile(target);
         if (!target->ops->start->is_starting(target, pid))
             return server_announce_start(server, target, pid) != NULL;
-        wait_for_signals(server, -1);
+        wait_for_signals(server);
     }
     return false;
 }
@@ -256,12 +263,17 @@ bool server_attach(struct server *server, pid_t pid)
     return await_start(server, server->target->ops->start->attach(server->target, pid));
 }
 
-static bool wind_up(struct server *server)
+/* Gives the signal that the server is to die of, or 0. */
+static int finish_tracer(struct tracer *tracer)
 {
-    bool done = true;
-    for (size_t i = 0; i < server->tracer->targets.count; i++)
-        done &= target_wind_up(server->tracer->targets.items[i]);
-    return done;
+    if (tracer_failure(tracer))
+        log_error("%s", tracer_failure(tracer));
+    tracer_wind_up(tracer);
+    tracer_survive_crashes(NULL);
+    for (size_t i = 0; i < tracer->targets.count; i++)
+        log_warnings(tracer->targets.items[i]);
+    tracer_free(tracer);
+    return tracer->fatal_signal;
 }
 
 void server_finish(struct server *server)
@@ -270,12 +282,10 @@ void server_finish(struct server *server)
         connection_flush(server->connections);
         connection_close(server->connections);
     }
-    if (server->tracer) {
-        for (int64_t limit = clock_ms() + WIND_UP_LIMIT_MS; !wind_up(server) && clock_ms() < limit;)
-            wait_for_signals(server, WIND_UP_SLICE_MS);
-        tracer_free(server->tracer);
-    }
+    int fatal_signal = server->tracer ? finish_tracer(server->tracer) : 0;
     spawn_reclaim_terminal();
+    if (fatal_signal != 0)
+        die_of_signal(fatal_signal);
     cleanup_close(&server->signals.fd);
     free(server->tracer);
     free(server->command);

@@ -1,5 +1,5 @@
 /* Z and z: breakpoints, with their conditions and commands, and watchpoints. */
-#include "target/debug/breakpoints.h"
+#include "target/debug/breakpoint_script.h"
 
 #include "stub/packets/dispatch.h"
 
@@ -53,19 +53,34 @@ static bool parse_point(struct request *request, struct hardware_point *point, s
 
 #define AUTO_SCRIPT __attribute__((cleanup(breakpoint_script_free)))
 
-static void change_software(struct request *request)
+/* Some kernels write code only through a stopped thread. */
+static void insert_software(struct request *request)
 {
     AUTO_SCRIPT struct breakpoint_script script = {0};
     struct hardware_point point;
     if (!parse_point(request, &point, &script))
         return;
-    if (request->packet->name[0] == 'z') {
-        request->ops->points->remove_breakpoint(request_shown_process(request), point.address);
-    } else if (request->ops->points->insert_breakpoint(request_shown_process(request), point.address,
-                                                       (unsigned)point.length, &script) != STATUS_OK) {
-        reply_error(request, errno, "cannot insert a breakpoint at 0x%" PRIx64 ": %s", point.address, strerror(errno));
+    errno = ESRCH;
+    enum status status = request->process
+                             ? request->ops->points->insert_breakpoint(request_shown_process(request), point.address,
+                                                                       (unsigned)point.length, &script)
+                             : STATUS_SYSTEM;
+    int error = errno;
+    if (status == STATUS_OK)
+        reply_ok(request);
+    else if (error == EBUSY && request->ops->run && !request->ops->run->pause(request->target))
+        request_defer(request, insert_software);
+    else
+        reply_error(request, error, "cannot insert a breakpoint at 0x%" PRIx64 ": %s", point.address, strerror(error));
+}
+
+static void remove_software(struct request *request)
+{
+    AUTO_SCRIPT struct breakpoint_script script = {0};
+    struct hardware_point point;
+    if (!parse_point(request, &point, &script))
         return;
-    }
+    request->ops->points->remove_breakpoint(request_shown_process(request), point.address);
     reply_ok(request);
 }
 
@@ -100,8 +115,8 @@ static void count_watch_slots(struct request *request)
 }
 
 const struct packet breakpoint_packets[] = {
-    {"Z0", change_software, NEEDS_PROCESS | NEEDS_POINTS, true, "ConditionalBreakpoints+;BreakpointCommands+"},
-    {"z0", change_software, NEEDS_PROCESS | NEEDS_POINTS, true, NULL},
+    {"Z0", insert_software, NEEDS_PROCESS | NEEDS_POINTS, true, "ConditionalBreakpoints+;BreakpointCommands+"},
+    {"z0", remove_software, NEEDS_PROCESS | NEEDS_POINTS, true, NULL},
     {"Z1", change_hardware, NEEDS_PROCESS | NEEDS_PAUSE | NEEDS_POINTS, true, NULL},
     {"z1", change_hardware, NEEDS_PROCESS | NEEDS_PAUSE | NEEDS_POINTS, true, NULL},
     {"Z2", change_hardware, NEEDS_PROCESS | NEEDS_PAUSE | NEEDS_POINTS, true, NULL},

@@ -1,6 +1,9 @@
-/* Seizing every thread of a process that goes on creating them, ending them and even calling exec. */
-#include "target/debug/internal.h"
-#include "target/debug/launch.h"
+#include "target/debug/attach.h"
+
+#include "base/cleanup.h"
+#include "target/debug/leave.h"
+#include "target/debug/orders.h"
+#include "target/debug/process.h"
 #include "target/linux/proc.h"
 
 #include <errno.h>
@@ -24,43 +27,49 @@ static enum progress refuse(struct target *target, pid_t pid, pid_t tid, int err
     return REFUSED;
 }
 
-static bool is_ours(pid_t tid)
+static bool is_known(const struct tracer *tracer, pid_t tid)
 {
-    struct proc_status status;
-    return proc_read_status(tid, &status) && status.tracer == getpid() && status.state != 'Z' && status.state != 'X';
+    return tracer_find_thread(tracer, tid) || map_get(&tracer->early, (uint64_t)tid);
 }
 
-/* A thread may be ours already. The leader is so if we seized it under the id that it had before its exec. Any other
- * was born to a thread of ours, which will report it. */
-static enum progress seize(struct process *process, pid_t tid)
+/* Each thread's record is made first, since one that was seized without would freeze at its first event. */
+static int seize_unknown(struct process *process, pid_array *tids, pid_t *refused)
 {
-    struct thread *thread = thread_create(process, tid, THREAD_STOPPING);
-    if (!thread)
-        return refuse(process->target, process->pid, tid, ENOMEM);
-    int error = ptrace_seize(tid, FOLLOW_EVERYTHING) ? 0 : errno;
-    bool was_ours = error != 0 && is_ours(tid);
-    if (error == 0 || (was_ours && (error == EAGAIN || tid == process->pid)))
-        error = ptrace_interrupt(tid) ? 0 : EAGAIN;
-    if (error == 0)
+    struct thread *last_known = process->last_thread;
+    size_t listed = TAKE(tids->count, 0), next_seized = 0;
+    int error = 0;
+    for (size_t i = 0; i < listed && error == 0; i++) {
+        if (is_known(tracer_of(process->target), tids->items[i]))
+            continue;
+        if (thread_create(process, tids->items[i], THREAD_RUNNING))
+            tids->items[tids->count++] = tids->items[i];
+        else
+            error = ENOMEM;
+    }
+    if (error != 0)
+        tids->count = 0;
+    else
+        error = ptrace_seize_threads(tids, FOLLOW_EVERYTHING, refused);
+    for (struct thread *thread = last_known ? last_known->next : process->threads, *next; thread; thread = next) {
+        next = thread->next;
+        bool is_seized = next_seized < tids->count && tids->items[next_seized] == lwp(thread);
+        next_seized += is_seized;
+        if (is_seized)
+            thread_halt(thread);
+        else
+            thread_destroy(thread);
+    }
+    return error;
+}
+
+static enum progress seize_listed(struct process *process, pid_array *tids)
+{
+    pid_t refused = process->pid;
+    int error = seize_unknown(process, tids, &refused);
+    if (error != 0)
+        return error == EAGAIN ? LOOK_AGAIN : refuse(process->target, process->pid, refused, error);
+    if (process->threads)
         return SEIZED;
-    thread_destroy(thread);
-    if (error == EAGAIN)
-        return LOOK_AGAIN;
-    return error == ESRCH || was_ours ? SEIZED : refuse(process->target, process->pid, tid, error);
-}
-
-static enum progress seize_listed(struct process *process, const pid_array *tids)
-{
-    enum progress progress = SEIZED;
-    const struct tracer *tracer = tracer_of(process->target);
-    struct seize_limit limit;
-    ptrace_limit_seizes(&limit);
-    for (size_t i = 0; i < tids->count && progress == SEIZED; i++)
-        if (!tracer_find_thread(tracer, tids->items[i]) && !map_get(&tracer->early, (uint64_t)tids->items[i]))
-            progress = seize(process, tids->items[i]);
-    ptrace_unlimit_seizes(&limit);
-    if (progress != SEIZED || process->threads)
-        return progress;
     if (proc_is_dead(process->pid))
         return refuse(process->target, process->pid, process->pid, EPERM);
     /* Either an exec has just replaced every thread, or /proc is that of another PID namespace. */
@@ -83,11 +92,25 @@ static enum progress seize_new_threads(struct process *process)
     return progress;
 }
 
+/* A process that we are still leaving, because a thread's transfer goes on, is ours already. */
+static bool attach_again(struct target *target, pid_t pid)
+{
+    struct process *process = target_any_process(target, pid);
+    if (!process || process->phase != PROCESS_LEAVING)
+        return false;
+    process->phase = PROCESS_STARTING;
+    process->attached = true;
+    process_halt(process);
+    return true;
+}
+
 pid_t target_attach(struct target *target, pid_t pid)
 {
     struct proc_status status;
     struct process *process = NULL;
     buffer_truncate(&target->failure, 0);
+    if (attach_again(target, pid))
+        return pid;
     if (pid <= 0 || !proc_read_status(pid, &status))
         refuse(target, pid, pid, pid <= 0 || errno == ENOENT ? ESRCH : errno);
     else if (status.process != pid)
@@ -96,10 +119,9 @@ pid_t target_attach(struct target *target, pid_t pid)
     else if (status.tracer != 0)
         refuse(target, pid, pid, EPERM);
     else
-        process = process_create_starting(target, pid);
+        process = process_create_starting(target, pid, true);
     if (!process)
         return 0;
-    process->attached = true;
     return seize_new_threads(process) == REFUSED ? 0 : pid;
 }
 
@@ -111,7 +133,8 @@ static void forget_lost_leader(struct process *process)
         return;
     bool is_awaited_alone =
         leader->state == THREAD_STOPPING && traced_process(process)->thread_counts[THREAD_STOPPING] == 1;
-    if (leader->state == THREAD_EXITING || (is_awaited_alone && !is_ours(lwp(leader))))
+    if ((leader->state == THREAD_EXITING && !traced(leader)->orders.leave) ||
+        (is_awaited_alone && !is_our_tracee(lwp(leader))))
         thread_destroy(leader);
 }
 

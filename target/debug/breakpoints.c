@@ -1,27 +1,16 @@
+#include "target/debug/breakpoints.h"
+
 #include "base/cleanup.h"
 #include "base/cursor.h"
 #include "target/debug/agent/agent.h"
-#include "target/debug/internal.h"
-
-static void free_bytecode(bytecode_list *list)
-{
-    for (size_t i = 0; i < list->count; i++)
-        buffer_free(&list->items[i]);
-    free(list->items);
-}
-
-void breakpoint_script_free(struct breakpoint_script *script)
-{
-    free_bytecode(&script->conditions);
-    free_bytecode(&script->commands);
-    *script = (struct breakpoint_script){0};
-}
+#include "target/debug/orders.h"
+#include "target/inspect.h"
 
 enum status breakpoint_insert(struct process *process, uint64_t address, unsigned kind,
                               struct breakpoint_script *script)
 {
     const struct unspool_arch *arch = process->cpu.arch;
-    struct trap *trap = trap_table_plant(traps_of(process), address, arch->breakpoint(arch, kind, 0));
+    struct trap *trap = trap_table_plant(traps_through(process), address, arch->breakpoint(arch, kind, 0));
     if (!trap)
         return STATUS_SYSTEM;
     trap->for_client = true;
@@ -91,6 +80,14 @@ static struct hardware_point *find_point(struct process *process, struct hardwar
     return NULL;
 }
 
+void process_change_points(struct process *process)
+{
+    struct traced_process *own = traced_process(process);
+    own->point_generation++;
+    if (process->attached && own->points_note == 0)
+        own->points_note = watcher_note_points(process->pid);
+}
+
 /* Threads take the new set as they resume. One takes it now, so that the client hears if the kernel refuses. */
 enum status hardware_point_insert(struct process *process, struct hardware_point point)
 {
@@ -100,8 +97,10 @@ enum status hardware_point_insert(struct process *process, struct hardware_point
         return STATUS_OVER_BUDGET;
     process->points[process->point_count] = point;
     TRY(host_points_check(&process->cpu, process->points, process->point_count + 1));
-    traced_process(process)->point_generation++;
+    process_change_points(process);
     const struct thread *thread = process_stopped_thread(process);
+    if (thread)
+        traced(thread)->has_points = true;
     if (thread && !host_points_apply(&process->cpu, lwp(thread), process->points, process->point_count + 1))
         return STATUS_SYSTEM;
     process->point_count++;
@@ -114,7 +113,7 @@ void hardware_point_remove(struct process *process, struct hardware_point point)
     if (!found)
         return;
     *found = process->points[--process->point_count];
-    traced_process(process)->point_generation++;
+    process_change_points(process);
 }
 
 void process_clear_points(struct process *process)
@@ -122,14 +121,6 @@ void process_clear_points(struct process *process)
     if (process->point_count == 0)
         return;
     process->point_count = 0;
-    traced_process(process)->point_generation++;
+    process_change_points(process);
     process_halt(process);
-}
-
-void thread_update_points(struct thread *thread)
-{
-    const struct process *process = thread->process;
-    if (traced(thread)->point_generation != traced_process(process)->point_generation &&
-        host_points_apply(&process->cpu, lwp(thread), process->points, process->point_count))
-        traced(thread)->point_generation = traced_process(process)->point_generation;
 }

@@ -1,14 +1,16 @@
-/* What a client can have done at a breakpoint without hearing of it. */
+/* The client's breakpoints and watchpoints. */
 #pragma once
 
-#include "base/buffer.h"
+#include "target/debug/traced.h"
 
-typedef ARRAY(struct buffer) bytecode_list;
+enum status breakpoint_insert(struct process *process, uint64_t address, unsigned kind,
+                              struct breakpoint_script *script);
+void breakpoint_remove(struct process *process, uint64_t address);
 
-/* Agent expressions. With conditions, a hit counts if any is true; with commands, they run instead of a stop. */
-struct breakpoint_script {
-    bytecode_list conditions;
-    bytecode_list commands;
-};
+/* Evaluates conditions and runs commands. True if the client is to hear of the hit. */
+bool breakpoint_judge(struct thread *thread, const struct trap *trap);
 
-void breakpoint_script_free(struct breakpoint_script *script);
+void process_change_points(struct process *process);
+enum status hardware_point_insert(struct process *process, struct hardware_point point);
+void hardware_point_remove(struct process *process, struct hardware_point point);
+void process_clear_points(struct process *process);

@@ -1,16 +1,24 @@
-/* What each of the kernel's events means for a thread. */
-#include "target/debug/internal.h"
+#include "target/debug/events.h"
 
-/* The thread is in a stop of this kind, and its registers can be read. */
+#include "target/debug/arrival.h"
+#include "target/debug/family.h"
+#include "target/debug/hits.h"
+#include "target/debug/leave.h"
+#include "target/debug/orders.h"
+#include "target/debug/process.h"
+#include "target/debug/resume.h"
+#include "target/debug/signals.h"
+#include "target/debug/start.h"
+#include "target/debug/step_over.h"
+#include "target/debug/stepping.h"
+#include "target/debug/stop_queue.h"
+
 static void arrive(struct thread *thread, enum ptrace_event_kind kind)
 {
-    struct process *process = thread->process;
-    regcache_invalidate(registers_of(thread));
     thread_set_state(thread, THREAD_STOPPED);
     traced(thread)->at = kind;
     traced(thread)->can_deliver = false;
-    if (!process->cpu.arch && !host_describe(lwp(thread), &process->cpu))
-        process->cpu.arch = NULL;
+    traps_of(thread->process)->memory.tid = lwp(thread);
     schedule_ready(thread);
 }
 
@@ -61,13 +69,12 @@ static void on_exited(struct thread *thread, struct ptrace_event event)
 static bool is_exiting_alone(struct thread *thread)
 {
     uint64_t call;
-    regcache_invalidate(registers_of(thread));
     return thread->process->cpu.arch && host_system_call_number(registers_of(thread), &call) &&
            call == thread->process->cpu.arch->exit_calls[0];
 }
 
 /* The kernel keeps a leader's status back until the other threads have ended, so this is the last we hear for now. */
-static void on_exiting(struct thread *thread, struct ptrace_event event)
+static void on_exiting(struct thread *thread)
 {
     struct process *process = thread->process;
     bool alone = is_exiting_alone(thread);
@@ -76,8 +83,7 @@ static void on_exiting(struct thread *thread, struct ptrace_event event)
     step_end(thread);
     thread_drop_stops(thread);
     thread->hidden = true;
-    thread_set_state(thread, THREAD_EXITING);
-    ptrace_resume(event.tid, TRACEE_CONTINUE, 0);
+    thread_leave(thread, TRACEE_CONTINUE, THREAD_EXITING);
     if (alone && lwp(thread) == process->pid && process_next_thread(process, NULL)) {
         announce_exit(thread, 0);
         thread_set_intent(thread, INTENT_STAY);
@@ -97,48 +103,32 @@ static void note_job_control(struct thread *thread, struct ptrace_event event)
     }
 }
 
-/* Lets a thread run into the stop that is already on its way, which executes none of its code. */
-static void finish_stopping(struct thread *thread)
-{
-    regcache_flush(registers_of(thread));
-    ptrace_resume(lwp(thread), traced(thread)->resumed == TRACEE_STEP ? TRACEE_STEP : TRACEE_CONTINUE, 0);
-    thread_set_state(thread, THREAD_STOPPING);
-}
-
-static void on_interrupted(struct thread *thread, struct ptrace_event event)
+static void on_interrupted(struct thread *thread, struct arrival *arrival)
 {
     struct traced_thread *own = traced(thread);
     own->in_system_call = false;
-    note_job_control(thread, event);
-    host_system_call_retry(registers_of(thread), false);
-    /* Left in the queue, our SIGTRAP would kill the program after a detach. */
-    const struct process *process = thread->process;
-    bool may_have_trapped = traps_of(process)->traps.count > 0 || traced_process(process)->point_generation > 0 ||
-                            own->resumed == TRACEE_STEP;
-    /* An attach shows the signal that a thread was about to take, as it would if it had sent SIGSTOP. */
-    bool shows_signal = process->phase == PROCESS_STARTING && process->attached && event.kind == TRACEE_INTERRUPTED &&
-                        process->target->policy.report_signal_at_attach;
-    if ((may_have_trapped && ptrace_has_queued_trap(lwp(thread))) ||
-        (shows_signal && ptrace_has_queued_signal(lwp(thread)))) {
-        finish_stopping(thread);
+    note_job_control(thread, arrival->event);
+    restart_take_stop(&own->restart, &own->registers, arrival->event.kind);
+    /* The thread runs into that signal's stop, and executes none of its code on the way. */
+    if (arrival->has_signal_ahead) {
+        thread_leave(thread, own->resumed == TRACEE_STEP ? TRACEE_STEP : TRACEE_CONTINUE, THREAD_STOPPING);
         return;
     }
     step_over_end(thread, NULL);
     step_end(thread);
 }
 
-static void on_signal(struct thread *thread, struct ptrace_event event)
+static void on_signal(struct thread *thread, struct arrival *arrival)
 {
-    siginfo_t info;
-    if (!ptrace_get_siginfo(lwp(thread), &info))
-        info = (siginfo_t){.si_signo = event.value};
+    siginfo_t *info = &arrival->info;
     traced(thread)->in_system_call = false;
     /* A step into a signal handler ends in a stop that only looks like a signal's. */
-    traced(thread)->can_deliver = info.si_signo != SIGTRAP || info.si_code != SIGTRAP;
-    if (!step_over_end(thread, &info) && !thread_handle_trap(thread, &info)) {
-        host_system_call_retry(registers_of(thread), true);
-        signal_arrive(thread, &info);
-    }
+    traced(thread)->can_deliver = info->si_signo != SIGTRAP || info->si_code != SIGTRAP;
+    /* A trap cuts no call, and most stops are for one. */
+    if (!signal_is_fault(info) || traced(thread)->restart.phase != RESTART_NONE)
+        restart_take_stop(&traced(thread)->restart, registers_of(thread), TRACEE_SIGNAL);
+    if (!step_over_end(thread, info) && !thread_handle_trap(thread, arrival))
+        signal_arrive(thread, info);
     step_end(thread);
 }
 
@@ -152,33 +142,51 @@ static bool is_caught(const struct process *process, uint64_t call)
     return process->caught_calls.count == 0;
 }
 
-static void on_system_call(struct thread *thread, struct ptrace_event event)
+/* The stops of a call that we have made again are ours alone, until it ends for the program. That ends a step, too. */
+static bool follow_restarted_call(struct thread *thread)
 {
-    (void)event;
+    struct traced_thread *own = traced(thread);
+    if (!restart_take_stop(&own->restart, &own->registers, TRACEE_SYSTEM_CALL))
+        return false;
+    if (own->in_system_call || restart_wants_interrupt(&own->restart)) {
+        thread_go(thread, own->wanted);
+        return true;
+    }
+    if (own->wanted == TRACEE_STEP)
+        thread_finish_step(thread);
+    return false;
+}
+
+static void on_system_call(struct thread *thread, struct arrival *arrival)
+{
+    (void)arrival;
     struct traced_thread *own = traced(thread);
     own->in_system_call = !own->in_system_call;
     /* After sigreturn the kernel no longer says which call it was, so the entry's number stands. */
     uint64_t call;
     if (host_system_call_number(registers_of(thread), &call))
         own->system_call = call;
+    if (follow_restarted_call(thread))
+        return;
     step_over_end(thread, NULL);
-    step_end(thread);
+    if (own->wanted != TRACEE_CONTINUE)
+        step_end(thread);
     if (is_caught(thread->process, own->system_call))
         thread_queue_stop(thread, own->in_system_call ? STOP_SYSTEM_CALL_ENTRY : STOP_SYSTEM_CALL_RETURN,
                           (int)own->system_call, 0);
 }
 
-static void on_child(struct thread *thread, struct ptrace_event event)
+static void on_child(struct thread *thread, struct arrival *arrival)
 {
     traced(thread)->in_system_call = true;
     step_over_end(thread, NULL);
-    traps_of(thread->process)->vforks += event.kind == TRACEE_VFORK;
-    thread_handle_child(thread, event.kind);
+    traps_of(thread->process)->vforks += arrival->event.kind == TRACEE_VFORK;
+    thread_handle_child(thread, arrival->event.kind, arrival->other);
 }
 
-static void on_vfork_done(struct thread *thread, struct ptrace_event event)
+static void on_vfork_done(struct thread *thread, struct arrival *arrival)
 {
-    (void)event;
+    (void)arrival;
     struct process *process = thread->process;
     traced(thread)->in_system_call = true;
     traps_of(process)->vforks -= traps_of(process)->vforks > 0;
@@ -186,21 +194,18 @@ static void on_vfork_done(struct thread *thread, struct ptrace_event event)
         thread_queue_stop(thread, STOP_VFORK_DONE, 0, 0);
 }
 
-static void on_exec(struct thread *thread, struct ptrace_event event)
+static void on_exec(struct thread *thread, struct arrival *arrival)
 {
-    (void)event;
     traced(thread)->in_system_call = true;
     if (process_is_clone_child(thread->process))
         announce_exit(thread, 0);
     process_dismiss_clone_children(thread->process);
-    thread_handle_exec(thread);
+    thread_handle_exec(thread, arrival->other);
 }
 
-void thread_handle_event(struct thread *thread, struct ptrace_event event)
+static void on_stop(struct thread *thread, struct arrival *arrival, bool was_stopping)
 {
-    static void (*const handlers[])(struct thread *, struct ptrace_event) = {
-        [TRACEE_EXITED] = on_exited,
-        [TRACEE_KILLED] = on_exited,
+    static void (*const handlers[])(struct thread *, struct arrival *) = {
         [TRACEE_SIGNAL] = on_signal,
         [TRACEE_GROUP_STOP] = on_interrupted,
         [TRACEE_INTERRUPTED] = on_interrupted,
@@ -210,20 +215,35 @@ void thread_handle_event(struct thread *thread, struct ptrace_event event)
         [TRACEE_VFORK] = on_child,
         [TRACEE_VFORK_DONE] = on_vfork_done,
         [TRACEE_EXEC] = on_exec,
-        [TRACEE_EXITING] = on_exiting,
     };
-    if (event.kind != TRACEE_EXITED && event.kind != TRACEE_KILLED && event.kind != TRACEE_EXITING) {
-        bool was_stopping = thread->state == THREAD_STOPPING;
-        arrive(thread, event.kind);
-        if (!thread->process->cpu.arch) {
-            /* A CPU that we cannot serve, or a thread that has been killed: the start fails either way. */
-            if (event.kind == TRACEE_SIGNAL)
-                signal_hold(thread, &(siginfo_t){.si_signo = event.value});
-            return;
-        }
-        /* Our interrupt may have cut this call short. Only the stop that it asked for can make the call go on. */
-        if (was_stopping && event.kind == TRACEE_SYSTEM_CALL)
-            ptrace_interrupt(lwp(thread));
+    enum ptrace_event_kind kind = arrival->event.kind;
+    arrive(thread, kind);
+    /* Our interrupt may have cut this call short. Only the stop that it asked for can make the call go on. */
+    traced(thread)->orders.interrupt = was_stopping && kind == TRACEE_SYSTEM_CALL;
+    if (step_has_entered_handler(thread))
+        thread_finish_step(thread);
+    if (thread->process->cpu.arch)
+        handlers[kind](thread, arrival);
+    else if (kind == TRACEE_SIGNAL)
+        signal_hold(thread, &arrival->info);
+}
+
+void thread_handle_event(struct thread *thread, struct ptrace_event event)
+{
+    if (event.kind == TRACEE_EXITED || event.kind == TRACEE_KILLED) {
+        on_exited(thread, event);
+        return;
     }
-    handlers[event.kind](thread, event);
+    bool was_stopping = thread->state == THREAD_STOPPING;
+    struct arrival arrival = {.event = event};
+    thread_keep_event(thread, event);
+    if (!arrival_read(thread, &arrival)) {
+        thread_stall(thread);
+        return;
+    }
+    thread_forget_orders(thread);
+    if (event.kind == TRACEE_EXITING)
+        on_exiting(thread);
+    else
+        on_stop(thread, &arrival, was_stopping);
 }

@@ -1,5 +1,12 @@
-/* New threads, new processes and new programs. */
-#include "target/debug/internal.h"
+#include "target/debug/family.h"
+
+#include "target/debug/await.h"
+#include "target/debug/breakpoints.h"
+#include "target/debug/events.h"
+#include "target/debug/process.h"
+#include "target/debug/step_over.h"
+#include "target/debug/stepping.h"
+#include "target/debug/stop_queue.h"
 #include "target/linux/proc.h"
 
 #include <errno.h>
@@ -80,7 +87,7 @@ static void announce_process(struct thread *parent, struct thread *child, enum s
     if (original->target->policy.children_inherit_points && original->point_count > 0) {
         memcpy(process->points, original->points, sizeof process->points);
         process->point_count = original->point_count;
-        traced_process(process)->point_generation++;
+        process_change_points(process);
     }
     thread_queue_stop(parent, kind, lwp(child), 0);
 }
@@ -97,12 +104,11 @@ static void introduce_clone_child(struct thread *parent, struct thread *child)
     introduce_thread(parent, child);
 }
 
-void thread_handle_child(struct thread *parent, enum ptrace_event_kind kind)
+void thread_handle_child(struct thread *parent, enum ptrace_event_kind kind, pid_t tid)
 {
     struct process *process = parent->process;
     const struct target_policy *policy = &process->target->policy;
-    pid_t tid;
-    if (!ptrace_event_message(lwp(parent), &tid) || tracer_find_thread(tracer_of(process->target), tid))
+    if (tracer_find_thread(tracer_of(process->target), tid))
         return;
     /* The kind of event follows the child's exit signal, not whether it is a thread. */
     bool is_thread = ptrace_signal_thread(process->pid, tid, 0) || errno == EPERM;
@@ -146,17 +152,17 @@ void process_release_orphans(struct process *process)
 }
 
 /* The thread that called exec has taken the leader's id, and every other thread has gone without a word. */
-static void keep_only(struct thread *leader)
+static void keep_only(struct thread *leader, pid_t former)
 {
     struct process *process = leader->process;
-    pid_t former;
-    struct thread *caller =
-        ptrace_event_message(lwp(leader), &former) ? tracer_find_thread(tracer_of(process->target), former) : NULL;
+    struct thread *caller = tracer_find_thread(tracer_of(process->target), former);
     if (caller && caller != leader) {
         thread_set_intent(leader, caller->intent.kind);
         traced(leader)->system_call = traced(caller)->system_call;
         traced(leader)->resumed = traced(caller)->resumed;
         traced(leader)->signals.count = 0;
+        traced(leader)->mask_state = MASK_OWN;
+        traced(leader)->restart.phase = RESTART_NONE;
     }
     for (struct thread *thread = process->threads, *next; thread; thread = next) {
         next = thread->next;
@@ -170,12 +176,12 @@ static void keep_only(struct thread *leader)
     thread_drop_stops(leader);
 }
 
-void thread_handle_exec(struct thread *leader)
+void thread_handle_exec(struct thread *leader, pid_t former)
 {
     struct process *process = leader->process;
-    keep_only(leader);
+    keep_only(leader, former);
     process_release_orphans(process);
-    struct trap_table *table = trap_table_open(lwp(leader));
+    struct trap_table *table = trap_table_open(lwp(leader), process->attached);
     if (table) {
         process_forget_program(process);
         traced_process(process)->traps = table;
@@ -183,10 +189,8 @@ void thread_handle_exec(struct thread *leader)
         tracer_of(process->target)->out_of_memory = true;
     }
     traced_process(process)->ending = false;
-    regcache_invalidate(registers_of(leader));
-    struct target_cpu cpu;
-    if (host_describe(lwp(leader), &cpu))
-        process->cpu = cpu;
+    if (process->phase == PROCESS_DEBUGGED)
+        proc_keep_open(process->pid);
     if (traced_process(process)->execs_to_start > 0)
         traced_process(process)->execs_to_start--;
     else if (process->phase == PROCESS_DEBUGGED && process->target->policy.report_execs)

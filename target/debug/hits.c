@@ -1,5 +1,8 @@
-/* Telling our own traps, steps and debug registers from the program's signals. */
-#include "target/debug/internal.h"
+#include "target/debug/hits.h"
+
+#include "target/debug/breakpoints.h"
+#include "target/debug/stepping.h"
+#include "target/debug/stop_queue.h"
 
 void thread_finish_step(struct thread *thread)
 {
@@ -22,12 +25,15 @@ static bool handle_breakpoint(struct thread *thread)
         return true;
     unsigned advance = process->cpu.arch->breakpoint_pc_advance;
     at.address -= advance;
-    const struct trap *trap = trap_table_find(traps_of(process), at.address);
+    struct trap *trap = trap_table_find(traps_of(process), at.address);
     /* With no trap of ours there now, either the program has its own, or ours went after the thread had hit it. */
     if (!trap || (!trap->inserted && trap_is_in_memory(traps_of(process), trap)))
         return false;
     if (advance > 0 && !host_set_location(registers_of(thread), at))
         return true;
+    /* It may have been left in for want of a stopped thread to take it out. */
+    if (!trap->for_client && trap->steppers == 0)
+        trap_lift(traps_of(process), trap);
     if (step_ends_at(thread, at.address))
         thread_finish_step(thread);
     else if (breakpoint_judge(thread, trap))
@@ -37,29 +43,24 @@ static bool handle_breakpoint(struct thread *thread)
     return true;
 }
 
-static void handle_debug_trap(struct thread *thread, const siginfo_t *info)
+static void handle_debug_trap(struct thread *thread, const struct arrival *arrival)
 {
-    const struct process *process = thread->process;
-    uint64_t address = 0;
-    const struct hardware_point *point =
-        process->point_count > 0
-            ? host_points_hit(&process->cpu, lwp(thread), info, process->points, process->point_count, &address)
-            : NULL;
+    const struct hardware_point *point = arrival->point;
     if (point && point->kind == POINT_EXECUTE)
         thread_queue_stop(thread, STOP_HARDWARE_BREAKPOINT, 0, point->address);
     else if (point)
-        thread_queue_stop(thread, STOP_WATCHPOINT, (int)point->kind, address);
+        thread_queue_stop(thread, STOP_WATCHPOINT, (int)point->kind, arrival->point_address);
     else if (traced(thread)->resumed == TRACEE_STEP)
         thread_finish_step(thread);
 }
 
-bool thread_handle_trap(struct thread *thread, const siginfo_t *info)
+bool thread_handle_trap(struct thread *thread, const struct arrival *arrival)
 {
-    switch (host_classify_trap(info, traced(thread)->resumed == TRACEE_STEP)) {
+    switch (host_classify_trap(&arrival->info, traced(thread)->resumed == TRACEE_STEP)) {
     case HOST_TRAP_BREAKPOINT:
         return handle_breakpoint(thread);
     case HOST_TRAP_DEBUG:
-        handle_debug_trap(thread, info);
+        handle_debug_trap(thread, arrival);
         return true;
     default:
         return false;

@@ -1,6 +1,10 @@
-/* Making a stopped thread call the kernel for us. The call cannot block, so this is the one place where we run a
- * thread and wait for it. Its code goes over the program's entry point, which no other thread will reach. */
-#include "target/debug/internal.h"
+#include "target/debug/inject.h"
+
+#include "base/clock.h"
+#include "target/debug/await.h"
+#include "target/debug/orders.h"
+#include "target/debug/signals.h"
+#include "target/inspect.h"
 #include "target/linux/proc.h"
 
 #include <elf.h>
@@ -23,15 +27,18 @@ static bool find_site(struct thread *thread, uint64_t *site)
     return true;
 }
 
-/* False if the thread is dying. */
+/* A thread that is dying is left to the loop. */
 static bool run_to_stop(struct thread *thread, struct ptrace_event *event)
 {
-    errno = ESRCH;
-    if (!ptrace_resume(lwp(thread), TRACEE_CONTINUE, 0) ||
-        !tracer_await(tracer_of(thread->process->target), lwp(thread), event))
+    struct tracer *tracer = tracer_of(thread->process->target);
+    if (!ptrace_resume(lwp(thread), TRACEE_CONTINUE, 0))
         return false;
-    if (event->kind == TRACEE_EXITING) {
-        thread_handle_event(thread, *event);
+    bool has_stopped = tracer_await(tracer, lwp(thread), event);
+    if (!has_stopped || event->kind == TRACEE_EXITING) {
+        thread_set_state(thread, THREAD_STOPPING);
+        if (has_stopped)
+            thread_keep_event(thread, *event);
+        tracer_wake_at(tracer, clock_ms());
         errno = ESRCH;
         return false;
     }
@@ -40,11 +47,17 @@ static bool run_to_stop(struct thread *thread, struct ptrace_event *event)
     return true;
 }
 
+static bool is_outside_calls(const struct thread *thread)
+{
+    enum ptrace_event_kind at = traced(thread)->at;
+    return at == TRACEE_SIGNAL || at == TRACEE_INTERRUPTED || at == TRACEE_GROUP_STOP;
+}
+
 /* In the stop of a fork, an exec or a system call, the kernel has yet to store that call's result. */
 static bool leave_system_call(struct thread *thread)
 {
     struct traced_thread *own = traced(thread);
-    if (own->at == TRACEE_SIGNAL || own->at == TRACEE_INTERRUPTED || own->at == TRACEE_GROUP_STOP)
+    if (is_outside_calls(thread))
         return true;
     if (own->at == TRACEE_VFORK || (own->at == TRACEE_SYSTEM_CALL && own->in_system_call)) {
         errno = EBUSY;
@@ -52,10 +65,13 @@ static bool leave_system_call(struct thread *thread)
     }
     struct ptrace_event event;
     regcache_invalidate(registers_of(thread));
+    if (!ptrace_interrupt(lwp(thread)) || !run_to_stop(thread, &event))
+        return false;
     own->in_system_call = false;
-    return ptrace_interrupt(lwp(thread)) && run_to_stop(thread, &event);
+    return true;
 }
 
+/* Only faults and SIGSTOP are unblocked, so a signal's number is enough where its siginfo cannot be read. */
 static bool run_to_breakpoint(struct thread *thread)
 {
     for (unsigned stops = 0; stops < STRAY_STOP_LIMIT; stops++) {
@@ -63,8 +79,10 @@ static bool run_to_breakpoint(struct thread *thread)
         siginfo_t info;
         if (!run_to_stop(thread, &event))
             return false;
-        if (event.kind != TRACEE_SIGNAL || !ptrace_get_siginfo(lwp(thread), &info))
+        if (event.kind != TRACEE_SIGNAL)
             continue;
+        if (!ptrace_get_siginfo(lwp(thread), &info))
+            info = (siginfo_t){.si_signo = event.value, .si_code = SI_KERNEL};
         if (host_classify_trap(&info, false) == HOST_TRAP_BREAKPOINT)
             return true;
         if (signal_is_fault(&info))
@@ -75,31 +93,28 @@ static bool run_to_breakpoint(struct thread *thread)
     return false;
 }
 
-/* `call` holds the prepared registers. The thread's own cache keeps the values from before, and restores them. */
+/* `call` holds the prepared registers. The thread's own cache keeps the values from before, as changes to be flushed,
+ * so they come back however the call ends. */
 static bool run_prepared(struct thread *thread, struct regcache *call, uint64_t *result)
 {
-    struct regset *saved[REGCACHE_SET_LIMIT] = {0};
-    for (size_t i = 0; i < REGCACHE_SET_LIMIT; i++)
-        if (call->sets[i].valid && !(saved[i] = regcache_fetch(registers_of(thread), call->sets[i].note)))
+    for (const struct regset *set = call->sets; set < call->sets + REGCACHE_SET_LIMIT; set++) {
+        struct regset *saved = set->valid ? regcache_fetch(registers_of(thread), set->note) : NULL;
+        if (saved)
+            saved->dirty = true;
+        else if (set->valid)
             return false;
+    }
     siginfo_t info;
-    struct ptrace_signal_mask mask;
-    bool has_info = traced(thread)->at == TRACEE_SIGNAL && ptrace_get_siginfo(lwp(thread), &info);
-    if (!ptrace_block_signals(lwp(thread), &mask))
+    bool has_info = traced(thread)->at == TRACEE_SIGNAL;
+    if ((has_info && !ptrace_get_siginfo(lwp(thread), &info)) || !thread_block_signals(thread))
         return false;
     bool done = regcache_flush(call) && run_to_breakpoint(thread);
     regcache_invalidate(call);
     done = done && host_system_call_result(call, result);
     int error = errno;
-    for (size_t i = 0; i < REGCACHE_SET_LIMIT; i++)
-        if (saved[i])
-            saved[i]->dirty = true;
-    if (thread->state == THREAD_STOPPED) {
-        regcache_flush(registers_of(thread));
-        ptrace_set_signal_mask(lwp(thread), &mask);
-        if (has_info)
-            ptrace_set_siginfo(lwp(thread), &info);
-    }
+    thread_unblock_signals(thread);
+    if (thread->state == THREAD_STOPPED && has_info)
+        ptrace_set_siginfo(lwp(thread), &info);
     errno = error;
     return done;
 }
@@ -111,14 +126,16 @@ static bool make_call(struct thread *thread, enum host_call which, const uint64_
     struct host_code code;
     uint8_t original[HOST_CODE_LIMIT];
     uint64_t site;
-    regcache_flush(registers_of(thread));
     thread->process->target->epoch++;
-    if (!leave_system_call(thread) || !find_site(thread, &site) ||
+    if (!thread_settle(thread) || !leave_system_call(thread) || !find_site(thread, &site) ||
         !host_system_call_prepare(&call, which, arguments, site, &code) ||
         tracee_memory_read(memory, site, original, code.size) != code.size ||
         !tracee_memory_write(memory, site, code.bytes, code.size))
         return false;
     bool done = run_prepared(thread, &call, result);
+    int error = errno;
+    thread_settle(thread);
+    errno = error;
     return tracee_memory_write(memory, site, original, code.size) && done;
 }
 
@@ -132,4 +149,16 @@ bool thread_unmap_memory(struct thread *thread, uint64_t address, uint64_t size)
 {
     uint64_t result;
     return make_call(thread, HOST_CALL_MUNMAP, (const uint64_t[6]){address, size}, &result);
+}
+
+/* The new stop takes the old one's siginfo, which a client may read. */
+bool thread_stop_afresh(struct thread *thread)
+{
+    struct ptrace_event event;
+    siginfo_t info;
+    if (!is_outside_calls(thread) || !ptrace_get_siginfo(lwp(thread), &info) || !ptrace_interrupt(lwp(thread)) ||
+        !run_to_stop(thread, &event))
+        return false;
+    ptrace_set_siginfo(lwp(thread), &info);
+    return true;
 }

@@ -1,5 +1,14 @@
-/* The ways that debugging ends: detach, kill, and the loss of the client. */
-#include "target/debug/internal.h"
+#include "target/debug/leave.h"
+
+#include "target/debug/breakpoints.h"
+#include "target/debug/orders.h"
+#include "target/debug/process.h"
+#include "target/debug/resume.h"
+#include "target/debug/scratch.h"
+#include "target/debug/signals.h"
+#include "target/debug/step_over.h"
+#include "target/debug/stepping.h"
+#include "target/debug/stop_queue.h"
 
 /* Whether a process of the client's runs in the same memory, as between vfork and exec. */
 static bool shares_with_client(const struct process *process)
@@ -20,17 +29,30 @@ static bool is_memory_still(const struct process *process)
     return true;
 }
 
+/* A thread that is in the middle of a cut transfer stays ours until it has its whole count, if we can wait. */
 static void thread_detach(struct thread *thread)
 {
+    struct traced_thread *own = traced(thread);
+    thread_unblock_signals(thread);
     signal_release_all(thread);
-    regcache_flush(registers_of(thread));
-    thread_update_points(thread);
-    ptrace_detach(lwp(thread), signal_take_due(thread));
+    signal_take_due(thread);
+    if (restart_is_unfinished(&own->restart) && !tracer_of(thread->process->target)->is_hurried &&
+        own->at != TRACEE_GROUP_STOP) {
+        thread_go(thread, TRACEE_CONTINUE);
+        if (!restart_is_unfinished(&own->restart))
+            thread_halt(thread);
+        return;
+    }
+    restart_before_resume(&own->restart, &own->registers, own->orders.signal.si_signo, false);
+    own->orders.detach = true;
+    thread_leave(thread, TRACEE_CONTINUE, THREAD_STOPPING);
 }
 
 static void begin_leaving(struct process *process)
 {
     process->phase = PROCESS_LEAVING;
+    /* A child that shares its traps may now go too, on the next turn. */
+    tracer_of(process->target)->sweep_owed |= traps_of(process)->users > 1;
     for (struct thread *thread = process->threads; thread; thread = thread->next) {
         step_over_cancel(thread);
         step_end(thread);
@@ -39,20 +61,23 @@ static void begin_leaving(struct process *process)
     if (shares_with_client(process))
         return;
     trap_table_remove_breakpoints(traps_of(process));
-    if (is_memory_still(process))
+    if (is_memory_still(process) && !tracer_of(process->target)->has_crashed)
         scratch_unmap(process);
 }
 
-/* Only a thread that is waiting for the child of its vfork is left for a later turn. */
+/* A thread that is waiting for the child of its vfork, is stalled or has a transfer to finish is left for a later turn.
+ */
 void process_release(struct process *process)
 {
     if (process->phase != PROCESS_LEAVING)
         begin_leaving(process);
     for (struct thread *thread = process->threads, *next; thread; thread = next) {
         next = thread->next;
+        if (tracer_of(process->target)->is_hurried || !restart_is_unfinished(&traced(thread)->restart))
+            thread_halt(thread);
         if (thread->state == THREAD_STOPPED)
             thread_detach(thread);
-        if (thread->state == THREAD_STOPPED || thread->state == THREAD_EXITING)
+        if (thread->state == THREAD_EXITING && !traced(thread)->orders.leave)
             thread_destroy(thread);
     }
     if (!process->threads)
@@ -194,18 +219,4 @@ void target_abandon(struct target *target)
     target->policy = (struct target_policy){0};
     schedule->stops.count = 0;
     schedule->paused = schedule->interrupt_wanted = schedule->lost_resumed = false;
-}
-
-bool target_wind_up(struct target *target)
-{
-    bool still = target_pause(target);
-    for (struct process *process = target->processes, *next; process; process = next) {
-        next = process->next;
-        if (!process->attached && (process->phase == PROCESS_DEBUGGED || process->phase == PROCESS_STARTING))
-            process_kill(process);
-        else if (process->phase == PROCESS_DEBUGGED && still)
-            process_detach(process);
-    }
-    target_reconcile(target);
-    return !target->processes;
 }

@@ -1,8 +1,23 @@
 /* The ptrace target as the rest of the program sees it. */
 #include "target/ops.h"
 
-#include "target/debug/internal.h"
+#include "target/debug/attach.h"
+#include "target/debug/breakpoints.h"
+#include "target/debug/leave.h"
+#include "target/debug/process.h"
+#include "target/debug/resume.h"
+#include "target/debug/schedule.h"
+#include "target/debug/space.h"
+#include "target/debug/start.h"
+#include "target/debug/stops.h"
+#include "target/debug/traced.h"
+#include "target/debug/write.h"
 #include "target/linux/siginfo.h"
+
+static size_t read_memory(struct process *process, uint64_t address, void *bytes, size_t size)
+{
+    return trap_table_read(traps_through(process), address, bytes, size);
+}
 
 static bool read_register(struct thread *thread, const struct register_info *info, void *bytes)
 {
@@ -77,8 +92,8 @@ static const struct start_ops start_ops = {
     .is_starting = target_is_starting,
 };
 
-const struct target_ops debug_ops = {
-    .read = traced_process_read,
+static const struct target_ops debug_ops = {
+    .read = read_memory,
     .read_register = read_register,
     .registers = read_registers,
     .thread_name = read_thread_name,
@@ -94,3 +109,15 @@ const struct target_ops debug_ops = {
     .points = &point_ops,
     .start = &start_ops,
 };
+
+struct target *tracer_add_target(struct tracer *tracer)
+{
+    struct target *target = target_create(&debug_ops, NULL, sizeof(struct schedule));
+    if (!target)
+        return NULL;
+    schedule_of(target)->tracer = tracer;
+    if (ARRAY_ADD(&tracer->targets, target))
+        return target;
+    target_destroy(target);
+    return NULL;
+}

@@ -1,21 +1,13 @@
-/* The ptrace side of targets, processes and threads. */
+#include "target/debug/process.h"
+
 #include "base/cleanup.h"
-#include "target/debug/internal.h"
+#include "target/debug/space.h"
+#include "target/debug/step_over.h"
+#include "target/debug/stepping.h"
+#include "target/debug/stop_queue.h"
 
 #include <stdlib.h>
 #include <unistd.h>
-
-struct target *tracer_add_target(struct tracer *tracer)
-{
-    struct target *target = target_create(&debug_ops, NULL, sizeof(struct schedule));
-    if (!target)
-        return NULL;
-    schedule_of(target)->tracer = tracer;
-    if (ARRAY_ADD(&tracer->targets, target))
-        return target;
-    target_destroy(target);
-    return NULL;
-}
 
 void traced_target_close(struct target *target)
 {
@@ -45,6 +37,7 @@ void process_forget_program(struct process *process)
 {
     traced_process_forget_space(process);
     trap_table_release(TAKE(traced_process(process)->traps, NULL));
+    watcher_forget(&traced_process(process)->points_note);
     process->point_count = 0;
 }
 
@@ -53,6 +46,7 @@ void process_destroy(struct process *process)
     while (process->threads)
         thread_destroy(process->threads);
     process_forget_program(process);
+    proc_close_kept(process->pid);
     if (traced_process(process)->start_report >= 0)
         close(traced_process(process)->start_report);
     target_remove_process(process);
@@ -87,58 +81,13 @@ void thread_destroy(struct thread *thread)
     process_remove_thread(thread);
 }
 
-void thread_set_state(struct thread *thread, enum thread_state state)
+struct process *process_create_starting(struct target *target, pid_t pid, bool attached)
 {
-    traced_process(thread->process)->thread_counts[thread->state]--;
-    traced_process(thread->process)->thread_counts[state]++;
-    thread->state = state;
-    thread->process->target->epoch++;
-}
-
-void thread_set_intent(struct thread *thread, enum intent_kind kind)
-{
-    struct schedule *schedule = schedule_of(thread->process->target);
-    schedule->resumed += (size_t)(kind != INTENT_STAY) - (size_t)(thread->intent.kind != INTENT_STAY);
-    thread->intent = (struct intent){.kind = kind};
-    if (kind != INTENT_STAY)
-        schedule_ready(thread);
-}
-
-/* If the interrupt fails, the thread is dying, which is reported too. */
-void thread_halt(struct thread *thread)
-{
-    if (thread->state != THREAD_RUNNING)
-        return;
-    ptrace_interrupt(lwp(thread));
-    thread_set_state(thread, THREAD_STOPPING);
-}
-
-void process_halt(struct process *process)
-{
-    for (struct thread *thread = process->threads; traced_process(process)->thread_counts[THREAD_RUNNING] > 0;
-         thread = thread->next)
-        thread_halt(thread);
-}
-
-bool process_is_still(const struct process *process)
-{
-    return traced_process(process)->thread_counts[THREAD_RUNNING] +
-               traced_process(process)->thread_counts[THREAD_STOPPING] ==
-           0;
-}
-
-struct thread *process_stopped_thread(const struct process *process)
-{
-    struct thread *thread = process->threads;
-    while (thread && thread->state != THREAD_STOPPED)
-        thread = thread->next;
-    return thread;
-}
-
-struct process *target_any_process(const struct target *target, pid_t pid)
-{
-    struct process *process = target->processes;
-    while (process && process->pid != pid)
-        process = process->next;
+    struct trap_table *table = trap_table_open(pid, attached);
+    struct process *process = table ? process_create(target, pid, table) : NULL;
+    if (!process)
+        buffer_add_string(&target->failure, "out of memory");
+    else
+        process->attached = attached;
     return process;
 }

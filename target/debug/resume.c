@@ -1,5 +1,12 @@
-/* Taking one thread out of its stop. */
-#include "target/debug/internal.h"
+#include "target/debug/resume.h"
+
+#include "target/debug/orders.h"
+#include "target/debug/signals.h"
+#include "target/debug/step_over.h"
+#include "target/debug/stepping.h"
+#include "target/debug/stop_queue.h"
+
+#include <elf.h>
 
 void thread_resume(struct thread *thread, struct intent intent, int signal)
 {
@@ -26,17 +33,35 @@ void thread_request_stop(struct thread *thread, enum stop_kind reason)
     thread_halt(thread);
 }
 
-/* A thread that cannot be resumed has been killed, and its death will be reported like any other event. */
-void thread_go(struct thread *thread, enum ptrace_resume how, int signal)
+/* A call that is made again would run into a trap on its own instruction, with our arguments. */
+static bool can_follow_call(const struct thread *thread, enum ptrace_resume how)
+{
+    const struct traced_thread *own = traced(thread);
+    if (own->restart.phase == RESTART_NONE || own->restart.phase == RESTART_INSIDE)
+        return true;
+    uint64_t end = own->restart.call.pc;
+    const struct trap *two = trap_table_find(traps_of(thread->process), end - 2);
+    const struct trap *four = trap_table_find(traps_of(thread->process), end - 4);
+    return how != TRACEE_LISTEN && own->step_over.stage == STEP_OVER_NONE && !(two && two->inserted) &&
+           !(four && four->inserted && four->code.size == 4);
+}
+
+void thread_go(struct thread *thread, enum ptrace_resume how)
 {
     struct traced_thread *own = traced(thread);
-    regcache_flush(registers_of(thread));
-    regcache_invalidate(registers_of(thread));
-    thread_update_points(thread);
-    ptrace_resume(lwp(thread), how, signal);
+    own->wanted = how;
+    if (restart_before_resume(&own->restart, &own->registers, own->orders.signal.si_signo,
+                              can_follow_call(thread, how)))
+        how = TRACEE_TO_SYSTEM_CALL;
+    own->orders.interrupt |= restart_wants_interrupt(&own->restart);
+    if (restart_deadline(&own->restart) != 0)
+        tracer_wake_at(tracer_of(thread->process->target), thread_deadline(thread));
     own->resumed = how;
     own->in_system_call &= how == TRACEE_TO_SYSTEM_CALL;
-    thread_set_state(thread, own->at == TRACEE_VFORK ? THREAD_VFORKING : THREAD_RUNNING);
+    thread_leave(thread, how,
+                 own->at == TRACEE_VFORK ? THREAD_VFORKING
+                 : own->orders.interrupt ? THREAD_STOPPING
+                                         : THREAD_RUNNING);
 }
 
 static enum ptrace_resume request_for(const struct thread *thread, enum departure departure)
@@ -54,8 +79,14 @@ void thread_depart(struct thread *thread)
         thread_queue_stop(thread, own->stop_as, 0, 0);
         return;
     }
+    /* A client's write leaves the registers unread. */
+    if (!regcache_fetch(registers_of(thread), NT_PRSTATUS)) {
+        thread_stall(thread);
+        return;
+    }
+    trap_table_unpark(traps_of(thread->process));
     if (own->at == TRACEE_GROUP_STOP && traced_process(thread->process)->job == JOB_STOPPED) {
-        thread_go(thread, TRACEE_LISTEN, 0);
+        thread_go(thread, TRACEE_LISTEN);
         return;
     }
     if (own->step_over.stage == STEP_OVER_OWED) {
@@ -63,7 +94,7 @@ void thread_depart(struct thread *thread)
         if (departure == DEPART_NOT_YET)
             return;
         if (own->step_over.stage != STEP_OVER_NONE) {
-            thread_go(thread, request_for(thread, departure), 0);
+            thread_go(thread, request_for(thread, departure));
             return;
         }
     }
@@ -71,6 +102,8 @@ void thread_depart(struct thread *thread)
     if (own->pending > 0)
         return;
     enum departure departure = thread->intent.kind == INTENT_STEP ? step_begin(thread) : DEPART_CONTINUE;
-    if (departure != DEPART_NOT_YET)
-        thread_go(thread, request_for(thread, departure), signal_take_due(thread));
+    if (departure == DEPART_NOT_YET)
+        return;
+    signal_take_due(thread);
+    thread_go(thread, request_for(thread, departure));
 }

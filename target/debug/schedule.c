@@ -1,49 +1,15 @@
-/* Which threads may run. Only threads that something happened to are looked at, so idle ones cost nothing. */
-#include "target/debug/internal.h"
+#include "target/debug/schedule.h"
 
-void schedule_ready(struct thread *thread)
-{
-    struct schedule *schedule = schedule_of(thread->process->target);
-    if (traced(thread)->ready)
-        return;
-    traced(thread)->ready = true;
-    traced(thread)->next_ready = NULL;
-    *(schedule->ready ? &traced(schedule->last_ready)->next_ready : &schedule->ready) = thread;
-    schedule->last_ready = thread;
-}
-
-void schedule_forget(struct thread *thread)
-{
-    struct schedule *schedule = schedule_of(thread->process->target);
-    if (!traced(thread)->ready)
-        return;
-    struct thread *before = NULL;
-    for (struct thread *other = schedule->ready; other != thread; other = traced(other)->next_ready)
-        before = other;
-    *(before ? &traced(before)->next_ready : &schedule->ready) = traced(thread)->next_ready;
-    if (schedule->last_ready == thread)
-        schedule->last_ready = before;
-    traced(thread)->ready = false;
-}
-
-/* The processes that run code with our traps in it. */
-static bool is_scheduled(const struct process *process)
-{
-    return process->phase == PROCESS_DEBUGGED || process->phase == PROCESS_SHARING_TRAPS;
-}
-
-bool target_is_still(const struct target *target)
-{
-    for (const struct process *process = target->processes; process; process = process->next)
-        if (is_scheduled(process) && !process_is_still(process))
-            return false;
-    return true;
-}
+#include "target/debug/leave.h"
+#include "target/debug/orders.h"
+#include "target/debug/resume.h"
+#include "target/debug/start.h"
+#include "target/debug/stops.h"
 
 static bool halt(struct target *target)
 {
     for (struct process *process = target->processes; process; process = process->next)
-        if (is_scheduled(process))
+        if (process_is_scheduled(process))
             process_halt(process);
     return target_is_still(target);
 }
@@ -70,7 +36,7 @@ void target_interrupt(struct target *target)
 static bool must_hold(const struct target *target)
 {
     const struct schedule *schedule = schedule_of(target);
-    return schedule->paused || tracer_of(target)->out_of_memory ||
+    return schedule->paused || tracer_failure(tracer_of(target)) ||
            (!target->policy.non_stop && (schedule->interrupt_wanted || target_has_stop(target)));
 }
 
@@ -136,7 +102,7 @@ void target_reconcile(struct target *target)
             return;
         struct thread *thread = schedule->ready;
         schedule_forget(thread);
-        if (is_scheduled(thread->process) && wants_to_move(thread))
+        if (process_is_scheduled(thread->process) && wants_to_move(thread))
             thread_depart(thread);
     }
 }

@@ -1,7 +1,8 @@
-/* Copies of the instructions under traps, in pages that we map in the target on first need. A slot holds one
- * instruction and a way back, is shared by all threads, and is never rewritten. */
+#include "target/debug/scratch.h"
+
 #include "base/cursor.h"
-#include "target/debug/internal.h"
+#include "target/debug/inject.h"
+#include "target/inspect.h"
 #include "target/linux/proc.h"
 
 #include <stdlib.h>

@@ -1,5 +1,6 @@
-/* Every signal that a thread is owed, from the stop that took it to its delivery. */
-#include "target/debug/internal.h"
+#include "target/debug/signals.h"
+
+#include "target/debug/stop_queue.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -173,21 +174,25 @@ static struct owed_signal *first_due(const struct thread *thread)
     return find(thread, SIGNAL_DUE, 0);
 }
 
-int signal_take_due(struct thread *thread)
+void signal_send_due(struct thread *thread)
+{
+    for (struct owed_signal *owed; (owed = find(thread, SIGNAL_DUE, 0));) {
+        owed->state = SIGNAL_SENT;
+        ptrace_resend_signal(thread->process->pid, lwp(thread), &owed->info);
+    }
+}
+
+void signal_take_due(struct thread *thread)
 {
     struct process *process = thread->process;
     int signal = 0;
     struct owed_signal *owed = first_due(thread);
     if (owed && traced(thread)->can_deliver) {
         signal = owed->info.si_signo;
-        ptrace_set_siginfo(lwp(thread), &owed->info);
+        traced(thread)->orders.signal = owed->info;
         forget(thread, owed);
     }
-    while ((owed = find(thread, SIGNAL_DUE, 0))) {
-        owed->state = SIGNAL_SENT;
-        ptrace_resend_signal(process->pid, lwp(thread), &owed->info);
-    }
+    signal_send_due(thread);
     if (is_stop_signal(signal) && traced_process(process)->job == JOB_OVERRIDDEN)
         traced_process(process)->job = JOB_RUNNING;
-    return signal;
 }

@@ -1,6 +1,9 @@
-/* The unwinder's view of a process that is being debugged: its memory without our traps, its map and its files. */
+#include "target/debug/space.h"
+
 #include "base/cleanup.h"
-#include "target/debug/internal.h"
+#include "target/inspect.h"
+#include "target/linux/process_view.h"
+#include "target/space.h"
 
 #include <stdlib.h>
 

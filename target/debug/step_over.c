@@ -1,19 +1,15 @@
-/* Getting a thread past a trap that stays in place for the others. In order of preference, the instruction under the
- * trap is emulated, is run from a copy, or is stepped where it is with every other thread stopped.
- *
- * A hit has been counted by now, so it must not happen again: a signal that comes before the instruction has run is
- * held, and the rest are blocked, until it has. */
+#include "target/debug/step_over.h"
+
 #include "arch/execute.h"
-#include "target/debug/internal.h"
+#include "target/debug/hits.h"
+#include "target/debug/orders.h"
+#include "target/debug/scratch.h"
+#include "target/debug/signals.h"
+#include "target/debug/stepping.h"
 
 enum {
     STACK_REACH = 4096,
 };
-
-void step_over_owe(struct thread *thread, struct code_point at)
-{
-    traced(thread)->step_over = (struct step_over){.stage = STEP_OVER_OWED, .at = at};
-}
 
 /* The kernel's copy is not atomic and fires no watchpoint, so data that other threads may share is left to the CPU. */
 struct emulation {
@@ -62,10 +58,11 @@ static bool emulate(struct thread *thread, const struct instruction *instruction
     return host_set_location(registers_of(thread), next);
 }
 
+/* If that fails, a further signal only makes the step-over begin again. */
 static void mask_if_signal_waits(struct thread *thread)
 {
-    struct step_over *step_over = &traced(thread)->step_over;
-    step_over->masked = signal_is_waiting(thread) && ptrace_block_signals(lwp(thread), &step_over->mask);
+    if (signal_is_waiting(thread))
+        thread_block_signals(thread);
 }
 
 static enum departure enter_slot(struct thread *thread, const struct displaced_instruction *displaced)
@@ -126,12 +123,10 @@ void step_over_cancel(struct thread *thread)
     struct process *process = thread->process;
     if (step_over->stage == STEP_OVER_IN_PLACE)
         trap_update(traps_of(process), trap_table_find(traps_of(process), step_over->at.address));
-    if (step_over->masked)
-        ptrace_set_signal_mask(lwp(thread), &step_over->mask);
+    thread_unblock_signals(thread);
     if (schedule_of(process->target)->in_place == thread)
         schedule_of(process->target)->in_place = NULL;
     step_over->stage = STEP_OVER_NONE;
-    step_over->masked = false;
 }
 
 /* The thread has stopped before the instruction, or because of it. */

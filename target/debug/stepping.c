@@ -1,7 +1,11 @@
-/* Steps, by the CPU or by temporary traps. A loop inside a stepping range runs at full speed, to a trap on an exit. */
-#include "target/debug/internal.h"
+#include "target/debug/stepping.h"
+
+#include "base/cleanup.h"
 #include "target/debug/range_exits.h"
+#include "target/debug/signals.h"
 #include "target/debug/step_plan.h"
+#include "target/debug/stop_queue.h"
+#include "target/inspect.h"
 
 enum {
     STEPS_BEFORE_RUNNING = 12, /* most lines end sooner than traps on their exits would pay */
@@ -94,11 +98,30 @@ static bool trap_range_exits(struct thread *thread)
     return trapped;
 }
 
+/* Only the kernel knows where a handler is. An interrupt stops the thread as soon as the signal's frame is built. */
+static bool enter_handler(struct thread *thread)
+{
+    struct traced_thread *own = traced(thread);
+    const struct target_cpu *cpu = &thread->process->cpu;
+    own->enters_handler = !cpu->hardware_step && own->can_deliver && signal_is_waiting(thread) &&
+                          regcache_get(&own->registers, cpu->arch->sp, &own->signalled_sp);
+    own->orders.interrupt |= own->enters_handler;
+    return own->enters_handler;
+}
+
+bool step_has_entered_handler(struct thread *thread)
+{
+    struct traced_thread *own = traced(thread);
+    uint64_t sp;
+    return TAKE(own->enters_handler, false) && regcache_get(&own->registers, thread->process->cpu.arch->sp, &sp) &&
+           sp != own->signalled_sp;
+}
+
 enum departure step_begin(struct thread *thread)
 {
     struct traced_thread *own = traced(thread);
     /* A fork or clone has stopped the thread in the middle of its step. */
-    if (own->step_traps.count > 0)
+    if (own->step_traps.count > 0 || enter_handler(thread))
         return DEPART_CONTINUE;
     if (++own->range_steps % STEPS_BEFORE_RUNNING == 0 && trap_range_exits(thread))
         return DEPART_CONTINUE;

@@ -1,77 +1,17 @@
-/* The queue of stops that the client has yet to hear of. */
-#include "target/debug/internal.h"
+#include "target/debug/stops.h"
 
-#include <string.h>
+#include "target/debug/park.h"
+#include "target/debug/signals.h"
+#include "target/debug/stop_queue.h"
 
 enum {
     URGENCY_HIGHEST = 3,
 };
 
-static struct thread *thread_of(const struct target *target, const struct stop *stop)
-{
-    return stop_has_thread(stop) ? map_get(&target->threads, stop->tid) : NULL;
-}
-
-void target_queue_stop(struct target *target, struct stop stop)
-{
-    if (!target->has_client || !ARRAY_ADD(&schedule_of(target)->stops, stop)) {
-        tracer_of(target)->out_of_memory |= target->has_client;
-        return;
-    }
-    struct thread *thread = thread_of(target, &stop);
-    if (thread)
-        traced(thread)->pending++;
-}
-
-void thread_queue_stop(struct thread *thread, enum stop_kind kind, int value, uint64_t address)
-{
-    target_queue_stop(thread->process->target,
-                      (struct stop){kind, thread->process->shown_pid, thread->tid, value, address});
-}
-
-static struct stop dequeue(struct target *target, size_t index)
-{
-    struct schedule *schedule = schedule_of(target);
-    struct stop stop = schedule->stops.items[index];
-    schedule->stops.count--;
-    memmove(&schedule->stops.items[index], &schedule->stops.items[index + 1],
-            (schedule->stops.count - index) * sizeof stop);
-    struct thread *thread = thread_of(target, &stop);
-    if (thread) {
-        traced(thread)->pending--;
-        schedule_ready(thread);
-    }
-    return stop;
-}
-
-/* A child that the client will now never hear of is let go by `target_reconcile`, or shown if it is a thread. */
-static void disown(struct target *target, const struct stop *stop)
-{
-    struct thread *child = tracer_find_thread(tracer_of(target), stop->value);
-    if (!child || child->state == THREAD_EXITING)
-        return;
-    child->hidden = false;
-    if (child->process->phase == PROCESS_UNANNOUNCED)
-        child->process->phase = PROCESS_SHARING_TRAPS;
-    thread_set_intent(child, INTENT_CONTINUE);
-}
-
-void thread_drop_stops(struct thread *thread)
-{
-    struct target *target = thread->process->target;
-    for (size_t i = schedule_of(target)->stops.count; traced(thread)->pending > 0 && i-- > 0;) {
-        if (thread_of(target, &schedule_of(target)->stops.items[i]) != thread)
-            continue;
-        struct stop stop = dequeue(target, i);
-        if (stop_names_child(&stop))
-            disown(target, &stop);
-    }
-}
-
 /* In all-stop mode the stop of a thread that the client has not resumed must wait until it does. */
 static bool is_reportable(const struct target *target, const struct stop *stop)
 {
-    const struct thread *thread = thread_of(target, stop);
+    const struct thread *thread = target_thread_of_stop(target, stop);
     return !thread || thread->intent.kind != INTENT_STAY || target->policy.non_stop;
 }
 
@@ -119,10 +59,10 @@ void target_drop_stale_stops(struct target *target)
 {
     struct schedule *schedule = schedule_of(target);
     for (size_t i = schedule->stops.count; i-- > 0;) {
-        struct thread *thread = thread_of(target, &schedule->stops.items[i]);
+        struct thread *thread = target_thread_of_stop(target, &schedule->stops.items[i]);
         if (!thread || thread->intent.kind == INTENT_STAY || !is_stale(thread, &schedule->stops.items[i]))
             continue;
-        struct stop stop = dequeue(target, i);
+        struct stop stop = target_dequeue_stop(target, i);
         if (stop.kind == STOP_SIGNAL)
             signal_pass_pending(thread, stop.value);
     }
@@ -132,7 +72,7 @@ void target_drop_stale_stops(struct target *target)
  * the client would miss if another stop made it read the value again. */
 static unsigned urgency(const struct target *target, const struct stop *stop)
 {
-    const struct thread *thread = thread_of(target, stop);
+    const struct thread *thread = target_thread_of_stop(target, stop);
     if (!is_reportable(target, stop))
         return 0;
     if (target->policy.non_stop || (thread && thread->intent.kind == INTENT_STEP))
@@ -172,7 +112,7 @@ bool target_expects_stop(const struct target *target)
 
 static void make_known(struct target *target, const struct stop *stop)
 {
-    struct thread *thread = thread_of(target, stop);
+    struct thread *thread = target_thread_of_stop(target, stop);
     if (!thread)
         return;
     thread->stop = *stop;
@@ -192,7 +132,7 @@ static void report_the_rest(struct target *target)
     for (size_t i = 0; i < schedule->stops.count;) {
         const struct stop *stop = &schedule->stops.items[i];
         if (stop->kind >= STOP_SIGNAL && stop->kind <= STOP_WATCHPOINT && is_reportable(target, stop)) {
-            struct stop taken = dequeue(target, i);
+            struct stop taken = target_dequeue_stop(target, i);
             make_known(target, &taken);
         } else {
             i++;
@@ -247,7 +187,7 @@ static bool take_next(struct target *target, struct stop *stop)
     if (schedule_of(target)->interrupt_wanted && take_interrupt(target, stop))
         return true;
     if (choose(target, &index))
-        *stop = dequeue(target, index);
+        *stop = target_dequeue_stop(target, index);
     else if (schedule_of(target)->lost_resumed && target->policy.report_none_resumed && !target_expects_stop(target))
         *stop = (struct stop){.kind = STOP_NONE_RESUMED};
     else
@@ -270,6 +210,7 @@ bool target_take_stop(struct target *target, struct stop *stop)
         report_the_rest(target);
     if (!target->policy.non_stop)
         target_stay(target);
+    target_park(target, target_thread_of_stop(target, stop));
     return true;
 }
 

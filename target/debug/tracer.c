@@ -1,23 +1,20 @@
 /* waitpid(-1) visits every tracee, so among many threads we wait by id, and sweep only now and then. */
-#include "target/debug/internal.h"
+#include "base/clock.h"
+#include "target/debug/events.h"
+#include "target/debug/orders.h"
+#include "target/debug/process.h"
+#include "target/debug/traced.h"
 #include "target/linux/proc.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 
 enum {
     FEW_THREADS = 32,
     SWEEP_INTERVAL_LIMIT_MS = 32,
-    AWAIT_SLICE_NS = 10 * 1000 * 1000,
+    STRANGER_INTERVAL_MS = 2,
 };
-
-struct thread *tracer_find_thread(const struct tracer *tracer, pid_t tid)
-{
-    struct thread *thread = NULL;
-    for (size_t i = 0; i < tracer->targets.count && !thread; i++)
-        thread = map_get(&tracer->targets.items[i]->threads, (uint64_t)tid);
-    return thread;
-}
 
 static size_t count_threads(const struct tracer *tracer)
 {
@@ -27,13 +24,21 @@ static size_t count_threads(const struct tracer *tracer)
     return count;
 }
 
+/* False if that must be done again. */
+static bool let_exit(struct tracer *tracer, pid_t tid)
+{
+    if (ptrace_resume(tid, TRACEE_CONTINUE, 0) || errno == ESRCH)
+        return true;
+    tracer_wake_at(tracer, clock_ms() + STRANGER_INTERVAL_MS);
+    return false;
+}
+
 /* A child can stop before its parent reports it. */
 static void handle_stranger(struct tracer *tracer, struct ptrace_event event)
 {
     free(map_remove(&tracer->early, (uint64_t)event.tid));
-    if (event.kind == TRACEE_EXITING)
-        ptrace_resume(event.tid, TRACEE_CONTINUE, 0);
-    if (event.kind == TRACEE_EXITING || event.kind == TRACEE_EXITED || event.kind == TRACEE_KILLED)
+    if (event.kind == TRACEE_EXITED || event.kind == TRACEE_KILLED ||
+        (event.kind == TRACEE_EXITING && let_exit(tracer, event.tid)))
         return;
     struct ptrace_event *kept = malloc(sizeof *kept);
     if (kept && map_put(&tracer->early, (uint64_t)event.tid, kept)) {
@@ -99,51 +104,80 @@ void tracer_notice(struct tracer *tracer, pid_t tid)
     tracer->sweep_owed = true;
 }
 
-/* Each sweep that finds nothing doubles the wait for the next, and one that finds something ends the waiting. */
-int tracer_sweep(struct tracer *tracer, int64_t now)
+static void visit_running(struct thread *thread)
 {
-    if (!tracer->sweep_owed)
-        return -1;
+    int64_t deadline = thread_deadline(thread);
+    thread_carry_out(thread);
+    if (deadline > clock_ms())
+        tracer_wake_at(tracer_of(thread->process->target), deadline);
+    else if (deadline != 0)
+        thread_halt(thread);
+}
+
+static void visit(struct thread *thread)
+{
+    struct traced_thread *own = traced(thread);
+    if (own->stall.has_event)
+        thread_handle_event(thread, own->stall.event);
+    else if (thread->state != THREAD_STOPPED)
+        visit_running(thread);
+    else if (thread->intent.kind == INTENT_STAY)
+        own->stall.since = 0;
+    else if (own->stall.since != 0)
+        schedule_ready(thread);
+}
+
+/* A stop that is read late can add threads and processes. It removes no process, and no thread but by an exec, which
+ * leaves only its own. */
+static void visit_threads(struct tracer *tracer)
+{
+    tracer->wake_at = 0;
+    for (size_t i = 0; i < tracer->targets.count; i++)
+        for (struct process *process = tracer->targets.items[i]->processes; process; process = process->next)
+            for (struct thread *thread = process->threads; thread; thread = thread->next)
+                visit(thread);
+    size_t position = 0;
+    for (const struct ptrace_event *event; (event = map_next(&tracer->early, &position));)
+        if (event->kind == TRACEE_EXITING)
+            let_exit(tracer, event->tid);
+}
+
+static int64_t sweep_due_at(const struct tracer *tracer)
+{
+    return tracer->swept_at +
+           (count_threads(tracer) > FEW_THREADS && !stopping_process(tracer) ? tracer->sweep_interval : 0);
+}
+
+/* Each sweep that finds nothing doubles the wait for the next, and one that finds something ends the waiting. */
+static void sweep(struct tracer *tracer, int64_t now)
+{
     struct process *stopping = stopping_process(tracer);
-    bool is_crowded = count_threads(tracer) > FEW_THREADS;
-    if (is_crowded && !stopping && now < tracer->swept_at + tracer->sweep_interval)
-        return (int)(tracer->swept_at + tracer->sweep_interval - now);
     tracer->sweep_owed = false;
     tracer->swept_at = now;
     tracer->sweep_interval = stopping ? 0 : MIN(2 * tracer->sweep_interval + 1, SWEEP_INTERVAL_LIMIT_MS);
-    if (is_crowded && stopping)
+    if (stopping && count_threads(tracer) > FEW_THREADS)
         poll_stopping(stopping);
     while (collect(tracer, -1))
         tracer->sweep_interval = 0;
-    return -1;
 }
 
-bool tracer_take_early(struct tracer *tracer, pid_t tid, struct ptrace_event *event)
+void tracer_advance(struct tracer *tracer)
 {
-    struct ptrace_event *kept = map_remove(&tracer->early, (uint64_t)tid);
-    if (!kept)
-        return false;
-    *event = *kept;
-    free(kept);
-    return true;
+    int64_t now = clock_ms();
+    if (tracer->sweep_owed && now >= sweep_due_at(tracer))
+        sweep(tracer, now);
+    if (tracer->wake_at != 0 && now >= tracer->wake_at)
+        visit_threads(tracer);
 }
 
-/* A blocking wait would never end for a leader that is killed while it has other threads. The thread's own death is
- * left for the loop to collect. */
-bool tracer_await(struct tracer *tracer, pid_t tid, struct ptrace_event *event)
+int tracer_timeout(const struct tracer *tracer)
 {
-    sigset_t child_signal;
-    sigemptyset(&child_signal);
-    sigaddset(&child_signal, SIGCHLD);
-    tracer->sweep_owed = true;
-    tracer->sweep_interval = 0;
-    while (!ptrace_wait_for_stop(tid, event)) {
-        if (errno != 0)
-            return false;
-        if (sigtimedwait(&child_signal, NULL, &(struct timespec){.tv_nsec = AWAIT_SLICE_NS}) < 0 && proc_is_dead(tid))
-            return false;
-    }
-    return true;
+    int64_t due =
+        MIN(tracer->wake_at ? tracer->wake_at : INT64_MAX, tracer->sweep_owed ? sweep_due_at(tracer) : INT64_MAX);
+    if (due == INT64_MAX)
+        return -1;
+    int64_t left = due - clock_ms();
+    return (int)MIN(MAX(left, 0), INT_MAX);
 }
 
 void tracer_free(struct tracer *tracer)
@@ -155,4 +189,5 @@ void tracer_free(struct tracer *tracer)
     for (void *event; (event = map_next(&tracer->early, &position));)
         free(event);
     map_free(&tracer->early);
+    buffer_free(&tracer->failure);
 }

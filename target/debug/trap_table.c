@@ -1,10 +1,16 @@
-#include "target/debug/internal.h"
+#include "target/debug/trap_table.h"
+
+#include "base/cleanup.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-struct trap_table *trap_table_open(pid_t tid)
+enum {
+    PARKED_TRAP_LIMIT = 64, /* each costs four system calls at every stop */
+};
+
+struct trap_table *trap_table_open(pid_t tid, bool outlives_us)
 {
     struct trap_table *table = calloc(1, sizeof *table);
     if (!table)
@@ -12,16 +18,22 @@ struct trap_table *trap_table_open(pid_t tid)
     /* A process that has been killed, or that we may trace but not read, just has no readable memory. */
     (void)!tracee_memory_open(&table->memory, tid);
     table->users = 1;
+    table->outlives_us = outlives_us;
     return table;
 }
 
 void trap_table_release(struct trap_table *table)
 {
-    if (!table || --table->users > 0)
+    if (!table)
+        return;
+    /* The thread that it names may be the one that has left for another address space. */
+    table->memory.tid = -1;
+    if (--table->users > 0)
         return;
     size_t position = 0;
     for (struct trap *trap; (trap = map_next(&table->traps, &position));) {
         breakpoint_script_free(&trap->script);
+        watcher_forget(&trap->note);
         free(trap->displaced);
         free(trap);
     }
@@ -53,14 +65,27 @@ bool trap_is_in_memory(const struct trap_table *table, const struct trap *trap)
            memcmp(bytes, trap->code.data, trap->code.size) == 0;
 }
 
+static void tell_watcher(struct trap_table *table, struct trap *trap)
+{
+    if (!table->outlives_us)
+        return;
+    if (!TAKE(table->is_shared_with_watcher, true))
+        watcher_share_memory(&table->memory);
+    unsigned outdated = TAKE(trap->note, watcher_note_trap(&table->memory, trap->address, trap->code, trap->saved));
+    watcher_forget(&outdated);
+}
+
 static bool insert(struct trap_table *table, struct trap *trap)
 {
     if (tracee_memory_read(&table->memory, trap->address, trap->saved, trap->code.size) != trap->code.size) {
         errno = EFAULT;
         return false;
     }
-    if (!tracee_memory_write(&table->memory, trap->address, trap->code.data, trap->code.size))
+    tell_watcher(table, trap);
+    if (!tracee_memory_write(&table->memory, trap->address, trap->code.data, trap->code.size)) {
+        watcher_forget(&trap->note);
         return false;
+    }
     trap->inserted = true;
     table->inserted_count++;
     if (trap->displaced)
@@ -71,10 +96,10 @@ static bool insert(struct trap_table *table, struct trap *trap)
 /* Where the trap is no longer in memory, the code has been unloaded or rewritten, and the saved bytes are obsolete. */
 void trap_lift(struct trap_table *table, struct trap *trap)
 {
-    if (!trap->inserted)
+    if (!trap->inserted || (trap_is_in_memory(table, trap) &&
+                            !tracee_memory_write(&table->memory, trap->address, trap->saved, trap->code.size)))
         return;
-    if (trap_is_in_memory(table, trap))
-        (void)!tracee_memory_write(&table->memory, trap->address, trap->saved, trap->code.size);
+    watcher_forget(&trap->note);
     trap->inserted = false;
     table->inserted_count--;
 }
@@ -99,6 +124,27 @@ void trap_update(struct trap_table *table, struct trap *trap)
         trap_lift(table, trap);
     else if (!trap->inserted)
         insert(table, trap);
+}
+
+void trap_table_park(struct trap_table *table, uint64_t pc)
+{
+    if (table->inserted_count == 0)
+        return;
+    bool lifts_all = table->inserted_count <= PARKED_TRAP_LIMIT;
+    size_t position = 0;
+    for (struct trap *trap; (trap = map_next(&table->traps, &position));)
+        if (lifts_all || trap->address == pc)
+            trap_lift(table, trap);
+    table->has_parked = true;
+}
+
+void trap_table_unpark(struct trap_table *table)
+{
+    if (!TAKE(table->has_parked, false))
+        return;
+    size_t position = 0;
+    for (struct trap *trap; (trap = map_next(&table->traps, &position));)
+        trap_update(table, trap);
 }
 
 void trap_table_remove_breakpoints(struct trap_table *table)
@@ -134,13 +180,14 @@ static void inherit(struct trap_table *table, const struct trap *original)
     memcpy(trap->saved, original->saved, sizeof trap->saved);
     trap->inserted = trap->for_client = true;
     table->inserted_count++;
+    tell_watcher(table, trap);
     copy_bytecode(&trap->script.conditions, &original->script.conditions);
     copy_bytecode(&trap->script.commands, &original->script.commands);
 }
 
 struct trap_table *trap_table_fork(const struct trap_table *parent, pid_t child)
 {
-    struct trap_table *table = trap_table_open(child);
+    struct trap_table *table = trap_table_open(child, parent->outlives_us);
     if (!table)
         return NULL;
     size_t position = 0;
@@ -199,10 +246,8 @@ static bool next_overlap(const struct trap_table *table, uint64_t address, size_
     return false;
 }
 
-size_t traced_process_read(struct process *process, uint64_t address, void *bytes, size_t size)
+size_t trap_table_read(const struct trap_table *table, uint64_t address, void *bytes, size_t size)
 {
-    struct trap_table *table = traps_of(process);
-    table->memory.tid = process_live_tid(process);
     size = tracee_memory_read(&table->memory, address, bytes, size);
     size_t position = 0;
     for (struct overlap part; next_overlap(table, address, size, &position, &part);) {
@@ -214,17 +259,16 @@ size_t traced_process_read(struct process *process, uint64_t address, void *byte
 }
 
 /* The traps stay in memory throughout, for threads that are running. */
-bool traced_process_write(struct process *process, uint64_t address, const void *bytes, size_t size)
+bool trap_table_write(struct trap_table *table, uint64_t address, const void *bytes, size_t size)
 {
-    struct trap_table *table = traps_of(process);
     AUTO_BUFFER struct buffer patched = {0};
     buffer_add(&patched, bytes, size);
     if (patched.failed)
         return false;
-    process->target->epoch++;
     size_t position = 0;
     for (struct overlap part; next_overlap(table, address, size, &position, &part);) {
         memcpy(part.trap->saved + part.in_trap, (const uint8_t *)bytes + part.in_transfer, part.size);
+        tell_watcher(table, part.trap);
         memcpy(patched.data + part.in_transfer, part.trap->code.data + part.in_trap, part.size);
     }
     position = 0;

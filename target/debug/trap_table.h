@@ -1,14 +1,12 @@
 /* Our traps in one address space. Fork copies it, vfork shares it, and exec replaces it. */
 #pragma once
 
+#include "arch/arch.h"
 #include "arch/instruction.h"
 #include "base/map.h"
-#include "target/debug/breakpoints.h"
+#include "target/debug/breakpoint_script.h"
+#include "target/debug/watcher.h"
 #include "target/linux/memory.h"
-
-enum {
-    TRAP_SIZE_LIMIT = 4,
-};
 
 /* The instruction under a trap, and its copy out of line. */
 struct displaced_instruction {
@@ -27,6 +25,7 @@ struct trap {
     uint8_t saved[TRAP_SIZE_LIMIT];
     bool inserted;
     bool for_client;
+    unsigned note;     /* the watcher's, while it is inserted */
     unsigned steppers; /* threads whose step ends here */
     struct breakpoint_script script;
     struct displaced_instruction *displaced;
@@ -42,13 +41,16 @@ struct trap_table {
     struct tracee_memory memory;
     struct map traps; /* by address */
     size_t inserted_count;
+    bool outlives_us; /* the program was attached to, so the watcher is told of its traps */
+    bool is_shared_with_watcher;
+    bool has_parked; /* some traps that are in use are out of memory, until a thread runs */
     ARRAY(struct scratch_page) scratch;
     bool scratch_refused;
     unsigned vforks; /* children that may be running in it, traced or not */
 };
 
 /* NULL when out of memory. */
-struct trap_table *trap_table_open(pid_t tid);
+struct trap_table *trap_table_open(pid_t tid, bool outlives_us);
 
 /* The table of a forked child, which keeps the client's traps and loses the others. */
 struct trap_table *trap_table_fork(const struct trap_table *parent, pid_t child);
@@ -68,8 +70,17 @@ struct trap *trap_table_plant(struct trap_table *table, uint64_t address, struct
 /* Makes memory agree with whether the trap is used. */
 void trap_update(struct trap_table *table, struct trap *trap);
 
-/* Puts the original bytes back until the next update. */
+/* Puts the original bytes back until the next update. Where that takes a stopped thread and there is none, the trap
+ * stays inserted. */
 void trap_lift(struct trap_table *table, struct trap *trap);
 bool trap_is_in_memory(const struct trap_table *table, const struct trap *trap);
 
+/* Lifts every trap, or of very many only the one at `pc`, until `trap_table_unpark`. */
+void trap_table_park(struct trap_table *table, uint64_t pc);
+void trap_table_unpark(struct trap_table *table);
+
 void trap_table_remove_breakpoints(struct trap_table *table);
+
+/* Memory as the program has it without our traps. A read gives the count of leading bytes that it got. */
+size_t trap_table_read(const struct trap_table *table, uint64_t address, void *bytes, size_t size);
+MUST_CHECK bool trap_table_write(struct trap_table *table, uint64_t address, const void *bytes, size_t size);

@@ -1,11 +1,20 @@
-/* A client's changes to a stopped thread. */
+#include "target/debug/write.h"
+
 #include "base/cursor.h"
-#include "target/debug/internal.h"
+#include "target/debug/inject.h"
+#include "target/debug/orders.h"
+#include "target/inspect.h"
 #include "target/linux/siginfo.h"
 #include "target/ops.h"
 
 #include <errno.h>
 #include <string.h>
+
+static bool write_memory(struct process *process, uint64_t address, const void *bytes, size_t size)
+{
+    process->target->epoch++;
+    return trap_table_write(traps_through(process), address, bytes, size);
+}
 
 /* Writes go to the kernel at once, so that the client hears of a refusal, and reads back what the kernel kept. */
 static bool commit(struct thread *thread, bool written)
@@ -25,7 +34,9 @@ static bool moves_pc(struct thread *thread, const struct register_info *info, co
 
 static bool write_registers(struct thread *thread, unsigned first, unsigned count, const uint8_t *bytes, bool ends_call)
 {
-    bool written = regcache_flush(registers_of(thread));
+    if (!thread_settle(thread))
+        return false;
+    bool written = true;
     for (unsigned number = first; number < first + count && written; number++) {
         const struct register_info *info = process_register(thread->process, number);
         if (ends_call && moves_pc(thread, info, bytes))
@@ -61,6 +72,8 @@ static bool save_registers(struct thread *thread, struct buffer *state)
 
 static bool restore_registers(struct thread *thread, struct span state)
 {
+    if (!thread_settle(thread))
+        return false;
     bool stored = true;
     for (struct cursor cursor = cursor_make(state, __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__);
          stored && cursor_left(&cursor);) {
@@ -79,7 +92,7 @@ static bool write_siginfo(struct thread *thread, struct span bytes)
 }
 
 const struct write_ops debug_write_ops = {
-    .memory = traced_process_write,
+    .memory = write_memory,
     .registers = write_registers,
     .pc = write_pc,
     .save_registers = save_registers,

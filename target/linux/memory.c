@@ -1,9 +1,12 @@
 #include "target/linux/memory.h"
 
 #include "target/linux/proc.h"
+#include "target/linux/ptrace.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -50,12 +53,48 @@ size_t tracee_memory_read(const struct tracee_memory *memory, uint64_t address, 
     return done + (size_t)MAX(count, 0);
 }
 
+static bool poke(pid_t tid, uint64_t address, const uint8_t *bytes, size_t size)
+{
+    for (size_t part; size > 0; address += part, bytes += part, size -= part) {
+        unsigned long word;
+        size_t offset = address % sizeof word;
+        part = MIN(size, sizeof word - offset);
+        if (!ptrace_peek(tid, (uintptr_t)(address - offset), &word))
+            return false;
+        memcpy((char *)&word + offset, bytes, part);
+        if (!ptrace_poke(tid, (uintptr_t)(address - offset), word))
+            return false;
+    }
+    return true;
+}
+
+/* Under proc_mem.force_override the memory file keeps to page protection, and only ptrace writes code. */
+static bool poke_by_any_thread(const struct tracee_memory *memory, uint64_t address, const void *bytes, size_t size)
+{
+    pid_array tids = {0};
+    bool done = poke(memory->tid, address, bytes, size);
+    bool is_listed = !done && errno == ESRCH && proc_list_threads(memory->tid, &tids);
+    errno = is_listed ? ESRCH : errno;
+    for (size_t i = 0; is_listed && !done && errno == ESRCH && i < tids.count; i++)
+        done = poke(tids.items[i], address, bytes, size);
+    int error = is_listed && errno == ESRCH ? EBUSY : errno;
+    free(tids.items);
+    errno = error;
+    return done;
+}
+
 bool tracee_memory_write(const struct tracee_memory *memory, uint64_t address, const void *bytes, size_t size)
 {
     ssize_t count = pwrite(memory->fd, bytes, size, (off_t)address);
-    if (count >= 0 && (size_t)count != size)
+    if (count >= 0 && (size_t)count == size)
+        return true;
+    if (count >= 0)
         errno = count == 0 ? ESRCH : EIO;
-    return count >= 0 && (size_t)count == size;
+    uint8_t first;
+    size_t done = (size_t)MAX(count, 0);
+    /* What cannot even be read is not mapped. */
+    return errno == EIO && read_file(memory->fd, address + done, &first, 1) == 1 &&
+           poke_by_any_thread(memory, address + done, (const char *)bytes + done, size - done);
 }
 
 bool tracee_memory_load(const struct tracee_memory *memory, uint64_t address, void *bytes, size_t size)

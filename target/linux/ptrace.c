@@ -19,15 +19,9 @@ enum {
     PEEK_LIMIT = 1 << 16,
 };
 
-/* A request that fails has no effect, but the program's safety hangs on nearly every one: unread registers leave the pc
- * inside a trap's instruction, an unread siginfo delivers our SIGTRAP, and an unread event leaves a child frozen. So a
- * failure, such as the kernel's want of memory for a register set, is believed only if it happens twice. */
 static long request(int what, pid_t tid, uintptr_t address, void *data)
 {
-    long result = syscall(SYS_ptrace, (long)what, (long)tid, address, data);
-    if (result < 0)
-        result = syscall(SYS_ptrace, (long)what, (long)tid, address, data);
-    return result;
+    return syscall(SYS_ptrace, (long)what, (long)tid, address, data);
 }
 
 static bool request_with_number(int what, pid_t tid, uintptr_t number)
@@ -219,6 +213,16 @@ bool ptrace_get_user_word(pid_t tid, size_t offset, unsigned long *value)
 bool ptrace_set_user_word(pid_t tid, size_t offset, unsigned long value)
 {
     return request(PTRACE_POKEUSER, tid, offset, (void *)value) == 0;
+}
+
+bool ptrace_peek(pid_t tid, uintptr_t address, unsigned long *word)
+{
+    return request(PTRACE_PEEKDATA, tid, address, word) == 0;
+}
+
+bool ptrace_poke(pid_t tid, uintptr_t address, unsigned long word)
+{
+    return request(PTRACE_POKEDATA, tid, address, (void *)word) == 0;
 }
 
 bool ptrace_signal_thread(pid_t pid, pid_t tid, int signal)

@@ -102,6 +102,10 @@ MUST_CHECK bool ptrace_set_regset(pid_t tid, uint32_t note, const void *bytes, s
 MUST_CHECK bool ptrace_get_user_word(pid_t tid, size_t offset, unsigned long *value);
 bool ptrace_set_user_word(pid_t tid, size_t offset, unsigned long value);
 
+/* A word of memory, whatever its protection. */
+MUST_CHECK bool ptrace_peek(pid_t tid, uintptr_t address, unsigned long *word);
+MUST_CHECK bool ptrace_poke(pid_t tid, uintptr_t address, unsigned long word);
+
 /* Sends a signal to one thread. Signal 0 tests whether `tid` belongs to `pid`. */
 bool ptrace_signal_thread(pid_t pid, pid_t tid, int signal);
 

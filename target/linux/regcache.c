@@ -128,13 +128,12 @@ bool regcache_location(struct regcache *cache, struct code_point *at)
 
 bool regcache_flush(struct regcache *cache)
 {
-    bool written = true;
     for (struct regset *set = cache->sets; set < cache->sets + REGCACHE_SET_LIMIT; set++) {
         if (set->dirty && !host_regset_write(cache->cpu, cache->tid, set->note, set->bytes, set->size))
-            written = set->valid = false;
+            return false;
         set->dirty = false;
     }
-    return written;
+    return true;
 }
 
 void regcache_invalidate(struct regcache *cache)

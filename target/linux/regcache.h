@@ -48,7 +48,7 @@ MUST_CHECK bool regcache_get_all(struct regcache *cache, struct unspool_register
 /* Where the thread is, without mode or privilege bits in the address. */
 MUST_CHECK bool regcache_location(struct regcache *cache, struct code_point *at);
 
-/* Call this before resuming or detaching. A set that the kernel refuses is forgotten, and gives false. */
+/* Call this before resuming or detaching. What the kernel refuses is still to be flushed, and gives false. */
 bool regcache_flush(struct regcache *cache);
 
 /* Forgets every value, once the thread has run. */

@@ -23,6 +23,7 @@ class Server:
         self.process = subprocess.Popen([str(word) for word in command], text=True, errors="replace", **options)
         self.output = ""  # the server's and its program's
         self.ended = False
+        self.expected_status = 0
         self.changed = threading.Condition()
         threading.Thread(target=self._gather, daemon=True).start()
 
@@ -62,7 +63,7 @@ class Server:
             if exception[0]:
                 print("The last packets:", *(line[:200] for line in self.log.read_text().splitlines()[-30:]), sep="\n")
             self.directory.cleanup()
-        assert exception[0] or status == 0, f"the server ended with {status}:\n{self.output}"
+        assert exception[0] or status == self.expected_status, f"the server ended with {status}:\n{self.output}"
 
     def packets(self, direction):
         return [line[3:] for line in self.log.read_text().splitlines() if line.startswith(direction + " ")]

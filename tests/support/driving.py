@@ -1,4 +1,5 @@
 """Driving a program through the server one packet at a time, as gdb would."""
+import os
 import re
 
 from support.debugging import Client, hex_text
@@ -11,6 +12,12 @@ EVERY_SIGNAL = ";".join(f"{number:x}" for number in range(1, 0x97) if number != 
 def fixed_program(name, *flags):
     """A test program whose symbols' values are their addresses."""
     return compile_program(f"programs/{name}.c", flags=("-O2", "-g", "-pthread", "-no-pie", *flags))
+
+
+def failing(**settings):
+    """An environment in which the server's calls fail, as programs/fail_calls.c says."""
+    shim = compile_program("programs/fail_calls.c", flags=("-O2", "-D_GNU_SOURCE", "-shared", "-fPIC"))
+    return {**os.environ, "LD_PRELOAD": str(shim), **{name: str(value) for name, value in settings.items()}}
 
 
 def connect(port, *features):

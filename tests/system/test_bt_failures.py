@@ -20,7 +20,7 @@ def assert_runs(process):
 
 
 def fail_each(tmp_path, kind, *arguments, statuses=(0, 1), after=lambda: None, one_in=1, **options):
-    shim = compile_program("programs/fail_one_call.c", flags=("-O2", "-D_GNU_SOURCE", "-shared", "-fPIC"))
+    shim = compile_program("programs/fail_calls.c", flags=("-O2", "-D_GNU_SOURCE", "-shared", "-fPIC"))
 
     def attempt(number):
         environment = {**os.environ, "LD_PRELOAD": shim, "FAIL_REPORT": tmp_path / "report", kind: str(number)}

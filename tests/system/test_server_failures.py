@@ -1,15 +1,16 @@
-"""Failing any one allocation or ptrace call must not crash the server, leak, or harm the program."""
+"""No failure of an allocation or of ptrace may crash the server or leak, and not even a crash may harm the program."""
 import contextlib
-import os
 import re
+import signal
 import socket
+import subprocess
 
 import pytest
 
 from support.debugging import TIMEOUT, Client, hex_text, symbol_address
-from support.driving import GDB_FEATURES, NEVER, fixed_program
-from support.scenes import status_field, until
-from support.tools import SERVER, compile_program
+from support.driving import GDB_FEATURES, NEVER, failing, fixed_program, stopped_thread
+from support.scenes import forbid_cores, status_field, until
+from support.tools import SERVER
 
 pytestmark = pytest.mark.plain_build
 
@@ -31,19 +32,30 @@ def debug(client, target, address):
     client.ask("D")
 
 
-def fail_each_call(spawn, directory, kind, limit, session, check):
-    """Runs `session` with a client, first undisturbed and then with each call failing in turn, and `check` after it."""
-    shim = compile_program("programs/fail_one_call.c", flags=("-O2", "-D_GNU_SOURCE", "-shared", "-fPIC"))
+def stop_and_step(client, target, address):
+    """Goes on from wherever the last request left it, since any may fail."""
+    for packet in ("qSupported:" + GDB_FEATURES, "QPassSignals:14;2f"):
+        client.ask(packet)
+    if (client.ask(f"vAttach;{target.pid:x}") or "").startswith("T") and client.ask(f"Z0,{address:x},1") == "OK":
+        stop = client.ask("vCont;c")
+        for packet in ("_M1000,rw", f"z0,{address:x},1", f"vCont;s:{stopped_thread(stop)}") if stop else ():
+            client.ask(packet)
+    client.ask("D")
 
+
+def fail_each_call(spawn, directory, kind, limit, session, check, lasting=1):
+    """Runs `session` with a client, first undisturbed and then with each call failing in turn, and `check` after it."""
     def attempt(number):
-        environment = {**os.environ, "LD_PRELOAD": shim, "FAIL_REPORT": directory / "report", kind: str(number)}
+        environment = failing(FAIL_REPORT=directory / "report", FAIL_COUNT=lasting, **{kind: number})
         ours, theirs = socket.socketpair()
         ours.settimeout(TIMEOUT)
         with theirs, open(directory / "errors", "w") as errors:
-            server = spawn(SERVER, "--multi", "-", stdin=theirs, stdout=theirs, stderr=errors, env=environment)
+            server = spawn(SERVER, "--multi", "-", stdin=theirs, stdout=theirs, stderr=errors, env=environment,
+                           preexec_fn=forbid_cores)
         with Client(ours) as client, contextlib.suppress(BrokenPipeError, ConnectionResetError):
             session(client)
-        assert server.wait(TIMEOUT) in (0, 1), f"{kind}={number}: {(directory / 'errors').read_text()}"
+        statuses = (0, -signal.SIGSEGV, -signal.SIGABRT) if kind == "CRASH_PTRACE" else (0, 1)
+        assert server.wait(TIMEOUT) in statuses, f"{kind}={number}: {(directory / 'errors').read_text()}"
         check()
         return [int(field) for field in (directory / "report").read_text().split()]
 
@@ -55,8 +67,13 @@ def fail_each_call(spawn, directory, kind, limit, session, check):
 
 
 # Past the limit, the program's next thread or child only repeats the same calls.
-@pytest.mark.parametrize("kind, limit", [("FAIL_ALLOCATION", 120), ("FAIL_PTRACE", 70)])
-def test_attach_break_and_detach(spawn, tmp_path, kind, limit):
+@pytest.mark.parametrize("session, kind, limit, lasting", [
+    (debug, "FAIL_ALLOCATION", 120, 1), (debug, "FAIL_PTRACE", 70, 1), (debug, "FAIL_PTRACE", 70, 20),
+    (debug, "CRASH_PTRACE", 70, 1), (stop_and_step, "FAIL_PTRACE", 90, 3), (stop_and_step, "CRASH_PTRACE", 90, 1),
+    *(pytest.param(session, kind, 400, lasting, marks=pytest.mark.full) for session in (debug, stop_and_step)
+      for kind, lasting in (("FAIL_PTRACE", 1), ("FAIL_PTRACE", 2), ("FAIL_PTRACE", 60), ("CRASH_PTRACE", 1))),
+])
+def test_attach_break_and_detach(spawn, tmp_path, session, kind, limit, lasting):
     program = fixed_program("churn", "-fcf-protection=none")
     address = symbol_address(program, "square")
     target = spawn(program)
@@ -66,7 +83,7 @@ def test_attach_break_and_detach(spawn, tmp_path, kind, limit):
         assert_progress(target)
         assert status_field(target.pid, "TracerPid") == "0"
 
-    fail_each_call(spawn, tmp_path, kind, limit, lambda client: debug(client, target, address), check)
+    fail_each_call(spawn, tmp_path, kind, limit, lambda client: session(client, target, address), check, lasting)
     assert target.communicate()[0] == "wrong 0, signals lost 0, payload lost 0\n"
 
 
@@ -94,6 +111,16 @@ def test_launch_and_inspect(spawn, tmp_path, opening):
             until(lambda: has_ended(pid), "the program end")
 
     fail_each_call(spawn, tmp_path, "FAIL_ALLOCATION", 1000, inspect, check)
+
+
+def test_a_failure_that_never_ends_is_named_and_the_program_runs_on(spawn):
+    target = spawn(fixed_program("scenes"), "echo")
+    assert target.stdout.readline() == "ready\n"
+    server = spawn(SERVER, "--attach", "-", target.pid, stderr=subprocess.PIPE,
+                   env=failing(FAIL_PTRACE=2, FAIL_COUNT=1 << 30))
+    assert f"ptrace keeps failing for thread {target.pid}: Input/output error" in server.stderr.read()
+    assert server.wait() == 1
+    assert target.communicate("hello\n")[0] == "1 hello\n"
 
 
 def has_ended(pid):

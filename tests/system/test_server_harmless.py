@@ -1,12 +1,15 @@
 """Whatever the client does or fails to do, the program is left as it would have been."""
 import os
+import select
 import signal
+import sys
+from pathlib import Path
 
 import pytest
 
-from support.debugging import Client, Server, hex_text, symbol_address
-from support.driving import NEVER, connect, fixed_program, stopped_thread
-from support.scenes import status_field, until
+from support.debugging import TIMEOUT, Client, Server, hex_text, symbol_address
+from support.driving import NEVER, connect, failing, fixed_program, print_command, stopped_thread
+from support.scenes import forbid_cores, status_field, until
 from support.tools import SERVER, run
 
 
@@ -25,8 +28,8 @@ def assert_answers(target):
     assert target.stdout.readline() == "1 hello\n"
 
 
-def attached(target):
-    return Server("127.0.0.1:0", target.pid, mode=["--attach"])
+def attached(target, **options):
+    return Server("127.0.0.1:0", target.pid, mode=["--attach"], **options)
 
 
 @pytest.mark.parametrize("state", ["stopped", "running", "at the breakpoint"])
@@ -52,6 +55,103 @@ def test_traps_go_with_the_client_or_the_server(echo, state, ending):
         assert_answers(echo)
     assert status_field(echo.pid, "TracerPid") == "0"
     assert_answers(echo)
+
+
+def watchers_of(server):
+    children = Path(f"/proc/{server.process.pid}/task/{server.process.pid}/children").read_text().split()
+    return [os.pidfd_open(int(child)) for child in children]
+
+
+@pytest.mark.plain_build
+@pytest.mark.parametrize("state", ["running", "at the breakpoint", "after a step", "running, with no forced writes"])
+@pytest.mark.parametrize("death", [signal.SIGKILL, signal.SIGSEGV, signal.SIGABRT, signal.SIGRTMIN], ids=str)
+def test_the_program_survives_the_servers_death(echo, state, death):
+    environment = failing(FAIL_FORCED_WRITES=int("forced" in state))
+    with attached(echo, env=environment, preexec_fn=forbid_cores) as server, connect(server.port) as client:
+        server.expected_status = -death
+        assert client.ask(f"Z0,{echo.mark},1") == client.ask(f"Z2,{echo.watched},8") == "OK"
+        client.send("vCont;c")
+        assert client.ask("qC").startswith("QC")
+        if not state.startswith("running"):
+            print("first", file=echo.stdin, flush=True)
+            assert "swbreak" in client.receive()
+        if state == "after a step":
+            assert client.ask(f"z0,{echo.mark},1") == "OK" and client.ask("vCont;s").startswith("T05")
+        [watcher] = watchers_of(server)
+        server.process.send_signal(death)
+        assert server.process.wait() == -death
+        assert select.select([watcher], [], [], TIMEOUT)[0]
+        os.close(watcher)
+    if not state.startswith("running"):
+        assert echo.stdout.readline() == "1 first\n"
+    assert_answers(echo)
+
+
+@pytest.mark.plain_build
+def test_code_is_written_where_the_memory_file_refuses(echo):
+    with attached(echo, env=failing(FAIL_FORCED_WRITES=1)) as server, connect(server.port) as client:
+        original = client.ask(f"m{echo.mark},b")
+        assert client.ask(f"M{echo.mark},b:{'90' * 11}") == "OK" and client.ask(f"m{echo.mark},b") == "90" * 11
+        assert client.ask(f"M{echo.mark},b:{original}") == "OK" and client.ask("M0,1:00").startswith("E")
+        assert client.ask("QNonStop:1") == client.ask("vCont;c") == "OK"
+        assert client.ask(f"Z0,{echo.mark},1;{print_command('hit')}") == "OK"
+        assert_answers(echo)
+        server.expect("hit")
+        assert client.ask(f"z0,{echo.mark},1") == "OK"
+        assert_answers(echo)
+        assert client.ask(f"Z0,{echo.mark},1") == client.ask("D") == "OK"
+    assert_answers(echo)
+
+
+def interrupt_and_continue(client):
+    client.socket.sendall(b"\x03")
+    assert client.receive().startswith("T02")
+    client.send("vCont;c")
+    assert client.ask("qC").startswith("QC")
+
+
+@pytest.mark.parametrize("ending", ["continue", "step", "detach", "detach and attach"])
+def test_a_write_that_stops_have_cut_returns_its_whole_count(spawn, ending):
+    size = 1 << 20
+    target = spawn(sys.executable, "-c", f"import os; os.write(1, b'%d' % os.write(1, b'.' * {size}))", text=False)
+    assert select.select([target.stdout], [], [], TIMEOUT)[0]
+    until(lambda: status_field(target.pid, "State") == "S", "the write block")
+    with Server("--multi", "127.0.0.1:0") as server, connect(server.port) as client:
+        assert client.ask(f"vAttach;{target.pid:x}").startswith("T")
+        client.send("vCont;c")
+        for _ in range(3):
+            assert target.stdout.read(10000) == b"." * 10000
+            interrupt_and_continue(client)
+        client.socket.sendall(b"\x03")
+        assert client.receive().startswith("T02")
+        if ending.startswith("detach"):
+            assert client.ask("D") == "OK"
+        if ending == "detach and attach":
+            assert client.ask(f"vAttach;{target.pid:x}").startswith("T")
+        if ending != "detach":
+            client.send("vCont;s" if ending == "step" else "vCont;c")
+        assert target.stdout.read(size - 30000) == b"." * (size - 30000)
+        if ending == "step":
+            assert client.receive().startswith("T05") and client.ask("D") == "OK"
+        assert target.stdout.read() == b"%d" % size
+
+
+def test_a_timeout_keeps_its_deadline_across_stops(spawn):
+    """Each stop comes sooner than the timeout, so a wait that began afresh would never end."""
+    script = ("import ctypes, select; poll = select.epoll(); print(flush=True); "
+              "print(ctypes.CDLL(None).epoll_wait(poll.fileno(), ctypes.create_string_buffer(16), 1, 1000), "
+              "flush=True); input()")
+    target = spawn(sys.executable, "-c", script)
+    target.stdout.readline()
+    with attached(target) as server, connect(server.port) as client:
+        client.send("vCont;c")
+        for _ in range(200):
+            if select.select([target.stdout], [], [], 0.05)[0]:
+                break
+            interrupt_and_continue(client)
+        else:
+            pytest.fail("the wait never ended")
+        assert target.stdout.readline() == "0\n"
 
 
 def test_a_stopped_process_stays_stopped(echo):

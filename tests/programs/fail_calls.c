@@ -1,5 +1,7 @@
-/* Preloaded: fails the allocation or ptrace call whose number is in FAIL_ALLOCATION or FAIL_PTRACE. At exit it writes
- * to FAIL_REPORT how many of each there were, and how many blocks are still allocated. */
+/* Preloaded: fails the allocation or ptrace call whose number is in FAIL_ALLOCATION or FAIL_PTRACE, or crashes at the
+ * ptrace call in CRASH_PTRACE. A ptrace failure lasts for FAIL_COUNT calls. Under FAIL_FORCED_WRITES, a memory file
+ * takes no write, as it takes none to code under proc_mem.force_override=never. At exit this writes to FAIL_REPORT how
+ * many allocations and ptrace calls there were, and how many blocks are still allocated. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -16,7 +18,7 @@ void *__libc_realloc(void *block, size_t size);
 void __libc_free(void *block);
 
 static _Atomic long allocations, ptrace_calls, live_blocks;
-static long failing_allocation, failing_ptrace;
+static long failing_allocation, failing_ptrace, failing_count, crashing_ptrace, refuses_writes;
 static long (*real_syscall)(long sysno, ...);
 
 static long setting(const char *name)
@@ -29,12 +31,17 @@ __attribute__((constructor)) static void begin(void)
     real_syscall = dlsym(RTLD_NEXT, "syscall");
     failing_allocation = setting("FAIL_ALLOCATION");
     failing_ptrace = setting("FAIL_PTRACE");
+    failing_count = setting("FAIL_COUNT");
+    crashing_ptrace = setting("CRASH_PTRACE");
+    refuses_writes = setting("FAIL_FORCED_WRITES");
     unsetenv("LD_PRELOAD");
 }
 
 __attribute__((destructor)) static void report(void)
 {
     long live = live_blocks;
+    if (!getenv("FAIL_REPORT"))
+        return;
     failing_allocation = 0;
     dprintf(open(getenv("FAIL_REPORT"), O_WRONLY | O_CREAT | O_TRUNC, 0600), "%ld %ld %ld\n", allocations, ptrace_calls,
             live);
@@ -77,6 +84,25 @@ void free(void *ptr)
     __libc_free(ptr);
 }
 
+ssize_t pwrite64(int fd, const void *buf, size_t n, off64_t offset)
+{
+    if (!refuses_writes)
+        return real_syscall(SYS_pwrite64, fd, buf, n, offset);
+    errno = EIO;
+    return -1;
+}
+
+static bool ptrace_fails(void)
+{
+    static int *volatile nowhere;
+    long number = ++ptrace_calls;
+    if (number == crashing_ptrace && number % 2 == 0)
+        abort();
+    if (number == crashing_ptrace)
+        *nowhere = 0; /* NOLINT: the crash */
+    return failing_ptrace > 0 && number >= failing_ptrace && number - failing_ptrace < failing_count;
+}
+
 long syscall(long sysno, ...)
 {
     long words[6];
@@ -85,7 +111,7 @@ long syscall(long sysno, ...)
     for (int i = 0; i < 6; i++)
         words[i] = va_arg(arguments, long);
     va_end(arguments);
-    if (sysno != SYS_ptrace || ++ptrace_calls != failing_ptrace)
+    if (sysno != SYS_ptrace || !ptrace_fails())
         return real_syscall(sysno, words[0], words[1], words[2], words[3], words[4], words[5]);
     errno = EIO;
     return -1;
