@@ -63,10 +63,13 @@ static int follow_program(const struct options *options, struct target *target, 
         if (has_printed && !options->json)
             buffer_add_char(&printer->text, '\n');
         has_printed |= trace_once(options, target, printer) != EXIT_UNREADABLE;
+        if (has_printed)
+            printer_drop_old_text(printer);
     }
     if (!has_printed && options->json)
         output_json(printer, &(struct trace){.target = target, .options = options});
     printer_drop_old_text(printer);
+    report_warnings(target);
     return target->exit_status;
 }
 

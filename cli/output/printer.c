@@ -8,8 +8,11 @@
 #include "cli/terminal.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -19,19 +22,45 @@ enum {
 bool printer_open(struct printer *printer, const char *path)
 {
     bool is_named = path && strcmp(path, "-") != 0;
-    *printer = (struct printer){.file = is_named ? fopen(path, "ae") : stdout, .holds_old_text = is_named};
+    *printer = (struct printer){.file = is_named ? fopen(path, "ae") : stdout, .path = path};
     if (!printer->file)
         return complain("cannot write %s: %s", path, strerror(errno));
+    struct stat file;
+    if (is_named && fstat(fileno(printer->file), &file) == 0 && S_ISREG(file.st_mode))
+        printer->old_size = file.st_size;
+    if (printer->old_size)
+        setbuf(printer->file, NULL);
     const char *no_colour = getenv("NO_COLOR");
     printer->colour = terminal_takes_escapes(fileno(printer->file)) && !(no_colour && *no_colour);
     return true;
 }
 
-/* A pipe or a device has nothing to truncate. */
+/* The new text is moved within the file, which so keeps its links, owner and mode, and needs no more room. */
+static bool move_to_start(const char *path, off_t from)
+{
+    AUTO_CLOSE int fd = open(path, O_RDWR | O_CLOEXEC);
+    char part[DRAIN_SIZE];
+    off_t size = 0;
+    ssize_t count;
+    for (; fd >= 0 && (count = pread(fd, part, sizeof part, from + size)) > 0; size += count)
+        if (pwrite(fd, part, (size_t)count, size) != count)
+            return false;
+    return fd >= 0 && count == 0 && ftruncate(fd, size) == 0;
+}
+
 void printer_drop_old_text(struct printer *printer)
 {
-    if (TAKE(printer->holds_old_text, false) && ftruncate(fileno(printer->file), 0) != 0 && errno != EINVAL)
+    printer_flush(printer);
+    if (printer->error || !printer->old_size)
+        return;
+    sigset_t all, usual;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, &usual);
+    if (move_to_start(printer->path, printer->old_size))
+        printer->old_size = 0;
+    else
         printer->error = errno;
+    sigprocmask(SIG_SETMASK, &usual, NULL);
 }
 
 void printer_flush(struct printer *printer)
@@ -40,8 +69,8 @@ void printer_flush(struct printer *printer)
     progress_end();
     if (text->failed)
         printer->error = ENOMEM;
-    if (text->size)
-        printer_drop_old_text(printer);
+    if (text->size && printer->old_size)
+        signal(SIGXFSZ, SIG_IGN);
     if (!printer->error && text->size &&
         (fwrite(text->data, 1, text->size, printer->file) != text->size || fflush(printer->file) != 0) &&
         errno != EINTR)
@@ -59,6 +88,10 @@ bool printer_drain(struct printer *printer)
 bool printer_close(struct printer *printer)
 {
     printer_flush(printer);
+    if (printer->old_size && ftello(printer->file) > printer->old_size)
+        printer_drop_old_text(printer);
+    if (printer->old_size && printer->error)
+        (void)!ftruncate(fileno(printer->file), printer->old_size);
     if (printer->file != stdout && fclose(printer->file) != 0 && !printer->error)
         printer->error = errno;
     buffer_free(&printer->text);

@@ -19,16 +19,18 @@ enum style {
 struct printer {
     struct buffer text;
     FILE *file;
-    bool holds_old_text;
+    const char *path;
+    off_t old_size; /* of what the file held, which stays before our text until that is complete */
     bool colour;
     int error; /* the errno of the first failure */
 };
 
-/* Writes to `path`, or to standard output if that is NULL or "-". A file keeps its contents until there is something to
- * replace them. False after a complaint. */
+/* Writes to `path`, or to standard output if that is NULL or "-". A file keeps its contents until all that is to
+ * replace them has been written. False after a complaint. */
 MUST_CHECK bool printer_open(struct printer *printer, const char *path);
 
-/* For a run that succeeded and may have printed nothing, so that an earlier result is not taken for its own. */
+/* Closing does this if anything was printed. It is for a run that may have printed nothing, so that an earlier result
+ * is not taken for its own, and for one that goes on after a whole result. */
 void printer_drop_old_text(struct printer *printer);
 
 /* Writes what is buffered once there is plenty. False when nothing more should be printed: the output failed, or the

@@ -1,6 +1,7 @@
 #include "cli/profile/collector.h"
 
 #include "base/clock.h"
+#include "target/observe/blocked.h"
 #include "unwind/modules/module.h"
 
 #include <unspool/sample.h>
@@ -17,6 +18,7 @@ enum {
 struct walk_result {
     size_t depth;
     enum unspool_end end;
+    bool lacks_registers;
 };
 
 static struct walk_result walk_once(struct collector *collector, struct profiled_process *process,
@@ -32,10 +34,15 @@ static struct walk_result walk_once(struct collector *collector, struct profiled
         unspool_sample_options(&sample, &options);
     process_view_forget(&process->view);
     unspool_walk_begin(collector->walker, process->space, &thread->registers, &options);
-    size_t depth = 0;
-    for (struct unspool_frame frame; unspool_walk_step(collector->walker, &frame);)
-        collector->addresses[depth++] = frame.lookup_pc;
-    return (struct walk_result){depth, unspool_walk_end(collector->walker, NULL)};
+    struct walk_result result = {0};
+    for (struct unspool_frame frame; unspool_walk_step(collector->walker, &frame);) {
+        collector->addresses[result.depth++] = frame.lookup_pc;
+        result.lacks_registers =
+            !thread->is_copied &&
+            blocked_walk_lacks_registers(thread->arch, unspool_walk_registers(collector->walker), result.depth);
+    }
+    result.end = unspool_walk_end(collector->walker, NULL);
+    return result;
 }
 
 static bool is_in_code(struct profiled_process *process, const struct sampled_thread *thread)
@@ -94,10 +101,19 @@ static uint32_t descend(struct tally *tally, uint32_t node, uint32_t site)
     return site ? call_tree_child(&tally->tree, node, site) : 0;
 }
 
+static uint32_t thread_node(struct tally *tally, const struct sampled_thread *thread)
+{
+    return descend(tally, 0, tally_named_site(tally, thread->name[0] ? thread->name : "[unnamed]"));
+}
+
 static struct walked_stack walk(void *context, const struct sampled_thread *thread)
 {
     struct collector *collector = context;
     struct tally *tally = collector->processes.tally;
+    if (thread->has_no_stack) {
+        uint32_t node = descend(tally, thread_node(tally, thread), tally_named_site(tally, "[no user stack]"));
+        return (struct walked_stack){node << 1, true, false};
+    }
     struct profiled_process *process = process_set_get(&collector->processes, thread->pid);
     /* While the kernel is still loading a program, the registers are those of the one before. */
     if (!process || (thread->is_copied && !process->has_run &&
@@ -115,13 +131,14 @@ static struct walked_stack walk(void *context, const struct sampled_thread *thre
     bool is_complete = result.end == UNSPOOL_END_OUTERMOST;
     bool is_cut = result.end == UNSPOOL_END_FRAME_LIMIT || (thread->is_cut && result.end == UNSPOOL_END_UNREADABLE);
 
-    uint32_t node = descend(tally, 0, tally_named_site(tally, thread->name[0] ? thread->name : "[unnamed]"));
+    uint32_t node = thread_node(tally, thread);
     if (node && !is_complete)
         node = descend(tally, node, tally_named_site(tally, is_cut ? "[cut]" : "[incomplete]"));
     for (size_t i = result.depth; node && i-- > 0;)
         node = descend(tally, node, profiled_process_site(process, collector->addresses[i]));
     tally->lost += !node;
-    return (struct walked_stack){node ? node << 1 | (is_cut ? CUT_FLAG : 0) : 0, is_complete};
+    return (struct walked_stack){node ? node << 1 | (is_cut ? CUT_FLAG : 0) : 0, is_complete,
+                                 !is_whole(result) && result.lacks_registers};
 }
 
 static void count(void *context, struct walked_stack stack, uint64_t samples)

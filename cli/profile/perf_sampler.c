@@ -7,7 +7,6 @@
 #include "cli/profile/perf_ring.h"
 #include "cli/profile/sampler.h"
 #include "target/linux/process_view.h"
-#include "target/observe/halt.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -79,14 +78,13 @@ static uint64_t map_registers(struct register_map *map, const char *arch, const 
 
 static bool choose_layout(struct perf_sampler *perf)
 {
-    const struct unspool_arch *own = process_arch(getpid()), *target = process_arch(perf->base.options.pid);
     host_layout_make(&perf->host);
+    const struct unspool_arch *own = process_arch(getpid());
     for (size_t i = 0; own && i < COUNT_OF(layouts); i++) {
         if (strcmp(layouts[i].arch, own->name) == 0) {
             perf->register_mask = map_registers(&perf->wide, layouts[i].arch, layouts[i].names) |
                                   map_registers(&perf->narrow, layouts[i].narrow_arch, layouts[i].narrow_names);
-            if (!target || target == perf->wide.arch || target == perf->narrow.arch)
-                return true;
+            return true;
         }
     }
     errno = EOPNOTSUPP;
@@ -141,6 +139,7 @@ static void take_sample(struct perf_sampler *perf, struct cursor *record)
     }
     if (map == &perf->wide)
         host_add_ambient(&perf->host, &thread.registers);
+    thread.has_no_stack = !thread.registers.value[map->arch->pc] && !thread.registers.value[map->arch->sp];
     thread.stack = cursor_take(record, cursor_u64(record));
     uint64_t used = thread.stack.size ? cursor_u64(record) : 0;
     thread.is_cut = used >= thread.stack.size;
@@ -210,9 +209,9 @@ static void take_record(void *context, const struct perf_event_header *header)
     }
 }
 
-static void close_events(struct perf_sampler *perf)
+static void close_events_from(struct perf_sampler *perf, size_t first)
 {
-    while (perf->events.count > 0)
+    while (perf->events.count > first)
         cleanup_close(&perf->events.items[--perf->events.count]);
 }
 
@@ -247,34 +246,42 @@ static bool open_event(struct perf_sampler *perf, pid_t tid, const struct perf_r
     return slot;
 }
 
-static bool open_events(struct perf_sampler *perf, const pid_array *tids)
+static bool open_events(struct perf_sampler *perf, size_t first, const pid_array *tids)
 {
-    close_events(perf);
+    close_events_from(perf, first);
     for (size_t i = 0; i < tids->count; i++)
         for (size_t k = 0; k < perf->rings.rings.count; k++)
             if (!open_event(perf, tids->items[i], &perf->rings.rings.items[k]))
                 return false;
     errno = ESRCH;
-    return perf->events.count > 0;
+    return perf->events.count > first;
 }
 
 /* A thread that starts meanwhile may or may not have inherited its creator's events, so then it is done over. */
-static bool attach(struct perf_sampler *perf)
+static bool attach(struct sampler *sampler, pid_t pid)
 {
-    pid_t pid = perf->base.options.pid;
+    struct perf_sampler *perf = (struct perf_sampler *)sampler;
+    const struct unspool_arch *arch = process_arch(pid);
+    if (arch && arch != perf->wide.arch && arch != perf->narrow.arch) {
+        errno = EOPNOTSUPP;
+        return false;
+    }
+    size_t first = perf->events.count;
     pid_array tids = {0}, again = {0};
     bool ok = true, is_settled = false;
     for (int attempt = 0; ok && !is_settled && attempt < ATTACH_ATTEMPTS; attempt++) {
-        ok = proc_list_threads(pid, &tids) && open_events(perf, &tids) && proc_list_threads(pid, &again);
+        ok = proc_list_threads(pid, &tids) && open_events(perf, first, &tids) && proc_list_threads(pid, &again);
         is_settled = ok && again.count == tids.count && memcmp(again.items, tids.items, tids.count * sizeof pid) == 0;
     }
-    for (size_t i = 0; ok && !perf->base.options.awaits_exec && i < perf->events.count; i++)
+    for (size_t i = first; ok && !perf->base.options.awaits_exec && i < perf->events.count; i++)
         ok = ioctl(perf->events.items[i], PERF_EVENT_IOC_ENABLE, 0) == 0;
     for (size_t i = 0; ok && i < tids.count; i++) {
         char name[PROC_NAME_SIZE];
         proc_thread_name(pid, tids.items[i], name);
         name_thread(perf, pid, tids.items[i], name);
     }
+    if (!ok)
+        close_events_from(perf, first);
     cleanup_free(&tids.items);
     cleanup_free(&again.items);
     return ok;
@@ -285,14 +292,19 @@ static void serve(struct sampler *sampler, int timeout_ms)
     struct perf_sampler *perf = (struct perf_sampler *)sampler;
     perf_rings_wait(&perf->rings, timeout_ms);
     perf_rings_drain(&perf->rings, clock_ns() - SETTLING_NS, take_record, perf);
-    sampler->has_ended = !halt_live_thread(sampler->options.pid);
 }
 
-static uint64_t finish(struct sampler *sampler)
+static bool stop(struct sampler *sampler)
 {
     struct perf_sampler *perf = (struct perf_sampler *)sampler;
-    close_events(perf);
+    close_events_from(perf, 0);
     perf_rings_drain(&perf->rings, UINT64_MAX, take_record, perf);
+    return true;
+}
+
+static int destroy(struct sampler *sampler)
+{
+    struct perf_sampler *perf = (struct perf_sampler *)sampler;
     perf_rings_close(&perf->rings);
     size_t position = 0;
     for (void *thread; (thread = map_next(&perf->threads, &position));)
@@ -300,22 +312,21 @@ static uint64_t finish(struct sampler *sampler)
     map_free(&perf->threads);
     map_free(&perf->thread_counts);
     free(perf->events.items);
-    uint64_t lost = sampler->lost;
     free(perf);
-    return lost;
+    return -1;
 }
 
 struct sampler *perf_sampler_open(const struct sampler_options *options, const struct sample_sink *sink)
 {
-    static const struct sampler_operations operations = {serve, finish};
+    static const struct sampler_operations operations = {attach, serve, stop, destroy};
     struct perf_sampler *perf = calloc(1, sizeof *perf);
     if (!perf)
         return NULL;
     perf->base = (struct sampler){.operations = &operations, .options = *options, .sink = *sink, .exit_status = -1};
-    if (choose_layout(perf) && perf_rings_open(&perf->rings) && attach(perf))
+    if (choose_layout(perf) && perf_rings_open(&perf->rings))
         return &perf->base;
     int error = errno;
-    finish(&perf->base);
+    destroy(&perf->base);
     errno = error;
     return NULL;
 }

@@ -3,7 +3,6 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/path.h"
-#include "target/observe/halt.h"
 #include "unwind/elf/build_id.h"
 #include "unwind/modules/files.h"
 
@@ -133,7 +132,7 @@ void profiled_process_update(struct profiled_process *process)
 
 void profiled_process_adopt(struct profiled_process *process)
 {
-    pid_t tid = halt_live_thread(process->pid);
+    pid_t tid = proc_live_thread(process->pid);
     const struct unspool_arch *arch = tid ? process_arch(tid) : NULL;
     if (!arch || !profiled_process_open(process, tid, arch))
         return;

@@ -1,30 +1,26 @@
-/* Sampling by ptrace, one thread at a time. A running thread is stopped for one walk. A blocked one is walked where it
- * lies, from what /proc says of it, because waking it could cut its system call short. */
+/* Sampling by ptrace, one thread at a time. A running thread is stopped for one walk, and a blocked one is walked where
+ * it lies. */
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "cli/profile/sampler.h"
 #include "target/linux/process_view.h"
-#include "target/observe/halt.h"
-#include "target/observe/held_program.h"
+#include "target/observe/blocked.h"
+#include "target/observe/observer.h"
 
 #include <fcntl.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <time.h>
 
 enum {
-    FOLLOW_EVERYTHING = TRACEE_FOLLOW_THREADS | TRACEE_FOLLOW_FORKS | TRACEE_FOLLOW_EXEC,
-    ATTACH_ROUND_LIMIT = 200,
-    EVENTS_PER_TURN = 1024,
     SCHEDULE_TEXT_SIZE = 64,
     STOP_COST_NS = 50000, /* the CPU time that being stopped and resumed can charge to a thread */
-    NAME_LIFETIME_NS = 100000000,
-    FINISH_PATIENCE_NS = 1000000000,
-    FINISH_PAUSE_NS = 200000,
+    NAME_LIFETIME_NS = 100 * NS_PER_MS,
+    TASKS_PER_TURN = 8, /* between two looks for events, which have threads waiting */
+    IDLE_VISITS = 128,  /* for each tick, among more threads than that */
+    TRANSFER_PATIENCE_NS = 50 * NS_PER_MS,
 };
 
 /* When /proc's few registers do not unwind a blocked thread, it is woken once, and then followed into the call that
- * it makes again. Waking it at every tick would start a timeout afresh for ever. */
+ * it makes again. */
 enum parking {
     PARKING_NONE,
     PARKING_WAKING,
@@ -33,13 +29,14 @@ enum parking {
 };
 
 struct task {
-    pid_t tid;
-    pid_t pid;
-    struct target_cpu cpu; /* `arch` is NULL until the thread has stopped in its present program */
+    struct observed_thread *thread;
+    size_t index; /* in `tasks` */
     const struct unspool_arch *arch;
-    char name[PROC_NAME_SIZE];
+    struct proc_thread facts;
     uint64_t named_ns;
-    bool is_job_stopped;
+    /* A thread that has long lain still is visited less often, and each visit counts for more. */
+    uint64_t visited_tick;
+    uint64_t stride;
     enum parking parking;
     uint64_t owed; /* samples that are waiting for the thread to stop */
     struct unspool_registers last_registers;
@@ -53,38 +50,65 @@ struct task {
 
 struct ptrace_sampler {
     struct sampler base;
-    struct map tasks;
+    struct observer observer;
+    ARRAY(struct task *) tasks;
+    size_t unvisited; /* the tasks before this one have yet to be sampled for the present tick */
+    uint64_t tick;    /* its number */
+    uint64_t missed;  /* the ticks just before it for which there was no time */
     uint64_t period_ns;
     uint64_t slot_ns; /* the start of the period in which the next tick falls */
     uint64_t tick_ns;
 };
 
-static struct task *add_task(struct ptrace_sampler *tracer, pid_t tid)
+static struct task *task_of(struct ptrace_sampler *tracer, struct observed_thread *thread)
 {
-    struct proc_status status;
-    AUTO_FREE struct task *task = calloc(1, sizeof *task);
-    if (!task || !proc_read_status(tid, &status) || !map_put(&tracer->tasks, (uint64_t)tid, task))
-        return NULL;
-    *task = (struct task){.tid = tid, .pid = status.process, .schedule_fd = proc_open(tid, "schedstat", O_RDONLY)};
-    return TAKE(task, NULL);
+    AUTO_FREE struct task *task = thread->context ? NULL : malloc(sizeof *task);
+    if (!task || !ARRAY_ADD(&tracer->tasks, task))
+        return thread->context;
+    *task = (struct task){thread, tracer->tasks.count - 1, .visited_tick = tracer->tick,
+                          .schedule_fd = proc_open(thread->tid, "schedstat", O_RDONLY)};
+    if (thread->tid == thread->pid)
+        proc_keep_open(thread->pid);
+    return thread->context = TAKE(task, NULL);
 }
 
-static void remove_task(struct ptrace_sampler *tracer, pid_t tid)
+static void remove_task(struct ptrace_sampler *tracer, struct task *task)
 {
-    AUTO_FREE struct task *task = map_remove(&tracer->tasks, (uint64_t)tid);
-    if (task)
-        cleanup_close(&task->schedule_fd);
+    if (task->is_blocked && tracer->base.options.wall)
+        tracer->base.sink.count(tracer->base.sink.context, task->held, tracer->tick - task->visited_tick);
+    struct task *last = tracer->tasks.items[--tracer->tasks.count];
+    tracer->tasks.items[last->index = task->index] = last;
+    tracer->unvisited = MIN(tracer->unvisited, tracer->tasks.count);
+    task->thread->context = NULL;
+    cleanup_close(&task->schedule_fd);
+    free(task);
+}
+
+/* A leader's exit is reported only after those of all its threads. */
+static void loses(void *context, struct observed_thread *thread)
+{
+    struct ptrace_sampler *tracer = context;
+    if (thread->context)
+        remove_task(tracer, thread->context);
+    if (tracer->observer.is_leaving || (thread->tid != thread->pid && thread->event.kind != TRACEE_EXEC))
+        return;
+    proc_close_kept(thread->pid);
+    tracer->base.sink.forget(tracer->base.sink.context, thread->pid);
 }
 
 static struct walked_stack walk(struct ptrace_sampler *tracer, struct task *task,
                                 const struct unspool_registers *registers)
 {
-    if (tracer->slot_ns - task->named_ns > NAME_LIFETIME_NS) {
-        proc_thread_name(task->pid, task->tid, task->name);
+    const struct observed_thread *thread = task->thread;
+    if (tracer->slot_ns - task->named_ns > NAME_LIFETIME_NS && proc_read_thread(thread->tid, &task->facts))
         task->named_ns = tracer->slot_ns;
-    }
-    struct sampled_thread thread = {task->pid, task->tid, task->name, task->arch, *registers, {0}, false, false};
-    return tracer->base.sink.walk(tracer->base.sink.context, &thread);
+    struct sampled_thread sampled = {thread->pid,
+                                     thread->tid,
+                                     task->facts.name,
+                                     task->arch,
+                                     .registers = *registers,
+                                     .has_no_stack = task->facts.is_kernel_worker};
+    return tracer->base.sink.walk(tracer->base.sink.context, &sampled);
 }
 
 static void count(struct ptrace_sampler *tracer, struct walked_stack stack, uint64_t samples)
@@ -104,96 +128,29 @@ static bool has_moved(struct task *task, const struct unspool_registers *registe
     return moved;
 }
 
-/* Does all that needs the registers of a stopped thread. */
-static void examine(struct ptrace_sampler *tracer, struct task *task, const struct ptrace_event *event)
+static bool keeps(void *context, struct observed_thread *thread)
 {
-    bool was_woken = event->kind == TRACEE_INTERRUPTED || event->kind == TRACEE_SIGNAL;
-    bool is_parking = event->kind == TRACEE_SYSTEM_CALL && task->parking == PARKING_ENTERING;
-    if (!(was_woken || is_parking || task->owed) || (!task->cpu.arch && !host_describe(task->tid, &task->cpu)))
-        return;
-    task->arch = task->cpu.arch;
-    struct regcache cache = {.tid = task->tid, .cpu = &task->cpu};
-    struct unspool_registers registers = {0};
-    if ((task->owed || is_parking) && regcache_get_all(&cache, &registers) &&
+    struct ptrace_sampler *tracer = context;
+    struct task *task = task_of(tracer, thread);
+    if (thread->event.kind == TRACEE_EXEC)
+        tracer->base.options.awaits_exec = false;
+    if (!task)
+        return false;
+    bool is_parking = task->parking == PARKING_ENTERING && thread->event.kind == TRACEE_SYSTEM_CALL;
+    uint64_t owed = thread->is_wanted ? 0 : TAKE(task->owed, 0);
+    struct unspool_registers registers;
+    if ((owed || is_parking) && observed_thread_registers(thread, &registers) &&
         (tracer->base.options.wall || has_moved(task, &registers))) {
+        task->arch = thread->cpu.arch;
         task->held = walk(tracer, task, &registers);
-        count(tracer, task->held, task->owed);
+        count(tracer, task->held, owed);
     }
-    if (was_woken) {
-        host_system_call_retry(&cache, event->kind == TRACEE_SIGNAL);
-        regcache_flush(&cache);
-    }
-    regcache_free(&cache);
-}
-
-static void take_exit(struct ptrace_sampler *tracer, const struct ptrace_event *event)
-{
-    const struct task *task = map_get(&tracer->tasks, (uint64_t)event->tid);
-    /* A leader's exit is reported only after those of all its threads. */
-    if (task && task->pid == event->tid)
-        tracer->base.sink.forget(tracer->base.sink.context, event->tid);
-    remove_task(tracer, event->tid);
-    if (event->tid == tracer->base.options.pid) {
-        tracer->base.has_ended = true;
-        tracer->base.exit_status = event->value + (event->kind == TRACEE_KILLED ? EXIT_SIGNAL_BASE : 0);
-    }
-}
-
-/* The thread that called exec goes on under its leader's id. */
-static void take_exec(struct ptrace_sampler *tracer, pid_t pid)
-{
-    pid_t former;
-    if (ptrace_event_message(pid, &former))
-        remove_task(tracer, former);
-    remove_task(tracer, pid);
-    tracer->base.options.awaits_exec = false;
-    tracer->base.sink.forget(tracer->base.sink.context, pid);
-}
-
-/* Returns the thread, if the event has left one stopped. */
-static struct task *take_event(struct ptrace_sampler *tracer, const struct ptrace_event *event)
-{
-    if (event->kind == TRACEE_EXITED || event->kind == TRACEE_KILLED) {
-        take_exit(tracer, event);
-        return NULL;
-    }
-    if (event->kind == TRACEE_EXEC)
-        take_exec(tracer, event->tid);
-    struct task *task = map_get(&tracer->tasks, (uint64_t)event->tid);
-    if (!task && !(task = add_task(tracer, event->tid))) {
-        ptrace_detach(event->tid, event->kind == TRACEE_SIGNAL ? event->value : 0);
-        return NULL;
-    }
-    examine(tracer, task, event);
-    bool goes_on_parking = (task->parking == PARKING_WAKING && event->kind == TRACEE_INTERRUPTED) ||
-                           (task->parking == PARKING_ENTERING && event->kind == TRACEE_SYSTEM_CALL);
-    task->parking = goes_on_parking ? task->parking + 1 : PARKING_NONE;
-    task->owed = 0;
+    if (!thread->is_wanted)
+        task->parking = is_parking || (task->parking == PARKING_WAKING && owed) ? task->parking + 1 : PARKING_NONE;
+    thread->watches_calls = task->parking >= PARKING_ENTERING;
     task->is_blocked = false;
-    task->is_job_stopped = event->kind == TRACEE_GROUP_STOP;
-    return task;
-}
-
-/* A thread that cannot be resumed would stay stopped for as long as we traced it. */
-static void resume(struct ptrace_sampler *tracer, const struct task *task, int signal_number)
-{
-    enum ptrace_resume how = task->is_job_stopped ? TRACEE_LISTEN
-                             : task->parking      ? TRACEE_TO_SYSTEM_CALL
-                                                  : TRACEE_CONTINUE;
-    if (!ptrace_resume(task->tid, how, signal_number) && errno != ESRCH) {
-        tracer->base.error = errno;
-        tracer->base.has_ended = true;
-    }
-}
-
-static void take_events(struct ptrace_sampler *tracer)
-{
-    struct ptrace_event event;
-    for (int i = 0; i < EVENTS_PER_TURN && ptrace_wait(-1, false, &event); i++) {
-        const struct task *task = take_event(tracer, &event);
-        if (task)
-            resume(tracer, task, event.kind == TRACEE_SIGNAL ? event.value : 0);
-    }
+    task->stride = 0;
+    return false;
 }
 
 /* Its times and count of time slices. Empty where the kernel keeps none, and then it always seems to have run. */
@@ -206,163 +163,145 @@ static bool has_run(struct task *task)
     return !is_same;
 }
 
-static void ask_to_stop(struct task *task, uint64_t samples, enum parking parking)
+static void ask_to_stop(struct ptrace_sampler *tracer, struct task *task, uint64_t samples, enum parking parking)
 {
-    if (ptrace_interrupt(task->tid)) {
+    observer_want(&tracer->observer, task->thread);
+    if (task->thread->is_wanted) {
         task->owed = samples;
         task->parking = parking;
     }
 }
 
-/* The walk counts only if the thread lay still throughout. */
-static bool walk_in_place(struct ptrace_sampler *tracer, struct task *task, const struct unspool_registers *registers)
+/* /proc does not show the call of a process that is not dumpable, so a thread there must be woken to be seen. */
+static void sample_unseen(struct ptrace_sampler *tracer, struct task *task, uint64_t ticks)
 {
-    struct unspool_registers after;
-    task->held = walk(tracer, task, registers);
-    return task->held.is_complete && halt_peek_registers(task->tid, task->arch, &after) &&
-           memcmp(&after, registers, sizeof after) == 0 && (task->schedule[0] <= '0' || !has_run(task));
+    struct proc_thread facts;
+    bool is_asleep = errno != EBUSY && proc_read_thread(task->thread->tid, &facts) && facts.state != 'R';
+    if (is_asleep && tracer->base.options.wall) {
+        ask_to_stop(tracer, task, ticks, PARKING_WAKING);
+    } else if (is_asleep) {
+        task->is_blocked = true;
+    } else {
+        uint64_t missed = MIN(tracer->missed, ticks - 1);
+        tracer->base.lost += missed;
+        ask_to_stop(tracer, task, ticks - missed, PARKING_NONE);
+    }
 }
 
-static void sample_task(struct ptrace_sampler *tracer, struct task *task, uint64_t ticks)
+static void sample_task(struct ptrace_sampler *tracer, struct task *task)
 {
-    bool is_wall = tracer->base.options.wall;
+    pid_t tid = task->thread->tid;
+    uint64_t ticks = tracer->tick - TAKE(task->visited_tick, tracer->tick), stride = TAKE(task->stride, 0);
+    uint64_t waited = tracer->base.options.wall ? ticks : 0;
     if (task->owed) {
-        task->owed += is_wall ? ticks : 0;
+        task->owed += waited;
         return;
     }
     if (task->parking == PARKING_PARKED || (!has_run(task) && task->is_blocked)) {
-        count(tracer, task->held, is_wall ? ticks : 0);
+        task->stride = MIN(2 * stride + 1, tracer->tasks.count / IDLE_VISITS);
+        count(tracer, task->held, waited);
         return;
     }
-    struct unspool_registers registers;
     task->is_blocked = false;
-    if (!task->arch && !(task->arch = process_arch(task->tid)))
+    if (!task->arch && !(task->arch = process_arch(tid)) && errno != EACCES)
         return;
-    if (!halt_peek_registers(task->tid, task->arch, &registers)) {
-        tracer->base.lost += ticks - 1;
-        ask_to_stop(task, 1, PARKING_NONE);
-    } else if (!is_wall || walk_in_place(tracer, task, &registers)) {
-        task->is_blocked = true;
-        count(tracer, task->held, is_wall ? ticks : 0);
+    struct blocked_thread blocked;
+    if (!task->arch || !blocked_thread_take(tid, task->arch, &blocked)) {
+        sample_unseen(tracer, task, ticks);
+        return;
+    }
+    task->held = waited ? walk(tracer, task, &blocked.registers) : (struct walked_stack){0};
+    if (waited && !blocked_thread_is_still(tid, &blocked)) {
+        ask_to_stop(tracer, task, waited, PARKING_NONE);
+    } else if (task->held.lacks_registers) {
+        ask_to_stop(tracer, task, waited, PARKING_WAKING);
     } else {
-        ask_to_stop(task, ticks, PARKING_WAKING);
+        task->is_blocked = true;
+        count(tracer, task->held, waited);
     }
 }
 
 /* Each tick falls at a random point of its period, so that it cannot keep step with the program. */
-static void tick(struct ptrace_sampler *tracer, uint64_t now_ns)
+static void begin_tick(struct ptrace_sampler *tracer, uint64_t now_ns)
 {
-    const struct sampler_options *options = &tracer->base.options;
     uint64_t ticks = MAX((now_ns - tracer->slot_ns) / tracer->period_ns, 1);
+    tracer->missed = ticks - 1;
+    tracer->tick += ticks;
     tracer->slot_ns += ticks * tracer->period_ns;
     tracer->tick_ns = tracer->slot_ns + hash_u64(now_ns) % tracer->period_ns;
-    size_t position = 0;
-    for (struct task *task; !options->awaits_exec && (task = map_next(&tracer->tasks, &position));)
-        if (!task->is_job_stopped && (!options->only_tid || task->tid == options->only_tid))
-            sample_task(tracer, task, ticks);
+    tracer->unvisited = tracer->base.options.awaits_exec ? 0 : tracer->tasks.count;
+}
+
+static void visit_some(struct ptrace_sampler *tracer)
+{
+    pid_t only_tid = tracer->base.options.only_tid;
+    for (int visits = 0; visits < TASKS_PER_TURN && tracer->unvisited;) {
+        struct task *task = tracer->tasks.items[--tracer->unvisited];
+        if (task->thread->event.kind == TRACEE_GROUP_STOP || (only_tid && task->thread->tid != only_tid)) {
+            task->visited_tick = tracer->tick;
+        } else if (tracer->tick - task->visited_tick > task->stride) {
+            sample_task(tracer, task);
+            visits++;
+        }
+    }
 }
 
 static void serve(struct sampler *sampler, int timeout_ms)
 {
     struct ptrace_sampler *tracer = (struct ptrace_sampler *)sampler;
-    sigset_t child;
-    sigemptyset(&child);
-    sigaddset(&child, SIGCHLD);
-    for (uint64_t now = clock_ns(), end = now + (uint64_t)timeout_ms * 1000000; now < end; now = clock_ns()) {
-        if (now >= tracer->tick_ns)
-            tick(tracer, now);
-        take_events(tracer);
-        uint64_t wake = MIN(tracer->tick_ns, end);
-        uint64_t left = wake - MIN(wake, clock_ns());
-        struct timespec pause = {(time_t)(left / 1000000000), (long)(left % 1000000000)};
-        if (sampler->has_ended || (sigtimedwait(&child, NULL, &pause) < 0 && errno == EINTR))
-            return;
+    struct observer *observer = &tracer->observer;
+    uint64_t now = clock_ns(), end = now + (uint64_t)timeout_ms * NS_PER_MS;
+    for (; now < end && observer->exit_status < 0 && !observer->error; now = clock_ns()) {
+        if (!tracer->unvisited && now >= tracer->tick_ns)
+            begin_tick(tracer, now);
+        visit_some(tracer);
+        observer_serve(observer, tracer->unvisited ? 0 : MIN(tracer->tick_ns, end));
     }
+    sampler->error = observer->error;
+    sampler->exit_status = observer->exit_status;
 }
 
-/* Detaching needs a stop, which would wake every blocked thread. The kernel detaches without one when the tracer exits,
- * so only stops that are already asked for need seeing through. */
-static uint64_t finish(struct sampler *sampler)
+static bool stop(struct sampler *sampler)
 {
     struct ptrace_sampler *tracer = (struct ptrace_sampler *)sampler;
+    while (tracer->tasks.count)
+        remove_task(tracer, tracer->tasks.items[0]);
+    return observer_leave(&tracer->observer, clock_ns() + TRANSFER_PATIENCE_NS);
+}
+
+static int destroy(struct sampler *sampler)
+{
+    AUTO_FREE struct ptrace_sampler *tracer = (struct ptrace_sampler *)sampler;
+    observer_leave(&tracer->observer, UINT64_MAX);
+    observer_finish(&tracer->observer);
+    free(tracer->tasks.items);
+    return tracer->observer.exit_status;
+}
+
+static bool attach(struct sampler *sampler, pid_t pid)
+{
+    struct ptrace_sampler *tracer = (struct ptrace_sampler *)sampler;
+    bool is_attached = observer_attach(&tracer->observer, pid, NULL);
+    int error = errno;
+    sampler->refused = TAKE(tracer->observer.refused, 0);
     size_t position = 0;
-    for (uint64_t end = clock_ns() + FINISH_PATIENCE_NS; clock_ns() < end;) {
-        take_events(tracer);
-        const struct task *task;
-        for (position = 0; (task = map_next(&tracer->tasks, &position)) && !task->owed;)
-            continue;
-        if (!task)
-            break;
-        nanosleep(&(struct timespec){.tv_nsec = FINISH_PAUSE_NS}, NULL);
-    }
-    position = 0;
-    for (struct task *task; (task = map_next(&tracer->tasks, &position)); free(task))
-        cleanup_close(&task->schedule_fd);
-    map_free(&tracer->tasks);
-    uint64_t lost = sampler->lost;
-    free(tracer);
-    return lost;
-}
-
-/* Gives 0, an errno, or EAGAIN if the thread is new to us or its seize was cut short. One that we trace already was
- * started by a thread that we had seized. */
-static int seize_thread(struct ptrace_sampler *tracer, pid_t tid)
-{
-    struct proc_status status;
-    int error = ptrace_seize(tid, FOLLOW_EVERYTHING) ? 0 : errno;
-    if (error == EAGAIN)
-        return EAGAIN;
-    if (error && (proc_is_dead(tid) || !proc_read_status(tid, &status)))
-        return 0;
-    if (error && status.tracer != (pid_t)syscall(SYS_gettid))
-        return error;
-    return !map_get(&tracer->tasks, (uint64_t)tid) && add_task(tracer, tid) ? EAGAIN : 0;
-}
-
-/* The leader is always tried, since an exec may have given its id to a thread that we do not have. */
-static int seize_threads(struct ptrace_sampler *tracer, pid_array *tids)
-{
-    pid_t pid = tracer->base.options.pid;
-    if (!proc_list_threads(pid, tids))
-        return errno == ENOENT ? ESRCH : errno;
-    int result = 0;
-    struct seize_limit limit;
-    ptrace_limit_seizes(&limit);
-    for (size_t i = 0; i < tids->count && (result == 0 || result == EAGAIN); i++) {
-        bool is_known = tids->items[i] != pid && map_get(&tracer->tasks, (uint64_t)tids->items[i]);
-        int error = is_known ? 0 : seize_thread(tracer, tids->items[i]);
-        result = error ? error : result;
-    }
-    ptrace_unlimit_seizes(&limit);
-    return result;
-}
-
-/* An exec waits for us to collect the threads that it has killed, and can look like a refusal. Gives an errno, or 0. */
-static int attach(struct ptrace_sampler *tracer)
-{
-    pid_array tids = {0};
-    int error = EAGAIN;
-    for (int round = 0; round < ATTACH_ROUND_LIMIT && (error == EAGAIN || error == EPERM); round++) {
-        take_events(tracer);
-        error = seize_threads(tracer, &tids);
-    }
-    free(tids.items);
-    return error && error != EAGAIN ? error : tracer->tasks.count ? 0 : ESRCH;
+    for (struct observed_thread *thread; (thread = map_next(&tracer->observer.threads, &position));)
+        task_of(tracer, thread);
+    if (sampler->options.awaits_exec)
+        tracer->observer.root = pid;
+    tracer->slot_ns = tracer->tick_ns = clock_ns();
+    errno = error;
+    return is_attached;
 }
 
 struct sampler *ptrace_sampler_open(const struct sampler_options *options, const struct sample_sink *sink)
 {
-    static const struct sampler_operations operations = {serve, finish};
+    static const struct sampler_operations operations = {attach, serve, stop, destroy};
     struct ptrace_sampler *tracer = calloc(1, sizeof *tracer);
     if (!tracer)
         return NULL;
     tracer->base = (struct sampler){.operations = &operations, .options = *options, .sink = *sink, .exit_status = -1};
-    int error = attach(tracer);
-    tracer->period_ns = 1000000000 / options->rate;
-    tracer->slot_ns = tracer->tick_ns = clock_ns();
-    if (!error)
-        return &tracer->base;
-    finish(&tracer->base);
-    errno = error;
-    return NULL;
+    tracer->period_ns = NS_PER_SECOND / options->rate;
+    observer_init(&tracer->observer, (struct observer_client){keeps, loses, NULL, tracer});
+    return &tracer->base;
 }

@@ -17,11 +17,13 @@ struct sampled_thread {
     struct span stack;
     bool is_copied;
     bool is_cut;
+    bool has_no_stack; /* the kernel runs it for the program */
 };
 
 struct walked_stack {
     uint32_t handle; /* 0 if the sample is to be dropped */
     bool is_complete;
+    bool lacks_registers; /* with more of them it might have been */
 };
 
 /* Everything arrives in the order in which it happened. */
@@ -38,7 +40,6 @@ struct sample_sink {
 };
 
 struct sampler_options {
-    pid_t pid;
     pid_t only_tid; /* 0 for all */
     unsigned rate;  /* in Hz */
     bool wall;      /* blocked threads too; ptrace only */
@@ -48,24 +49,28 @@ struct sampler_options {
 struct sampler;
 
 struct sampler_operations {
-    /* Takes samples until `timeout_ms` has passed, a signal handler has run, or the first process has ended. */
+    /* Adds a process, with whatever it starts from now on. False with errno. */
+    bool (*attach)(struct sampler *sampler, pid_t pid);
+    /* Takes samples for at most `timeout_ms`. */
     void (*serve)(struct sampler *sampler, int timeout_ms);
-    /* Hands over what is still pending, leaves the target running, and frees the sampler. Returns `lost`. */
-    uint64_t (*finish)(struct sampler *sampler);
+    /* Hands over what is still pending; the sink hears no more. False if `destroy` is going to take long. */
+    bool (*stop)(struct sampler *sampler);
+    /* Waits until the target can be left unnoticed, frees the sampler, and gives its last `exit_status`. */
+    int (*destroy)(struct sampler *sampler);
 };
 
 struct sampler {
     const struct sampler_operations *operations;
     struct sampler_options options;
     struct sample_sink sink;
-    uint64_t lost; /* samples that were due and could not be taken */
-    bool has_ended;
+    uint64_t lost;   /* samples that were due and could not be taken */
+    pid_t refused;   /* the thread for which `attach` has failed, if that is known */
     int error;       /* if not 0, sampling has ended though the target has not */
-    int exit_status; /* as a shell gives it, if the sampler has waited for the first process; else -1 */
+    int exit_status; /* as a shell gives it, if the sampler has waited for a program that we started; else -1 */
 };
 
 /* Each gives NULL with errno if it cannot be used. The second needs SIGCHLD and SIGALRM blocked in every thread, and a
- * thread of its own that exits after `finish`: that is what detaches it. */
+ * thread of its own that exits after `destroy`: that is what detaches it. */
 struct sampler *perf_sampler_open(const struct sampler_options *options, const struct sample_sink *sink);
 struct sampler *ptrace_sampler_open(const struct sampler_options *options, const struct sample_sink *sink);
 

@@ -24,7 +24,7 @@ enum {
     KERNEL_THREAD = 0x200000,
 };
 
-static const char *const kept_names[] = {"mem", "maps", "auxv"};
+static const char *const kept_names[] = {"mem", "maps", "auxv", "exe"};
 static struct kept_files {
     pid_t pid;
     int fds[COUNT_OF(kept_names)];
@@ -167,8 +167,8 @@ bool proc_read_status(pid_t tid, struct proc_status *status)
         .seccomp_filters = status_field(text, "\nSeccomp_filters:", 0),
         .thread_count = status_field(text, "\nThreads:", 0),
         .shadow_stack = strstr(text, "_features:\tshstk") != NULL,
-        .switches = status_field(text, "\nvoluntary_ctxt_switches:", 0) +
-                    status_field(text, "\nnonvoluntary_ctxt_switches:", 0),
+        .sleeps = status_field(text, "\nvoluntary_ctxt_switches:", 0),
+        .preemptions = status_field(text, "\nnonvoluntary_ctxt_switches:", 0),
         .blocked = status_signals(text, "\nSigBlk:\t"),
         .ignored = status_signals(text, "\nSigIgn:\t"),
         .caught = status_signals(text, "\nSigCgt:\t"),
@@ -226,7 +226,9 @@ uint64_t proc_count_turns(pid_t tid)
         read_thread_file(tid, "schedstat", text, sizeof text) ? strtoull(skip_field(skip_field(text)), NULL, 10) : 0;
     struct proc_call call;
     struct proc_status status;
-    return turns ? turns : proc_read_call(tid, &call) && proc_read_status(tid, &status) ? status.switches : 0;
+    return turns                                                          ? turns
+           : proc_read_call(tid, &call) && proc_read_status(tid, &status) ? (uint64_t)status.sleeps + status.preemptions
+                                                                          : 0;
 }
 
 /* The file is "running", "-1 SP PC" outside a system call, or "NUMBER ARGUMENTS... SP PC". */
@@ -300,6 +302,13 @@ bool proc_list_threads(pid_t pid, pid_array *ids)
 {
     char path[PATH_SIZE];
     snprintf(path, sizeof path, "/proc/%d/task", pid);
+    return list_numbered_entries(path, ids);
+}
+
+bool proc_list_descriptors(pid_t pid, pid_array *ids)
+{
+    char path[PATH_SIZE];
+    snprintf(path, sizeof path, "/proc/%d/fd", pid);
     return list_numbered_entries(path, ids);
 }
 

@@ -22,8 +22,8 @@ MUST_CHECK bool proc_read_link(pid_t pid, const char *name, struct buffer *out);
 /* Appends the path of the program, without any " (deleted)". */
 MUST_CHECK bool proc_program_path(pid_t pid, struct buffer *out);
 
-/* A process that clears its dumpable flag can no longer have its memory or map opened, even by its tracer. So these are
- * opened now, and `proc_open` falls back on them. Call it after each exec. */
+/* A process that clears its dumpable flag can no longer have its memory, map or program opened, even by its tracer. So
+ * these are opened now, and `proc_open` falls back on them. Call it after each exec. */
 void proc_keep_open(pid_t pid);
 void proc_close_kept(pid_t pid);
 
@@ -48,7 +48,8 @@ struct proc_status {
     unsigned seccomp_filters;
     unsigned thread_count;
     bool shadow_stack;
-    unsigned switches; /* how often it has left a CPU */
+    unsigned sleeps;      /* how often it has left a CPU of its own accord, */
+    unsigned preemptions; /* and otherwise */
     struct proc_signals blocked, ignored, caught;
     bool has_caught_signal; /* one is pending whose handler the thread would run */
 };
@@ -95,6 +96,7 @@ typedef ARRAY(pid_t) pid_array;
 /* These replace the contents of `ids`. The leader is the first thread. */
 MUST_CHECK bool proc_list_threads(pid_t pid, pid_array *ids);
 MUST_CHECK bool proc_list_processes(pid_array *ids);
+MUST_CHECK bool proc_list_descriptors(pid_t pid, pid_array *ids); /* but for 0 */
 
 /* Appends the live descendants of those processes, each after its parent. We and ours are left out. */
 MUST_CHECK bool proc_add_descendants(pid_array *ids);

@@ -1,313 +1,248 @@
 #include "target/observe/follow.h"
 
 #include "base/cleanup.h"
-
-#include <string.h>
-#include <time.h>
+#include "base/clock.h"
+#include "target/observe/leak_checker.h"
 
 enum {
-    FOLLOW_EVERYTHING = TRACEE_FOLLOW_THREADS | TRACEE_FOLLOW_FORKS | TRACEE_FOLLOW_EXEC,
     DEATH_POLL_LIMIT = 2000,
     DEATH_POLL_NS = 500000,
-    EVENTS_PER_TURN = 256,
+    EXIT_EVENT = 6,               /* PTRACE_EVENT_EXIT, in the code of such a stop's siginfo */
+    SAME_QUIT_NS = NS_PER_SECOND, /* within which a sender's SIGQUIT to the program is the one that we got too */
 };
 
-static bool is_among(int signal_number, const int *signals, size_t count)
+static bool is_among(int signal, const int *signals, size_t count)
 {
-    while (count && signals[count - 1] != signal_number)
+    while (count && signals[count - 1] != signal)
         count--;
     return count;
 }
 
-static bool stops_by_default(int signal_number)
+static bool stops_by_default(int signal)
 {
     static const int signals[] = {SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU};
-    return is_among(signal_number, signals, COUNT_OF(signals));
+    return is_among(signal, signals, COUNT_OF(signals));
 }
 
-static bool kills_by_default(int signal_number)
+static bool kills_by_default(int signal)
 {
     static const int harmless[] = {SIGCHLD, SIGCONT, SIGURG, SIGWINCH};
-    return !stops_by_default(signal_number) && !is_among(signal_number, harmless, COUNT_OF(harmless));
+    return !stops_by_default(signal) && !is_among(signal, harmless, COUNT_OF(harmless));
 }
 
-static bool is_crash(int signal_number)
+static bool is_fault(int signal)
 {
-    static const int signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS, SIGQUIT, SIGXCPU, SIGXFSZ};
-    return is_among(signal_number, signals, COUNT_OF(signals));
+    static const int signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS};
+    return is_among(signal, signals, COUNT_OF(signals));
 }
 
-/* The line holds a mask in hex, with signal 1 as its lowest bit. */
-static bool mask_has(const char *status, const char *label, int signal_number)
+static bool dumps_core(int signal)
 {
-    const char *digits = strstr(status, label);
-    if (!digits)
-        return false;
-    digits += strlen(label);
-    size_t length = strcspn(digits, "\n");
-    size_t bit = (size_t)signal_number - 1;
-    return bit / 4 < length && strtoul((char[]){digits[length - 1 - bit / 4], '\0'}, NULL, 16) >> bit % 4 & 1;
+    return is_fault(signal) || signal == SIGQUIT || signal == SIGXCPU || signal == SIGXFSZ;
 }
 
-static bool stop_process(struct follow *follow, pid_t pid, const struct ptrace_event *first)
+/* What a handler sends itself does not replace the fault that it is handling. */
+static void remember_fault(struct observed_thread *thread, const siginfo_t *info)
 {
-    follow->halt = (struct halt){.pid = pid};
-    follow->state = FOLLOW_STOPPED;
-    return (!first || halt_add_stopped(&follow->halt, first)) && halt_gather(&follow->halt);
-}
-
-/* A thread that cannot be resumed would stay stopped for as long as we traced it. */
-static void resume_thread(struct follow *follow, pid_t tid, enum ptrace_resume how, int signal_number)
-{
-    if (!ptrace_resume(tid, how, signal_number) && errno != ESRCH)
-        follow->error = errno;
-}
-
-static void pass_on(struct follow *follow, const struct ptrace_event *event)
-{
-    if (event->kind == TRACEE_EXITED || event->kind == TRACEE_KILLED) {
-        if (event->tid != follow->root)
-            return;
-        follow->exit_status = event->value + (event->kind == TRACEE_KILLED ? EXIT_SIGNAL_BASE : 0);
-        follow->state = FOLLOW_ENDED;
-    } else if (event->kind == TRACEE_GROUP_STOP) {
-        resume_thread(follow, event->tid, TRACEE_LISTEN, 0);
-        /* The shell is waiting for us, not for the program. */
-        if (event->tid == follow->root && TAKE(follow->was_asked_to_stop, false))
-            kill(getpid(), SIGSTOP);
-    } else {
-        resume_thread(follow, event->tid, TRACEE_CONTINUE, event->kind == TRACEE_SIGNAL ? event->value : 0);
-    }
-}
-
-/* A traced thread is woken even for a signal that it ignores. */
-static void hide_wakeup(pid_t tid)
-{
-    struct target_cpu cpu;
-    if (!host_describe(tid, &cpu))
+    struct caught_fault *fault = thread->context;
+    struct unspool_registers registers;
+    if ((info->si_code <= 0 && (info->si_code != SI_TKILL || (fault && fault->info.si_code > 0))) ||
+        !observed_thread_registers(thread, &registers) || (!fault && !(fault = malloc(sizeof *fault))))
         return;
-    struct regcache cache = {.tid = tid, .cpu = &cpu};
-    host_system_call_retry(&cache, true);
-    regcache_flush(&cache);
-    regcache_free(&cache);
+    const struct unspool_arch *arch = thread->cpu.arch;
+    *fault = (struct caught_fault){*info, arch_interrupted_at(arch, &registers).address, registers.value[arch->sp]};
+    if (!TAKE(thread->context, fault))
+        ptrace_set_options(thread->tid, OBSERVE_EVERYTHING | TRACEE_FOLLOW_EXITS);
 }
 
-struct arrival {
-    enum {
-        ARRIVAL_CAUGHT,
-        ARRIVAL_UNREMARKABLE,
-        ARRIVAL_CTRL_C, /* meant for the debugger */
-        ARRIVAL_FATAL,
-    } kind;
-    siginfo_t info; /* for the last two */
-    pid_t process;
-};
-
-static struct arrival examine_signal(const struct follow *follow, const struct ptrace_event *event)
+/* The terminal signals our whole process group. */
+static bool is_meant_for_us(const struct follow *follow, const siginfo_t *info, bool kills)
 {
-    AUTO_BUFFER struct buffer file = {0};
-    const char *status = proc_read(event->tid, "status", &file) ? buffer_string(&file) : "";
-    int number = event->value;
-    bool is_caught = mask_has(status, "\nSigCgt:\t", number);
-    bool kills = !is_caught && !mask_has(status, "\nSigIgn:\t", number) && kills_by_default(number);
-    bool may_be_ctrl_c = !follow->is_transparent && number == SIGINT;
-
-    struct arrival arrival = {.kind = is_caught ? ARRIVAL_CAUGHT : ARRIVAL_UNREMARKABLE};
-    struct proc_status thread;
-    if (!(kills || may_be_ctrl_c) || !ptrace_get_siginfo(event->tid, &arrival.info) ||
-        !proc_read_status(event->tid, &thread))
-        return arrival;
-    arrival.process = thread.process;
-    /* Descendants end by SIGPIPE and SIGTERM as a matter of course. */
-    if (may_be_ctrl_c && arrival.info.si_code == SI_KERNEL)
-        arrival.kind = ARRIVAL_CTRL_C;
-    else if (kills && (is_crash(number) || (thread.process == follow->root && number != SIGPIPE)))
-        arrival.kind = ARRIVAL_FATAL;
-    return arrival;
+    if (!follow->is_transparent)
+        return info->si_signo == SIGINT && info->si_code == SI_KERNEL;
+    return info->si_signo == SIGQUIT && kills &&
+           (info->si_code == SI_KERNEL ||
+            (info->si_pid == follow->quit_sender && clock_ns() - follow->quit_ns < SAME_QUIT_NS));
 }
 
-static bool take_signal(struct follow *follow, const struct ptrace_event *event)
+/* Descendants end by SIGPIPE and SIGTERM as a matter of course. */
+static bool take_signal(const struct follow *follow, struct observed_thread *thread)
 {
-    struct arrival arrival = examine_signal(follow, event);
-    if (arrival.kind == ARRIVAL_FATAL) {
-        follow->fatal = arrival.info;
-        return stop_process(follow, arrival.process, event);
+    int signal = thread->event.value;
+    struct proc_status status;
+    siginfo_t info;
+    if (!kills_by_default(signal) || !proc_read_status(thread->tid, &status) || !ptrace_get_siginfo(thread->tid, &info))
+        return false;
+    bool is_caught = proc_signals_hold(&status.caught, signal);
+    bool kills = !is_caught && !proc_signals_hold(&status.ignored, signal);
+    if (is_meant_for_us(follow, &info, kills)) {
+        thread->event.value = 0;
+        return false;
     }
-    if (arrival.kind != ARRIVAL_CAUGHT)
-        hide_wakeup(event->tid);
-    resume_thread(follow, event->tid, TRACEE_CONTINUE, arrival.kind == ARRIVAL_CTRL_C ? 0 : event->value);
-    return true;
+    if (is_caught && is_fault(signal))
+        remember_fault(thread, &info);
+    return kills && (dumps_core(signal) || (thread->pid == follow->observer.root && signal != SIGPIPE));
+}
+
+static bool is_failing_process(const struct observed_thread *thread)
+{
+    struct proc_call call;
+    return thread->cpu.arch && proc_read_call(thread->tid, &call) && call.in_call &&
+           call.number == thread->cpu.arch->exit_calls[1] && (uint8_t)call.arguments[0] != 0;
+}
+
+/* What cannot be opened once a program has cleared its dumpable flag is opened while it still can. */
+static void welcome(struct follow *follow, struct observed_thread *thread)
+{
+    if (thread->tid == thread->pid)
+        proc_keep_open(thread->pid);
+    if (thread->event.kind == TRACEE_EXEC || follow->has_leak_checker)
+        follow->has_leak_checker |= thread->watches_calls = leak_checker_is_in(thread->pid);
+}
+
+static bool is_news(struct follow *follow, struct observed_thread *thread)
+{
+    switch (thread->event.kind) {
+    case TRACEE_SIGNAL:
+        return take_signal(follow, thread);
+    case TRACEE_EXITING:
+        return thread->context && is_failing_process(thread);
+    case TRACEE_SYSTEM_CALL:
+        return thread->watches_calls && leak_checker_is_starting(&thread->registers);
+    default:
+        return false;
+    }
+}
+
+static bool keeps(void *context, struct observed_thread *thread)
+{
+    struct follow *follow = context;
+    bool is_root = thread->tid == follow->observer.root;
+    if (thread->is_new)
+        welcome(follow, thread);
+    if (thread->event.kind == TRACEE_EXEC)
+        return is_root && TAKE(follow->awaits_exec, false);
+    /* The shell is waiting for us, not for the program. */
+    if (thread->event.kind == TRACEE_GROUP_STOP && is_root)
+        follow->stops_too |= TAKE(follow->was_asked_to_stop, false);
+    if (observed_thread_is_halted(thread))
+        return thread->pid == follow->halted_pid;
+    bool is_kept = !follow->awaits_exec && is_news(follow, thread);
+    follow->has_news |= is_kept;
+    return is_kept;
+}
+
+static void loses(void *context, struct observed_thread *thread)
+{
+    (void)context;
+    free(thread->context);
+    if (thread->tid == thread->pid)
+        proc_close_kept(thread->pid);
+}
+
+static bool would_die_of(pid_t pid, int signal)
+{
+    struct proc_status status;
+    return proc_read_status(pid, &status) && !proc_signals_hold(&status.caught, signal) &&
+           !proc_signals_hold(&status.blocked, signal);
 }
 
 /* The terminal signals our whole process group, and so does a program that signals its own. */
-static void relay(struct follow *follow, const siginfo_t *info)
+static void relay(void *context, const siginfo_t *info)
 {
-    if (stops_by_default(info->si_signo) || info->si_signo == SIGCONT)
-        follow->was_asked_to_stop = info->si_signo != SIGCONT;
+    struct follow *follow = context;
+    pid_t root = follow->observer.root;
+    int signal = info->si_signo;
+    if (stops_by_default(signal) || signal == SIGCONT)
+        follow->was_asked_to_stop = signal != SIGCONT;
     struct proc_status sender;
     bool is_from_outside = info->si_code <= 0 && info->si_pid != getpid() &&
                            !(proc_read_status(info->si_pid, &sender) && sender.tracer == getpid());
-    bool is_hangup_of_leader = info->si_code > 0 && info->si_signo == SIGHUP && getsid(0) == getpid();
+    bool is_hangup_of_leader = info->si_code > 0 && signal == SIGHUP && getsid(0) == getpid();
+    if (signal == SIGQUIT && (is_from_outside || info->si_code == SI_KERNEL)) {
+        follow->is_dump_wanted = true;
+        follow->quit_sender = info->si_pid;
+        follow->quit_ns = clock_ns();
+        if (would_die_of(root, signal))
+            return;
+    }
     if (is_from_outside || is_hangup_of_leader)
-        kill(follow->root, info->si_signo);
+        kill(root, signal);
 }
 
-/* Returns with the state still FOLLOW_RUNNING and `is_idle` set once no event is left. */
-static bool take_events(struct follow *follow, bool *is_idle)
+static struct observed_thread *find_news(struct follow *follow)
 {
-    struct ptrace_event event;
-    for (int i = 0; i < EVENTS_PER_TURN && follow->state == FOLLOW_RUNNING; i++) {
-        if ((errno = follow->error))
-            return false;
-        *is_idle = !ptrace_wait(-1, false, &event);
-        if (*is_idle)
-            return errno == 0;
-        if (event.kind != TRACEE_SIGNAL)
-            pass_on(follow, &event);
-        else if (!take_signal(follow, &event))
-            return false;
-    }
-    return true;
+    size_t position = 0;
+    for (struct observed_thread *thread; follow->has_news && (thread = map_next(&follow->observer.threads, &position));)
+        if (thread->is_held && !observed_thread_is_halted(thread))
+            return thread;
+    follow->has_news = false;
+    return NULL;
 }
 
-bool follow_wait(struct follow *follow, int timeout_ms)
+struct observed_thread *follow_serve(struct follow *follow, uint64_t until_ns)
 {
-    struct timespec timeout = {timeout_ms / 1000, timeout_ms % 1000 * 1000000L};
-    while (follow->state == FOLLOW_RUNNING) {
-        /* Our own signals come first: the program may already have stopped for the same Ctrl-Z. */
-        siginfo_t info;
-        while (sigtimedwait(&follow->awaited, &info, &(struct timespec){0}) > 0)
-            if (info.si_signo != SIGCHLD)
-                relay(follow, &info);
-        bool is_idle = false;
-        if (!take_events(follow, &is_idle))
-            return false;
-        if (is_idle && sigtimedwait(&follow->awaited, &info, timeout_ms < 0 ? NULL : &timeout) < 0)
-            break;
-        if (is_idle && info.si_signo != SIGCHLD)
-            relay(follow, &info);
-        if (timeout_ms >= 0 && (!is_idle || info.si_signo == SIGCHLD))
-            return take_events(follow, &is_idle);
-    }
-    return true;
+    if (!follow->has_news)
+        observer_serve(&follow->observer, until_ns);
+    if (TAKE(follow->stops_too, false))
+        kill(getpid(), SIGSTOP);
+    struct observed_thread *thread = find_news(follow);
+    if (!thread || thread->event.kind != TRACEE_SYSTEM_CALL)
+        return thread;
+    observer_dismiss(&follow->observer, thread->pid);
+    return NULL;
 }
 
-static bool await_exec(struct follow *follow)
+bool follow_launch(struct follow *follow, const struct spawn_plan *plan, bool *cannot_execute)
 {
-    struct ptrace_event event;
-    while (follow->state == FOLLOW_RUNNING) {
-        if ((errno = follow->error))
-            return false;
-        if (!ptrace_wait(follow->root, true, &event)) {
-            if (errno != EINTR)
-                return false;
-        } else if (event.kind == TRACEE_EXEC) {
-            return stop_process(follow, follow->root, &event);
-        } else {
-            pass_on(follow, &event);
-        }
-    }
-    return true;
-}
-
-bool follow_launch(struct follow *follow, const struct follow_options *options, bool *cannot_execute)
-{
-    *follow = (struct follow){.state = FOLLOW_ENDED, .is_transparent = options->is_transparent};
+    struct observer *observer = &follow->observer;
+    observer_init(observer, (struct observer_client){keeps, loses, follow->is_transparent ? relay : NULL, follow});
+    struct spawned program;
     *cannot_execute = false;
-    struct held_program program;
-    if (!held_program_start(&program, options->command, options->streams))
+    if (!spawn_held(plan, &program))
         return false;
-    follow->root = program.pid;
-    follow->state = FOLLOW_RUNNING;
-    sigemptyset(&follow->awaited);
-    sigaddset(&follow->awaited, SIGCHLD);
-    if (options->is_transparent)
-        sigfillset(&follow->awaited);
-    sigdelset(&follow->awaited, SIGBUS); /* blocked, it would be fatal when a file of ours is truncated */
-    sigprocmask(SIG_BLOCK, &follow->awaited, NULL);
+    observer->root = program.pid;
+    follow->awaits_exec = true;
+    if (follow->is_transparent)
+        sigfillset(&observer->awaited);
+    sigprocmask(SIG_BLOCK, &observer->awaited, NULL);
     signal(SIGCHLD, SIG_DFL);
 
-    int error = ptrace_seize(follow->root, FOLLOW_EVERYTHING) ? 0 : errno;
-    if (!error) {
-        held_program_release(&program, true);
-        error = await_exec(follow) ? 0 : errno;
+    int error = observer_attach(observer, program.pid, NULL) ? 0 : errno;
+    spawn_release(&program, !error);
+    while (!error && follow->awaits_exec && !follow_has_ended(follow)) {
+        follow_serve(follow, UINT64_MAX);
+        error = observer->error;
     }
-    int exec_error = held_program_finish(&program);
+    int exec_error = spawn_finish(&program);
     *cannot_execute = exec_error != 0;
     errno = exec_error ? exec_error : error;
     return errno == 0;
 }
 
-/* A signal may overtake our interrupt. Returns whether any thread is left. */
-static bool examine_halt(struct follow *follow)
-{
-    struct halted_thread *threads = follow->halt.threads.items;
-    bool is_live = false;
-    for (size_t i = 0; i < follow->halt.threads.count; i++) {
-        is_live |= halted_thread_is_live(&threads[i]);
-        if (threads[i].state != HALT_STOPPED || threads[i].event.kind != TRACEE_SIGNAL)
-            continue;
-        struct arrival arrival = examine_signal(follow, &threads[i].event);
-        if (arrival.kind == ARRIVAL_CTRL_C)
-            threads[i].event.kind = TRACEE_INTERRUPTED;
-        if (arrival.kind == ARRIVAL_FATAL && !follow->fatal.si_signo) {
-            follow->fatal = arrival.info;
-            threads[0] = TAKE(threads[i], threads[0]);
-        }
-    }
-    return is_live;
-}
-
-bool follow_interrupt(struct follow *follow)
-{
-    if (!follow_wait(follow, 0))
-        return false;
-    if (follow->state != FOLLOW_RUNNING)
-        return true;
-    if (!stop_process(follow, follow->root, NULL))
-        return false;
-    if (examine_halt(follow))
-        return true;
-    follow_resume(follow); /* it was already on its way out */
-    while (follow->state == FOLLOW_RUNNING && !halt_live_thread(follow->root))
-        if (!follow_wait(follow, 1))
-            return false;
-    return true;
-}
-
 /* Otherwise another thread could exit first, or crash too, and change the outcome. */
-static void await_death(const struct halt *halt)
+static void await_death(const struct observer *observer, pid_t pid)
 {
-    const struct halted_thread *other = NULL;
-    for (size_t i = 1; i < halt->threads.count && !other; i++)
-        if (halt->threads.items[i].state == HALT_STOPPED)
-            other = &halt->threads.items[i];
+    size_t position = 0;
+    const struct observed_thread *other;
+    while ((other = map_next(&observer->threads, &position)) && !(other->pid == pid && other->is_held))
+        continue;
     siginfo_t info;
-    for (int i = 0; other && i < DEATH_POLL_LIMIT && ptrace_get_siginfo(other->tid, &info); i++)
+    for (int i = 0;
+         other && i < DEATH_POLL_LIMIT && ptrace_get_siginfo(other->tid, &info) && info.si_code >> 8 != EXIT_EVENT; i++)
         nanosleep(&(struct timespec){.tv_nsec = DEATH_POLL_NS}, NULL);
 }
 
-void follow_resume(struct follow *follow)
+void follow_resume(struct follow *follow, pid_t first)
 {
-    follow->state = FOLLOW_RUNNING;
-    for (size_t i = 0; i < follow->halt.threads.count; i++) {
-        const struct halted_thread *thread = &follow->halt.threads.items[i];
-        if (thread->state == HALT_STOPPED || thread->state == HALT_ENDED)
-            pass_on(follow, &thread->event);
-        if (i == 0 && follow->fatal.si_signo)
-            await_death(&follow->halt);
+    struct observed_thread *thread = observer_thread(&follow->observer, first);
+    follow->halted_pid = 0;
+    if (thread && thread->is_held) {
+        pid_t pid = thread->pid;
+        bool is_fatal = thread->event.kind == TRACEE_SIGNAL;
+        observer_resume(&follow->observer, thread);
+        if (is_fatal)
+            await_death(&follow->observer, pid);
     }
-    follow->fatal.si_signo = 0;
-    halt_free(&follow->halt);
-}
-
-void follow_finish(struct follow *follow, bool kill_it)
-{
-    if (follow->state != FOLLOW_ENDED && kill_it)
-        kill(follow->root, SIGKILL);
-    else if (follow->state == FOLLOW_RUNNING && !follow->error)
-        stop_process(follow, follow->root, NULL);
-    halt_detach(&follow->halt);
-    halt_free(&follow->halt);
-    follow->state = FOLLOW_ENDED;
+    observer_resume_halted(&follow->observer);
 }

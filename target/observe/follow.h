@@ -1,50 +1,47 @@
 /* Running a program under watch, with all its threads and descendants, until a signal is about to kill one of them.
- * Otherwise they run as they would alone. There can be one at a time, since it waits for any child. */
+ * Otherwise they run as they would alone. */
 #pragma once
 
-#include "target/observe/halt.h"
-#include "target/observe/held_program.h"
+#include "target/linux/spawn.h"
+#include "target/observe/observer.h"
 
-struct follow_options {
-    char *const *command; /* ends with NULL; found on PATH */
-    /* We stand in for the program: a signal sent to us goes to it, and we stop when it does. Otherwise we are its
-     * debugger: it starts out stopped, and Ctrl-C stops it instead of reaching it. */
-    bool is_transparent;
-    unsigned streams; /* enum held_streams */
+/* A fault that was given to a handler. The thread may still be in that, or have left it long ago. */
+struct caught_fault {
+    siginfo_t info;
+    uint64_t pc;
+    uint64_t sp;
 };
 
-enum follow_state {
-    FOLLOW_RUNNING,
-    FOLLOW_STOPPED,
-    FOLLOW_ENDED,
-};
-
+/* Set `is_transparent`, and zero the rest. */
 struct follow {
-    enum follow_state state;
-    pid_t root;
-    int exit_status; /* once ended: its code, or 128 plus its signal */
-
-    /* While stopped: one process's threads. If `fatal.si_signo` is set, the first is about to take that signal. */
-    struct halt halt;
-    siginfo_t fatal;
-
+    /* We stand in for the program: a signal sent to us goes to it, and we stop when it does. Otherwise we are its
+     * debugger, and Ctrl-C stops it instead of reaching it. */
     bool is_transparent;
-    int error;
+    struct observer observer; /* each thread's `context` is its latest struct caught_fault, or NULL */
+    pid_t halted_pid;         /* the process whose threads are kept when they stop for us */
+    bool is_dump_wanted;      /* SIGQUIT has been sent to us */
+
+    bool awaits_exec;
+    bool has_news;
     bool was_asked_to_stop;
-    sigset_t awaited;
+    bool stops_too;
+    pid_t quit_sender;
+    uint64_t quit_ns;
+    bool has_leak_checker;
 };
 
-/* False with errno: ENOENT, EACCES and the like if `cannot_execute` is set, or else why it cannot be traced. */
-MUST_CHECK bool follow_launch(struct follow *follow, const struct follow_options *options, bool *cannot_execute);
+/* Leaves the program held at its exec, unless it has ended. False with errno, which is why it cannot be run if
+ * `cannot_execute` is set, and else why it cannot be traced. */
+MUST_CHECK bool follow_launch(struct follow *follow, const struct spawn_plan *plan, bool *cannot_execute);
 
-/* Serves events until the state changes, `timeout_ms` passes (-1: never) or a signal handler runs. False with errno. */
-MUST_CHECK bool follow_wait(struct follow *follow, int timeout_ms);
+/* Serves one turn, of at most until `until_ns`. It gives a thread that is held, until `follow_resume`, because it is
+ * about to take a fatal signal or to exit after a caught fault; or NULL. */
+struct observed_thread *follow_serve(struct follow *follow, uint64_t until_ns);
 
-/* Stops the first process. False with errno. */
-MUST_CHECK bool follow_interrupt(struct follow *follow);
+/* Lets go on the thread `first`, if that is not 0, and then those that were halted. */
+void follow_resume(struct follow *follow, pid_t first);
 
-/* From FOLLOW_STOPPED. A fatal signal takes its course. */
-void follow_resume(struct follow *follow);
-
-/* Kills the first process, or lets it go on untraced. Its descendants are let go when we exit. */
-void follow_finish(struct follow *follow, bool kill_it);
+static inline bool follow_has_ended(const struct follow *follow)
+{
+    return follow->observer.exit_status >= 0;
+}

@@ -2,140 +2,140 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "target/linux/process_view.h"
 
-#include <fcntl.h>
-#include <sys/syscall.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
-#include <time.h>
 
 enum {
-    WATCH_PERIOD_NS = 100000000,
-    EXIT_POLL_NS = 20000,
-    EXIT_POLL_LIMIT = 100000,
-    BLIND_ATTEMPTS = 3,
-    ATTEMPT_LIMIT = 1000,
+    RELEASE_SIGNAL = SIGTERM,
+    TRANSFER_PATIENCE_MS = 50, /* after which the command does not wait for its tracer */
+    REFUSAL_SIZE = 256,
 };
 
-static void await(sem_t *semaphore)
+static bool keeps(void *context, struct observed_thread *thread)
 {
-    while (sem_wait(semaphore) != 0 && errno == EINTR)
-        continue;
+    (void)context;
+    return observed_thread_is_halted(thread);
 }
 
-/* During an exec the leader is either the thread that waits, or dead. */
-static void reap_for_exec(pid_t pid)
+static void note_release(void *is_released, const siginfo_t *info)
 {
-    struct proc_status leader;
+    (void)info;
+    *(bool *)is_released = true;
+}
+
+static bool attach(struct observer *observer, pid_t pid, const struct stopped_thread *threads, size_t count)
+{
     pid_array tids = {0};
-    if (proc_read_status(pid, &leader) && (leader.state == 'D' || leader.state == 'Z') && proc_list_threads(pid, &tids))
-        for (size_t i = 1; i < tids.count; i++)
-            if (proc_is_dead(tids.items[i]))
-                waitpid(tids.items[i], NULL, __WALL | WNOHANG);
-    free(tids.items);
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++)
+        ok = ARRAY_ADD(&tids, threads[i].tid);
+    ok = ok && observer_attach(observer, pid, &tids);
+    cleanup_free(&tids.items);
+    return ok;
 }
 
-/* An exec waits for the threads that it killed to be reaped, and a seize waits for the exec. So while the tracer is
- * held up, we reap for it. */
-static void await_gathering(struct freeze *freeze, pid_t pid)
+/* A pipe that we wrote to must end when we do. */
+static void close_all_but(int kept)
 {
-    for (;; reap_for_exec(pid)) {
-        struct timespec deadline;
-        clock_gettime(CLOCK_REALTIME, &deadline);
-        deadline.tv_sec += (deadline.tv_nsec + WATCH_PERIOD_NS) / NS_PER_SECOND;
-        deadline.tv_nsec = (deadline.tv_nsec + WATCH_PERIOD_NS) % NS_PER_SECOND;
-        if (sem_timedwait(&freeze->gathered, &deadline) == 0)
-            return;
+    pid_array fds = {0};
+    (void)!proc_list_descriptors(getpid(), &fds);
+    for (size_t i = 0; i < fds.count; i++)
+        if (fds.items[i] != kept)
+            close(fds.items[i]);
+    close(STDIN_FILENO);
+    free(fds.items);
+}
+
+/* It sends a refusal, which is empty if there is none, and then the threads. One more byte says that it stays behind.
+ */
+static _Noreturn void run_tracer(int channel, pid_t parent, pid_t pid, struct stopped_thread *threads, size_t count)
+{
+    prctl(PR_SET_NAME, PTRACE_PASSING_TRACER);
+    prctl(PR_SET_PDEATHSIG, RELEASE_SIGNAL);
+    signal(SIGCHLD, SIG_DFL);
+    setsid();
+    bool is_released = getppid() != parent;
+    struct observer observer;
+    observer_init(&observer, (struct observer_client){keeps, NULL, note_release, &is_released});
+    sigaddset(&observer.awaited, RELEASE_SIGNAL);
+    char refusal[REFUSAL_SIZE] = "";
+    if (attach(&observer, pid, threads, count)) {
+        observer_halt(&observer, threads, count);
+    } else {
+        AUTO_BUFFER struct buffer cause = {0};
+        ptrace_explain_refusal(observer.refused ? observer.refused : pid, errno, &cause);
+        snprintf(refusal, sizeof refusal, "%s", cause.size ? cause.data : "out of memory");
     }
+    send(channel, refusal, sizeof refusal, MSG_NOSIGNAL);
+    send(channel, threads, count * sizeof *threads, MSG_NOSIGNAL);
+    while (!is_released && !observer.error)
+        observer_serve(&observer, UINT64_MAX);
+    if (!observer_leave(&observer, clock_ns() + (uint64_t)TRANSFER_PATIENCE_MS * NS_PER_MS)) {
+        close_all_but(channel);
+        send(channel, "", 1, MSG_NOSIGNAL);
+        observer_leave(&observer, UINT64_MAX);
+    }
+    _exit(0);
 }
 
-static void *run_tracer(void *context)
+static bool receive(int channel, void *bytes, size_t size)
 {
-    struct freeze *freeze = context;
-    freeze->tracer_tid = (pid_t)syscall(SYS_gettid);
-    freeze->error = halt_gather(&freeze->halt) ? 0 : errno;
-    sem_post(&freeze->gathered);
-    await(&freeze->finished);
-    halt_detach(&freeze->halt);
-    return NULL;
+    ssize_t count = 0;
+    for (size_t done = 0; done < size; done += (size_t)MAX(count, 0))
+        if ((count = read(channel, (char *)bytes + done, size - done)) <= 0 && (count == 0 || errno != EINTR))
+            return false;
+    return true;
 }
 
-static void let_go(struct freeze *freeze)
+static bool start_tracer(struct freeze *freeze, pid_t pid, struct stopped_thread *threads, size_t count)
 {
-    if (!freeze->is_active)
-        return;
-    sem_post(&freeze->finished);
-    pthread_join(freeze->tracer, NULL);
-    /* A join returns before the kernel has let go of the threads that we could not detach from. */
-    for (int i = 0; i < EXIT_POLL_LIMIT && syscall(SYS_tgkill, getpid(), freeze->tracer_tid, 0) == 0; i++)
-        nanosleep(&(struct timespec){.tv_nsec = EXIT_POLL_NS}, NULL);
-    sem_destroy(&freeze->gathered);
-    sem_destroy(&freeze->finished);
-    freeze->is_active = false;
-}
-
-static bool try_to_begin(struct freeze *freeze, pid_t pid, pid_t only_tid)
-{
-    *freeze = (struct freeze){.halt = {.pid = pid, .only_tid = only_tid, .seize = true}};
-    sem_init(&freeze->gathered, 0, 0);
-    sem_init(&freeze->finished, 0, 0);
-
-    /* The tracer inherits the full mask. We keep only SIGCHLD blocked, so that it is left for the tracer to take. */
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return false;
+    AUTO_CLOSE int ours = ends[0];
+    AUTO_CLOSE int theirs = ends[1];
     sigset_t all, usual;
     sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &usual);
-    int error = pthread_create(&freeze->tracer, NULL, run_tracer, freeze);
-    sigset_t waiting = usual;
-    sigaddset(&waiting, SIGCHLD);
-    pthread_sigmask(SIG_SETMASK, &waiting, NULL);
-    freeze->is_active = error == 0;
-    if (freeze->is_active) {
-        await_gathering(freeze, pid);
-        error = freeze->error;
+    sigprocmask(SIG_SETMASK, &all, &usual);
+    pid_t parent = getpid();
+    freeze->tracer = fork();
+    if (freeze->tracer == 0) {
+        close(ours);
+        run_tracer(theirs, parent, pid, threads, count);
     }
-    pthread_sigmask(SIG_SETMASK, &usual, NULL);
-
-    if (error)
-        let_go(freeze);
-    errno = error;
-    return !error;
+    sigprocmask(SIG_SETMASK, &usual, NULL);
+    freeze->channel = freeze->tracer > 0 ? TAKE(ours, -1) : -1;
+    return freeze->tracer > 0;
 }
 
-/* Whether threads that we stopped, or all that we found, were then lost to an exec. */
-static bool was_overtaken(const struct halt *halt)
+bool freeze_begin(struct freeze *freeze, pid_t pid, struct stopped_thread *threads, size_t count,
+                  struct buffer *refusal)
 {
-    size_t stopped = 0;
-    for (size_t i = 0; i < halt->threads.count; i++)
-        stopped += halt->threads.items[i].state == HALT_STOPPED;
-    for (size_t i = 0; stopped < halt->threads.count && i < halt->threads.count; i++) {
-        const struct halted_thread *thread = &halt->threads.items[i];
-        if (halted_thread_is_live(thread))
-            return proc_is_dead(thread->tid);
+    if (!start_tracer(freeze, pid, threads, count)) {
+        buffer_printf(refusal, "cannot start its tracer: %s", strerror(errno));
+        return false;
     }
-    return stopped == 0 && !halt->only_tid && halt_live_thread(halt->pid);
+    char answer[REFUSAL_SIZE];
+    bool is_answered =
+        receive(freeze->channel, answer, sizeof answer) && receive(freeze->channel, threads, count * sizeof *threads);
+    if (is_answered && !answer[0])
+        return true;
+    buffer_add_string(refusal, is_answered ? answer : "its tracer was killed");
+    freeze_end(freeze);
+    return false;
 }
 
-/* An exec also kills a thread and gives its id to another, which looks like a refusal. A refusal that persists is
- * believed unless the memory that the process had before the attempt has gone. */
-bool freeze_begin(struct freeze *freeze, pid_t pid, pid_t only_tid)
+/* The kernel lets go of a thread that never stopped only when the tracer has gone altogether. */
+void freeze_end(const struct freeze *freeze)
 {
-    for (int attempt = 1;; attempt++) {
-        bool is_blind = attempt < BLIND_ATTEMPTS;
-        AUTO_CLOSE int memory = is_blind ? -1 : proc_open(halt_live_thread(pid), "mem", O_RDONLY);
-        bool was_changing = is_blind || (memory < 0 && (errno == ENOENT || errno == ESRCH));
-        bool is_held = try_to_begin(freeze, pid, only_tid);
-        int error = errno;
-        bool is_worth_retrying = is_held ? was_overtaken(&freeze->halt)
-                                         : error == EPERM && (was_changing || process_memory_is_stale(memory));
-        errno = error;
-        if (!is_worth_retrying || attempt == ATTEMPT_LIMIT)
-            return is_held;
-        freeze_end(freeze);
-    }
-}
-
-void freeze_end(struct freeze *freeze)
-{
-    let_go(freeze);
-    halt_free(&freeze->halt);
+    char stays;
+    kill(freeze->tracer, RELEASE_SIGNAL);
+    if (!receive(freeze->channel, &stays, 1))
+        while (waitpid(freeze->tracer, NULL, 0) < 0 && errno == EINTR)
+            continue;
+    close(freeze->channel);
 }

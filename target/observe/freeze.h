@@ -1,26 +1,18 @@
-/* Holding a process still for a moment, and leaving it as it was found, running or stopped. */
+/* Holding threads of a process still for a moment, and leaving them as they were found, running or stopped.
+ *
+ * The tracer is a child of ours that does nothing else. So whatever ends us, it lets the threads go unharmed; and where
+ * the stop has cut a transfer, it stays behind to finish that, however long it takes. */
 #pragma once
 
-#include "target/observe/halt.h"
+#include "target/observe/observer.h"
 
-#include <pthread.h>
-#include <semaphore.h>
-
-/* ptrace cannot detach from a thread that has not stopped, and such a thread would stop whenever it woke. The kernel
- * does let go when the tracer exits, so the tracer is a thread of ours that lasts only as long as the freeze. */
 struct freeze {
-    struct halt halt; /* the threads, between begin and end */
-    bool is_active;
-    int error;
-    pthread_t tracer;
-    pid_t tracer_tid;
-    sem_t gathered;
-    sem_t finished;
+    pid_t tracer;
+    int channel;
 };
 
-/* Stops every thread of `pid`, or just `only_tid` if that is not 0. False with errno, and then nothing is held and
- * `halt.refused` may name a thread. Call `freeze_end` either way. */
-MUST_CHECK bool freeze_begin(struct freeze *freeze, pid_t pid, pid_t only_tid);
-
-/* Does nothing to a zeroed or ended freeze. */
-void freeze_end(struct freeze *freeze);
+/* Stops the threads whose ids are given, and fills in the rest. False with the cause in `refusal`, and then nothing is
+ * held. There must be no other thread of ours. */
+MUST_CHECK bool freeze_begin(struct freeze *freeze, pid_t pid, struct stopped_thread *threads, size_t count,
+                             struct buffer *refusal);
+void freeze_end(const struct freeze *freeze);

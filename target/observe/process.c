@@ -1,123 +1,137 @@
-/* A live process. While it runs it is not traced at all. */
+/* A live process. It is traced only while threads of it have to be held. */
 #include "target/kinds.h"
+#include "target/observe/capture.h"
 #include "target/observe/freeze.h"
-#include "target/observe/local.h"
+#include "target/ops.h"
+#include "target/request.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum {
-    REHEARSAL_FRAMES = 256,
+    GENTLE_ATTEMPTS = 8, /* after which a process that keeps calling exec is stopped whole */
+    ATTEMPT_LIMIT = 1000,
 };
 
 struct observed_process {
-    struct process_view view;
-    struct freeze freeze;
+    struct capture capture;
+    ARRAY(struct freeze) freezes;
+    sigset_t usual_mask;
 };
 
-static bool refuse(struct target *target, pid_t pid, pid_t tid, int error)
-{
-    AUTO_BUFFER struct buffer cause = {0};
-    ptrace_explain_refusal(tid, error, &cause);
-    return target_fail(target, "cannot attach to process %d: %s", pid, buffer_string(&cause));
-}
-
-/* Walks a blocked thread while the process still runs, and discards the result. That opens the files and fills the row
- * cache, which is most of the work that would otherwise be done with the process stopped. */
-static void rehearse(struct target *target, pid_t tid)
+/* Ctrl-Z would leave the threads held. */
+static bool stop_threads(struct target *target, struct stopped_thread *threads, size_t count)
 {
     struct observed_process *process = target->context;
-    const struct unspool_arch *arch = process_arch(tid);
-    struct unspool_walker *walker = shared_walker();
-    struct unspool_registers registers;
-    if (!arch || !walker || !halt_peek_registers(tid, arch, &registers) ||
-        !local_create_space(target, &process->view, tid, arch) ||
-        process_view_update(&process->view, target_space(target)) != STATUS_OK)
-        return;
-    uint64_t pcs[REHEARSAL_FRAMES];
-    unspool_backtrace(walker, target_space(target), &registers, &target->request->walk, pcs, COUNT_OF(pcs));
+    pid_t pid = target->processes->pid;
+    struct freeze *freeze = ARRAY_PUSH(&process->freezes);
+    if (!freeze)
+        return target_fail(target, "out of memory");
+    sigset_t suspend;
+    sigemptyset(&suspend);
+    sigaddset(&suspend, SIGTSTP);
+    if (!target->request->is_interactive)
+        sigprocmask(SIG_BLOCK, &suspend, NULL);
+    AUTO_BUFFER struct buffer refusal = {0};
+    if (freeze_begin(freeze, pid, threads, count, &refusal))
+        return true;
+    process->freezes.count--;
+    return target_fail(target, "cannot attach to process %d: %s", pid, buffer_string(&refusal));
 }
 
-static bool stop(struct target *target)
+static void let_go(struct target *target)
+{
+    struct observed_process *process = target->context;
+    while (process->freezes.count)
+        freeze_end(&process->freezes.items[--process->freezes.count]);
+    if (!target->request->is_interactive)
+        sigprocmask(SIG_SETMASK, &process->usual_mask, NULL);
+}
+
+/* Under a debugger the code may hold traps, and any thread be in the middle of something. */
+static bool is_free(struct target *target, pid_t tid)
+{
+    struct proc_status status;
+    return !proc_read_status(tid, &status) || !status.tracer || ptrace_is_passing_tracer(status.tracer) ||
+           capture_refuse(target, target->processes->pid, tid, EPERM);
+}
+
+static bool take_snapshot(struct target *target)
 {
     const struct target_request *request = target->request;
     struct observed_process *process = target->context;
-    pid_t only_tid = request->is_interactive ? 0 : (pid_t)request->thread.value;
-    if (!freeze_begin(&process->freeze, target->processes->pid, only_tid))
-        return refuse(target, target->processes->pid,
-                      process->freeze.halt.refused ? process->freeze.halt.refused : target->processes->pid, errno);
-    if (target_space(target) && process_memory_is_stale(process->view.memory.fd))
-        process_drop_space(target->processes);
-    if (!local_take_stop(target, &process->view, &process->freeze.halt))
-        return false;
-    process_put_first(target->processes, (uint64_t)request->pid);
-    return true;
+    pid_t pid = target->processes->pid, only_tid = request->is_interactive ? 0 : (pid_t)request->thread.value;
+    enum capture_result result = CAPTURE_OVERTAKEN;
+    for (int attempt = 0; result == CAPTURE_OVERTAKEN; attempt++) {
+        let_go(target);
+        pid_t tid = only_tid ? only_tid : proc_live_thread(pid);
+        if (attempt == ATTEMPT_LIMIT || !tid || (only_tid && proc_is_dead(tid)))
+            return target_fail(target, "%s %d has exited", only_tid ? "thread" : "process", only_tid ? only_tid : pid);
+        process->capture.stops_all = request->needs_registers || attempt >= GENTLE_ATTEMPTS;
+        result = is_free(target, tid) ? capture_process(&process->capture, pid, only_tid) : CAPTURE_FAILED;
+    }
+    if (result == CAPTURE_FAILED)
+        let_go(target);
+    else
+        process_put_first(target->processes, (uint64_t)request->pid);
+    return result == CAPTURE_TAKEN;
 }
 
 static bool resume(struct target *target)
 {
-    struct observed_process *process = target->context;
-    freeze_end(&process->freeze);
+    let_go(target);
     target->state = TARGET_RUNNING;
     return true;
 }
 
 static bool interrupt(struct target *target)
 {
-    if (!halt_live_thread(target->processes->pid)) {
-        target->state = TARGET_GONE;
-        return true;
-    }
-    if (target_space(target))
-        unspool_space_refresh_generated(target_space(target));
-    if (stop(target))
-        return true;
-    resume(target);
-    return false;
-}
-
-static void release(struct target *target)
-{
-    struct observed_process *process = target->context;
-    freeze_end(&process->freeze);
+    if (proc_live_thread(target->processes->pid))
+        return take_snapshot(target);
+    target->state = TARGET_GONE;
+    return true;
 }
 
 static void destroy(struct target *target)
 {
     struct observed_process *process = target->context;
-    process_view_close(&process->view);
+    capture_free(&process->capture);
+    free(process->freezes.items);
     free(process);
 }
 
 static const struct follow_ops follow_ops = {.resume = resume, .interrupt = interrupt};
-static const struct target_ops ops = {.noun = "a process", .release = release, .close = destroy, .follow = &follow_ops};
+static const struct target_ops ops = {.noun = "a process", .release = let_go, .close = destroy, .follow = &follow_ops};
 
-bool process_target_open(struct target *target)
+static bool find_process(struct target *target)
 {
     const struct target_request *request = target->request;
     struct proc_status status;
+    struct proc_thread thread;
     if (!proc_read_status(request->pid, &status))
-        return refuse(target, request->pid, request->pid, errno == ENOENT ? ESRCH : errno);
-    target->processes->pid = status.process;
-    pid_t tid = status.state == 'Z' ? halt_live_thread(target->processes->pid) : request->pid;
-    if (!tid)
-        return refuse(target, target->processes->pid, target->processes->pid, EPERM);
-    if (request->thread.is_given) {
-        tid = (pid_t)MIN(request->thread.value, INT_MAX);
-        if (!proc_read_status(tid, &status) || status.process != target->processes->pid)
-            return target_fail(target, "process %d has no thread %" PRIu64, target->processes->pid,
-                               request->thread.value);
-    }
+        return capture_refuse(target, request->pid, request->pid, errno == ENOENT ? ESRCH : errno);
+    pid_t pid = target->processes->pid = status.process;
+    if (!proc_live_thread(pid) || pid == getpid() || (proc_read_thread(pid, &thread) && thread.is_kernel_thread))
+        return capture_refuse(target, pid, pid, EPERM);
+    return !request->thread.is_given ||
+           (proc_read_status((pid_t)MIN(request->thread.value, INT_MAX), &status) && status.process == pid) ||
+           target_fail(target, "process %d has no thread %" PRIu64, pid, request->thread.value);
+}
 
+bool process_target_open(struct target *target)
+{
+    if (!find_process(target))
+        return false;
     struct observed_process *process = calloc(1, sizeof *process);
     if (!process)
         return target_fail(target, "out of memory");
-    process->view.memory.fd = -1;
+    capture_init(&process->capture, target, stop_threads, target->request->is_interactive ? NULL : let_go);
+    sigprocmask(SIG_BLOCK, NULL, &process->usual_mask);
     target->context = process;
     target->ops = &ops;
     target->need = NEEDED_FOR_WALK;
-    rehearse(target, tid);
-    return stop(target);
+    return take_snapshot(target);
 }

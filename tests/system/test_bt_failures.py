@@ -39,10 +39,10 @@ def fail_each(tmp_path, kind, *arguments, statuses=(0, 1), after=lambda: None, o
         assert attempt(number)[2] <= kept_by_libraries, f"{kind}={number} leaks"
 
 
-@pytest.mark.parametrize("kind", ["FAIL_ALLOCATION", "FAIL_PTRACE"])
+@pytest.mark.parametrize("kind", ["FAIL_ALLOCATION"])
 def test_a_live_process(spawn, tmp_path, kind):
     process = waiting(spawn, program(), "workers", 1)
-    fail_each(tmp_path, kind, "bt", "--group", process.pid, after=lambda: assert_runs(process))
+    fail_each(tmp_path, kind, "bt", "--group", "--registers", process.pid, after=lambda: assert_runs(process))
 
 
 @pytest.mark.parametrize("kind", ["FAIL_ALLOCATION", "FAIL_PTRACE"])

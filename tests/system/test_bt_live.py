@@ -248,7 +248,7 @@ def test_yama_is_named(spawn, public_directory, scope, user):
     prepare = 'mount -t tmpfs none $0 && mkdir $0/yama && echo "$1" >$0/yama/ptrace_scope && shift && exec "$@"'
     result = run("unshare", "--mount", "sh", "-c", prepare, "/proc/sys/kernel", scope,
                  compile_program("programs/deny_ptrace.c"), user, shutil.copy(UNSPOOL, public_directory), "bt",
-                 process.pid, check=False)
+                 "--registers", process.pid, check=False)
     assert result.returncode == 1
     assert re.fullmatch(rf"unspool: .*Yama forbids it .*ptrace_scope is {scope}.*\n", result.stderr), result.stderr
 

@@ -8,7 +8,7 @@ import signal
 import pytest
 
 from support.scenes import (assert_refused, assert_whole, forbid_cores, line_of, places, scenes, states, until)
-from support.tools import UNSPOOL, functions, run
+from support.tools import UNSPOOL, compile_program, functions, run
 
 
 def launch(*command, **options):
@@ -41,9 +41,45 @@ def test_children_are_followed_and_the_status_is_the_programs():
         ["SIGSEGV at 0x120)", "SIGABRT)"]
 
 
-def test_a_caught_fault_is_not_fatal():
-    result = launch("--", scenes(), "null", 1)
-    assert (result.returncode, result.stdout) == (signal.SIGSEGV, "ready\n")
+def mishandled(how):
+    program = compile_program("programs/fault_handlers.c", flags=("-O2", "-g", "-pthread"))
+    result = launch("--json", "--no-source", "--", program, how)
+    return result.returncode, json.loads(result.stdout)["threads"]
+
+
+@pytest.mark.parametrize("how, status, ending", [
+    ("raise", 139, "came SIGSEGV"), ("raise at once", 139, "came SIGSEGV"), ("abort", 134, "came SIGABRT"),
+    ("kill", 139, "came SIGSEGV"), ("exit", 9, "exited"), ("return", 139, None)])
+def test_the_first_fault_is_shown_when_a_handler_ends_the_program(how, status, ending):
+    found, (first, *_) = mishandled(how)
+    assert (found, first["signal"], first["fault_address"]) == (status, "SIGSEGV", "0x1238")
+    assert "fault" in functions(first)
+    assert first["note"] == (ending and f"a handler caught this signal, and then {ending}")
+
+
+def test_a_fault_that_was_dealt_with_is_forgotten():
+    assert mishandled("recover and exit") == (9, [])
+    assert mishandled("exit well") == (0, [])
+    status, (first, *_) = mishandled("recover and abort")
+    assert (status, first["signal"], first["fault_address"]) == (134, "SIGABRT", None)
+
+
+def read_dump(process):
+    lines = [process.stdout.readline()]
+    while "end: " not in lines[-1]:
+        lines.append(process.stdout.readline())
+        assert lines[-1]
+    return "".join(lines)
+
+
+def test_a_hung_program_is_shown_on_sigquit_without_dying(spawn):
+    process = spawn(UNSPOOL, "bt", "--no-source", "--", "sh", "-c", '"$0" epoll; exit 4', scenes(), process_group=0)
+    assert process.stdout.readline() == "ready\n"
+    for send in (os.kill, os.killpg):
+        send(process.pid, signal.SIGQUIT)
+        shell, scene = read_dump(process), read_dump(process)
+        assert '"sh"' in shell and "shown for SIGQUIT" in scene and "library_entry" in scene
+    assert (process.communicate("x")[0], process.returncode) == ("input\n", 4)
 
 
 def test_json_is_alone_on_standard_output(tmp_path):

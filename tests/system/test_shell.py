@@ -81,11 +81,12 @@ def test_continue_interrupt_and_detach(spawn):
         assert process.stdout.readline() == "echo\n"
 
     ask("frame", "#0")
-    assert states(process.pid) == {"t"}
+    assert states(process.pid) == {"S"}, "blocked threads are left where they lie"
     ask("continue", "Running")
     assert_echoes()
     ask("interrupt", f"Thread {process.pid}")
-    assert states(process.pid) == {"t"} and "#0" in shell.stdout.readline()
+    while "#0" not in shell.stdout.readline():
+        pass
     ask("detach", "Detached")
     assert shell.wait() == 0 and status_field(process.pid, "TracerPid") == "0"
     assert_echoes()

@@ -1,0 +1,68 @@
+#include "target/observe/parked.h"
+
+#include "base/cleanup.h"
+#include "target/linux/ptrace.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+enum {
+    NOTE_LIMIT = 4093,
+    LONGEST_CALL = 8,
+};
+
+struct note {
+    uint64_t tid;
+    uint64_t sleeps; /* at the stop, which was one */
+    struct unspool_registers registers;
+};
+
+static int open_notes(int flags)
+{
+    char name[32];
+    snprintf(name, sizeof name, "/unspool-%u", geteuid());
+    AUTO_CLOSE int fd = shm_open(name, flags | O_NONBLOCK, S_IRUSR | S_IWUSR);
+    struct stat file;
+    bool is_private = fd >= 0 && fstat(fd, &file) == 0 && file.st_uid == geteuid() && file.st_nlink == 1 &&
+                      file.st_mode == (S_IFREG | S_IRUSR | S_IWUSR);
+    return is_private ? TAKE(fd, -1) : -1;
+}
+
+static off_t place_of(pid_t tid)
+{
+    return (off_t)sizeof(struct note) * (tid % NOTE_LIMIT);
+}
+
+void parked_note(pid_t tid, const struct unspool_arch *arch, const struct unspool_registers *registers,
+                 struct range stack)
+{
+    struct proc_status status;
+    AUTO_CLOSE int fd = proc_read_status(tid, &status) ? open_notes(O_WRONLY | O_CREAT) : -1;
+    if (fd < 0)
+        return;
+    struct note note = {(uint64_t)tid, status.sleeps, {0}};
+    FOR_EACH_BIT (number, registers->known)
+        if (number == arch->pc || number == arch->sp || number == arch->link ||
+            (arch->preserved & BIT(number) && range_holds(stack, registers->value[number])))
+            registers_set(&note.registers, (unsigned)number, registers->value[number]);
+    (void)!pwrite(fd, &note, sizeof note, place_of(tid));
+}
+
+/* It is in the same call if it has gone to sleep just once since. On some CPUs the pc at a stop is that of the call. */
+enum parking parked_recall(pid_t tid, const struct unspool_arch *arch, struct blocked_thread *thread)
+{
+    struct note note;
+    struct proc_status status;
+    AUTO_CLOSE int fd = open_notes(O_RDONLY);
+    if (fd < 0 || pread(fd, &note, sizeof note, place_of(tid)) != sizeof note || note.tid != (uint64_t)tid ||
+        note.registers.value[arch->sp] != thread->registers.value[arch->sp] ||
+        thread->registers.value[arch->pc] - note.registers.value[arch->pc] > LONGEST_CALL ||
+        !proc_read_status(tid, &status) || status.state == 't' ||
+        !(status.tracer ? ptrace_is_passing_tracer(status.tracer) : status.sleeps == note.sleeps + 1))
+        return PARKED_NOT;
+    FOR_EACH_BIT (number, note.registers.known & ~thread->registers.known)
+        registers_set(&thread->registers, (unsigned)number, note.registers.value[number]);
+    return status.tracer ? PARKED_WITH_TRACER : PARKED_ALONE;
+}

@@ -1,0 +1,230 @@
+"""Looking at a program does not change what it does: not its system calls, its signals or its timing."""
+import json
+import os
+import random
+import re
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from support.scenes import forbid_cores, states, status_field, until
+from support.tools import SEED, UNSPOOL, backtrace, compile_program, functions, run
+
+FRAMES = {
+    "plain": ("-fomit-frame-pointer",),
+    "frame pointers": ("-fno-omit-frame-pointer",),
+    "varying": ("-DVARYING_FRAMES",),
+}
+BUILDS = [("gcc", frames) for frames in FRAMES] + [("i686-linux-gnu-gcc", "frame pointers")]
+CALL_COUNT = 44
+
+
+def blocking(cc="gcc", frames="plain"):
+    return compile_program("programs/blocking.c", cc=cc,
+                           flags=("-O2", "-D_GNU_SOURCE", "-pthread", "-static", *FRAMES[frames]))
+
+
+def restless():
+    return compile_program("programs/restless.c", flags=("-O2", "-D_GNU_SOURCE", "-pthread"))
+
+
+def threads_of(pid):
+    return sorted(int(task.name) for task in Path(f"/proc/{pid}/task").iterdir())
+
+
+def sleeps(pid):
+    return {tid: status_field(tid, "voluntary_ctxt_switches") for tid in threads_of(pid)}
+
+
+def settle(pid):
+    until(lambda: (before := sleeps(pid)) and states(pid) == {"S"} and sleeps(pid) == before, "every call block")
+
+
+def blocked(spawn, *command):
+    """The process that was started, and the id of the program, once that is in all its calls."""
+    process = spawn(*command)
+    pid = int(process.stdout.readline().split()[1])
+    settle(pid)
+    return process, pid
+
+
+def assert_unharmed(process):
+    assert process.communicate("\n")[0] == "done\n"
+
+
+def assert_in_their_calls(trace):
+    assert len(trace["threads"]) == CALL_COUNT + 1
+    for thread in trace["threads"][1:]:
+        assert {"in_" + thread["name"], "make_call"} <= set(functions(thread)) and thread["end"] == "outermost", thread
+
+
+def wake_all(pid):
+    """With a signal that it ignores, which wakes only a traced thread. The kernel picks the thread that is named."""
+    for tid in threads_of(pid):
+        os.kill(tid, signal.SIGWINCH)
+
+
+def keep_doing(process, action):
+    """Until it ends, which it never would if each time began its timeouts afresh."""
+    def has_ended():
+        try:
+            action()
+        except (ProcessLookupError, FileNotFoundError):
+            pass
+        return process.poll() is not None
+    until(has_ended, "the timeouts end")
+
+
+@pytest.mark.parametrize("cc, frames", [build for build in BUILDS if build[1] != "varying"])
+def test_blocked_threads_are_not_woken(spawn, cc, frames):
+    process, pid = blocked(spawn, blocking(cc, frames))
+    before = sleeps(pid)
+    assert_in_their_calls(backtrace("--no-source", pid))
+    shown = run(UNSPOOL, "shell", "--no-source", pid, input="bt all\ncontinue\ninterrupt\nbt all\n").stdout
+    assert shown.count("end: outermost") == 2 * (CALL_COUNT + 1)
+    assert ": 100.0% reached a root" in run(UNSPOOL, "profile", "--no-source", "--wall", "--duration", 0.05, pid).stderr
+    assert sleeps(pid) == before
+    assert_unharmed(process)
+
+
+@pytest.mark.parametrize("cc, frames, options", [("gcc", "varying", []), ("gcc", "plain", ["--registers"]),
+                                                 ("i686-linux-gnu-gcc", "plain", ["--registers"])])
+def test_calls_that_a_backtrace_has_to_cut_are_finished(spawn, cc, frames, options):
+    process, pid = blocked(spawn, blocking(cc, frames))
+    before = sleeps(pid)
+    for _ in range(2):
+        assert_in_their_calls(backtrace("--no-source", *options, pid))
+        settle(pid)
+    writer = threads_of(pid)[1]
+    tracer = status_field(writer, "TracerPid")
+    assert sleeps(pid)[writer] != before[writer] and tracer != "0"
+    assert_unharmed(process)
+    until(lambda: not Path(f"/proc/{tracer}/exe").exists(), "the tracer leave")
+
+
+def test_calls_that_a_profile_has_to_cut_are_finished(spawn):
+    process, pid = blocked(spawn, blocking(frames="varying"))
+    result = run(UNSPOOL, "profile", "--no-source", "--wall", "--duration", 0.3, pid)
+    assert re.search(r"^write;.*;make_call;in_write;", result.stdout, re.M) and "[incomplete]" not in result.stdout
+    assert_unharmed(process)
+
+
+@pytest.mark.parametrize("cc", ["gcc", "i686-linux-gnu-gcc"])
+def test_ignored_signals_cut_no_call_of_a_launched_program(spawn, cc):
+    process, pid = blocked(spawn, UNSPOOL, "bt", "--", blocking(cc))
+    for _ in range(3):
+        wake_all(pid)
+        settle(pid)
+    assert_unharmed(process)
+
+
+@pytest.mark.parametrize("cc", ["gcc", "i686-linux-gnu-gcc"])
+def test_timeouts_of_a_launched_program_keep_their_deadlines(spawn, cc):
+    process = spawn(UNSPOOL, "bt", "--", blocking(cc), 400)
+    pid = int(process.stdout.readline().split()[1])
+    keep_doing(process, lambda: (wake_all(pid), time.sleep(0.03)))
+    assert process.stdout.read() == "done\n"
+
+
+@pytest.mark.parametrize("frames", ["plain", "varying"])
+def test_timeouts_end_under_repeated_backtraces(spawn, frames):
+    process = spawn(blocking(frames=frames), 600)
+    process.stdout.readline()
+    keep_doing(process, lambda: (run(UNSPOOL, "bt", "--no-source", process.pid, check=False), time.sleep(0.03)))
+    assert process.stdout.read() == "done\n"
+
+
+def finish(process):
+    """What restless.c says of itself."""
+    return json.loads(process.communicate("\n")[0])
+
+
+def test_a_busy_writer_has_no_short_write(spawn):
+    process = spawn(restless(), "write")
+    process.stdout.readline()
+    result = run(UNSPOOL, "profile", "--no-perf", "--no-source", "--rate", 1000, "--duration", 0.3, process.pid)
+    assert ";write_for_ever;" in result.stdout
+    for _ in range(10):
+        run(UNSPOOL, "bt", "--no-source", process.pid, check=False)
+    assert finish(process)["faults"] == 0
+
+
+@pytest.mark.parametrize("command", [["bt"], ["profile", "--no-perf", "--rate", 2000]], ids=["bt", "profile"])
+@pytest.mark.parametrize("scene", ["signal", "write"])
+def test_our_death_costs_the_target_nothing(spawn, command, scene):
+    process = spawn(restless(), scene)
+    process.stdout.readline()
+    choices = random.Random(SEED)
+    for ending in [signal.SIGINT, signal.SIGTERM, signal.SIGKILL] * 3:
+        ours = spawn(UNSPOOL, *command, "--no-source", "-o", "/dev/null", process.pid, process_group=0)
+        while ours.poll() is None and status_field(process.pid, "TracerPid") == "0":
+            pass
+        time.sleep(choices.random() / 500)
+        if ours.poll() is None:
+            os.killpg(ours.pid, ending)
+        ours.wait()
+        until(lambda: {status_field(tid, "TracerPid") for tid in threads_of(process.pid)} == {"0"}, "the tracer leave")
+    assert finish(process)["faults"] == 0
+
+
+@pytest.mark.parametrize("suspend", [signal.SIGTSTP, signal.SIGSTOP])
+def test_a_suspended_profile_does_not_freeze_its_target(spawn, suspend):
+    process = spawn(restless(), "threads")
+    process.stdout.readline()
+    profiler = spawn(UNSPOOL, "profile", "--wall", "--no-source", process.pid, process_group=0)
+    until(lambda: status_field(process.pid, "TracerPid") != "0", "the attach")
+    os.killpg(profiler.pid, suspend)
+    assert os.WIFSTOPPED(os.waitpid(profiler.pid, os.WUNTRACED)[1])
+    start = int(status_field(process.pid, "voluntary_ctxt_switches"))
+    until(lambda: int(status_field(process.pid, "voluntary_ctxt_switches")) > start + 200, "the target go on")
+    assert finish(process)["faults"] == 0
+    os.killpg(profiler.pid, signal.SIGCONT)
+    assert ";main" in profiler.stdout.read() and profiler.wait() == 0
+
+
+def test_no_file_is_read_while_a_thread_is_held(spawn):
+    """A preloaded library reports each file but /proc's that is opened or read while the target is in a stop."""
+    process = spawn(restless(), "signal")
+    process.stdout.readline()
+    spy = compile_program("programs/spy_on_reads.c", flags=("-O2", "-D_GNU_SOURCE", "-shared", "-fPIC"))
+    settings = {"LD_PRELOAD": spy, "SPY_ON": str(process.pid), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    result = run(UNSPOOL, "bt", process.pid, env={**os.environ, **settings})
+    assert "signal_for_ever" in result.stdout
+    assert "free: " in result.stderr and "held: " not in result.stderr
+
+
+def test_a_second_backtrace_names_who_holds_the_process(spawn):
+    process = spawn(restless(), "signal")
+    process.stdout.readline()
+    shell = spawn(UNSPOOL, "shell", "--no-source", process.pid)
+    until(lambda: status_field(process.pid, "State") == "t", "the shell stop it")
+    result = run(UNSPOOL, "bt", process.pid, check=False)
+    assert result.returncode == 1 and f"already traced by process {shell.pid} (unspool)" in result.stderr
+    shell.communicate("detach\n")
+    others = [spawn(UNSPOOL, "bt", "--no-source", process.pid, stderr=-1) for _ in range(8)]
+    for other in others:
+        errors = other.communicate()[1]
+        assert other.returncode == 0 or "already traced by process" in errors
+    assert finish(process)["faults"] == 0
+
+
+@pytest.mark.parametrize("sanitizer, leaks, status", [("address", 0, 3), ("address", 1, 1), ("leak", 1, 23)])
+def test_a_sanitized_program_keeps_its_exit_status(sanitizer, leaks, status):
+    program = compile_program("programs/restless.c", flags=("-D_GNU_SOURCE", "-pthread", f"-fsanitize={sanitizer}"))
+    options = {"check": False, "env": {key: value for key, value in os.environ.items() if "SAN_" not in key}}
+    alone = run(program, "leak", leaks, **options)
+    result = run(UNSPOOL, "bt", "--", "sh", "-c", '"$@"; exit $?', "-", program, "leak", leaks, **options)
+    assert (result.returncode, "detected memory leaks" in result.stderr) == (alone.returncode, bool(leaks))
+    assert result.returncode == status
+    result = run(UNSPOOL, "bt", "--no-source", "--", program, "abort", preexec_fn=forbid_cores, **options)
+    assert "SIGABRT" in result.stdout
+
+
+def test_a_deep_stack_of_a_running_thread_is_copied_whole(spawn):
+    process = spawn(restless(), "deep")
+    process.stdout.readline()
+    thread = backtrace("--no-source", "--strict", process.pid)["threads"][0]
+    assert functions(thread).count("descend") == 5001 and "signal" in {frame["method"] for frame in thread["frames"]}
+    assert finish(process)["faults"] == 0
