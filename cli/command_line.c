@@ -170,7 +170,8 @@ static unsigned given_targets(const struct options *options)
     unsigned given =
         (options->target.pid ? 1U << TARGET_PROCESS : 0) | (options->target.program ? 1U << TARGET_PROGRAM : 0) |
         (options->target.core ? 1U << TARGET_CORE : 0) | (options->target.remote ? 1U << TARGET_REMOTE : 0);
-    bool is_dump = options->target.memory.count || (options->target.registers.count && !given);
+    bool is_dump = (options->target.memory.count && !options->target.core) ||
+                   ((options->target.registers.count || options->target.register_file) && !given);
     return given | (is_dump ? 1U << TARGET_DUMP : 0);
 }
 
@@ -195,8 +196,9 @@ static bool check_target(struct parse *parse)
     if (misfit)
         return complain("%s does not apply to %s", option_long_name(misfit),
                         target_kinds[options->target.kind].description);
-    return options->target.kind != TARGET_DUMP || options->target.exe ||
-           complain("--memory and --set-register need the firmware's ELF file, with --exe");
+    return options->target.kind != TARGET_DUMP || options->target.exe || options->target.memory.count ||
+           complain(
+               "registers alone make no trace: give the firmware's ELF file with --exe, and its RAM with --memory");
 }
 
 static bool is_the_file(const char *path, const struct stat *file)

@@ -13,8 +13,7 @@ enum {
 
     /* Sets of targets. */
     REMOTE = 1 << TARGET_REMOTE,
-    BOARDS = REMOTE | 1 << TARGET_DUMP,
-    NOT_LOCAL = BOARDS | 1 << TARGET_CORE,
+    NOT_LOCAL = REMOTE | 1 << TARGET_DUMP | 1 << TARGET_CORE,
     NOT_LAUNCHED = NOT_LOCAL | 1 << TARGET_PROCESS,
     ANY = NOT_LAUNCHED | 1 << TARGET_PROGRAM,
 };
@@ -24,20 +23,28 @@ enum {
 const struct option_row option_rows[] = {
     {.help = "Targets"},
     {"-p, --pid", "PID", WALKING, ANY, value_pid, AT(target.pid), "a process, which is left as it was found"},
-    {"--core", "FILE", OPENING, ANY, value_string, AT(target.core), "a core, plain or compressed; - is standard input"},
+    {"--core", "FILE", OPENING, ANY, value_string, AT(target.core),
+     "a core, a crash dump or a log with one; - is standard input"},
     {"--remote", "STUB", OPENING, ANY, value_string, AT(target.remote),
      "a GDB stub at HOST:PORT, unix:PATH, /dev/ttyX or '| COMMAND'"},
-    {"--memory", "ADDRESS=FILE...", OPENING, ANY, value_memory, AT(target.memory), "a firmware's RAM, with --exe"},
-    {"--set-register", "NAME=VALUE...", OPENING, BOARDS, value_register, AT(target.registers), "a firmware's register"},
+    {"--memory", "[ADDRESS=]FILE...", OPENING, ANY, value_memory, AT(target.memory),
+     "a firmware's memory: raw, Intel HEX or S-records"},
+    {"--set-register", "NAME=VALUE...", OPENING, NOT_LOCAL, value_register, AT(target.registers),
+     "a firmware's register"},
+    {"--registers", "FILE", OPENING, NOT_LOCAL, value_string, AT(target.register_file),
+     "a firmware's registers, as a crash log has them"},
+    {"--rtos", "NAME", OPENING, NOT_LOCAL, value_string, AT(target.rtos),
+     "freertos, threadx, zephyr or none; by default --exe decides"},
 
     {.help = "Files"},
     {"--exe", "FILE", OPENING | PRINTING, NOT_LOCAL, value_string, AT(target.exe), "the target's executable"},
+    {"--rom", "FILE...", OPENING, NOT_LOCAL, value_strings, AT(target.roms), "a further ELF file of the same chip"},
     {"--sysroot", "DIR", OPENING | NAMING, ANY, value_string, AT(target.sysroot), "where the target's files are"},
     {"--debug-dir", "DIR...", OPENING | NAMING, ANY, value_strings, AT(target.debug_dirs),
      "where debug files are, besides /usr/lib/debug"},
-    {"--load-address", "ADDRESS", OPENING, BOARDS, value_address, AT(target.load_address),
+    {"--load-address", "ADDRESS", OPENING, NOT_LOCAL, value_address, AT(target.load_address),
      "where a relocated executable lies, if the stub cannot say"},
-    {"--arch", "NAME", OPENING, BOARDS, value_arch, AT(target.arch),
+    {"--arch", "NAME", OPENING, NOT_LOCAL, value_arch, AT(target.arch),
      "the CPU, if neither the stub nor the file can say"},
 
     {.help = "With --remote"},

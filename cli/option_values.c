@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 enum {
     RATE_LIMIT = 100000,
@@ -179,10 +180,13 @@ static const char *parse_address_before(const char *text, char separator, uint64
 
 bool value_memory(const char *option, const char *text, void *member)
 {
-    struct memory_option memory;
+    struct memory_option memory = {0};
     memory.path = parse_address_before(text, '=', &memory.address);
+    memory.has_address = memory.path;
+    if (!memory.has_address && (!strchr(text, '=') || access(text, F_OK) == 0))
+        memory.path = text;
     if (!memory.path || !*memory.path)
-        return complain("%s takes ADDRESS=FILE with the address in hex, not '%s'", option, text);
+        return complain("%s takes FILE, or ADDRESS=FILE with the address in hex, not '%s'", option, text);
     return ARRAY_ADD((memory_list *)member, memory) || complain("out of memory");
 }
 

@@ -312,12 +312,15 @@ void rsp_client_take_leave(const struct rsp_client *client)
     bytes[size++] = "0123456789abcdef"[sum >> 4 & 15];
     bytes[size++] = "0123456789abcdef"[sum & 15];
     bytes[size++] = '+';
-    if (write_some(client, bytes, size) < 0)
+    bool continues = client->farewell[0] == 'c'; /* that has no reply, and the stub closes its end in turn */
+    if (write_some(client, bytes, size - continues) < 0)
         return;
+    if (continues)
+        shutdown(client->fd, SHUT_WR);
     for (int64_t deadline = clock_ms() + RETRY_MS, left; (left = deadline - clock_ms()) > 0;) {
         ssize_t got =
             poll(&(struct pollfd){client->fd, POLLIN, 0}, 1, (int)left) > 0 ? read(client->fd, bytes, sizeof bytes) : 0;
-        if (got <= 0 || memmem(bytes, (size_t)got, "$OK#", strlen("$OK#")))
+        if (got <= 0 || (!continues && memmem(bytes, (size_t)got, "$OK#", strlen("$OK#"))))
             return;
     }
 }

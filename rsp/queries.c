@@ -135,6 +135,16 @@ enum status rsp_list_threads(struct rsp_client *client, const struct rsp_stop *s
                                                                                              : STATUS_NO_MEMORY;
 }
 
+void rsp_current_thread(struct rsp_client *client, struct rsp_thread_id *thread)
+{
+    struct rsp_scan reply;
+    if (rsp_client_ask(client, &reply, "qC") != STATUS_OK || !rsp_scan_accept(&reply, "QC"))
+        return;
+    struct rsp_thread_id said = scan_thread(&reply);
+    if (!reply.failed && said.tid)
+        *thread = said;
+}
+
 enum status rsp_select_thread(struct rsp_client *client, struct rsp_thread_id thread)
 {
     struct rsp_scan reply;

@@ -36,6 +36,9 @@ MUST_CHECK enum status rsp_parse_stop(const struct rsp_client *client, struct rs
 
 /* The threads of the stopped process. A stub that has no notion of threads gives just the one that stopped. */
 MUST_CHECK enum status rsp_list_threads(struct rsp_client *client, const struct rsp_stop *stop, rsp_threads *threads);
+
+/* qC. It leaves `thread` alone if the stub does not say. */
+void rsp_current_thread(struct rsp_client *client, struct rsp_thread_id *thread);
 MUST_CHECK enum status rsp_select_thread(struct rsp_client *client, struct rsp_thread_id thread);
 
 /* The most bytes that one `rsp_read_memory` asks for. */

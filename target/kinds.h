@@ -9,3 +9,6 @@ MUST_CHECK bool program_target_open(struct target *target);
 MUST_CHECK bool core_target_open(struct target *target);
 MUST_CHECK bool remote_target_open(struct target *target);
 MUST_CHECK bool dump_target_open(struct target *target);
+
+/* For a core that a device wrote, in a file that can seek. STATUS_ABSENT, with the target untouched, for any other. */
+MUST_CHECK enum status crash_target_open(struct target *target, int fd, const char *name);

@@ -16,6 +16,13 @@ enum target_kind {
     TARGET_DUMP,
 };
 
+/* How much is read of an RTOS's tasks at each stop. */
+enum task_detail {
+    TASKS_WHOLE,
+    TASKS_LISTED,  /* their names, states and stacks. `tasks_read_registers` does more for one of them */
+    TASKS_RUNNING, /* only the one on each CPU */
+};
+
 struct optional_number {
     uint64_t value; /* 0 if not given */
     bool is_given;
@@ -23,6 +30,7 @@ struct optional_number {
 
 struct memory_option {
     uint64_t address;
+    bool has_address; /* a file of records has its own */
     const char *path;
 };
 
@@ -46,6 +54,10 @@ struct target_request {
     const struct unspool_arch *arch;
     memory_list memory;
     register_list registers;
+    const char *register_file;
+    string_list roms;
+    const char *rtos; /* a kernel's name or "none"; NULL to find out */
+    enum task_detail task_detail;
     struct optional_number load_address;
 
     /* Only for TARGET_REMOTE. */

@@ -101,6 +101,16 @@ void process_remove_threads(struct process *process)
     }
 }
 
+/* The entry that is given up makes room for the new one. */
+void thread_renumber(struct thread *thread, uint64_t tid)
+{
+    struct map *threads = &thread->process->target->threads;
+    if (map_get(threads, thread->tid) == thread)
+        map_remove(threads, thread->tid);
+    if (map_put(threads, tid, thread))
+        thread->tid = thread->stop.tid = thread->snapshot->tid = tid;
+}
+
 void process_put_first(struct process *process, uint64_t tid)
 {
     struct thread *thread = map_get(&process->target->threads, tid);

@@ -131,6 +131,9 @@ void process_remove_thread(struct thread *thread);
 void process_remove_threads(struct process *process);
 void target_remove_process(struct process *process);
 
+/* Gives a thread and its snapshot an id that no other has. */
+void thread_renumber(struct thread *thread, uint64_t tid);
+
 /* Moves a thread to the front, and keeps the order of the rest. */
 void process_put_first(struct process *process, uint64_t tid);
 

@@ -250,6 +250,27 @@ static void destroy(struct target *target)
     free(core);
 }
 
+/* One that was given, or NULL. */
+static const char *firmware_option(const struct target_request *request)
+{
+    const struct {
+        bool is_given;
+        const char *name;
+    } options[] = {
+        {request->memory.count, "--memory"},
+        {request->registers.count, "--set-register"},
+        {request->register_file, "--registers FILE"},
+        {request->roms.count, "--rom"},
+        {request->rtos, "--rtos"},
+        {request->arch, "--arch"},
+        {request->load_address.is_given, "--load-address"},
+    };
+    for (size_t i = 0; i < COUNT_OF(options); i++)
+        if (options[i].is_given)
+            return options[i].name;
+    return NULL;
+}
+
 bool core_target_open(struct target *target)
 {
     static const struct target_ops ops = {
@@ -264,21 +285,28 @@ bool core_target_open(struct target *target)
         .open_path = process_open_own_file,
         .close = destroy,
     };
+    const char *path = target->request->core, *name = strcmp(path, "-") == 0 ? "standard input" : path;
+    AUTO_CLOSE int fd = spool_open(target, path, name);
+    enum status crash = fd < 0 ? STATUS_SYSTEM : crash_target_open(target, fd, name);
+    if (crash != STATUS_ABSENT)
+        return crash == STATUS_OK;
+    const char *misfit = firmware_option(target->request);
+    if (misfit)
+        return target_fail(target, "%s applies to a firmware's crash dump, and %s is none", misfit, name);
     struct core *core = calloc(1, sizeof *core);
     if (!core)
         return target_fail(target, "out of memory");
-    const char *path = target->request->core;
     *core = (struct core){.target = target,
-                          .name = strcmp(path, "-") == 0 ? "standard input" : path,
+                          .name = name,
+                          .fd = TAKE(fd, -1),
                           .open_fd = -1,
                           .cache = {.fetch = core_fetch, .context = core}};
     target->context = core;
     target->ops = &ops;
-    core->fd = spool_open(target, path, core->name);
 
     struct unspool_accessors accessors = {
         .memory = {read_ahead_read, &core->cache}, .open_file = open_file, .context = core};
-    return core->fd >= 0 && open_image(core) && read_segments(core) && core_add_threads(core) &&
+    return open_image(core) && read_segments(core) && core_add_threads(core) &&
            process_create_space(target->processes, core->arch, &accessors, UNSPOOL_SPACE_ALL_MAPPED) &&
            core_describe_cpu(core) && add_mappings(core) && process_name_generated_code(target->processes) &&
            (core->notes.files.count ? use_file_list(core) : use_link_map(core));

@@ -125,9 +125,10 @@ static struct span take_padded(struct cursor *cursor, uint32_t size)
     return bytes;
 }
 
+/* ESP-IDF counts a name's padding in its size. */
 static bool is_named(struct span name, const char *expected)
 {
-    return name.size == strlen(expected) + 1 && memcmp(name.data, expected, name.size) == 0;
+    return name.size > strlen(expected) && memcmp(name.data, expected, strlen(expected) + 1) == 0;
 }
 
 /* One that is not Linux's gets the type NOTE_NONE. */

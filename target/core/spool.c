@@ -23,6 +23,7 @@
 enum {
     CHUNK_SIZE = 64 << 10,
     WINDOW_LOG_LIMIT = 28,
+    OTHER_SIZE_LIMIT = 64 << 20,
     HEADERS_SIZE = 8 << 20, /* holds any table of program headers, or of sections, that has a 16-bit count */
 };
 
@@ -34,6 +35,7 @@ struct spool {
     int output;
     uint64_t size;
     uint64_t size_limit; /* what the headers account for; 0 until they have been read */
+    bool is_other;       /* than ELF: it may be a firmware's crash dump, or a log with one */
     bool has_failed;     /* and the target has the reason */
     const char *name;
     struct span unread;
@@ -86,7 +88,7 @@ static uint64_t declared_size(int fd)
 
 static bool is_within_limit(struct spool *spool)
 {
-    if (!spool->size_limit && spool->size >= HEADERS_SIZE && set_length(spool))
+    if (!spool->is_other && !spool->size_limit && spool->size >= HEADERS_SIZE && set_length(spool))
         spool->size_limit = declared_size(spool->output) + HEADERS_SIZE;
     if (spool->size_limit > SPOOL_SIZE_LIMIT + HEADERS_SIZE)
         spool->has_failed = !target_fail(spool->target, "%s is larger than the limit of 4 TiB", spool->name);
@@ -96,7 +98,8 @@ static bool is_within_limit(struct spool *spool)
 /* Zeros, which are most of many cores, become holes. False when no more is wanted. */
 static bool emit(struct spool *spool, const uint8_t *bytes, size_t size)
 {
-    if (spool->size == 0 && memcmp(bytes, ELFMAG, MIN(size, SELFMAG)) != 0)
+    spool->is_other |= spool->size == 0 && memcmp(bytes, ELFMAG, MIN(size, SELFMAG)) != 0;
+    if (spool->is_other && spool->size > OTHER_SIZE_LIMIT)
         spool->has_failed = !target_fail(spool->target, "%s is not a core: it is not an ELF file", spool->name);
     bool is_zero = size == 0 || (bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0);
     for (size_t done = 0; !is_zero && done < size && !spool->has_failed;) {

@@ -44,6 +44,9 @@ struct crash_format {
 
 extern const struct crash_format esp_core_format, esp_panic_format, zephyr_format, crash_catcher_format;
 
+/* Whether an ELF header is that of a core from one of the CPUs that ESP-IDF runs on. */
+bool esp_may_have_written(struct span elf);
+
 /* Gives false. */
 PRINTF_LIKE(2) bool crash_fail(struct crash *crash, const char *format, ...);
 PRINTF_LIKE(2) void crash_note_damage(struct crash *crash, const char *format, ...);

@@ -138,7 +138,7 @@ static bool starts_line(const char *line)
     AUTO_STREAM struct log_stream first = {0};
     const char *payload = log_payload(line, HEX_DIGITS);
     return (payload == line || payload[-1] != 'x') && log_stream_add_hex(&first, payload) &&
-           starts_file(log_stream_bytes(&first));
+           starts_file(buffer_span(&first.bytes));
 }
 
 static bool read_lines(struct crash *crash, const struct serial_log *log, size_t *index)
@@ -154,7 +154,7 @@ static bool read_lines(struct crash *crash, const struct serial_log *log, size_t
             log_stream_add_hex(&stream, payload);
     }
     return stream.bytes.failed ? crash_fail(crash, "out of memory")
-                               : read_dump(crash, log_stream_bytes(&stream), &stream);
+                               : read_dump(crash, buffer_span(&stream.bytes), &stream);
 }
 
 const struct crash_format crash_catcher_format = {"CrashCatcher dump", starts_file, read_file,

@@ -101,29 +101,41 @@ static struct span piece_at(const struct reader *reader, uint64_t offset, uint64
                         : (struct span){0};
 }
 
+struct piece {
+    uint64_t end;
+    uint32_t last_line; /* its size, for a piece that was written at once; else 0 */
+};
+
+/* The size of the line that ends a piece; 0 if none does, or not the right one. */
+static size_t closing_line(const struct reader *reader, const struct piece *piece, uint64_t shift)
+{
+    size_t line = log_stream_line_before(reader->lines, piece->end + shift);
+    return piece->last_line && line != piece->last_line ? 0 : line;
+}
+
 /* Each piece ends a line. Counting from the start of the dump, that holds up to the first line that was lost, and
  * counting from its end it holds back to the last. Only a short line is proof, since a full one is like any other. */
-static void locate_damage(struct reader *reader, const uint64_t *ends, size_t count)
+static void locate_damage(struct reader *reader, const struct piece *pieces, size_t count)
 {
     size_t first_bad = 0;
     reader->sound_until = 0;
-    for (size_t line; first_bad < count && (line = log_stream_line_before(reader->lines, ends[first_bad])); first_bad++)
+    for (size_t line; first_bad < count && (line = closing_line(reader, &pieces[first_bad], 0)); first_bad++)
         if (line < FULL_LINE)
-            reader->sound_until = ends[first_bad];
+            reader->sound_until = pieces[first_bad].end;
     bool has_checksum =
         log_stream_line_before(reader->lines, reader->bytes.size) == reader->header.container->checksum_size;
-    if (!has_checksum && !reader->lines->has_end_mark && (first_bad == count || ends[first_bad] > reader->bytes.size)) {
+    if (!has_checksum && !reader->lines->has_end_mark &&
+        (first_bad == count || pieces[first_bad].end > reader->bytes.size)) {
         reader->sound_until = reader->bytes.size;
         crash_note_damage(reader->crash, "it is cut short, after %zu of its %" PRIu32 " bytes", reader->bytes.size,
                           reader->header.size);
         return;
     }
     reader->shift = reader->bytes.size - (uint64_t)reader->header.size;
-    for (size_t line;
-         has_checksum && count > 0 && (line = log_stream_line_before(reader->lines, ends[count - 1] + reader->shift));
+    for (size_t line; has_checksum && count > 0 && (line = closing_line(reader, &pieces[count - 1], reader->shift));
          count--)
-        if (line < FULL_LINE && ends[count - 1] > reader->sound_until)
-            reader->sound_from = ends[count - 1];
+        if (line < FULL_LINE && pieces[count - 1].end > reader->sound_until)
+            reader->sound_from = pieces[count - 1].end;
     crash_note_damage(reader->crash,
                       "lines were lost or garbled (it has %zu bytes for %" PRIu32
                       "), and the parts that held them are left out",
@@ -194,12 +206,14 @@ static bool read_elf(struct reader *reader, uint64_t start)
     struct span table = piece_at(reader, start + ELF_FIELD(e_phoff), count * sizeof(Elf32_Phdr));
     if (count > SEGMENT_LIMIT)
         return crash_fail(reader->crash, "it has more than %d segments", SEGMENT_LIMIT);
-    uint64_t ends[SEGMENT_LIMIT + 1] = {start + ELF_FIELD(e_phoff) + count * sizeof(Elf32_Phdr)};
+    struct piece pieces[SEGMENT_LIMIT + 1] = {{start + ELF_FIELD(e_phoff) + count * sizeof(Elf32_Phdr), 0}};
     for (size_t i = 0; i < table.size / sizeof(Elf32_Phdr); i++)
-        ends[i + 1] = start + SEGMENT(p_offset) + SEGMENT(p_filesz);
+        pieces[i + 1] = (struct piece){
+            start + SEGMENT(p_offset) + SEGMENT(p_filesz),
+            SEGMENT(p_type) == PT_LOAD && SEGMENT(p_filesz) ? (SEGMENT(p_filesz) - 1) % FULL_LINE + 1 : 0};
     if (reader->lines)
-        locate_damage(reader, ends, count + 1);
-    if (table.size < count * sizeof(Elf32_Phdr) || reader->sound_until < ends[0])
+        locate_damage(reader, pieces, count + 1);
+    if (table.size < count * sizeof(Elf32_Phdr) || reader->sound_until < pieces[0].end)
         return crash_fail(reader->crash, "its list of segments is cut short or has lost a line");
     uint64_t room = reader->bytes.size; /* segments that share their bytes could fill the host's memory */
     for (size_t i = 0; i < count; i++) {
@@ -305,17 +319,20 @@ static bool read_container(struct crash *crash, struct span bytes, const struct 
     return read_body(&reader);
 }
 
+bool esp_may_have_written(struct span elf)
+{
+    if (elf.size < sizeof(Elf32_Ehdr) || memcmp(elf.data, ELFMAG "\1\1", SELFMAG + 2) != 0 ||
+        ELF_FIELD(e_type) != ET_CORE)
+        return false;
+    const struct unspool_arch *arch = arch_by_elf((unsigned)ELF_FIELD(e_machine), 4, false);
+    return !arch || arch == arch_by_name("riscv32");
+}
+
 /* Espressif's tools also save the ELF core alone. */
 static bool is_bare_core(struct span bytes)
 {
     static const char note[] = "ESP_CORE_DUMP_INFO";
-    if (bytes.size < sizeof(Elf32_Ehdr))
-        return false;
-    const struct unspool_arch *arch =
-        arch_by_elf((unsigned)bytes_load(bytes.data + offsetof(Elf32_Ehdr, e_machine), 2, false), 4, false);
-    return bytes.size <= SIZE_LIMIT && memcmp(bytes.data, ELFMAG "\1\1", SELFMAG + 2) == 0 &&
-           bytes_load(bytes.data + offsetof(Elf32_Ehdr, e_type), 2, false) == ET_CORE &&
-           (!arch || arch == arch_by_name("riscv32")) && memmem(bytes.data, bytes.size, note, sizeof note);
+    return esp_may_have_written(bytes) && bytes.size <= SIZE_LIMIT && memmem(bytes.data, bytes.size, note, sizeof note);
 }
 
 static bool starts_file(struct span bytes)
@@ -333,7 +350,7 @@ static bool starts_line(const char *line)
 {
     AUTO_STREAM struct log_stream first = {0};
     return log_stream_add_base64(&first, log_payload(line, BASE64_DIGITS)) &&
-           header_of(log_stream_bytes(&first)).container;
+           header_of(buffer_span(&first.bytes)).container;
 }
 
 /* Such a line is more likely some other code's than base64. */
@@ -351,7 +368,7 @@ static size_t decode(const struct serial_log *log, size_t first, bool with_words
         const char *line = log->lines.items[index].text, *payload = log_payload_like(line, model, BASE64_DIGITS);
         /* Data can look like a header, so that ends only a dump which has all its bytes. */
         if (index > first && (strstr(line, "CORE DUMP START") ||
-                              (starts_line(line) && header_of(log_stream_bytes(stream)).size <= stream->bytes.size)))
+                              (starts_line(line) && header_of(buffer_span(&stream->bytes)).size <= stream->bytes.size)))
             break;
         stream->has_end_mark = strstr(line, "CORE DUMP END");
         if (payload && (index == first || with_words || !is_word(payload)))
@@ -368,11 +385,11 @@ static bool read_lines(struct crash *crash, const struct serial_log *log, size_t
     *index = decode(log, first, true, &all);
     if (all.bytes.failed)
         return crash_fail(crash, "out of memory");
-    if (checksum_matches(header_of(log_stream_bytes(&all)), log_stream_bytes(&all)))
-        return read_container(crash, log_stream_bytes(&all), &all);
+    if (checksum_matches(header_of(buffer_span(&all.bytes)), buffer_span(&all.bytes)))
+        return read_container(crash, buffer_span(&all.bytes), &all);
     *index = decode(log, first, false, &likely);
     return likely.bytes.failed ? crash_fail(crash, "out of memory")
-                               : read_container(crash, log_stream_bytes(&likely), &likely);
+                               : read_container(crash, buffer_span(&likely.bytes), &likely);
 }
 
 const struct crash_format esp_core_format = {"ESP-IDF core dump", starts_file, read_file,

@@ -17,7 +17,7 @@ static bool parse_line(const struct record_format *format, const char *line, str
     if (line[0] != format->mark || strlen(line) <= format->type_digits ||
         !log_stream_add_hex(bytes, line + 1 + format->type_digits) || bytes->bytes.failed)
         return false;
-    struct span all = log_stream_bytes(bytes);
+    struct span all = buffer_span(&bytes->bytes);
     uint8_t sum = 0;
     for (size_t i = 0; i < all.size; i++)
         sum = (uint8_t)(sum + all.data[i]);

@@ -10,12 +10,14 @@ static uint64_t end_of(const struct region *region)
     return region->address + region->bytes.size;
 }
 
-enum status regions_borrow(struct regions *regions, uint64_t address, struct span bytes)
+enum status regions_adopt(struct regions *regions, uint64_t address, struct buffer *bytes)
 {
     if (regions->list.count == REGION_LIMIT)
         return STATUS_OVER_BUDGET;
-    return ARRAY_ADD(&regions->list, (struct region){.address = address, .bytes = bytes}) ? STATUS_OK
-                                                                                          : STATUS_NO_MEMORY;
+    if (!ARRAY_ADD(&regions->list, (struct region){address, {(const uint8_t *)bytes->data, bytes->size}, *bytes}))
+        return STATUS_NO_MEMORY;
+    *bytes = (struct buffer){0};
+    return STATUS_OK;
 }
 
 enum status regions_copy(struct regions *regions, uint64_t address, struct span bytes)
@@ -23,8 +25,8 @@ enum status regions_copy(struct regions *regions, uint64_t address, struct span 
     if (bytes.size == 0)
         return STATUS_OK;
     const struct region *last = regions->list.count ? &regions->list.items[regions->list.count - 1] : NULL;
-    if (!last || !last->copy.size || end_of(last) != address)
-        TRY(regions_borrow(regions, address, (struct span){0}));
+    if (!last || end_of(last) != address)
+        TRY(regions_adopt(regions, address, &(struct buffer){0}));
     struct region *region = &regions->list.items[regions->list.count - 1];
     buffer_add(&region->copy, bytes.data, bytes.size);
     region->bytes = (struct span){(const uint8_t *)region->copy.data, region->copy.size};

@@ -11,7 +11,7 @@ enum {
 struct region {
     uint64_t address;
     struct span bytes;
-    struct buffer copy; /* holds `bytes`, unless they are borrowed */
+    struct buffer copy; /* holds `bytes` */
 };
 
 /* Starts zeroed. Add every piece, and then settle them before the first read. */
@@ -19,9 +19,9 @@ struct regions {
     ARRAY(struct region) list;
 };
 
-/* STATUS_OVER_BUDGET past REGION_LIMIT pieces that do not touch. Borrowed bytes must outlive the regions. */
+/* STATUS_OVER_BUDGET past REGION_LIMIT pieces that do not touch. Adopting empties the buffer. */
 MUST_CHECK enum status regions_copy(struct regions *regions, uint64_t address, struct span bytes);
-MUST_CHECK enum status regions_borrow(struct regions *regions, uint64_t address, struct span bytes);
+MUST_CHECK enum status regions_adopt(struct regions *regions, uint64_t address, struct buffer *bytes);
 
 /* Sorts them. Where two overlap, the one that starts first is kept; STATUS_CORRUPT, with `conflict`, if they differ
  * there, though the regions can be read all the same. */

@@ -53,11 +53,6 @@ static inline bool log_stream_has_line(const struct log_stream *stream, uint64_t
     return log_stream_line_before(stream, offset + size) == size;
 }
 
-static inline struct span log_stream_bytes(const struct log_stream *stream)
-{
-    return (struct span){(const uint8_t *)stream->bytes.data, stream->bytes.size};
-}
-
 void log_stream_free(struct log_stream *stream);
 
 #define AUTO_STREAM __attribute__((cleanup(log_stream_free)))

@@ -259,7 +259,7 @@ static bool read_lines(struct crash *crash, const struct serial_log *log, size_t
             stream.has_end_mark = strstr(mark, MARK "END#");
     }
     return stream.bytes.failed ? crash_fail(crash, "out of memory")
-                               : read_dump(crash, log_stream_bytes(&stream), &stream);
+                               : read_dump(crash, buffer_span(&stream.bytes), &stream);
 }
 
 const struct crash_format zephyr_format = {"Zephyr core dump", starts_file, read_file, starts_line, read_lines, false};

@@ -62,7 +62,8 @@ static int general_register(const struct unspool_arch *arch, const char *name)
 {
     bool is_padded = strlen(name) == 3 && name[1] == '0';
     unsigned number = arch_register_number(arch, is_padded ? (char[]){name[0], name[2], '\0'} : name);
-    return number == REGISTER_NONE ? CHIP_REGISTER_UNKNOWN : (int)number;
+    int generic = unspool_register_number(arch, name);
+    return number != REGISTER_NONE ? (int)number : generic >= 0 ? generic : CHIP_REGISTER_UNKNOWN;
 }
 
 static int fault_register(const char *name)

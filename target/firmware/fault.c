@@ -1,15 +1,18 @@
 #include "target/firmware/fault.h"
 
 #include "arch/arm/cortex_m.h"
-#include "target/firmware/firmware.h"
-#include "unwind/modules/module.h"
+#include "target/firmware/survey.h"
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 enum {
     EXCEPTION_HARD_FAULT = 3,
     EXCEPTION_SECURE_FAULT = 7,
+    FIRST_ECALL = 8,
+    LAST_ECALL = 11,
+    CFSR_STACK_LIMIT = 1 << 20,
     HFSR_FORCED = 1 << 30,
 };
 
@@ -51,15 +54,6 @@ static const struct cause {
     {CORTEX_M_SFSR, 7, 0, 0, "SecureFault", "an error in the lazy saving of floating-point state"},
 };
 
-uint32_t firmware_status(const struct target *target, uint32_t address)
-{
-    uint64_t value;
-    return firmware_given_status(target->request, address, &value) ||
-                   memory_read_integer(space_memory(target_space(target)), &arch_cortex_m, address, 4, &value)
-               ? (uint32_t)value
-               : 0;
-}
-
 static void add_address(struct buffer *text, struct thread_snapshot *thread, uint64_t address)
 {
     buffer_printf(text, " at 0x%" PRIx64, address);
@@ -68,34 +62,35 @@ static void add_address(struct buffer *text, struct thread_snapshot *thread, uin
 }
 
 /* Lists the causes that one register records, and gives the name of the first one's fault. */
-static const char *add_causes(const struct target *target, uint32_t address, struct thread_snapshot *thread,
+static const char *add_causes(const struct firmware *firmware, uint32_t address, struct thread_snapshot *thread,
                               struct buffer *text)
 {
     const char *fault = NULL;
-    uint32_t status = firmware_status(target, address);
+    uint32_t status = firmware_status(firmware, address);
     for (const struct cause *cause = causes; cause < causes + COUNT_OF(causes); cause++) {
         if (cause->status != address || !(status & BIT(cause->bit)))
             continue;
         buffer_printf(text, "%s%s", text->size ? ", and " : "", cause->text);
         if (cause->address && status & BIT(cause->address_valid))
-            add_address(text, thread, firmware_status(target, cause->address));
+            add_address(text, thread, firmware_status(firmware, cause->address));
         fault = fault ? fault : cause->fault;
     }
     return fault;
 }
 
-/* Status bits stay set until software clears them, so outside a fault handler they may be old. */
-static void describe_cortex_m(const struct target *target, struct thread_snapshot *thread, struct buffer *note)
+/* These two give whether the chip has faulted. Status bits stay set until software clears them, so outside a fault
+ * handler they may be old. */
+static bool describe_cortex_m(const struct firmware *firmware, struct thread_snapshot *thread, struct buffer *note)
 {
     static const char *const handlers[] = {"HardFault", "MemManage", "BusFault", "UsageFault", "SecureFault"};
-    unsigned exception = cortex_m_exception(&thread->registers);
+    unsigned exception = firmware->exception ? firmware->exception : cortex_m_exception(&thread->registers);
     bool in_handler = exception >= EXCEPTION_HARD_FAULT && exception <= EXCEPTION_SECURE_FAULT;
     AUTO_BUFFER struct buffer text = {0};
-    const char *fault = add_causes(target, CORTEX_M_CFSR, thread, &text);
-    const char *hard_fault = add_causes(target, CORTEX_M_HFSR, thread, &text);
-    bool forced = firmware_status(target, CORTEX_M_HFSR) & HFSR_FORCED;
+    const char *fault = add_causes(firmware, CORTEX_M_CFSR, thread, &text);
+    const char *hard_fault = add_causes(firmware, CORTEX_M_HFSR, thread, &text);
+    bool forced = firmware_status(firmware, CORTEX_M_HFSR) & HFSR_FORCED;
     if (exception == EXCEPTION_SECURE_FAULT || (forced && !fault))
-        fault = add_causes(target, CORTEX_M_SFSR, thread, &text);
+        fault = add_causes(firmware, CORTEX_M_SFSR, thread, &text);
     if (in_handler && exception == EXCEPTION_HARD_FAULT && forced && fault)
         buffer_printf(note, "HardFault, escalated from a %s: ", fault);
     else if (in_handler)
@@ -103,6 +98,7 @@ static void describe_cortex_m(const struct target *target, struct thread_snapsho
     else if (text.size)
         buffer_printf(note, "the status registers record a %s: ", fault ? fault : hard_fault);
     buffer_add_string(note, text.size || !in_handler ? buffer_string(&text) : "no status register gives the cause");
+    return in_handler;
 }
 
 static bool named_value(const struct unspool_arch *arch, const struct thread_snapshot *thread, const char *name,
@@ -116,7 +112,7 @@ static bool named_value(const struct unspool_arch *arch, const struct thread_sna
 }
 
 /* mcause outlives its handler, and is zero, like mepc, until the first trap. */
-static void describe_riscv(const struct unspool_arch *arch, struct thread_snapshot *thread, struct buffer *note)
+static bool describe_riscv(const struct unspool_arch *arch, struct thread_snapshot *thread, struct buffer *note)
 {
     static const struct {
         const char *text;
@@ -140,7 +136,7 @@ static void describe_riscv(const struct unspool_arch *arch, struct thread_snapsh
     uint64_t cause, value;
     if (!named_value(arch, thread, "mcause", &cause) ||
         (!cause && (!named_value(arch, thread, "mepc", &value) || !value)))
-        return;
+        return false;
     unsigned code = cause & 0xfff; /* with a CLIC, the bits above hold saved state */
     buffer_add_string(note, "the last trap was ");
     if (cause >> (arch->address_size * 8 - 1)) {
@@ -152,15 +148,45 @@ static void describe_riscv(const struct unspool_arch *arch, struct thread_snapsh
         if (exceptions[code].has_address && named_value(arch, thread, "mtval", &value))
             add_address(note, thread, value);
     }
+    return !(cause >> (arch->address_size * 8 - 1)) && (code < FIRST_ECALL || code > LAST_ECALL);
 }
 
-void firmware_describe_fault(const struct target *target, struct thread_snapshot *thread)
+static const char *kind_of_report(const struct firmware *firmware)
 {
-    const struct unspool_arch *arch = unspool_space_arch(target_space(target));
-    AUTO_BUFFER struct buffer note = {0};
-    if (arch == &arch_cortex_m)
-        describe_cortex_m(target, thread, &note);
-    else
-        describe_riscv(arch, thread, &note);
-    snprintf(thread->note, sizeof thread->note, "%s", buffer_string(&note));
+    if (firmware->stack_overflowed)
+        return "stack-overflow";
+    if (firmware->report && strstr(firmware->report, "assert"))
+        return "assertion";
+    return firmware->report && strstr(firmware->report, "abort()") ? "abort" : NULL;
+}
+
+static bool is_in_trap(const struct firmware *firmware, const struct thread_snapshot *thread)
+{
+    AUTO_SURVEY struct survey survey = survey_stack(firmware, &thread->registers);
+    return survey_last_interrupted(&survey) > 0;
+}
+
+/* Software that gives up raises some trap to do so, and then only its own words are worth having. A kernel takes traps
+ * all the time, so its last one is of interest only while it is being handled. */
+void firmware_describe_fault(const struct firmware *firmware, struct thread_snapshot *thread)
+{
+    const char *kind = kind_of_report(firmware), *report = firmware->report ? firmware->report : "";
+    AUTO_BUFFER struct buffer told = {0};
+    bool has_faulted = firmware->report;
+    if (!kind && firmware->arch == &arch_cortex_m) {
+        has_faulted |= describe_cortex_m(firmware, thread, &told);
+    } else if (!kind) {
+        bool was_fault = describe_riscv(firmware->arch, thread, &told);
+        has_faulted |= was_fault && is_in_trap(firmware, thread);
+        if (firmware->rtos && !has_faulted)
+            buffer_truncate(&told, 0);
+    }
+    snprintf(thread->note, sizeof thread->note, "%s%s%s", report, *report && told.size ? "; " : "",
+             buffer_string(&told));
+    if (!has_faulted)
+        return;
+    if (!kind && firmware->arch == &arch_cortex_m && firmware_status(firmware, CORTEX_M_CFSR) & CFSR_STACK_LIMIT)
+        kind = "stack-overflow";
+    snprintf(thread->condition.cause.kind, sizeof thread->condition.cause.kind, "%s", kind ? kind : "fault");
+    snprintf(thread->condition.cause.text, sizeof thread->condition.cause.text, "%s", thread->note);
 }

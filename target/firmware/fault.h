@@ -1,13 +1,7 @@
 /* Why a chip faulted, in a sentence. */
 #pragma once
 
-#include "target/inspect.h"
-#include "target/ops.h"
-#include "target/request.h"
-#include "target/space.h"
+#include "target/firmware/firmware.h"
 
-/* A Cortex-M status register, from --set-register or else from the target; 0 if neither has it. */
-uint32_t firmware_status(const struct target *target, uint32_t address);
-
-/* Fills in the thread's note and fault address, if its registers tell of a fault or trap. */
-void firmware_describe_fault(const struct target *target, struct thread_snapshot *thread);
+/* Fills in the thread's note, cause and fault address, if its registers or its dump tell of a fault or trap. */
+void firmware_describe_fault(const struct firmware *firmware, struct thread_snapshot *thread);

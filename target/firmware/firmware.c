@@ -2,12 +2,21 @@
 
 #include "arch/abi.h"
 #include "arch/arm/cortex_m.h"
+#include "base/cleanup.h"
 #include "base/cursor.h"
+#include "target/dump/register_block.h"
+#include "target/dump/whole_file.h"
+#include "target/files/executable.h"
+#include "target/firmware/code_check.h"
 #include "target/firmware/fault.h"
+#include "target/firmware/handlers.h"
 #include "target/firmware/process_stack.h"
+#include "target/firmware/rtos.h"
+#include "target/firmware/tasks.h"
+#include "unwind/modules/files.h"
+#include "unwind/modules/module.h"
 
 #include <elf.h>
-#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
@@ -17,6 +26,7 @@ enum {
     TAG_CPU_NAME = 5,
     TAG_PROFILE = 7,
     TAG_COMPATIBILITY = 32,
+    BANK_SIZE = 16 << 20, /* no chip has memory and devices within one of these */
 };
 
 /* A tag's value is a string or a number, and past 32 its parity says which. */
@@ -37,9 +47,8 @@ static bool has_m_profile(struct cursor attributes)
 const struct unspool_arch *firmware_arch(struct image *exe)
 {
     struct span bytes;
-    const struct image_header *header = image_header(exe);
-    const struct unspool_arch *usual = arch_by_elf(header->machine, header->address_size, header->big_endian);
-    if (!usual || !usual->firmware || !usual->firmware->microcontroller ||
+    const struct unspool_arch *arch = cpu_arch(cpu_of_image(exe));
+    if (!arch || !arch->firmware || !arch->firmware->microcontroller ||
         image_section_bytes(exe, image_section_of_type(exe, SHT_ARM_ATTRIBUTES), &bytes) != STATUS_OK)
         return NULL;
     struct cursor section = cursor_make(bytes, false);
@@ -49,84 +58,166 @@ const struct unspool_arch *firmware_arch(struct image *exe)
         struct cursor vendor = cursor_make(cursor_take(&section, cursor_u32(&section) - UINT64_C(4)), false);
         if (strcmp(cursor_string(&vendor), "aeabi") == 0 && cursor_u8(&vendor) == TAG_FILE &&
             has_m_profile(cursor_make(cursor_take(&vendor, cursor_u32(&vendor) - UINT64_C(5)), false)))
-            return usual->firmware->microcontroller;
+            return arch->firmware->microcontroller;
     }
     return NULL;
 }
 
-static const struct status_register {
-    const char *name;
-    uint32_t address;
-} status_registers[] = {
-    {"vtor", CORTEX_M_VTOR},   {"cfsr", CORTEX_M_CFSR},   {"hfsr", CORTEX_M_HFSR},
-    {"mmfar", CORTEX_M_MMFAR}, {"bfar", CORTEX_M_BFAR},   {"sfsr", CORTEX_M_SFSR},
-    {"sfar", CORTEX_M_SFAR},   {"fpccr", CORTEX_M_FPCCR}, {"fpcar", CORTEX_M_FPCAR},
-};
-
-static const struct status_register *status_register_named(const char *name)
+static bool read_register_file(struct firmware *firmware, const char *path)
 {
-    for (size_t i = 0; i < COUNT_OF(status_registers); i++)
-        if (strcasecmp(status_registers[i].name, name) == 0)
-            return &status_registers[i];
-    return NULL;
+    AUTO_BUFFER struct buffer text = {0}, error = {0};
+    struct register_block block = {.arch = firmware->arch};
+    if (!whole_file_read(firmware->target, path, &text))
+        return false;
+    if (!register_block_read(&block, buffer_span(&text), &error))
+        return target_fail(firmware->target, "%s: %s", whole_file_name(path), buffer_string(&error));
+    chip_registers_merge(&firmware->given, &block.registers);
+    return true;
 }
 
-bool firmware_is_status_register(const struct unspool_arch *arch, uint64_t address, size_t size)
-{
-    for (size_t i = 0; i < COUNT_OF(status_registers); i++)
-        if (status_registers[i].address == address)
-            return arch == &arch_cortex_m && size == 4;
-    return false;
-}
-
-bool firmware_given_status(const struct target_request *request, uint64_t address, uint64_t *value)
-{
-    for (size_t i = request->registers.count; i-- > 0;) {
-        const struct status_register *status = status_register_named(request->registers.items[i].name);
-        if (status && status->address == address) {
-            *value = request->registers.items[i].value;
-            return true;
-        }
-    }
-    return false;
-}
-
-/* A crash log lists these, though unwinding has no use for them. */
-static bool is_idle_register(const struct unspool_arch *arch, const char *name)
-{
-    static const char *const cortex_m[] = {"control", "primask", "basepri", "faultmask", "msplim", "psplim", "fpscr"};
-    for (size_t i = 0; arch == &arch_cortex_m && i < COUNT_OF(cortex_m); i++)
-        if (strcasecmp(cortex_m[i], name) == 0)
-            return true;
-    return arch_register_by_name(arch, name) || (arch == &arch_cortex_m && status_register_named(name));
-}
-
-static int register_number(const struct unspool_arch *arch, const char *name)
-{
-    unsigned number = arch_register_number(arch, name);
-    return number == REGISTER_NONE ? unspool_register_number(arch, name) : (int)number;
-}
-
-bool firmware_set_registers(struct target *target, const struct unspool_arch *arch, struct unspool_registers *registers)
+bool firmware_begin(struct firmware *firmware, struct target *target, const struct unspool_arch *arch)
 {
     const struct target_request *request = target->request;
+    bool is_first = !firmware->target;
+    firmware->target = target;
+    firmware->arch = arch;
+    if (is_first && request->register_file && !read_register_file(firmware, request->register_file))
+        return false;
     for (size_t i = 0; i < request->registers.count; i++) {
         const struct register_option *given = &request->registers.items[i];
-        int number = register_number(arch, given->name);
-        if (number < 0 && !is_idle_register(arch, given->name) && strcasecmp(given->name, "x0") != 0)
+        int number = chip_register_named(arch, given->name);
+        if (number == CHIP_REGISTER_UNKNOWN)
             return target_fail(target, "--set-register: %s has no register named '%s'", arch->name, given->name);
-        if ((number >= 0 || status_register_named(given->name)) && arch_wrap(arch, given->value) != given->value)
+        if (number >= 0 && arch_wrap(arch, given->value) != given->value)
             return target_fail(target, "--set-register: the value for %s does not fit in %u bits", given->name,
                                arch->address_size * 8U);
-        if (number >= 0)
-            registers_set(registers, (unsigned)number, given->value);
+        chip_registers_set(&firmware->given, number, given->value);
     }
     return true;
 }
 
-void firmware_examine(struct target *target, struct thread_snapshot *thread)
+static bool add_roms(const struct firmware *firmware)
 {
-    firmware_describe_fault(target, thread);
-    if (unspool_space_arch(target_space(target)) == &arch_cortex_m && !registers_has(&thread->registers, CORTEX_M_PSP))
-        process_stack_recover(target, &thread->registers);
+    struct target *target = firmware->target;
+    for (size_t i = 0; i < target->request->roms.count; i++) {
+        const char *path = target->request->roms.items[i];
+        struct image *rom;
+        if (!executable_open(target, path, &rom))
+            return false;
+        struct cpu cpu = cpu_of_image(rom);
+        image_close(rom);
+        if (!cpu_is(cpu, firmware->arch))
+            return target_fail(target, "%s is for %s, not %s", path, cpu_name(cpu).text, firmware->arch->name);
+        enum unspool_status status = unspool_space_add_file(target_space(target), path, 0);
+        if (status != UNSPOOL_OK)
+            return target_fail(target, "cannot load %s: %s", path, unspool_status_text(status));
+    }
+    return true;
+}
+
+static bool find_kernel(struct firmware *firmware)
+{
+    const char *name = firmware->target->request->rtos;
+    const struct kernel *named = name ? kernel_named(name) : NULL;
+    rtos_close(TAKE(firmware->rtos, NULL));
+    if (name && !named)
+        return strcasecmp(name, "none") == 0 ||
+               target_fail(firmware->target, "--rtos takes freertos, threadx, zephyr or none, not '%s'", name);
+    const struct kernel *kernel = firmware->exe ? kernel_in(firmware->exe, named) : NULL;
+    if (!kernel)
+        return !named || target_fail(firmware->target, "--rtos: %s needs an --exe file with the symbols %s and %s",
+                                     named->name, named->variables[0], named->variables[1]);
+    firmware->rtos = rtos_open(kernel, firmware->arch, firmware->exe, firmware->bias);
+    return firmware->rtos || target_fail(firmware->target, "out of memory");
+}
+
+/* A ROM's file may describe the RAM that the firmware also uses, and there the firmware's own file counts. */
+bool firmware_load(struct firmware *firmware, struct image *exe, uint64_t bias)
+{
+    struct target *target = firmware->target;
+    const char *path = target->request->exe;
+    firmware->exe = exe;
+    firmware->bias = bias;
+    firmware->has_checked_code = false;
+    space_use_bridges(target_space(target), &firmware->bridges);
+    if (!add_roms(firmware))
+        return false;
+    enum unspool_status status = exe ? unspool_space_add_file(target_space(target), path, bias) : UNSPOOL_OK;
+    return status == UNSPOOL_OK ? find_kernel(firmware)
+                                : target_fail(target, "cannot load %s: %s", path, unspool_status_text(status));
+}
+
+/* The space has already refused, in its own words, a file whose build id is not the chip's. */
+static bool is_same_build(const struct firmware *firmware, const struct unspool_registers *running)
+{
+    struct unspool_module *module =
+        space_module_at(target_space(firmware->target), executable_start(firmware->exe, true) + firmware->bias);
+    return (!module || module_image(module)) && code_matches_chip(firmware, running);
+}
+
+static bool drop_exe(struct firmware *firmware)
+{
+    firmware->exe = NULL;
+    rtos_close(TAKE(firmware->rtos, NULL));
+    return (unspool_space_remove(target_space(firmware->target), 0, UINT64_MAX) == UNSPOOL_OK ||
+            target_fail(firmware->target, "out of memory")) &&
+           add_roms(firmware);
+}
+
+bool firmware_examine(struct firmware *firmware)
+{
+    struct thread_snapshot *running = firmware->target->processes->threads->snapshot;
+    firmware->bridges = (struct bridges){0};
+    if (firmware->exe && !TAKE(firmware->has_checked_code, true) && !is_same_build(firmware, &running->registers) &&
+        !drop_exe(firmware))
+        return false;
+    if (firmware->rtos) {
+        firmware->bridges.root = firmware->rtos->root;
+        rtos_begin(firmware->rtos, target_space(firmware->target),
+                   firmware->arch == &arch_cortex_m ? handler_of_exception(firmware, CORTEX_M_PENDSV) : 0);
+    }
+    firmware->follows_pointers = true;
+    handlers_bridge(firmware, &running->registers);
+    /* The fault registers are the chip's, and so the running thread's. */
+    if (firmware->target->request->task_detail != TASKS_RUNNING)
+        firmware_describe_fault(firmware, running);
+    bool ok = !firmware->rtos || tasks_present(firmware);
+    firmware->follows_pointers = false;
+    return ok;
+}
+
+bool firmware_given_status(const struct firmware *firmware, uint64_t address, uint64_t *value)
+{
+    int number = chip_status_register_at(firmware->arch, address, 4);
+    if (chip_registers_has(&firmware->given, number))
+        *value = firmware->given.value[number];
+    return chip_registers_has(&firmware->given, number);
+}
+
+uint32_t firmware_status(const struct firmware *firmware, uint32_t address)
+{
+    uint64_t value;
+    return memory_read_integer(space_memory(target_space(firmware->target)), &arch_cortex_m, address, 4, &value)
+               ? (uint32_t)value
+               : 0;
+}
+
+bool firmware_may_be_ram(const struct firmware *firmware, uint64_t address)
+{
+    static const struct range cortex_m_ram = {0x20000000, 0x40000000};
+    size_t count = 0;
+    const struct image_segment *segments = firmware->exe ? image_segments(firmware->exe, &count) : NULL;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t start = segments[i].address + firmware->bias;
+        if (segments[i].type == PT_LOAD && segments[i].memory_size && address / BANK_SIZE >= start / BANK_SIZE &&
+            address / BANK_SIZE <= (start + segments[i].memory_size - 1) / BANK_SIZE)
+            return true;
+    }
+    return firmware->arch == &arch_cortex_m && range_holds(cortex_m_ram, address);
+}
+
+void firmware_end(struct firmware *firmware)
+{
+    free(firmware->stack_starts.items);
+    rtos_close(TAKE(firmware->rtos, NULL));
 }

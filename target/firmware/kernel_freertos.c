@@ -88,7 +88,6 @@ enum {
     STATE_ITEM_LIMIT = 512, /* an MPU's settings come before it */
     PRIORITY_LIMIT = 1024,
     WAITING_FOR_NOTIFICATION = 1,
-    HEAP_HEADER_SIZE = 8,
 };
 
 static bool is_in(const struct rtos *rtos, unsigned variable, uint64_t list)
@@ -119,14 +118,15 @@ static uint64_t stack_end(const struct rtos *rtos, uint64_t task, uint64_t start
 {
     struct image_symbol symbol;
     uint64_t last = rtos_field(rtos, task, TASK_STACK_END), in_use = BIT(rtos->arch->address_size * 8 - 1);
-    if (last) /* it was rounded down */
-        return last + 8;
-    uint64_t header = rtos_variable(rtos, HEAP_START) ? rtos_word(rtos, start - rtos->arch->address_size) : 0;
+    uint64_t alignment = rtos->arch->bare_metal_only ? 8 : 16; /* of stacks, and of the heap's headers */
+    if (last)
+        return start + (last - start) / alignment * alignment + alignment;
     bool has_symbol = rtos_object_at(rtos, start, &symbol);
-    if (has_symbol && symbol.value == start)
-        return 0; /* a variable, which says itself how large it is */
-    uint64_t end = start + (header - in_use) - HEAP_HEADER_SIZE;
-    return header & in_use && (!has_symbol || end <= symbol.value + symbol.size) ? end : 0;
+    if (!rtos_variable(rtos, HEAP_START) || (has_symbol && symbol.value == start))
+        return 0; /* a variable says itself how large it is */
+    uint64_t block = start - alignment, size = rtos_word(rtos, block + rtos->arch->address_size);
+    return size & in_use && (!has_symbol || block + size - in_use <= symbol.value + symbol.size) ? block + size - in_use
+                                                                                                 : 0;
 }
 
 static bool awaits_notification(const struct rtos *rtos, uint64_t task)
@@ -204,8 +204,8 @@ static void read_list(struct rtos *rtos, unsigned variable, uint64_t list)
         return; /* it is not in a dump, or the kernel has yet to make its first task */
     if (!follow_list(rtos, list, ITEM_NEXT, &count)) {
         follow_list(rtos, list, ITEM_PREVIOUS, &count);
-        rtos_note_problem(rtos, "the list at 0x%" PRIx64 " (%s) is corrupt, so tasks may be missing", list,
-                          variables[variable]);
+        rtos_note_problem(rtos, "the list at 0x%" PRIx64 " (%s) is corrupt or cannot be read, so tasks may be missing",
+                          list, variables[variable]);
     } else if (count != expected) {
         rtos_note_problem(rtos,
                           "the list at 0x%" PRIx64 " (%s) holds %" PRIu64 " tasks and counts %" PRIu64

@@ -6,18 +6,16 @@
 #include "arch/arm/cortex_m.h"
 #include "base/cleanup.h"
 #include "base/map.h"
-#include "target/firmware/fault.h"
+#include "target/files/executable.h"
 #include "unwind/code.h"
 
 #include <string.h>
 
 enum {
-    FRAME_LIMIT = 64,
     SLOT_LIMIT = 8,
     PENDING_LIMIT = 256,
     STEP_LIMIT = 8192,
     SEEN_SIZE = 2 * STEP_LIMIT,
-    WALKER_SIZE = 4 << 20,
 };
 
 /* The process or the main stack pointer, as it was on entry to the handler, plus an offset. */
@@ -35,6 +33,8 @@ struct path {
     uint32_t mode;
     uint32_t frame; /* the one whose function this is in */
     uint32_t slot_count;
+    uint32_t has_pushed_link;
+    uint32_t written; /* registers */
     struct pointer registers[CORTEX_M_PSP + 1];
     struct {
         int32_t place; /* from the entry SP */
@@ -44,10 +44,10 @@ struct path {
 
 struct search {
     struct code_reader code;
-    struct unspool_frame frames[FRAME_LIMIT];
-    struct unspool_registers registers[FRAME_LIMIT];
-    unsigned frame_count;
+    const struct survey_frame *frames;
     uint32_t entry_sp;
+    bool seeks_entry; /* the path is followed only as far as the handler's own frame */
+    struct handler_entry entry;
     struct path pending[PENDING_LIMIT];
     unsigned pending_count;
     uint64_t seen[SEEN_SIZE];
@@ -59,7 +59,7 @@ static void consider(struct search *search, uint32_t psp)
 {
     const struct unspool_memory *memory = search->code.memory;
     uint64_t pc, xpsr;
-    bool on_main_stack = psp >= search->frames[0].sp && psp <= search->entry_sp;
+    bool on_main_stack = psp >= search->frames[0].frame.sp && psp <= search->entry_sp;
     if (psp == search->found || psp % 4 != 0 || on_main_stack ||
         !memory_read_integer(memory, &arch_cortex_m, psp + 24, 4, &pc) ||
         !memory_read_integer(memory, &arch_cortex_m, psp + 28, 4, &xpsr) || pc % 2 != 0 ||
@@ -74,16 +74,27 @@ static void consider(struct search *search, uint32_t psp)
     search->found = psp;
 }
 
+static void note_entry(struct search *search, const struct path *path)
+{
+    struct pointer sp = path->registers[ARM_SP];
+    uint32_t at_entry =
+        sp.origin == ORIGIN_SP ? (uint32_t)search->frames[path->frame].frame.sp - (uint32_t)sp.offset : 0;
+    bool is_first = !TAKE(search->entry.is_reached, true);
+    search->entry.sp = is_first || search->entry.sp == at_entry ? at_entry : 0;
+    search->entry.has_lost_link |= !path->has_pushed_link && (path->written & BIT(ARM_LR));
+    search->entry.written |= path->written;
+}
+
 static void collect(struct search *search, const struct path *path)
 {
-    const struct unspool_registers *registers = &search->registers[path->frame];
+    const struct unspool_registers *registers = &search->frames[path->frame].registers;
     for (unsigned reg = 0; reg < ARM_SP; reg++)
         if (path->registers[reg].origin == ORIGIN_PSP && registers_has(registers, reg))
             consider(search, (uint32_t)registers->value[reg] - (uint32_t)path->registers[reg].offset);
     for (unsigned i = 0; i < path->slot_count; i++) {
         uint64_t value;
         uint32_t address = search->entry_sp + (uint32_t)path->slots[i].place;
-        if (address >= search->frames[0].sp &&
+        if (address >= search->frames[0].frame.sp &&
             memory_read_integer(search->code.memory, &arch_cortex_m, address, 4, &value))
             consider(search, (uint32_t)value - (uint32_t)path->slots[i].offset);
     }
@@ -129,6 +140,11 @@ static void apply(struct path *path, const struct operation *operation)
         result = sum;
     else if (sum.origin == ORIGIN_SP && (stores || operation->kind == OPERATION_LOAD))
         result = access_slot(path, sum.offset, stores ? &stored : NULL);
+    path->has_pushed_link |=
+        stores && operation->reg == ARM_LR && sum.origin == ORIGIN_SP && !(path->written & BIT(ARM_LR));
+    path->written |= (uint32_t)(operation->kind == OPERATION_CLOBBER ? (uint64_t)operation->immediate
+                                : stores                             ? 0
+                                                                     : BIT(operation->reg));
     if (operation->kind == OPERATION_CLOBBER)
         forget(path, (uint64_t)operation->immediate);
     else if (!stores && operation->reg < COUNT_OF(path->registers))
@@ -149,10 +165,10 @@ static void go(struct search *search, struct path path, uint64_t address, uint32
 
 static void step(struct search *search, struct path path)
 {
-    const struct unspool_frame *frame = &search->frames[path.frame];
+    const struct unspool_frame *frame = &search->frames[path.frame].frame;
     struct instruction instruction;
     if (frame->exact_pc && frame->pc == path.address)
-        collect(search, &path);
+        (search->seeks_entry ? note_entry : collect)(search, &path);
     if (code_decode(&search->code, (struct code_point){path.address, path.mode}, &instruction) != STATUS_OK)
         return;
     uint64_t next = path.address + instruction.length;
@@ -160,7 +176,10 @@ static void step(struct search *search, struct path path)
         go(search, path, next, instruction.next_mode);
     for (unsigned i = 0; i < instruction.operation_count; i++)
         apply(&path, &instruction.operations[i]);
-    if (instruction_is_call(&instruction) && !frame->exact_pc && frame->pc == next) {
+    bool is_frames_call = instruction_is_call(&instruction) && !frame->exact_pc && frame->pc == next;
+    if (is_frames_call && search->seeks_entry) {
+        note_entry(search, &path);
+    } else if (is_frames_call) {
         collect(search, &path);
         path.frame--;
         if (instruction.flow == FLOW_CALL)
@@ -175,65 +194,81 @@ static void step(struct search *search, struct path path)
     }
 }
 
-static bool read_vector(struct search *search, uint64_t table, unsigned exception, uint64_t *handler)
+static void follow_handler(struct search *search, const struct firmware *firmware, unsigned outermost)
 {
-    struct unspool_memory constants = code_as_memory(&search->code);
-    return memory_read_integer(&constants, &arch_cortex_m, table + 4 * exception, 4, handler) && *handler & 1;
-}
-
-/* Without VTOR, the table is taken to open the firmware, as it does at reset. */
-static void search_handler(struct search *search, const struct target *target, unsigned exception, unsigned outermost)
-{
-    struct unspool_module *module = space_module_at(target_space(target), search->frames[outermost].lookup_pc);
-    uint64_t table = firmware_status(target, CORTEX_M_VTOR), handler;
-    if (!table && module && module_layout(module)->segment_count)
-        table = module_layout(module)->segments[0].range.start;
-    if (!search->frames[outermost].has_cfa || !read_vector(search, table, exception, &handler))
-        return;
-    search->entry_sp = (uint32_t)search->frames[outermost].cfa;
+    uint64_t handler = handler_of_exception(firmware, search->frames[outermost].exception);
     search->pending_count = 0;
-    go(search,
-       (struct path){.frame = outermost, .registers = {[ARM_SP] = {ORIGIN_SP, 0}, [CORTEX_M_PSP] = {ORIGIN_PSP, 0}}},
-       handler - 1, ARM_MODE_THUMB);
+    if (handler)
+        go(search,
+           (struct path){.frame = outermost,
+                         .registers = {[ARM_SP] = {ORIGIN_SP, 0}, [CORTEX_M_PSP] = {ORIGIN_PSP, 0}}},
+           handler - 1, ARM_MODE_THUMB);
     for (unsigned steps = 0; steps < STEP_LIMIT && search->pending_count > 0; steps++)
         step(search, search->pending[--search->pending_count]);
 }
 
-/* True if the walk ends inside a handler. If it finds psp by itself, the source must know of that stack too. */
-static bool walk_handlers(struct search *search, const struct target *target, struct unspool_registers *registers)
+static struct search *begin(const struct firmware *firmware, const struct survey *survey)
 {
-    AUTO_FREE void *memory = malloc(WALKER_SIZE);
-    struct unspool_walker *walker = unspool_walker_create(memory, WALKER_SIZE);
-    if (!walker)
-        return false;
-    unsigned exception = 0;
-    unspool_walk_begin(walker, target_space(target), registers,
-                       &(struct unspool_walk_options){.max_frames = FRAME_LIMIT});
-    for (struct unspool_frame frame; unspool_walk_step(walker, &frame); search->frame_count++) {
-        const struct unspool_registers *recovered = unspool_walk_registers(walker);
-        search->frames[search->frame_count] = frame;
-        search->registers[search->frame_count] = *recovered;
-        if (frame.exact_pc)
-            exception = cortex_m_exception(recovered);
-        if (registers_has(recovered, CORTEX_M_PSP))
-            registers_set(registers, CORTEX_M_PSP, recovered->value[CORTEX_M_PSP]);
+    struct search *search = calloc(1, sizeof *search);
+    if (search) {
+        search->frames = survey->frames.items;
+        code_reader_begin(&search->code, target_space(firmware->target), space_memory(target_space(firmware->target)));
     }
-    return exception != 0 && unspool_walk_end(walker, NULL) == UNSPOOL_END_NO_METHOD;
+    return search;
 }
 
-void process_stack_recover(struct target *target, struct unspool_registers *registers)
+/* Without VTOR, the table is taken to open the firmware, as it does at reset. */
+uint64_t handler_of_exception(const struct firmware *firmware, unsigned exception)
 {
-    AUTO_FREE struct search *search = calloc(1, sizeof *search);
-    if (!search || !cortex_m_exception(registers) || !walk_handlers(search, target, registers))
-        return;
-    code_reader_begin(&search->code, target_space(target), space_memory(target_space(target)));
-    unsigned exception = 0;
-    for (unsigned i = 0; i < search->frame_count; i++) {
-        if (search->frames[i].exact_pc)
-            exception = cortex_m_exception(&search->registers[i]);
-        if (i + 1 == search->frame_count || search->frames[i + 1].exact_pc)
-            search_handler(search, target, exception, i);
+    struct code_reader code;
+    code_reader_begin(&code, target_space(firmware->target), space_memory(target_space(firmware->target)));
+    struct unspool_memory constants = code_as_memory(&code);
+    uint64_t table = firmware_status(firmware, CORTEX_M_VTOR), handler;
+    if (!table && firmware->exe)
+        table = executable_start(firmware->exe, true) + firmware->bias;
+    return memory_read_integer(&constants, &arch_cortex_m, table + 4 * exception, 4, &handler) && handler & 1 ? handler
+                                                                                                              : 0;
+}
+
+struct handler_entry handler_entry_of(const struct firmware *firmware, const struct survey *survey, size_t frame)
+{
+    AUTO_FREE struct search *search = begin(firmware, survey);
+    if (!search)
+        return (struct handler_entry){0};
+    search->seeks_entry = true;
+    follow_handler(search, firmware, (unsigned)frame);
+    return search->entry;
+}
+
+bool switches_process_stacks(const struct firmware *firmware)
+{
+    struct code_reader code;
+    code_reader_begin(&code, target_space(firmware->target), space_memory(target_space(firmware->target)));
+    struct code_point at = arch_code_pointer(&arch_cortex_m, handler_of_exception(firmware, CORTEX_M_PENDSV), 0);
+    struct instruction next;
+    for (unsigned count = 0; at.address && count < PENDING_LIMIT && code_decode(&code, at, &next) == STATUS_OK;
+         count++) {
+        if (next.operation_count > 0 && next.operations[0].reg == CORTEX_M_PSP)
+            return true;
+        bool always = next.condition == CONDITION_ALWAYS;
+        if (always && (next.flow == FLOW_RETURN || next.flow == FLOW_JUMP_INDIRECT))
+            break;
+        at = always && next.flow == FLOW_JUMP ? (struct code_point){next.target, next.target_mode}
+                                              : (struct code_point){at.address + next.length, next.next_mode};
     }
-    if (search->found && !search->ambiguous)
-        registers_set(registers, CORTEX_M_PSP, search->found);
+    return false;
+}
+
+uint64_t process_stack_in_handlers(const struct firmware *firmware, const struct survey *survey)
+{
+    AUTO_FREE struct search *search = begin(firmware, survey);
+    for (unsigned i = 0; search && i < survey->frames.count; i++) {
+        const struct unspool_frame *frame = &search->frames[i].frame;
+        if (i + 1 < survey->frames.count && !search->frames[i + 1].frame.exact_pc)
+            continue;
+        search->entry_sp = (uint32_t)(frame->has_cfa ? frame->cfa : handler_entry_of(firmware, survey, i).sp);
+        if (search->entry_sp)
+            follow_handler(search, firmware, i);
+    }
+    return search && !search->ambiguous ? search->found : 0;
 }

@@ -18,6 +18,7 @@ enum {
     PENDING_LIMIT = 32,
     SEEN_LIMIT = 256,
     CALLEE_SCAN_LIMIT = 256,
+    STACKED_PC = 24,
     SCRATCH_STACK = 0x7f000000, /* the handler's own; it is never read from the chip */
 };
 
@@ -289,6 +290,15 @@ static void record(struct run *run, const struct unspool_registers *registers)
             run->result.known &= ~BIT(reg);
 }
 
+/* A kernel may leave it in the pc of a task's first frame. The hardware never stacks it, and ignores it. */
+static void drop_thumb_bit(struct run *run)
+{
+    struct value psp = run->path.registers[CORTEX_M_PSP], place = make(run, psp.bits + STACKED_PC, psp.trust);
+    struct value pc = load(run, place, 4), xpsr = load(run, make(run, place.bits + 4, place.trust), 4);
+    if (xpsr.bits == CORTEX_M_XPSR_THUMB)
+        store(&run->path, place, 4, make(run, pc.bits & ~UINT64_C(1), pc.trust));
+}
+
 /* Whether a jump to `target` leaves the code. If so, what it resumes is recorded. */
 static bool leaves(struct run *run, const struct instruction *instruction, struct value target)
 {
@@ -299,6 +309,8 @@ static bool leaves(struct run *run, const struct instruction *instruction, struc
             registers_set(&registers, reg, run->path.registers[reg].bits);
     registers_set(&registers, arch->pc, target.bits);
     bool has_stack = registers_has(&registers, arch->cross_exception ? CORTEX_M_PSP : arch->sp);
+    if (run->request && arch->cross_exception)
+        drop_thumb_bit(run);
     const char *why = NULL;
     enum crossing crossing =
         arch->cross_exception ? arch->cross_exception(&(struct unspool_memory){read_as_stored, run}, &registers, &why)

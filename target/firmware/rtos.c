@@ -113,8 +113,9 @@ void rtos_close(struct rtos *rtos)
     free(rtos);
 }
 
-void rtos_begin(struct rtos *rtos, struct unspool_space *space)
+void rtos_begin(struct rtos *rtos, struct unspool_space *space, uint64_t switch_handler)
 {
+    rtos->switches[KERNEL_SWITCH_LIMIT - 1] = switch_handler;
     rtos->space = space;
     rtos->tasks.count = 0;
     buffer_truncate(&rtos->problems, 0);
@@ -219,8 +220,8 @@ struct task *rtos_task_of_stack(const struct rtos *rtos, uint64_t address)
     return NULL;
 }
 
-bool rtos_saved_registers(struct rtos *rtos, const struct task *task, uint64_t switch_handler,
-                          struct unspool_registers *registers, const char **why)
+bool rtos_saved_registers(struct rtos *rtos, const struct task *task, struct unspool_registers *registers,
+                          const char **why)
 {
     struct task_switch request = {.task = task->address,
                                   .variable = rtos->kernel->next_variable(rtos),
@@ -228,9 +229,9 @@ bool rtos_saved_registers(struct rtos *rtos, const struct task *task, uint64_t s
                                   .global_base = rtos->global_base};
     *why = "the kernel's context switch was not found";
     bool has_tried = false;
-    for (unsigned i = 0; i <= KERNEL_SWITCH_LIMIT; i++) {
+    for (unsigned i = 0; i < KERNEL_SWITCH_LIMIT; i++) {
         const char *reason;
-        if (!(request.code = i < KERNEL_SWITCH_LIMIT ? rtos->switches[i] : switch_handler))
+        if (!(request.code = rtos->switches[i]))
             continue;
         if (resume_task(rtos->space, &request, registers, &reason))
             return true;
@@ -251,5 +252,5 @@ uint64_t rtos_untouched_stack(const struct rtos *rtos, const struct task *task)
             if (bytes[i] != rtos->kernel->stack_fill)
                 return address - task->stack.start;
     }
-    return 0;
+    return UINT64_MAX;
 }

@@ -13,8 +13,9 @@ const struct kernel *kernel_in(struct image *exe, const struct kernel *only);
 struct rtos *rtos_open(const struct kernel *kernel, const struct unspool_arch *arch, struct image *exe, uint64_t bias);
 void rtos_close(struct rtos *rtos); /* takes NULL */
 
-/* Forgets what was read at the last stop. The functions below read through `space` until the next call. */
-void rtos_begin(struct rtos *rtos, struct unspool_space *space);
+/* Forgets what was read at the last stop. The functions below read through `space` until the next call.
+ * `switch_handler` is a code pointer to try if no routine that resumes a task has a known name, or 0. */
+void rtos_begin(struct rtos *rtos, struct unspool_space *space, uint64_t switch_handler);
 
 /* The task that the kernel has given a core, or 0. */
 uint64_t rtos_running(struct rtos *rtos, unsigned core);
@@ -31,10 +32,11 @@ struct task *rtos_task_of_stack(const struct rtos *rtos, uint64_t address);
 /* Where a task's stack ends, or failing that an address which it cannot reach. 0 if its start is not known either. */
 uint64_t rtos_stack_limit(const struct rtos *rtos, const struct task *task);
 
-/* The registers that the kernel would resume a task with. They are stale for one that is running. `switch_handler` is a
- * code pointer to try if no routine has a known name, or 0. On false, `why` is a constant sentence. */
-MUST_CHECK bool rtos_saved_registers(struct rtos *rtos, const struct task *task, uint64_t switch_handler,
-                                     struct unspool_registers *registers, const char **why);
+/* The registers that the kernel would resume a task with. They are stale for one that is running. On false, `why` is a
+ * constant sentence. */
+MUST_CHECK bool rtos_saved_registers(struct rtos *rtos, const struct task *task, struct unspool_registers *registers,
+                                     const char **why);
 
-/* How many bytes at the far end of a task's stack still hold the kernel's filling. */
+/* How many bytes at the far end of a task's stack still hold the kernel's filling; UINT64_MAX if that cannot be read.
+ */
 uint64_t rtos_untouched_stack(const struct rtos *rtos, const struct task *task);

@@ -3,7 +3,6 @@
 
 #include "base/cursor.h"
 #include "target/auxv.h"
-#include "target/firmware/firmware.h"
 
 #include <elf.h>
 #include <stdio.h>

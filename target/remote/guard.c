@@ -1,4 +1,5 @@
-/* On bare metal only the ELF's segments, the stacks, code that the walk has reached and --readable are ever read. */
+/* On bare metal only the ELF's segments, the stacks, a kernel's objects, code that the walk has reached and --readable
+ * are ever read. */
 #include "target/remote/remote.h"
 
 #include "base/cursor.h"
@@ -12,12 +13,13 @@ enum {
     CODE_REACH = 4096,            /* from reached code: its function, and its literal pools */
     REACHED_LIMIT = 4096,
     WIDEST_DATA = 8,
+    LARGEST_RAM = 256 << 20, /* a memory map that claims more in one piece says nothing */
+    RAM_BLOCK = 256,         /* RAM starts and ends at a multiple of this */
+    BANK_SIZE = 16 << 20,
 };
 
 /* The M profile's fixed map, in which these can hold neither code nor a stack. */
 static const struct range cortex_m_devices[] = {{0x40000000, 0x60000000}, {0xa0000000, 0x100000000}};
-
-static const struct range cortex_m_ram = {0x20000000, 0x40000000};
 
 /* What the usual linker scripts call the initial stack pointer. */
 static const char *const stack_top_names[] = {"_estack",   "__StackTop",   "__stack_top", "_stack_top",
@@ -81,14 +83,31 @@ bool remote_guard_begin(struct remote *remote)
 {
     struct remote_guard *guard = &remote->guard;
     remote_guard_free(guard);
-    if (rsp_list_ram(&remote->client, &guard->ram) != STATUS_OK)
+    /* OpenOCD calls everything RAM that is not flash. */
+    if (remote->probe == PROBE_OPENOCD || rsp_list_ram(&remote->client, &guard->ram) != STATUS_OK)
         guard->ram.count = 0;
     for (size_t i = 0; i < remote->request->readable.count; i++)
         if (!add_range(remote, &guard->safe, remote->request->readable.items[i]))
             return false;
-    return !remote->exe || add_segments(remote);
+    for (size_t i = guard->ram.count; i-- > 0;)
+        if (guard->ram.items[i].end - guard->ram.items[i].start >= LARGEST_RAM)
+            guard->ram.items[i] = guard->ram.items[--guard->ram.count];
+    bool ok = !remote->exe || add_segments(remote);
+    guard->fixed_count = guard->safe.count;
+    return ok;
 }
 
+static bool may_be_ram(const struct remote *remote, uint64_t address)
+{
+    const struct remote_guard *guard = &remote->guard;
+    if (guard->ram.count > 0)
+        return find_range(&guard->ram, address);
+    return firmware_may_be_ram(&remote->firmware, address) ||
+           (guard->stack_top && (guard->stack_top - 1) / BANK_SIZE == address / BANK_SIZE);
+}
+
+/* A damaged stack pointer can point anywhere. Only a Cortex-M's devices are in known places, so on another small CPU a
+ * stack has to lie near something in the ELF file. */
 static bool add_stack(struct remote *remote, uint64_t sp)
 {
     struct remote_guard *guard = &remote->guard;
@@ -97,7 +116,9 @@ static bool add_stack(struct remote *remote, uint64_t sp)
     if (sp <= guard->stack_top && guard->stack_top - sp <= LARGEST_MAIN_STACK)
         return add_range(remote, &guard->safe, short_of_devices(remote, (struct range){sp, guard->stack_top}));
     const struct range *ram = find_range(&guard->ram, sp);
-    if (guard->ram.count > 0 && !ram)
+    bool needs_evidence =
+        guard->ram.count > 0 || (remote->exe && remote->arch->address_size == 4 && !remote->arch->bare_metal_only);
+    if (needs_evidence && !may_be_ram(remote, sp))
         return true;
     return add_range(remote, &guard->stacks,
                      short_of_devices(remote, (struct range){sp, MIN(sp + STACK_REACH, ram ? ram->end : UINT64_MAX)}));
@@ -110,7 +131,7 @@ void remote_guard_note_word(struct remote *remote, uint64_t word)
         return;
 }
 
-bool remote_guard_add_thread(struct remote *remote, const struct unspool_registers *registers)
+static bool add_thread(struct remote *remote, const struct unspool_registers *registers)
 {
     static const char *const stack_pointers[] = {"sp", "msp", "psp", "msp_s", "psp_s", "msp_ns", "psp_ns"};
     const struct unspool_arch *arch = remote->arch;
@@ -122,6 +143,20 @@ bool remote_guard_add_thread(struct remote *remote, const struct unspool_registe
     FOR_EACH_BIT (number, registers->known)
         if (number == arch->pc || number == arch->link || number == arch->trap_return_address)
             remote_guard_note_word(remote, registers->value[number] | arch->bare_metal_only);
+    return true;
+}
+
+bool remote_guard_follow_threads(struct remote *remote)
+{
+    const struct bridges *bridges = &remote->firmware.bridges;
+    remote->guard.safe.count = remote->guard.fixed_count;
+    remote->guard.stacks.count = 0;
+    for (const struct thread *thread = remote->target->processes->threads; thread; thread = thread->next)
+        if (!add_thread(remote, &thread->snapshot->registers))
+            return false;
+    for (unsigned i = 0; i < bridges->count; i++)
+        if (!add_thread(remote, &bridges->items[i].interrupted))
+            return false;
     return true;
 }
 
@@ -151,10 +186,12 @@ struct range remote_guard_allow(struct remote *remote, uint64_t address, size_t 
     if (found)
         return *found;
     struct range read = short_of_devices(remote, (struct range){address, address + size});
-    if ((found = find_range(&guard->stacks, address)))
+    found = find_range(&guard->stacks, address);
+    if ((found || remote->firmware.follows_pointers) && read.end > read.start && may_be_ram(remote, address))
+        return (struct range){address - address % RAM_BLOCK, address - address % RAM_BLOCK + RAM_BLOCK};
+    if (found)
         return (struct range){address, MIN(read.end, found->end)};
-    bool may_be_task_stack = guard->seeks_task_stack && size <= WIDEST_DATA && range_holds(cortex_m_ram, address);
-    return read.end > read.start && (may_be_task_stack || reaches_code(guard, read)) ? read : (struct range){0};
+    return read.end > read.start && reaches_code(guard, read) ? read : (struct range){0};
 }
 
 void remote_guard_free(struct remote_guard *guard)

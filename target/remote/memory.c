@@ -3,7 +3,6 @@
 
 #include "base/cleanup.h"
 #include "base/cursor.h"
-#include "target/firmware/firmware.h"
 
 #include <string.h>
 
@@ -63,6 +62,8 @@ static bool fetch(struct remote *remote, struct range range, uint64_t needed)
     uint8_t bytes[READ_AHEAD_LIMIT];
     size_t size =
         rsp_read_memory(&remote->client, range.start, bytes, (size_t)MIN(range.end - range.start, sizeof bytes));
+    if (!remote_confirms_read(remote, range.start, (struct span){bytes, size}))
+        size = 0;
     remote_report_loss(remote);
     remote_memory_preload(remote, range.start, (struct span){bytes, size});
     remote->read_end = range.start + size;
@@ -132,8 +133,8 @@ static size_t read_firmware(struct remote *remote, uint64_t address, void *buffe
 {
     const struct unspool_arch *arch = remote->arch;
     uint64_t given;
-    if (firmware_is_status_register(arch, address, size)) {
-        if (!firmware_given_status(remote->request, address, &given))
+    if (chip_status_register_at(arch, address, size) >= 0) {
+        if (!firmware_given_status(&remote->firmware, address, &given))
             return rsp_read_memory(&remote->client, address, buffer, size);
         bytes_store(buffer, size, arch->big_endian, given);
         return size;

@@ -157,6 +157,8 @@ static bool add_program_from_file(struct remote *remote, struct elf_headers *hea
     if (!module)
         return false;
     module->is_program = true;
+    if (remote->is_bare_metal)
+        return true;
     enum unspool_status status = unspool_space_add_file(target_space(remote->target), path, *bias);
     return status == UNSPOOL_OK || target_fail(remote->target, "cannot load %s: %s", path, unspool_status_text(status));
 }
@@ -187,5 +189,6 @@ bool remote_find_modules(struct remote *remote)
     struct elf_headers headers;
     uint64_t bias = 0;
     return (remote->exe ? add_program_from_file : add_program_from_memory)(remote, &headers, &bias) &&
-           (remote->is_bare_metal || add_libraries(remote, &headers, bias));
+           (remote->is_bare_metal ? firmware_load(&remote->firmware, remote->exe, bias)
+                                  : add_libraries(remote, &headers, bias));
 }

@@ -2,8 +2,8 @@
 #include "target/remote/remote.h"
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "rsp/signals.h"
-#include "target/firmware/firmware.h"
 #include "target/kinds.h"
 #include "target/rescue.h"
 
@@ -52,22 +52,20 @@ void remote_do_without_files(struct remote *remote)
     remote->target->need = NEEDED_FOR_MODULES;
 }
 
+/* Examining the chip finds more stacks. */
+static bool examine_firmware(struct remote *remote)
+{
+    remote->target->processes->pid = 0;
+    remote->firmware.bridges.count = 0;
+    return remote_guard_follow_threads(remote) && firmware_examine(&remote->firmware) &&
+           remote_guard_follow_threads(remote);
+}
+
 static bool read_firmware(struct remote *remote)
 {
-    struct target *target = remote->target;
-    target->processes->pid = 0;
+    remote->target->processes->pid = 0;
     remote_do_without_files(remote);
-    if (!remote_guard_begin(remote) || !remote_find_modules(remote))
-        return false;
-    for (const struct thread *thread = target->processes->threads; thread; thread = thread->next)
-        if (!remote_guard_add_thread(remote, &thread->snapshot->registers))
-            return false;
-    /* The fault registers are the chip's, and so the running thread's. Examining it may find one more stack. */
-    remote->guard.seeks_task_stack = remote->arch->bare_metal_only;
-    struct thread_snapshot *running = target->processes->threads->snapshot;
-    firmware_examine(target, running);
-    remote->guard.seeks_task_stack = false;
-    return remote_guard_add_thread(remote, &running->registers);
+    return remote_guard_begin(remote) && remote_find_modules(remote) && examine_firmware(remote);
 }
 
 static bool read_description(struct remote *remote)
@@ -82,7 +80,7 @@ static bool read_description(struct remote *remote)
     return !rsp_client_is_lost(&remote->client) || remote_fail(remote, "", STATUS_SYSTEM);
 }
 
-/* Everything is read afresh at each stop, since the target may have run another program meanwhile. */
+/* Everything about a process is read afresh at each stop, since it may have run another program meanwhile. */
 static bool read_stopped_target(struct remote *remote)
 {
     struct target *target = remote->target;
@@ -90,12 +88,17 @@ static bool read_stopped_target(struct remote *remote)
     process_remove_threads(target->processes);
     target->processes->pid = (int)MIN(remote->stop.thread.pid, INT_MAX);
     remote_memory_forget(remote);
+    if (remote->is_bare_metal)
+        return remote_read_threads(remote) && examine_firmware(remote);
     bool is_done;
     if (!remote_take_backtraces(remote, &is_done))
         return false;
     if (is_done)
         return true;
-    if (!read_description(remote) || !remote_choose_cpu(remote) || !remote_read_threads(remote))
+    if (!read_description(remote) || !remote_choose_cpu(remote))
+        return false;
+    remote_offer_symbols(remote);
+    if (!remote_read_threads(remote))
         return false;
     return remote->is_bare_metal ? read_firmware(remote) : remote_find_modules(remote);
 }
@@ -117,11 +120,25 @@ static bool resume_target(struct target *target)
     return true;
 }
 
-static bool await_target(struct target *target, int timeout_ms)
+static enum status await_stop(struct remote *remote, int timeout_ms, bool interrupts, struct rsp_scan *reply)
+{
+    for (int64_t deadline = clock_ms() + timeout_ms, left = timeout_ms;;
+         left = timeout_ms < 0 ? -1 : MAX(deadline - clock_ms(), 0)) {
+        TRY(rsp_client_await_stop(&remote->client, (int)left, reply));
+        if (!rsp_scan_accept(reply, "F"))
+            return STATUS_OK;
+        if (!remote_serve_semihosting(remote, *reply, interrupts))
+            return STATUS_SYSTEM;
+        if (left == 0)
+            return STATUS_ABSENT;
+    }
+}
+
+static bool take_stop(struct target *target, int timeout_ms, bool interrupts)
 {
     struct remote *remote = target->context;
     struct rsp_scan reply;
-    enum status status = rsp_client_await_stop(&remote->client, timeout_ms, &reply);
+    enum status status = await_stop(remote, timeout_ms, interrupts, &reply);
     if (status == STATUS_ABSENT)
         return true;
     if (status == STATUS_OK)
@@ -136,14 +153,26 @@ static bool await_target(struct target *target, int timeout_ms)
     return true;
 }
 
+static bool await_target(struct target *target, int timeout_ms)
+{
+    return take_stop(target, timeout_ms, false);
+}
+
 static bool interrupt_target(struct target *target)
 {
     struct remote *remote = target->context;
     if (!rsp_client_interrupt(&remote->client))
         return remote_fail(remote, "stop the target", STATUS_SYSTEM);
-    return await_target(target, remote->client.timeout_ms) &&
+    return take_stop(target, remote->client.timeout_ms, true) &&
            (target->state != TARGET_RUNNING ||
             target_fail(remote->target, "%s: the target does not stop", remote->request->remote));
+}
+
+static void note_release(struct remote *remote)
+{
+    rescue_set(NULL, NULL);
+    remote->has_reported_loss = true;
+    rsp_client_fail(&remote->client, "the target was released");
 }
 
 /* A stub holds its target stopped when a client just leaves, so only one that we found running is detached from. */
@@ -154,8 +183,14 @@ static void release_target(struct target *target)
     struct rsp_scan reply;
     if (!client->farewell[0] || remote->stop.has_exited)
         return;
+    if (remote_leaves_by_continuing(remote)) {
+        if (target->state != TARGET_RUNNING)
+            rsp_client_take_leave(client);
+        note_release(remote);
+        return;
+    }
     if (target->state == TARGET_RUNNING && rsp_client_interrupt(client) &&
-        rsp_client_await_stop(client, client->timeout_ms, &reply) == STATUS_OK &&
+        await_stop(remote, client->timeout_ms, true, &reply) == STATUS_OK &&
         rsp_parse_stop(client, reply, &remote->stop) == STATUS_OK && remote->stop.has_exited)
         return;
     target->state = TARGET_STOPPED;
@@ -164,9 +199,7 @@ static void release_target(struct target *target)
         rsp_client_take_leave(client); /* to no effect if the stub closed the connection instead of answering */
     else if (status != STATUS_OK)
         target_warn(target, "%s refused to detach, so the target may still be stopped", remote->request->remote);
-    rescue_set(NULL, NULL);
-    remote->has_reported_loss = true;
-    rsp_client_fail(client, "the target was released");
+    note_release(remote);
 }
 
 /* A running target needs nothing, and some stubs would stop it at any byte. */
@@ -180,7 +213,10 @@ static void release_in_haste(void *context)
 /* `pid` is 0 if it is not known, or the stub has no notion of processes. */
 static void plan_to_detach(struct remote *remote, uint64_t pid)
 {
-    snprintf(remote->client.farewell, sizeof remote->client.farewell, pid ? "D;%" PRIx64 : "D", pid);
+    if (remote_leaves_by_continuing(remote))
+        strcpy(remote->client.farewell, "c");
+    else
+        snprintf(remote->client.farewell, sizeof remote->client.farewell, pid ? "D;%" PRIx64 : "D", pid);
     rescue_set(release_in_haste, remote);
 }
 
@@ -195,6 +231,7 @@ static void destroy_remote(struct target *target)
     remote_forget_modules(remote);
     remote_guard_free(&remote->guard);
     buffer_free(&remote->auxv);
+    firmware_end(&remote->firmware);
     image_close(remote->exe);
     free(remote->modules.items);
     free(remote->walks.items);
@@ -253,8 +290,10 @@ static bool find_stop(struct remote *remote)
         status = rsp_parse_stop(client, reply, &remote->stop);
     if (status != STATUS_OK)
         return remote_fail(remote, request->attach.is_given ? "attach" : "learn why the target stopped", status);
-    if (request->attach.is_given || request->detach || client->announced_stop)
+    if (request->attach.is_given || request->detach || client->announced_stop || remote_probe_may_have_halted(remote))
         plan_to_detach(remote, remote->stop.thread.pid);
+    else
+        client->farewell[0] = '\0';
     return !remote->stop.has_exited ||
            target_fail(remote->target, "%s: the stub has no process or target; name one with --attach",
                        request->remote);
@@ -290,7 +329,8 @@ bool remote_target_open(struct target *target)
     if (!rsp_client_open(&remote->client, request->remote, request->baud))
         return remote->client.fd < 0 ? target_fail(remote->target, "%s", buffer_string(&remote->client.error))
                                      : remote_fail(remote, "connect", STATUS_SYSTEM);
-    if (!request->attach.is_given && (request->detach || remote->client.announced_stop))
+    remote->probe = remote_identify_probe(remote);
+    if (!request->attach.is_given && (request->detach || remote->client.announced_stop || remote->probe != PROBE_NONE))
         plan_to_detach(remote, 0);
     return prepare_stub(remote) && find_stop(remote) && read_stopped_target(remote);
 }

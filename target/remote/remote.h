@@ -7,16 +7,25 @@
 #include "rsp/queries.h"
 #include "target/files/build_ids.h"
 #include "target/files/executable.h"
+#include "target/firmware/firmware.h"
 
 /* What may be read on a chip with no operating system, where reading a peripheral can change it. */
 struct remote_guard {
-    rsp_ranges safe;       /* the ELF's segments, --readable, and stacks whose end is known: read in blocks */
-    rsp_ranges stacks;     /* those whose end is not: read just where the walk asks */
-    rsp_ranges ram;        /* from the probe's memory map */
-    rsp_ranges reached;    /* code in no ELF file that the walk has come to */
-    struct map leads;      /* the pages that registers and stack words point into */
-    bool seeks_task_stack; /* a stack pointer that a handler saved is being checked */
-    uint64_t stack_top;    /* 0 if unknown */
+    rsp_ranges safe;    /* the ELF's segments, --readable, and stacks whose end is known: read in blocks */
+    rsp_ranges stacks;  /* those whose end is not: read just where the walk asks */
+    rsp_ranges ram;     /* from the probe's memory map */
+    rsp_ranges reached; /* code in no ELF file that the walk has come to */
+    struct map leads;   /* the pages that registers and stack words point into */
+    size_t fixed_count; /* of `safe`: those that do not depend on where the chip stopped */
+    uint64_t stack_top; /* 0 if unknown */
+};
+
+enum probe_kind {
+    PROBE_NONE,
+    PROBE_OPENOCD,
+    PROBE_PYOCD,
+    PROBE_RS,
+    PROBE_OTHER,
 };
 
 /* An ELF file that the target has loaded. */
@@ -38,7 +47,9 @@ struct remote {
     struct buffer auxv; /* empty if the stub has none */
     bool has_reported_loss;
 
-    bool is_bare_metal;
+    enum probe_kind probe;
+    bool is_bare_metal; /* while it stays set, a later stop keeps the description, the CPU and the space */
+    struct firmware firmware;
     struct remote_guard guard;
     struct map pages;  /* of memory that was read since the target stopped */
     uint64_t read_end; /* of the last block, to notice a walk that climbs a deep stack */
@@ -63,6 +74,21 @@ MUST_CHECK bool remote_create_space(struct remote *remote, unsigned flags);
 
 /* Says that nothing more will be fetched from the target once its modules are known. */
 void remote_do_without_files(struct remote *remote);
+
+/* probe.c */
+
+enum probe_kind remote_identify_probe(struct remote *remote);
+bool remote_leaves_by_continuing(const struct remote *remote);
+
+/* Whether the first stop may be only the probe's doing. If so, a warning says how the chip will be left. */
+bool remote_probe_may_have_halted(struct remote *remote);
+void remote_offer_symbols(struct remote *remote);
+
+/* False if the bytes that a read gave stand for a failure. */
+bool remote_confirms_read(struct remote *remote, uint64_t address, struct span bytes);
+
+/* Answers an `F` request, which comes without its letter. With `interrupts`, the chip is to stop afterwards. */
+MUST_CHECK bool remote_serve_semihosting(struct remote *remote, struct rsp_scan request, bool interrupts);
 
 /* threads.c */
 
@@ -97,7 +123,9 @@ void remote_memory_forget(struct remote *remote);
 /* guard.c */
 
 MUST_CHECK bool remote_guard_begin(struct remote *remote);
-MUST_CHECK bool remote_guard_add_thread(struct remote *remote, const struct unspool_registers *registers);
+
+/* Admits the stacks and the code that the threads' registers lead to, in place of those of an earlier call. */
+MUST_CHECK bool remote_guard_follow_threads(struct remote *remote);
 
 /* The widest range that may be fetched for a read; empty if it must not start at all. */
 struct range remote_guard_allow(struct remote *remote, uint64_t address, size_t size);

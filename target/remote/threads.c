@@ -2,7 +2,6 @@
 #include "target/remote/remote.h"
 
 #include "rsp/signals.h"
-#include "target/firmware/firmware.h"
 #include "target/signals.h"
 
 #include <limits.h>
@@ -40,7 +39,12 @@ static bool add_thread(struct remote *remote, const struct rsp_thread *listed, b
     if (!thread)
         return false;
     snprintf(thread->name, sizeof thread->name, "%s", listed->name);
-    if (!request_selects_thread(remote->request, thread->tid))
+    /* A CPU's registers say which of a kernel's tasks it is running. A waiting task's are read only if they are shown.
+     */
+    bool is_cpu = remote->is_bare_metal && (has_stopped || thread->tid < LOWEST_TASK_ID);
+    bool is_wanted = request_selects_thread(remote->request, thread->tid) &&
+                     (!remote->is_bare_metal || remote->request->task_detail == TASKS_WHOLE);
+    if (!is_cpu && !is_wanted)
         return true;
     enum status status = is_only && !listed->id.tid ? STATUS_OK : rsp_select_thread(&remote->client, listed->id);
     if (status == STATUS_OK || is_only)
@@ -58,11 +62,24 @@ static bool add_thread(struct remote *remote, const struct rsp_thread *listed, b
     return true;
 }
 
+static bool is_listed(const rsp_threads *threads, uint64_t tid)
+{
+    for (size_t i = 0; i < threads->count; i++)
+        if (threads->items[i].id.tid == tid)
+            return true;
+    return false;
+}
+
+/* OpenOCD's stop replies name no thread, and the running task is not the first that it lists. */
 static bool list_threads(struct remote *remote)
 {
     rsp_threads threads = {0};
     enum status status = rsp_list_threads(&remote->client, &remote->stop, &threads);
     bool ok = status == STATUS_OK || remote_fail(remote, "list the threads", status);
+    if (ok && threads.count > 1 && !is_listed(&threads, remote->stop.thread.tid))
+        rsp_current_thread(&remote->client, &remote->stop.thread);
+    if (remote->is_bare_metal && !is_listed(&threads, remote->stop.thread.tid))
+        remote->stop.thread.tid = 0;
     for (size_t i = 0; ok && i < threads.count; i++)
         ok = add_thread(remote, &threads.items[i], threads.count == 1);
     if (ok && !remote->target->processes->pid)
@@ -82,6 +99,8 @@ static struct thread *chosen_thread(const struct remote *remote)
 
 bool remote_read_threads(struct remote *remote)
 {
-    return list_threads(remote) &&
-           firmware_set_registers(remote->target, remote->arch, &chosen_thread(remote)->snapshot->registers);
+    if (!list_threads(remote) || !firmware_begin(&remote->firmware, remote->target, remote->arch))
+        return false;
+    chip_registers_apply(&chosen_thread(remote)->snapshot->registers, &remote->firmware.given);
+    return true;
 }

@@ -5,57 +5,20 @@ import socket
 import struct
 import subprocess
 import threading
-from typing import NamedTuple
 
 import pytest
 
-from support.debugging import TIMEOUT, Client, symbol_address
+from support.chips import CHIPS, CORE_REGISTERS, STATUS_REGISTERS, binutil, build, connect, read_state
+from support.debugging import Client, symbol_address
 from support.scenes import until
-from support.tools import ROOT, UNSPOOL, backtrace, compile_program, functions, require, run
+from support.tools import UNSPOOL, backtrace, functions, require, run
 
 pytestmark = pytest.mark.boards
 
-RAM_SIZE = 0x3000
 ROM_OFFSET = 0x20000
-CORE_REGISTERS = [f"r{number}" for number in range(13)] + ["sp", "lr", "pc", "xpsr"]
-STATUS_REGISTERS = {"vtor": 0xe000ed08, "cfsr": 0xe000ed28, "hfsr": 0xe000ed2c, "mmfar": 0xe000ed34,
-                    "bfar": 0xe000ed38, "sfsr": 0xe000ede4, "sfar": 0xe000ede8, "fpccr": 0xe000ef34,
-                    "fpcar": 0xe000ef38}
 
 HANDLERS = ["hard_fault", "crash", "inner_interrupt", "outer_work", "outer_interrupt"]
 THREAD = ["wait_for_work", "application", "main", "reset"]
-
-
-class Chip(NamedTuple):
-    machine: str
-    flags: str
-    flash: int = 0
-    ram: int = 0x20000000
-
-    @property
-    def is_arm(self):
-        return self.machine != "virt"
-
-
-CHIPS = {
-    "m0": Chip("microbit", "-mcpu=cortex-m0"),
-    "m3": Chip("mps2-an385", "-mcpu=cortex-m3"),
-    "m4f": Chip("mps2-an386", "-mcpu=cortex-m4 -mfloat-abi=hard -mfpu=fpv4-sp-d16"),
-    "m33": Chip("mps2-an505", "-mcpu=cortex-m33 -mfloat-abi=hard -mfpu=fpv5-sp-d16", 0x10000000, 0x38000000),
-    "rv32": Chip("virt", "-march=rv32imac_zicsr -mabi=ilp32 -static -fno-pie", 0x80000000, 0x80100000),
-}
-
-
-def build(chip, source, flash, flags):
-    return compile_program(
-        f"firmware/{source}", cc="arm-none-eabi-gcc" if chip.is_arm else "riscv64-linux-gnu-gcc",
-        flags=("-Os", "-nostdlib", "-ffreestanding", "-fno-asynchronous-unwind-tables", *chip.flags.split(), *flags,
-               f"-Wl,--build-id=none,--defsym=FLASH={flash},--defsym=RAM={chip.ram}",
-               "-T", ROOT / "tests/firmware/firmware.ld"))
-
-
-def binutil(chip, name):
-    return require(f"{'arm-none-eabi' if chip.is_arm else 'riscv64-linux-gnu'}-{name}")
 
 
 class Board:
@@ -85,26 +48,8 @@ class Board:
         return trace("--remote", f"unix:{self.stub}", "--exe", exe or self.elf, *options)
 
     def snapshot(self):
-        """The registers by name, status registers included, and the RAM."""
-        connection = socket.socket(socket.AF_UNIX)
-        connection.settimeout(TIMEOUT)
-        connection.connect(str(self.stub))
-        with Client(connection) as client:
-            client.send("qXfer:features:read:target.xml:0,1")
-            while client.receive() != "m<":
-                pass  # the stop that connecting caused
-            names = CORE_REGISTERS if self.chip.is_arm else [f"x{number}" for number in range(32)] + ["pc"]
-            registers = dict(zip(names, struct.unpack_from(f"<{len(names)}I", bytes.fromhex(client.ask("g")))))
-            if self.chip.is_arm:
-                requests = {name: f"m{address:x},4" for name, address in STATUS_REGISTERS.items()}
-            else:
-                described = client.read_object("features", "riscv-csr.xml", 0x400)
-                requests = {name: f"p{int(number):x}" for name, number in
-                            re.findall(r'"(mepc|mcause|mtval|mtvec)"[^>]*regnum="(\d+)"', described)}
-            for name, request in requests.items():
-                registers[name] = int.from_bytes(bytes.fromhex(client.ask(request)), "little")
-            ram = "".join(client.ask(f"m{self.chip.ram + offset:x},400") for offset in range(0, RAM_SIZE, 0x400))
-        return registers, bytes.fromhex(ram)
+        with connect(self.stub) as client:
+            return read_state(client, self.chip)
 
     def dump_options(self):
         registers, ram = self.snapshot()

@@ -37,7 +37,8 @@ struct unspool_space {
     uint64_t generation;
     atomic_uint upsets; /* changes of generation that a walk brought about */
     char *perf_map_path;
-    struct generated *generated; /* NULL until it is needed */
+    const struct bridges *bridges; /* NULL except on bare metal */
+    struct generated *generated;   /* NULL until it is needed */
 };
 
 /* What a module's program headers came from. */

@@ -172,12 +172,17 @@ const struct module_layout *module_layout(const struct unspool_module *module)
     return &module->layout;
 }
 
+/* An ESP32-C6's program has a writable segment that lies over its code, only to keep the place. */
 const struct module_segment *module_segment_at(const struct unspool_module *module, uint64_t address)
 {
-    for (unsigned i = 0; i < module->layout.segment_count; i++)
-        if (range_holds(module->layout.segments[i].range, address))
-            return &module->layout.segments[i];
-    return NULL;
+    const struct module_segment *found = NULL;
+    for (const struct module_segment *segment = module->layout.segments;
+         segment && segment < module->layout.segments + module->layout.segment_count; segment++) {
+        if (range_holds(segment->range, address) && segment->permissions & UNSPOOL_EXECUTE)
+            return segment;
+        found = !found && range_holds(segment->range, address) ? segment : found;
+    }
+    return found;
 }
 
 static struct span bytes_from(const struct module_segment *segment, uint64_t address, uint64_t size)

@@ -1,4 +1,5 @@
 /* A space's lifetime, and what it knows of an address. */
+#include "unwind/modules/bridges.h"
 #include "unwind/modules/internal.h"
 
 #include "base/cleanup.h"
@@ -65,6 +66,16 @@ const struct unspool_arch *unspool_space_arch(const struct unspool_space *space)
 const struct unspool_memory *space_memory(const struct unspool_space *space)
 {
     return &space->access->accessors.memory;
+}
+
+void space_use_bridges(struct unspool_space *space, const struct bridges *bridges)
+{
+    space->bridges = bridges;
+}
+
+const struct bridges *space_bridges(const struct unspool_space *space)
+{
+    return space->bridges;
 }
 
 unsigned space_flags(const struct unspool_space *space)

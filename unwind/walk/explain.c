@@ -1,5 +1,6 @@
 #include "unwind/walk/explain.h"
 
+#include "unwind/walk/bridging.h"
 #include "unwind/walk/roots.h"
 
 #include <stdarg.h>
@@ -80,6 +81,10 @@ size_t unspool_walk_explain(struct unspool_walker *walker, char *text, size_t si
     put(&sink, "%s", "");
     if (!walker->current->site)
         return 0;
+    if (bridging_text(walker)) {
+        put(&sink, "%s\n", bridging_text(walker));
+        return sink.length;
+    }
     struct frame caller;
     struct outcome outcome;
     walk_judge_current(walker, &caller, &outcome);

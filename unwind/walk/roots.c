@@ -2,6 +2,7 @@
 
 #include "unwind/emulate/stack_pointer.h"
 #include "unwind/generated/generated.h"
+#include "unwind/modules/bridges.h"
 #include "unwind/walk/calls.h"
 
 enum {
@@ -21,6 +22,7 @@ const char *root_text(enum root root)
         [ROOT_TASK] = "the return address is the start of a function, as a scheduler leaves it beneath a task",
         [ROOT_UNDER_ENTRY_POINT] = "the return address is zero, and an entry point leads here by jumps",
         [ROOT_BACK_CHAIN] = "the return address is zero, and the back chain ends here",
+        [ROOT_TASK_STACK] = "the return address is zero, and a task's stack starts here",
         [ROOT_RESET] = "the link register holds the value that reset gave it",
     };
     return texts[root];
@@ -177,6 +179,8 @@ static enum root root_by_zero(struct unspool_walker *walker, const struct rung_i
         return ROOT_PLANTED;
     if (ends_back_chain(walker, callee, caller))
         return ROOT_BACK_CHAIN;
+    if (bridges_start_stack(space_bridges(walker->space), caller->registers.value[walker->arch->sp]))
+        return ROOT_TASK_STACK;
     return is_under_entry_point(walker, callee->location) ? ROOT_UNDER_ENTRY_POINT : ROOT_NONE;
 }
 
@@ -196,5 +200,8 @@ enum root root_by_caller(struct unspool_walker *walker, const struct rung_info *
 {
     if (!caller->site)
         return root_by_zero(walker, rung, callee, caller);
-    return rung->marks_roots && is_planted_by_scheduler(walker, callee, caller->site) ? ROOT_TASK : ROOT_NONE;
+    /* With no symbol to go by, the exit function is known as the end of a coroutine is. */
+    bool is_planted = (rung->marks_roots && is_planted_by_scheduler(walker, callee, caller->site)) ||
+                      (code_is_bare_metal(&walker->code) && root_is_planted(walker, rung, caller));
+    return is_planted ? ROOT_TASK : ROOT_NONE;
 }

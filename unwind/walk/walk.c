@@ -1,5 +1,5 @@
 /* The cursor over a stack. */
-#include "unwind/walk/walker.h"
+#include "unwind/walk/bridging.h"
 
 enum {
     /* A chain of callers that are all held in registers cannot be longer than this; a longer one is a table's error. */
@@ -171,6 +171,7 @@ bool unspool_walk_step(struct unspool_walker *walker, struct unspool_frame *fram
     struct verdict verdict;
     if (!look_ahead_by_shortcut(walker, &verdict))
         verdict = look_ahead(walker);
+    bridging_apply(walker);
     const struct frame *current = walker->current;
     bool is_trampoline = verdict.row && (verdict.row->flags & ROW_SIGNAL_FRAME);
     *frame = (struct unspool_frame){

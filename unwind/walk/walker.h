@@ -16,6 +16,7 @@ enum root {
     ROOT_TASK,
     ROOT_UNDER_ENTRY_POINT,
     ROOT_BACK_CHAIN,
+    ROOT_TASK_STACK,
     ROOT_RESET,
 };
 

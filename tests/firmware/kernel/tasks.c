@@ -1,0 +1,168 @@
+/* Six tasks, of which two deadlock and one never starts. The last to run calls `settled`.
+ *
+ * With FAULTS that task faults instead, and the handler calls it. With OVERFLOWS, "net" waits beyond its stack's end.
+ * USES_FPU has that last task use the FPU. SPARE_TASKS adds tasks that never start. */
+#include "kernel.h"
+
+#ifndef SPARE_TASKS
+#define SPARE_TASKS 1
+#endif
+
+enum {
+    STACK_WORDS = 160,
+    STARTED_TASKS = 5,
+};
+
+volatile uint32_t sink, may_go_on;
+volatile float gain;
+
+FUNCTION void settled(void)
+{
+    while (!may_go_on)
+        sink++;
+}
+
+int main(void);
+void schedule(void);
+
+#ifdef __arm__
+#include "port_cortex_m.h"
+#else
+#include "port_riscv.h"
+#endif
+
+struct task tasks[STARTED_TASKS + SPARE_TASKS];
+struct mutex bus_lock, log_lock;
+struct queue inbox;
+static uint32_t first_task[sizeof(struct task) / 4], turn;
+
+/* Each is a variable, as FreeRTOS records no size. The one that overflows has room below it. */
+#define STACK(name) __attribute__((aligned(16), used)) uint32_t name[STACK_WORDS]
+STACK(boot_stack);
+STACK(net_stack);
+STACK(sensor_stack);
+STACK(logger_stack);
+STACK(dsp_stack);
+STACK(idle_stack);
+STACK(spare_stack);
+
+FUNCTION void schedule(void)
+{
+    static const uint8_t order[] = {0, 1, 0, 1, 2, 3, 4};
+    NEXT = &tasks[order[turn < sizeof order - 1 ? turn++ : turn]];
+}
+
+FUNCTION void yield(void)
+{
+    port_switch();
+}
+
+FUNCTION void take_both(struct mutex *first, struct mutex *second)
+{
+    book_owner(first, CURRENT);
+    yield();
+    book_wait_for_mutex(CURRENT, second);
+    yield();
+    NO_TAIL_CALL();
+}
+
+FUNCTION void sensor(void)
+{
+    take_both(&bus_lock, &log_lock);
+    NO_TAIL_CALL();
+}
+
+FUNCTION void logger(void)
+{
+    take_both(&log_lock, &bus_lock);
+    NO_TAIL_CALL();
+}
+
+FUNCTION void receive(void)
+{
+#ifdef OVERFLOWS
+    volatile uint32_t packet[STACK_WORDS];
+    packet[0] = 0;
+#endif
+    book_wait_for_queue(CURRENT, &inbox);
+    yield();
+    NO_TAIL_CALL();
+}
+
+FUNCTION void net(void)
+{
+    receive();
+    NO_TAIL_CALL();
+}
+
+FUNCTION void filter(void)
+{
+#ifdef __ARM_FP
+    gain *= 1.5F;
+#endif
+    book_sleep(CURRENT);
+    yield();
+    NO_TAIL_CALL();
+}
+
+FUNCTION void dsp(void)
+{
+    filter();
+    NO_TAIL_CALL();
+}
+
+FUNCTION void tidy(void)
+{
+#ifdef USES_FPU
+    gain *= 1.5F;
+#endif
+#ifdef FAULTS
+    port_fault();
+#else
+    settled();
+#endif
+    NO_TAIL_CALL();
+}
+
+FUNCTION void idle(void)
+{
+    tidy();
+    NO_TAIL_CALL();
+}
+
+FUNCTION void spare(void)
+{
+    yield();
+    NO_TAIL_CALL();
+}
+
+static void create(struct task *task, const char *name, void (*entry)(void), unsigned priority, uint32_t *stack)
+{
+    for (unsigned i = 0; i < STACK_WORDS; i++)
+        ((volatile uint32_t *)stack)[i] = FILL;
+    task->SAVED_SP = port_first_context(stack + STACK_WORDS, entry);
+    book_task(task, name, priority, stack, STACK_WORDS * sizeof *stack);
+}
+
+FUNCTION void start_scheduler(void)
+{
+    port_start(boot_stack + STACK_WORDS / 2);
+    CURRENT = (struct task *)first_task;
+    book_start();
+    yield();
+    NO_TAIL_CALL();
+}
+
+FUNCTION int main(void)
+{
+    book_objects(&bus_lock, &log_lock, &inbox);
+    create(&tasks[0], "sensor", sensor, 2, sensor_stack);
+    create(&tasks[1], "logger", logger, 2, logger_stack);
+    create(&tasks[2], "net", net, 3, net_stack);
+    create(&tasks[3], "dsp", dsp, 1, dsp_stack);
+    create(&tasks[4], "idle", idle, 0, idle_stack);
+    for (unsigned i = 0; i < SPARE_TASKS; i++)
+        create(&tasks[STARTED_TASKS + i], "spare", spare, 0, spare_stack);
+    start_scheduler();
+    return 0;
+}
