@@ -3,6 +3,8 @@
 #include "cli/output/output.h"
 #include "cli/progress.h"
 #include "cli/runtimes.h"
+#include "cli/service.h"
+#include "target/linux/proc.h"
 #include "target/open.h"
 
 #include <string.h>
@@ -21,6 +23,17 @@ bool backtrace_print(struct printer *printer, struct trace *trace)
     return true;
 }
 
+bool backtrace_print_line(struct printer *printer, struct trace *trace)
+{
+    printer_flush(printer);
+    printer->joins_lines = true;
+    bool ok = backtrace_print(printer, trace);
+    printer->joins_lines = false;
+    buffer_add_char(&printer->text, '\n');
+    printer_flush(printer);
+    return ok;
+}
+
 int backtrace_status(const struct trace *trace)
 {
     for (size_t i = 0; trace->options->strict && i < trace->stacks.count; i++)
@@ -29,15 +42,38 @@ int backtrace_status(const struct trace *trace)
     return 0;
 }
 
+/* A program that renames itself, as a server's workers do, pads the rest of the room with NULs. */
+static void read_command(struct trace *trace)
+{
+    struct buffer *command = &trace->command;
+    if (!proc_read(process_live_tid(trace->target->processes), "cmdline", command))
+        buffer_truncate(command, 0);
+    size_t size = command->size;
+    while (size && !command->data[size - 1])
+        size--;
+    buffer_truncate(command, size);
+    if (size)
+        buffer_add_char(command, '\0');
+}
+
 /* The target is let go as early as it can be, and always before printing, which a pager may hold up. */
+bool backtrace_capture(struct trace *trace)
+{
+    struct target *target = trace->target;
+    bool ok = trace_walk(trace);
+    target_release_after(target, NEEDED_FOR_WALK);
+    if (target->request->kind == TARGET_PROCESS || target->request->kind == TARGET_PROGRAM)
+        read_command(trace);
+    ok = ok && (!trace->options->json || trace_list_modules(trace));
+    target_release_after(target, NEEDED_FOR_MODULES);
+    return ok;
+}
+
 static int trace_once(const struct options *options, struct target *target, struct printer *printer)
 {
     struct trace trace = {.target = target, .options = options};
     progress_show("walking the stacks");
-    bool ok = trace_walk(&trace);
-    target_release_after(target, NEEDED_FOR_WALK);
-    ok = ok && (!options->json || trace_list_modules(&trace));
-    target_release_after(target, NEEDED_FOR_MODULES);
+    bool ok = backtrace_capture(&trace);
     progress_show("looking up names");
     ok = ok && trace_name(&trace);
     target_release_after(target, NEEDED_FOR_NAMES);
@@ -73,20 +109,26 @@ static int follow_program(const struct options *options, struct target *target, 
     return target->exit_status;
 }
 
-int backtrace_main(const struct options *options)
+static int trace_target(const struct options *options, struct printer *printer)
 {
-    struct printer printer;
-    if (!printer_open(&printer, options->output))
-        return EXIT_UNREADABLE;
     struct target *target = command_create_target(options);
     int status = EXIT_UNREADABLE;
     /* Whatever feeds a pipe or reaches a stub, such as ssh, may be asking for a password. */
     if (options->target.core && strcmp(options->target.core, "-") != 0)
         progress_show("reading the core");
     if (target && report_failure(target, target_open(target)))
-        status = (options->target.kind == TARGET_PROGRAM ? follow_program : trace_once)(options, target, &printer);
+        status = (options->target.kind == TARGET_PROGRAM ? follow_program : trace_once)(options, target, printer);
     else if (target && target->exit_status > 0)
         status = target->exit_status;
     command_close_target(target);
+    return status;
+}
+
+int backtrace_main(const struct options *options)
+{
+    struct printer printer;
+    if (!printer_open(&printer, options->output))
+        return EXIT_UNREADABLE;
+    int status = (options_name_several_processes(options) ? service_backtrace : trace_target)(options, &printer);
     return printer_close(&printer) || status ? status : EXIT_UNREADABLE;
 }

@@ -138,7 +138,7 @@ static bool take_operand(struct parse *parse, const char *word)
         return complain("'%s' is not a process id; %s after --", word,
                         takes(parse, TARGET_CORE) ? "a core goes after --core, and a program to run"
                                                   : "a program to run goes");
-    return value_pid(NULL, word, &options->target.pid);
+    return value_pids(NULL, word, &options->pids);
 }
 
 static bool take_rest(struct parse *parse, char **words)
@@ -188,6 +188,11 @@ static bool refuse_targets(const struct subcommand *subcommand, const char *prob
 static bool check_target(struct parse *parse)
 {
     struct options *options = parse->options;
+    options->target.pid = options->pids.count ? options->pids.items[0] : 0;
+    if (options->pids.count > 1 && options->command == COMMAND_SHELL)
+        return complain("the shell takes only one process");
+    if (options_name_several_processes(options) && options->target.thread.is_given)
+        return complain("a thread id belongs to one process; give only that, or give --thread a name");
     unsigned given = given_targets(options);
     if (!given || given & (given - 1))
         return refuse_targets(parse->subcommand, given ? "give only one target" : "give a target");

@@ -27,12 +27,13 @@ static const struct subcommand subcommands[] = {
         .run = backtrace_main,
         .targets = LOCAL_TARGETS | OTHER_TARGETS,
         .summary = "Print every thread's stack",
-        .synopsis = "[OPTION]... PID\n"
+        .synopsis = "[OPTION]... PID...\n"
                     "[OPTION]... -- PROGRAM [ARG]...\n"
                     "[OPTION]... --core FILE\n"
                     "[OPTION]... --remote STUB\n"
                     "[OPTION]... --exe FILE --memory ADDRESS=FILE --set-register NAME=VALUE...",
-        .examples = "unspool bt --group 4120\n"
+        .examples = "unspool bt 4120\n"
+                    "unspool bt --tree --group 812   # a service with its workers\n"
                     "unspool bt -- make check        # a trace for each process that crashes\n"
                     "unspool bt --core core.zst --sysroot /srv/boards/mips\n"
                     "unspool bt --remote localhost:3333 --exe firmware.elf",
@@ -65,7 +66,7 @@ static const struct subcommand subcommands[] = {
         .run = profile_main,
         .targets = LOCAL_TARGETS,
         .summary = "Sample stacks, for a flame graph or pprof",
-        .synopsis = "[OPTION]... PID\n"
+        .synopsis = "[OPTION]... PID...\n"
                     "[OPTION]... -- PROGRAM [ARG]...",
         .examples = "unspool profile --duration 10 -o flame.svg 4120\n"
                     "unspool profile --wall -- ./server --port 8080",

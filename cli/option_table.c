@@ -22,7 +22,8 @@ enum {
 
 const struct option_row option_rows[] = {
     {.help = "Targets"},
-    {"-p, --pid", "PID", WALKING, ANY, value_pid, AT(target.pid), "a process, which is left as it was found"},
+    {"-p, --pid", "PID...", WALKING, ANY, value_pids, AT(pids), "a process, which is left as it was found"},
+    {"--tree", NULL, COMMAND_BT | COMMAND_PROFILE, 1 << TARGET_PROCESS, value_flag, AT(tree), "its descendants too"},
     {"--core", "FILE", OPENING, ANY, value_string, AT(target.core),
      "a core, a crash dump or a log with one; - is standard input"},
     {"--remote", "STUB", OPENING, ANY, value_string, AT(target.remote),
@@ -75,7 +76,7 @@ const struct option_row option_rows[] = {
      "log there instead of to standard error"},
 
     {.help = "Unwinding"},
-    {"--thread", "TID", NAMING, NOT_LAUNCHED, value_id, AT(target.thread), "only this thread"},
+    {"--thread", "TID|NAME", NAMING, NOT_LAUNCHED, value_thread, 0, "only this thread, or those of this name"},
     {"--max-frames", "N", WALKING, ANY, value_count, AT(target.walk.max_frames),
      "0 means no limit; the default is 1000000"},
     {"--methods", "LIST", WALKING, ANY, value_methods, AT(target.walk.rungs),
@@ -112,10 +113,13 @@ const struct option_row option_rows[] = {
     {"--group", NULL, PRINTING, ANY, value_flag, AT(group), "print identical stacks once, with their threads"},
     {"--no-fold", NULL, PRINTING, ANY, value_flag, AT(no_fold), "print every frame of a recursion"},
     {"--source", NULL, PRINTING, ANY, value_flag, AT(show_source), "show each frame's line of source"},
+    {"--source-map", "FROM=TO...", PRINTING, ANY, value_source_map, AT(source_map),
+     "look for source under TO instead of FROM"},
     {"--registers", NULL, STACKS, ANY, value_flag, AT(show_registers), "show each frame's registers"},
     {"--explain", NULL, STACKS, ANY, value_flag, AT(explain),
      "show each frame's row, and why other methods were passed over"},
-    {"--verbose", NULL, PRINTING, ANY, value_flag, AT(verbose), "whole paths, and columns"},
+    {"--wide", NULL, PRINTING, ANY, value_flag, AT(wide), "whole names, however narrow the terminal"},
+    {"--verbose", NULL, PRINTING, ANY, value_flag, AT(verbose), "whole names and paths, and columns"},
     {0},
 };
 

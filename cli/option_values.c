@@ -75,12 +75,30 @@ bool value_positive(const char *option, const char *text, void *member)
     return parse_positive(text, UINT_MAX, member) || complain("%s takes a number from 1 up, not '%s'", option, text);
 }
 
-bool value_pid(const char *option, const char *text, void *member)
+bool value_pids(const char *option, const char *text, void *member)
 {
     (void)option;
-    if (*(int *)member)
-        return complain("give only one target");
-    return parse_positive(text, INT_MAX, member) || complain("'%s' is not a process id", text);
+    unsigned pid;
+    if (!parse_positive(text, INT_MAX, &pid))
+        return complain("'%s' is not a process id", text);
+    return ARRAY_ADD((pid_list *)member, (int)pid) || complain("out of memory");
+}
+
+bool value_thread(const char *option, const char *text, void *member)
+{
+    (void)option;
+    struct options *options = member;
+    uint64_t tid;
+    bool is_number = text_parse_number(text, 10, &tid);
+    options->target.thread = (struct optional_number){is_number ? tid : 0, is_number};
+    options->thread_name = is_number ? NULL : text;
+    return true;
+}
+
+bool value_source_map(const char *option, const char *text, void *member)
+{
+    return strchr(text, '=') ? value_strings(option, text, member)
+                             : complain("%s takes FROM=TO, not '%s'", option, text);
 }
 
 bool value_rate(const char *option, const char *text, void *member)

@@ -6,7 +6,9 @@
 typedef bool value_parser(const char *option, const char *text, void *member);
 
 value_parser value_flag;         /* bool */
-value_parser value_pid;          /* int */
+value_parser value_pids;         /* pid_list */
+value_parser value_thread;       /* all of struct options */
+value_parser value_source_map;   /* string_list */
 value_parser value_positive;     /* unsigned */
 value_parser value_starts;       /* enum audit_starts */
 value_parser value_string;       /* const char * */

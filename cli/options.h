@@ -3,6 +3,8 @@
 
 #include "target/request.h"
 
+#include <string.h>
+
 enum exit_status {
     EXIT_UNREADABLE = 1,
     EXIT_USAGE = 2,
@@ -39,11 +41,16 @@ enum audit_starts {
     STARTS_UNKNOWN,
 };
 
+typedef ARRAY(int) pid_list;
+
 /* Strings point into argv, and are NULL where the option was not given. */
 struct options {
     enum command command;
     struct target_request target;
-    const char *input; /* the operand of a command that takes no PID */
+    pid_list pids; /* of which `target` has the first */
+    bool tree;
+    const char *thread_name; /* of the only threads that are wanted */
+    const char *input;       /* the operand of a command that takes no PID */
 
     string_list server_words; /* the options that `serve` leaves to the server */
 
@@ -57,6 +64,8 @@ struct options {
     bool show_source;
     bool show_registers;
     bool verbose;
+    bool wide;
+    string_list source_map; /* each FROM=TO */
 
     unsigned rate;   /* in Hz; 0 if not given */
     double duration; /* in seconds; 0 if not given */
@@ -74,3 +83,20 @@ struct options {
         bool lists_declined;
     } audit;
 };
+
+static inline bool options_name_several_processes(const struct options *options)
+{
+    return options->tree || options->pids.count > 1;
+}
+
+/* Linux keeps only the start of a thread's name. */
+static inline bool thread_name_matches(const char *name, const char *wanted)
+{
+    const size_t kept = 15;
+    return strlen(name) == kept ? strncmp(name, wanted, kept) == 0 : strcmp(name, wanted) == 0;
+}
+
+static inline bool options_select_name(const struct options *options, const char *name)
+{
+    return !options->thread_name || thread_name_matches(name, options->thread_name);
+}

@@ -38,7 +38,7 @@ struct trace_stack *trace_add_stack(struct trace *trace, const struct thread_sna
     struct trace_stack *stack = ARRAY_PUSH(&trace->stacks);
     if (!stack)
         return out_of_memory();
-    *stack = (struct trace_stack){.thread = thread, .first_frame = trace->frames.count};
+    *stack = (struct trace_stack){.thread = thread, .first_frame = trace->frames.count, .trace = trace};
     return stack;
 }
 
@@ -116,6 +116,12 @@ static bool walk_thread(struct trace *trace, struct unspool_walker *walker, cons
     return true;
 }
 
+bool trace_complain_of_thread(const struct options *options)
+{
+    return options->thread_name ? complain("there is no thread named '%s'", options->thread_name)
+                                : complain("there is no thread %" PRIu64, options->target.thread.value);
+}
+
 bool trace_walk(struct trace *trace)
 {
     const struct options *options = trace->options;
@@ -123,10 +129,12 @@ bool trace_walk(struct trace *trace)
     if (!walker)
         return false;
     for (const struct thread *thread = trace->target->processes->threads; thread; thread = thread->next)
-        if (request_selects_thread(&options->target, thread->tid) && !walk_thread(trace, walker, thread->snapshot))
+        if (request_selects_thread(&options->target, thread->tid) &&
+            options_select_name(options, thread->snapshot->name) && !walk_thread(trace, walker, thread->snapshot))
             return false;
-    return trace->stacks.count || !options->target.thread.is_given ||
-           complain("there is no thread %" PRIu64, options->target.thread.value);
+    bool must_match =
+        options->target.thread.is_given || (options->thread_name && !options_name_several_processes(options));
+    return trace->stacks.count || !must_match || trace_complain_of_thread(options);
 }
 
 struct trace_module *trace_add_module(struct trace *trace, const char *path, const char *build_id, uint64_t load_bias)
@@ -140,6 +148,7 @@ struct trace_module *trace_add_module(struct trace *trace, const char *path, con
     module->path = memcpy(module + 1, path, path_size);
     module->build_id = build_id ? memcpy(module->path + path_size, build_id, id_size) : NULL;
     module->load_bias = load_bias;
+    module->shift = 0;
     return *slot = TAKE(module, NULL);
 }
 
@@ -172,6 +181,31 @@ unsigned trace_names_flags(const struct target_request *request)
     return request->downloads ? UNSPOOL_NAMES_SOURCE | UNSPOOL_NAMES_FETCH | UNSPOOL_NAMES_ISOLATE : 0;
 }
 
+bool trace_find_modules(struct trace *trace)
+{
+    for (size_t i = 0; i < trace->sites.count; i++) {
+        struct trace_site *site = trace->sites.items[i];
+        struct unspool_module *handle =
+            site->module ? NULL : unspool_space_module_at(target_space(trace->target), site->lookup_pc);
+        if (handle && !(site->module = module_of(trace, handle)))
+            return false;
+    }
+    return true;
+}
+
+/* Where the trace's `names` knows the site. */
+static uint64_t named_at(const struct trace_site *site)
+{
+    return site->lookup_pc + (site->module ? site->module->shift : 0);
+}
+
+static void set_place(struct trace_site *site, const struct unspool_place *place)
+{
+    site->own_place = *place;
+    site->own_place.symbol_start -= named_at(site) - site->lookup_pc;
+    site->place = &site->own_place;
+}
+
 /* The site of the frame that called this one, or NULL. */
 static const struct trace_site *caller_of(const struct trace_stack *stack, const struct trace_frame *frames, size_t i)
 {
@@ -188,7 +222,7 @@ static bool add_calls(struct trace *trace)
         const struct trace_site *caller;
         for (size_t i = 0; i < stack->frame_count; i++)
             if ((caller = caller_of(stack, frames, i)))
-                is_whole &= !unspool_names_add_call(trace->names, frames[i].site->lookup_pc, caller->lookup_pc);
+                is_whole &= !unspool_names_add_call(trace->names, named_at(frames[i].site), named_at(caller));
     }
     return is_whole;
 }
@@ -206,7 +240,7 @@ static struct trace_site *site_under_call(struct trace *trace, struct map *by_ca
     }
     *site = *plain;
     site->index = trace->sites.count - 1;
-    site->place = call->callee;
+    set_place(site, call->callee);
     site->call = call;
     return map_put(by_call, key, site) ? site : NULL;
 }
@@ -222,7 +256,7 @@ static bool split_sites_by_call(struct trace *trace)
             struct trace_frame *frame = &trace->frames.items[stack->first_frame + i];
             const struct trace_site *caller = caller_of(stack, trace_frames(trace, stack), i);
             const struct unspool_call *call =
-                caller ? unspool_names_call(trace->names, frame->site->lookup_pc, caller->lookup_pc) : NULL;
+                caller ? unspool_names_call(trace->names, named_at(frame->site), named_at(caller)) : NULL;
             struct trace_site *site = call ? site_under_call(trace, &by_call, frame->site, call) : frame->site;
             if ((ok = site))
                 frame->site = site;
@@ -247,38 +281,117 @@ static void find_starts(struct trace *trace)
     start_finder_destroy(finder);
 }
 
-bool trace_name(struct trace *trace)
+static bool is_same_file(const struct trace_module *a, const struct trace_module *b)
 {
-    struct unspool_space *space = target_space(trace->target);
-    unsigned flags = trace_names_flags(trace->target->request);
-    trace->names = unspool_names_create(space, flags);
+    return strcmp(a->path, b->path) == 0 && strcmp(a->build_id ? a->build_id : "", b->build_id ? b->build_id : "") == 0;
+}
+
+static const struct trace_module *twin_in(const struct trace *trace, const struct trace_module *module)
+{
+    for (size_t i = 0; module && module->build_id && i < trace->modules.count; i++)
+        if (is_same_file(trace->modules.items[i], module))
+            return trace->modules.items[i];
+    return NULL;
+}
+
+/* It takes that every frame lies in a file that the other process has too. */
+static bool share_names(struct trace *trace, const struct trace *other)
+{
+    for (size_t i = 0; i < trace->sites.count; i++)
+        if (!twin_in(other, trace->sites.items[i]->module))
+            return false;
+    for (size_t i = 0; i < trace->modules.count; i++) {
+        struct trace_module *module = trace->modules.items[i];
+        const struct trace_module *twin = twin_in(other, module);
+        module->shift = twin ? twin->load_bias - module->load_bias : 0;
+    }
+    trace->names = other->names;
+    return trace->shares_names = true;
+}
+
+static bool create_names(struct trace *trace)
+{
+    trace->names = unspool_names_create(target_space(trace->target), trace_names_flags(trace->target->request));
     if (!trace->names)
         return complain("out of memory");
     struct unspool_download_observer observer = download_observer(trace->target);
     unspool_names_observe(trace->names, &observer);
-
-    bool is_whole = !(flags & UNSPOOL_NAMES_SOURCE) || add_calls(trace);
-    for (size_t i = 0; i < trace->sites.count; i++) {
-        struct trace_site *site = trace->sites.items[i];
-        struct unspool_module *handle = site->module ? NULL : unspool_space_module_at(space, site->lookup_pc);
-        if (handle && !(site->module = module_of(trace, handle)))
-            return false;
-        is_whole &= unspool_names_add(trace->names, site->lookup_pc) == UNSPOOL_OK;
-    }
-    if (unspool_names_resolve(trace->names) != UNSPOOL_OK || !is_whole)
-        target_warn(trace->target, "some names are missing: out of memory");
-    for (size_t i = 0; i < trace->sites.count; i++)
-        trace->sites.items[i]->place = unspool_names_place(trace->names, trace->sites.items[i]->lookup_pc);
-    find_starts(trace);
-    return !(flags & UNSPOOL_NAMES_SOURCE) || split_sites_by_call(trace);
+    return true;
 }
 
-static uint64_t hash_stack(const struct trace *trace, const struct trace_stack *stack)
+static bool wants_calls(const struct trace *trace)
+{
+    return trace_names_flags(trace->target->request) & UNSPOOL_NAMES_SOURCE;
+}
+
+static void warn_of_missing_names(struct trace *trace)
+{
+    target_warn(trace->target, "some names are missing: out of memory");
+}
+
+static void ask_for_names(struct trace *trace)
+{
+    bool is_whole = !wants_calls(trace) || add_calls(trace);
+    for (size_t i = 0; i < trace->sites.count; i++)
+        is_whole &= unspool_names_add(trace->names, named_at(trace->sites.items[i])) == UNSPOOL_OK;
+    if (!is_whole)
+        warn_of_missing_names(trace);
+}
+
+static bool take_names(struct trace *trace)
+{
+    if (!trace->shares_names && unspool_names_resolve(trace->names) != UNSPOOL_OK)
+        warn_of_missing_names(trace);
+    for (size_t i = 0; i < trace->sites.count; i++)
+        set_place(trace->sites.items[i], unspool_names_place(trace->names, named_at(trace->sites.items[i])));
+    find_starts(trace);
+    return !wants_calls(trace) || split_sites_by_call(trace);
+}
+
+bool trace_name_all(struct trace *const *traces, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!trace_find_modules(traces[i]))
+            return false;
+        size_t other = 0;
+        while (other < i && (traces[other]->shares_names || !share_names(traces[i], traces[other])))
+            other++;
+        if (other == i && !create_names(traces[i]))
+            return false;
+        ask_for_names(traces[i]);
+    }
+    for (size_t i = 0; i < count; i++)
+        if (!take_names(traces[i]))
+            return false;
+    return true;
+}
+
+bool trace_name(struct trace *trace)
+{
+    return trace_name_all(&trace, 1);
+}
+
+/* Wherever each process has loaded the file. */
+static uint64_t offset_of(const struct trace_site *site)
+{
+    return site->pc - (site->module ? site->module->load_bias : 0);
+}
+
+static uint64_t hash_stack(const struct trace_stack *stack)
 {
     uint64_t hash = stack->end;
     for (size_t i = 0; i < stack->frame_count; i++)
-        hash = hash_bytes(hash, &trace_frames(trace, stack)[i].site->index, sizeof(size_t));
+        hash = hash_bytes(hash, &(uint64_t){offset_of(trace_frames(stack->trace, stack)[i].site)}, sizeof(uint64_t));
     return hash;
+}
+
+/* Of two processes. Generated code is known only by its name. */
+static bool sites_are_alike(const struct trace_site *a, const struct trace_site *b)
+{
+    const char *first = a->place->levels[0].function, *second = b->place->levels[0].function;
+    return offset_of(a) == offset_of(b) && a->exact_pc == b->exact_pc &&
+           strcmp(first ? first : "", second ? second : "") == 0 &&
+           (a->module && b->module ? is_same_file(a->module, b->module) : a->module == b->module);
 }
 
 static bool conditions_are_alike(const struct thread_condition *a, const struct thread_condition *b)
@@ -289,7 +402,7 @@ static bool conditions_are_alike(const struct thread_condition *a, const struct 
            a->waits.address == b->waits.address && a->waits.owner == b->waits.owner;
 }
 
-static bool stacks_are_alike(const struct trace *trace, const struct trace_stack *a, const struct trace_stack *b)
+static bool stacks_are_alike(const struct trace_stack *a, const struct trace_stack *b)
 {
     const struct thread_snapshot *first = a->thread;
     const struct thread_snapshot *second = b->thread;
@@ -297,28 +410,34 @@ static bool stacks_are_alike(const struct trace *trace, const struct trace_stack
         first->fault_address != second->fault_address || strcmp(first->note, second->note) != 0 ||
         !conditions_are_alike(&first->condition, &second->condition))
         return false;
+    const struct trace_frame *ours = trace_frames(a->trace, a), *theirs = trace_frames(b->trace, b);
     for (size_t i = 0; i < a->frame_count; i++)
-        if (trace_frames(trace, a)[i].site != trace_frames(trace, b)[i].site)
+        if (ours[i].site != theirs[i].site && (a->trace == b->trace || !sites_are_alike(ours[i].site, theirs[i].site)))
             return false;
     return true;
 }
 
-bool trace_group(struct trace *trace)
+/* `latest` has the last stack seen of each kind; a collision takes the next key. */
+static bool join_group(struct map *latest, struct trace_stack *stack)
 {
-    struct map latest = {0}; /* the last stack seen of each kind; a collision takes the next key */
-    bool ok = true;
-    for (size_t i = 0; ok && i < trace->stacks.count; i++) {
-        struct trace_stack *stack = &trace->stacks.items[i];
-        uint64_t key = hash_stack(trace, stack);
-        struct trace_stack *earlier;
-        while ((earlier = map_get(&latest, key)) && !stacks_are_alike(trace, earlier, stack))
-            key++;
-        if (earlier) {
-            earlier->next_alike = i;
-            stack->is_repeat = true;
-        }
-        ok = map_put(&latest, key, stack);
+    uint64_t key = hash_stack(stack);
+    struct trace_stack *earlier;
+    while ((earlier = map_get(latest, key)) && !stacks_are_alike(earlier, stack))
+        key++;
+    if (earlier) {
+        earlier->next_alike = stack;
+        stack->is_repeat = true;
     }
+    return map_put(latest, key, stack);
+}
+
+bool trace_group_all(struct trace *const *traces, size_t count)
+{
+    struct map latest = {0};
+    bool ok = true;
+    for (size_t i = 0; i < count; i++)
+        for (size_t k = 0; ok && k < traces[i]->stacks.count; k++)
+            ok = join_group(&latest, &traces[i]->stacks.items[k]);
     map_free(&latest);
     return ok || complain("out of memory");
 }
@@ -340,6 +459,8 @@ void trace_free(struct trace *trace)
     free(trace->modules.items);
     map_free(&trace->sites_by_address);
     map_free(&trace->modules_by_handle);
-    unspool_names_destroy(trace->names);
+    buffer_free(&trace->command);
+    if (!trace->shares_names)
+        unspool_names_destroy(trace->names);
     *trace = (struct trace){.target = trace->target, .options = trace->options};
 }

@@ -14,6 +14,7 @@ struct trace_module {
     char *path;
     char *build_id; /* in hex; NULL if it has none */
     uint64_t load_bias;
+    uint64_t shift; /* to the same file in the process whose names the trace shares */
 };
 
 /* A distinct code address. Names are found and formatted once for each, however many frames share it. */
@@ -28,6 +29,7 @@ struct trace_site {
     const struct trace_module *module; /* may be NULL */
     const struct unspool_place *place; /* NULL until `trace_name` */
     const struct unspool_call *call;   /* if it stands only for frames whose caller has more to say of them */
+    struct unspool_place own_place;    /* what `place` points to, with this process's addresses */
 };
 
 struct trace_frame {
@@ -50,9 +52,10 @@ struct trace_stack {
     size_t first_frame;
     size_t frame_count;
     enum unspool_end end;
-    char *end_detail;  /* may be NULL */
-    size_t next_alike; /* after `trace_group`, the next identical stack; 0 if none */
-    bool is_repeat;    /* after `trace_group`, an earlier stack is identical */
+    char *end_detail; /* may be NULL */
+    const struct trace *trace;
+    struct trace_stack *next_alike; /* after `trace_group`, the next identical stack, or NULL */
+    bool is_repeat;                 /* after `trace_group`, an earlier stack is identical */
 };
 
 /* Starts zeroed but for `target` and `options`. */
@@ -66,7 +69,9 @@ struct trace {
     ARRAY(struct trace_module *) modules;
     struct map sites_by_address;
     struct map modules_by_handle;
+    struct buffer command; /* the words of the process's command line, each with its NUL; empty if unknown */
     struct unspool_names *names;
+    bool shares_names; /* `names` is another trace's */
 };
 
 /* The command's one walker, made on first use. NULL, after a complaint, when out of memory. */
@@ -78,14 +83,28 @@ char *trace_explain(struct unspool_walker *walker);
 /* Walks the threads that the options select. The target must be stopped. */
 MUST_CHECK bool trace_walk(struct trace *trace);
 
+/* Says that the thread which was asked for does not exist. Returns false. */
+bool trace_complain_of_thread(const struct options *options);
+
 /* Records every module of the space, not only those that hold a frame. It may read the target's memory. */
 MUST_CHECK bool trace_list_modules(struct trace *trace);
 
 /* Finds each site's module and names. The target may be running. */
 MUST_CHECK bool trace_name(struct trace *trace);
 
-/* Links identical stacks. */
-MUST_CHECK bool trace_group(struct trace *trace);
+/* The first half of that, for while the process is sure to be there. */
+MUST_CHECK bool trace_find_modules(struct trace *trace);
+
+/* Names several processes' traces, reading debug information once for all that run the same files. */
+MUST_CHECK bool trace_name_all(struct trace *const *traces, size_t count);
+
+/* Links identical stacks, across all the traces. */
+MUST_CHECK bool trace_group_all(struct trace *const *traces, size_t count);
+
+static inline bool trace_group(struct trace *trace)
+{
+    return trace_group_all(&trace, 1);
+}
 
 void trace_free(struct trace *trace);
 

@@ -25,7 +25,7 @@ _unspool() {
     else
         [[ $previous =~ ^-[a-z-]+$ ]] &&
             value=$(sed -nE "s/^  ((-., )?$previous|$previous, [^ ]+) ([^ ]+).*/\3/p" <<<"$help")
-        if [[ $value == *'|'* ]]; then
+        if [[ $value == [[:lower:]]*'|'* ]]; then
             _unspool_offer -W "${value//|/ }" -- "$word"
         elif [[ $value == PID* || (-z $value && $help == *'--pid '*) ]]; then
             _unspool_offer -W "$(cd /proc && echo [0-9]*)" -- "$word"

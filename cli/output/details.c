@@ -71,13 +71,48 @@ static void put_source_text(struct buffer *out, const char *line)
     text_escape_terminal(out, buffer_string(&expanded));
 }
 
+/* What follows the directory in `path`, or NULL. Any relative path lies in ".". */
+static const char *path_under(const char *path, const char *directory, size_t length)
+{
+    bool is_root = length && directory[0] == '/';
+    while (length && directory[length - 1] == '/')
+        length--;
+    if (strncmp(path, directory, length) == 0 && path[length] == '/' && (length || is_root))
+        return path + length;
+    bool is_current = length == 0 ? !is_root : length == 1 && directory[0] == '.';
+    return is_current && path[0] != '/' ? path : NULL;
+}
+
+static FILE *open_source(const struct options *options, const char *path)
+{
+    FILE *file = NULL;
+    for (size_t i = 0; !file && i < options->source_map.count; i++) {
+        const char *rule = options->source_map.items[i], *to = strchr(rule, '=') + 1;
+        const char *rest = path_under(path, rule, (size_t)(to - 1 - rule));
+        file = rest ? open_regular(*to ? to : ".", rest) : NULL;
+    }
+    if (!file && options->target.sysroot)
+        file = open_regular(options->target.sysroot, path);
+    return file ? file : open_regular("", path);
+}
+
+void output_check_source(const struct trace *trace, const struct unspool_level *level)
+{
+    if (!level->file || !level->line)
+        return;
+    FILE *file = open_source(trace->options, level->file);
+    if (file)
+        fclose(file);
+    else
+        target_warn(trace->target, "the source file %s was not found; --source-map FROM=TO says where it is",
+                    level->file);
+}
+
 bool output_source(struct printer *printer, const struct options *options, const struct unspool_level *level,
                    unsigned first, unsigned last)
 {
-    if (!level->file || !level->line)
-        return false;
-    FILE *file = options->target.sysroot ? open_regular(options->target.sysroot, level->file) : NULL;
-    if (!file && !(file = open_regular("", level->file)))
+    FILE *file = level->file && level->line ? open_source(options, level->file) : NULL;
+    if (!file)
         return false;
 
     struct buffer *out = &printer->text;

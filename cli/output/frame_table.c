@@ -2,8 +2,8 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "cli/output/output.h"
 #include "cli/output/shorten.h"
-#include "cli/terminal.h"
 #include "unwind/sweep/starts.h"
 
 #include <errno.h>
@@ -315,7 +315,7 @@ bool frame_table_begin(struct frame_table *table, struct printer *printer, const
                                   .trace = trace,
                                   .lines = calloc(trace->sites.count + 1, sizeof *table->lines),
                                   .address_digits = 2U * unspool_space_arch(target_space(trace->target))->address_size};
-    table->width = trace->options->verbose ? 0 : terminal_width(fileno(printer->file));
+    table->width = output_width(printer, trace->options);
     if (!table->lines)
         printer->error = ENOMEM;
     return table->lines;

@@ -2,6 +2,7 @@
 #include "cli/output/output.h"
 
 #include "base/text.h"
+#include "cli/output/shorten.h"
 #include "target/deadlocks.h"
 
 #include <inttypes.h>
@@ -10,11 +11,6 @@
 enum {
     NOTE_INDENT = 2,
 };
-
-static const struct trace_stack *next_alike(const struct trace *trace, const struct trace_stack *stack)
-{
-    return stack->next_alike ? &trace->stacks.items[stack->next_alike] : NULL;
-}
 
 static void put_id(struct buffer *out, const struct thread_snapshot *thread)
 {
@@ -93,12 +89,12 @@ void output_deadlocks(struct printer *printer, const struct trace *trace)
 }
 
 /* Writes `1-3 "worker", 7 "io"`, with each name after the threads that share it. */
-static void put_thread_list(struct buffer *out, const struct trace *trace, const struct trace_stack *stack)
+static void put_thread_list(struct buffer *out, const struct trace_stack *stack)
 {
     while (stack) {
         const struct thread_snapshot *first = stack->thread;
         uint64_t last = first->tid;
-        while ((stack = next_alike(trace, stack)) && stack->thread->tid == last + 1 &&
+        while ((stack = stack->next_alike) && stack->thread->tid == last + 1 &&
                strcmp(stack->thread->name, first->name) == 0)
             last++;
         put_id(out, first);
@@ -111,12 +107,50 @@ static void put_thread_list(struct buffer *out, const struct trace *trace, const
     }
 }
 
+static pid_t pid_of(const struct trace_stack *stack)
+{
+    return stack->trace->target->processes->pid;
+}
+
+/* Writes ` in processes 1-3, 7`. */
+static void put_process_list(struct buffer *out, const struct trace_stack *stack)
+{
+    const struct trace_stack *last_stack = stack;
+    while (last_stack->next_alike)
+        last_stack = last_stack->next_alike;
+    buffer_add_string(out, last_stack->trace == stack->trace ? " in process " : " in processes ");
+    while (stack) {
+        pid_t first = pid_of(stack), last = first;
+        while ((stack = stack->next_alike) && (pid_of(stack) == last || pid_of(stack) == last + 1))
+            last = pid_of(stack);
+        buffer_printf(out, first == last ? "%d" : "%d-%d", first, last);
+        buffer_add_string(out, stack ? ", " : "");
+    }
+}
+
+void output_process_heading(struct printer *printer, const struct trace *trace)
+{
+    AUTO_BUFFER struct buffer line = {0};
+    const struct buffer *command = &trace->command;
+    buffer_printf(&line, "Process %d:", trace->target->processes->pid);
+    for (size_t at = 0; at < command->size; at += strlen(command->data + at) + 1) {
+        buffer_add_char(&line, ' ');
+        text_escape_terminal(&line, command->data + at);
+    }
+    size_t width = output_width(printer, trace->options);
+    print_style(printer, &printer->text, STYLE_HEADING);
+    shorten_text(&printer->text, buffer_string(&line), width ? width : SIZE_MAX);
+    print_style(printer, &printer->text, STYLE_PLAIN);
+    buffer_add_char(&printer->text, '\n');
+    printer->text.failed |= line.failed;
+}
+
 void output_thread_heading(struct printer *printer, const struct trace *trace, const struct trace_stack *stack)
 {
     const struct thread_snapshot *thread = stack->thread;
     struct buffer *out = &printer->text;
     size_t count = 0;
-    for (const struct trace_stack *member = stack; member; member = next_alike(trace, member))
+    for (const struct trace_stack *member = stack; member; member = member->next_alike)
         count++;
 
     print_style(printer, out, STYLE_HEADING);
@@ -124,7 +158,9 @@ void output_thread_heading(struct printer *printer, const struct trace *trace, c
         buffer_add_string(out, "Thread ");
     else
         buffer_printf(out, "%zu threads: ", count);
-    put_thread_list(out, trace, stack);
+    put_thread_list(out, stack);
+    if (trace->options->group && options_name_several_processes(trace->options))
+        put_process_list(out, stack);
     if (*thread->signal) {
         print_style(printer, out, STYLE_ALARM);
         buffer_add_string(out, " (");

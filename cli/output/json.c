@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* The members that all frames at one site and inline level share. */
 struct json_level {
@@ -136,13 +137,11 @@ static void put_frame(struct json_writer *writer, size_t index)
     }
 }
 
-static void put_group(struct buffer *out, const struct trace *trace, const struct trace_stack *stack)
+static void put_group(struct buffer *out, const struct trace_stack *stack)
 {
     put_number(out, ", \"tids\": [", true, stack->thread->tid);
-    while (stack->next_alike) {
-        stack = &trace->stacks.items[stack->next_alike];
+    while ((stack = stack->next_alike))
         put_number(out, ", ", true, stack->thread->tid);
-    }
     buffer_add_char(out, ']');
 }
 
@@ -193,7 +192,7 @@ static void put_stack(struct json_writer *writer, const struct trace_stack *stac
     struct buffer *out = &writer->printer->text;
     put_number(out, "\n  {\"tid\": ", true, thread->tid);
     if (writer->trace->options->group)
-        put_group(out, writer->trace, stack);
+        put_group(out, stack);
     put_string(out, ", \"name\": ", thread->name);
     put_string(out, ", \"signal\": ", thread->signal);
     put_address(out, ", \"fault_address\": ", thread->has_fault_address, thread->fault_address);
@@ -210,12 +209,24 @@ static void put_stack(struct json_writer *writer, const struct trace_stack *stac
     buffer_add_string(out, "]}");
 }
 
+static void put_command(struct buffer *out, const struct buffer *command)
+{
+    buffer_add_string(out, command->size ? ", \"command\": [" : ", \"command\": null");
+    for (size_t at = 0; at < command->size;) {
+        buffer_add_char(out, '"');
+        text_escape_json(out, command->data + at);
+        at += strlen(command->data + at) + 1;
+        buffer_add_string(out, at < command->size ? "\", " : "\"]");
+    }
+}
+
 static void put_preamble(struct buffer *out, const struct trace *trace)
 {
     const struct target *target = trace->target;
     put_string(out, "{\"schema\": 1, \"arch\": ",
                target_space(target) ? unspool_space_arch(target_space(target))->name : NULL);
     put_number(out, ", \"pid\": ", target->processes->pid > 0, (uint64_t)target->processes->pid);
+    put_command(out, &trace->command);
     put_deadlocks(out, target->processes);
     buffer_add_string(out, ",\n \"warnings\": [");
     for (size_t i = 0; i < target->warnings.count; i++)

@@ -63,12 +63,23 @@ void printer_drop_old_text(struct printer *printer)
     sigprocmask(SIG_SETMASK, &usual, NULL);
 }
 
+static void drop_newlines(struct buffer *text)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < text->size; i++)
+        if (text->data[i] != '\n')
+            text->data[kept++] = text->data[i];
+    buffer_truncate(text, kept);
+}
+
 void printer_flush(struct printer *printer)
 {
     struct buffer *text = &printer->text;
     progress_end();
     if (text->failed)
         printer->error = ENOMEM;
+    if (printer->joins_lines)
+        drop_newlines(text);
     if (text->size && printer->old_size)
         signal(SIGXFSZ, SIG_IGN);
     if (!printer->error && text->size &&

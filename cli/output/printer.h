@@ -22,7 +22,8 @@ struct printer {
     const char *path;
     off_t old_size; /* of what the file held, which stays before our text until that is complete */
     bool colour;
-    int error; /* the errno of the first failure */
+    bool joins_lines; /* newlines are left out */
+    int error;        /* the errno of the first failure */
 };
 
 /* Writes to `path`, or to standard output if that is NULL or "-". A file keeps its contents until all that is to

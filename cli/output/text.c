@@ -18,8 +18,9 @@ static void put_frame(struct frame_table *table, const struct trace_stack *stack
     for (size_t depth = 0; depth < place->level_count; depth++) {
         const struct unspool_level *level = &place->levels[depth];
         frame_table_put(table, frame, number, depth);
-        if (trace->options->show_source)
-            output_source(table->printer, trace->options, level, level->line, level->line);
+        if (trace->options->show_source &&
+            !output_source(table->printer, trace->options, level, level->line, level->line))
+            output_check_source(trace, level);
     }
     if (!trace->details.count)
         return;
@@ -115,10 +116,10 @@ void output_text(struct printer *printer, const struct trace *trace)
     struct frame_table table;
     if (!trace->stacks.count || !frame_table_begin(&table, printer, trace))
         return;
-    for (size_t i = 0; i < trace->stacks.count && printer_drain(printer); i++) {
+    for (size_t i = 0, shown = 0; i < trace->stacks.count && printer_drain(printer); i++) {
         if (trace->stacks.items[i].is_repeat)
             continue;
-        if (i)
+        if (shown++)
             buffer_add_char(&printer->text, '\n');
         put_stack(&table, &trace->stacks.items[i]);
     }

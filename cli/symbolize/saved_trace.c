@@ -174,7 +174,9 @@ static const struct json_member thread_members[] = {
 static bool add_thread(const struct saved_thread *thread, uint64_t tid, struct trace_stack frames)
 {
     struct saved_trace *saved = thread->saved;
-    if (!request_selects_thread(&saved->trace.options->target, tid))
+    const struct options *options = saved->trace.options;
+    if (!request_selects_thread(&options->target, tid) ||
+        !options_select_name(options, thread->name ? thread->name : ""))
         return true;
     struct thread_snapshot *added = process_add_snapshot(saved->target->processes, tid);
     struct trace_stack *stack = added ? trace_add_stack(&saved->trace, added) : NULL;
@@ -252,6 +254,16 @@ static void read_module(struct json_reader *reader, void *context)
     free(module.build_id);
 }
 
+static void read_command_word(struct json_reader *reader, void *context)
+{
+    struct buffer *command = &((struct document *)context)->saved->trace.command;
+    const char *word = json_text(reader);
+    if (word)
+        buffer_add(command, word, strlen(word) + 1);
+    if (command->failed)
+        json_fail(reader, json_no_memory);
+}
+
 static void read_warning(struct json_reader *reader, void *context)
 {
     struct saved_trace *saved = ((struct document *)context)->saved;
@@ -294,6 +306,7 @@ void saved_trace_read(struct saved_trace *saved, struct json_reader *reader)
         {"schema", read_schema, offsetof(struct document, schema), false},
         {"arch", json_read_string, offsetof(struct document, arch), false},
         {"pid", json_read_number, offsetof(struct document, pid), false},
+        {"command", read_command_word, 0, true},
         {"warnings", read_warning, 0, true},
         {"modules", read_module, 0, true},
         {"threads", read_thread, 0, true},

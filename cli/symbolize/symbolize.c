@@ -126,7 +126,9 @@ static int symbolize_one(struct session *session, struct json_reader *reader, co
     if (!saved.target)
         return EXIT_UNREADABLE;
     saved.trace = (struct trace){.target = saved.target, .options = options};
+    size_t first_line = reader->newlines;
     saved_trace_read(&saved, reader);
+    bool keeps_to_a_line = options->json && reader->newlines == first_line;
     bool ok = false;
     if (ferror(reader->file))
         complain("cannot read %s: %s", name, strerror(errno));
@@ -134,10 +136,11 @@ static int symbolize_one(struct session *session, struct json_reader *reader, co
         complain("cannot read %s: %s", name, json_no_memory);
     else if (json_has_failed(reader))
         complain("%s is not a JSON trace: %s", name, buffer_string(&reader->error));
-    else if (options->target.thread.is_given && !saved.trace.stacks.count)
+    else if ((options->target.thread.is_given || options->thread_name) && !saved.trace.stacks.count)
         complain("%s has no such thread", name);
     else
-        ok = (!saved.arch || add_names(session, &saved)) && backtrace_print(printer, &saved.trace);
+        ok = (!saved.arch || add_names(session, &saved)) &&
+             (keeps_to_a_line ? backtrace_print_line : backtrace_print)(printer, &saved.trace);
     int status = ok ? backtrace_status(&saved.trace) : EXIT_UNREADABLE;
     saved_trace_free(&saved);
     return status;

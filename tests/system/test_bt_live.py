@@ -209,7 +209,10 @@ def test_an_unprivileged_user_reads_a_deleted_executable(spawn, public_directory
 @pytest.mark.parametrize("arguments, saying", [
     ((), "give a target"),
     (("twelve",), "not a process id"),
-    (("1", "2"), "only one target"),
+    (("1", "--core", "a"), "only one target"),
+    (("--thread", "1", "1", "2"), "belongs to one process"),
+    (("--tree", "--core", "a"), "--tree does not apply to a core"),
+    (("--source-map", "/src", "1"), "takes FROM=TO"),
     (("--core", "a", "--", "true"), "only one target"),
     (("--",), "needs a program"),
     (("--colour", "1"), "unknown option '--colour'"),

@@ -124,7 +124,7 @@ def test_lines_fit_a_terminal_and_a_pipe_gets_whole_names(spawn):
         lines = shown(columns)
         assert len(lines) == len(piped) and max(map(len, lines)) <= columns
         assert re.search(sample + r".* stl_algo.h:\d+ +templates +cfi$", "\n".join(lines), re.M)
-    assert max(map(len, shown(80, "--verbose"))) > 400
+    assert list(map(len, shown(80, "--wide")))[1:] == list(map(len, piped))[1:]
 
 
 def test_slow_work_shows_progress_on_a_terminal(spawn, tmp_path):
