@@ -58,6 +58,13 @@ static const struct context_register others[] = {{"pc", WORDS(0)}};
 #define GENERAL(n) (AT(gp_regs) + (n)*8)
 static const struct context_register others[] = {
     {"pc", GENERAL(32)}, {"ctr", GENERAL(35)}, {"lr", GENERAL(36)}, {"cr", GENERAL(38)}};
+#elif defined __powerpc__
+/* The registers lie apart, where the word after the context's stack and padding points. */
+#define CONTEXT_START(context) (*(const char *const *)((const char *)(context) + 48) - 4)
+#define GENERAL_COUNT 32
+#define GENERAL(n) (4 + (n)*4)
+static const struct context_register others[] = {
+    {"pc", GENERAL(32)}, {"ctr", GENERAL(35)}, {"lr", GENERAL(36)}, {"cr", GENERAL(38)}};
 #elif defined __mips__
 #define GENERAL_COUNT 32
 #define CONTEXT_WORD uint64_t /* on 32-bit MIPS too */
@@ -70,6 +77,9 @@ static const struct context_register others[] = {
     {"pcoqh", AT(sc_iaoq)}, {"pcoqt", AT(sc_iaoq) + 4}, {"ipsw", GENERAL(0)}};
 #endif
 
+#ifndef CONTEXT_START
+#define CONTEXT_START(context) ((const char *)(context))
+#endif
 #ifndef CONTEXT_WORD
 #define CONTEXT_WORD unsigned long
 #endif
@@ -152,7 +162,7 @@ void host_context_registers(const struct host_layout *layout, const void *contex
     *registers = (struct unspool_registers){.known = layout->in_context};
     FOR_EACH_BIT (number, layout->in_context) {
         CONTEXT_WORD value;
-        memcpy(&value, (const char *)context + layout->context_offsets[number], sizeof value);
+        memcpy(&value, CONTEXT_START(context) + layout->context_offsets[number], sizeof value);
         registers->value[number] = (uintptr_t)value;
     }
     host_add_ambient(layout, registers);

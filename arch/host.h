@@ -33,6 +33,11 @@
 #define HOST_SAVED 1, 2, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31
 #define HOST_STORE(number, offset) "std " number ", " offset "(%0)"
 #define HOST_ADDRESS_CONSTRAINT "b"
+#elif defined __powerpc__
+#define HOST_MACHINE EM_PPC
+#define HOST_SAVED 1, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31
+#define HOST_STORE(number, offset) "stw " number ", " offset "(%0)"
+#define HOST_ADDRESS_CONSTRAINT "b"
 #elif defined __mips__
 #define HOST_MACHINE EM_MIPS
 #define HOST_SAVED 29, 16, 17, 18, 19, 20, 21, 22, 23, 28, 30

@@ -38,12 +38,12 @@ static const struct {
     {CALL_CLOSE, {3, 6, 6, 57, 6, 4006, 5003, 6}},
     {CALL_IOCTL, {16, 54, 54, 29, 54, 4054, 5015, 54}},
     {CALL_FCNTL, {72, 55, 55, 25, 55, 4055, 5070, 55}},
-    {CALL_FCNTL, {NONE, 221, 221, NONE, NONE, 4220, NONE, 202}}, /* fcntl64 */
+    {CALL_FCNTL, {NONE, 221, 221, NONE, 204, 4220, NONE, 202}}, /* fcntl64 */
     {CALL_FLOCK, {73, 143, 143, 32, 143, 4143, 5071, 143}},
     {CALL_FSYNC, {74, 118, 118, 82, 118, 4118, 5072, 118}},
     {CALL_FSYNC, {75, 148, 148, 83, 148, 4152, 5073, 148}}, /* fdatasync */
     {CALL_SENDFILE, {40, 187, 187, 71, 186, 4207, 5039, 122}},
-    {CALL_SENDFILE, {NONE, 239, 239, NONE, NONE, 4237, NONE, 209}}, /* sendfile64 */
+    {CALL_SENDFILE, {NONE, 239, 239, NONE, 226, 4237, NONE, 209}}, /* sendfile64 */
     {CALL_SPLICE, {275, 313, 340, 76, 283, 4304, 5263, 291}},
     {CALL_GETRANDOM, {318, 355, 384, 278, 359, 4353, 5313, 339}},
     {CALL_ACCEPT, {43, NONE, 285, 202, 330, 4168, 5042, 35}},
@@ -57,28 +57,28 @@ static const struct {
     {CALL_RECVMSG, {47, 372, 297, 212, 342, 4177, 5046, 184}},
     {CALL_SENDMMSG, {307, 345, 374, 269, 349, 4343, 5302, 329}},
     {CALL_RECVMMSG, {299, 337, 365, 243, 343, 4335, 5294, 319}},
-    {CALL_RECVMMSG, {NONE, 417, 417, 417, NONE, 4417, NONE, 417}}, /* recvmmsg_time64 */
+    {CALL_RECVMMSG, {NONE, 417, 417, 417, 417, 4417, NONE, 417}}, /* recvmmsg_time64 */
     {CALL_POLL, {7, 168, 168, NONE, 167, 4188, 5007, 168}},
     {CALL_POLL, {271, 309, 336, 73, 281, 4302, 5261, 274}},      /* ppoll */
-    {CALL_POLL, {NONE, 414, 414, 414, NONE, 4414, NONE, 414}},   /* ppoll_time64 */
+    {CALL_POLL, {NONE, 414, 414, 414, 414, 4414, NONE, 414}},    /* ppoll_time64 */
     {CALL_SELECT, {NONE, 142, 142, NONE, 142, 4142, 5022, 142}}, /* _newselect */
     {CALL_SELECT, {23, 82, NONE, NONE, 82, NONE, NONE, NONE}},
-    {CALL_SELECT, {270, 308, 335, 72, 280, 4301, 5260, 273}},    /* pselect6 */
-    {CALL_SELECT, {NONE, 413, 413, 413, NONE, 4413, NONE, 413}}, /* pselect6_time64 */
+    {CALL_SELECT, {270, 308, 335, 72, 280, 4301, 5260, 273}},   /* pselect6 */
+    {CALL_SELECT, {NONE, 413, 413, 413, 413, 4413, NONE, 413}}, /* pselect6_time64 */
     {CALL_EPOLL_WAIT, {232, 256, 252, NONE, 238, 4250, 5209, 226}},
     {CALL_EPOLL_WAIT, {281, 319, 346, 22, 303, 4313, 5272, 297}}, /* epoll_pwait */
     {CALL_EPOLL_PWAIT2, {441, 441, 441, 441, 441, 4441, 5441, 441}},
     {CALL_IO_GETEVENTS, {208, 247, 245, 4, 229, 4243, 5202, 217}},
     {CALL_IO_URING_ENTER, {426, 426, 426, 426, 426, 4426, 5426, 426}},
     {CALL_NANOSLEEP, {35, 162, 162, 101, 162, 4166, 5034, 162}},
-    {CALL_NANOSLEEP, {230, 267, 265, 115, 248, 4265, 5224, 258}},   /* clock_nanosleep */
-    {CALL_NANOSLEEP, {NONE, 407, 407, 407, NONE, 4407, NONE, 407}}, /* clock_nanosleep_time64 */
+    {CALL_NANOSLEEP, {230, 267, 265, 115, 248, 4265, 5224, 258}},  /* clock_nanosleep */
+    {CALL_NANOSLEEP, {NONE, 407, 407, 407, 407, 4407, NONE, 407}}, /* clock_nanosleep_time64 */
     {CALL_PAUSE, {34, 29, 29, NONE, 29, 4029, 5033, 29}},
-    {CALL_SIGSUSPEND, {130, 179, 179, 133, 178, 4199, 5128, 179}},     /* rt_sigsuspend */
-    {CALL_SIGTIMEDWAIT, {128, 177, 177, 137, 176, 4197, 5126, 177}},   /* rt_sigtimedwait */
-    {CALL_SIGTIMEDWAIT, {NONE, 421, 421, 421, NONE, 4421, NONE, 421}}, /* rt_sigtimedwait_time64 */
+    {CALL_SIGSUSPEND, {130, 179, 179, 133, 178, 4199, 5128, 179}},    /* rt_sigsuspend */
+    {CALL_SIGTIMEDWAIT, {128, 177, 177, 137, 176, 4197, 5126, 177}},  /* rt_sigtimedwait */
+    {CALL_SIGTIMEDWAIT, {NONE, 421, 421, 421, 421, 4421, NONE, 421}}, /* rt_sigtimedwait_time64 */
     {CALL_FUTEX, {202, 240, 240, 98, 221, 4238, 5194, 210}},
-    {CALL_FUTEX, {NONE, 422, 422, 422, NONE, 4422, NONE, 422}}, /* futex_time64 */
+    {CALL_FUTEX, {NONE, 422, 422, 422, 422, 4422, NONE, 422}}, /* futex_time64 */
     {CALL_WAITPID, {NONE, 7, NONE, NONE, 7, 4007, NONE, 7}},
     {CALL_WAITPID, {61, 114, 114, 260, 114, 4114, 5059, 114}}, /* wait4 */
     {CALL_WAITID, {247, 284, 280, 95, 272, 4278, 5237, 235}},
@@ -89,12 +89,12 @@ static const struct {
     {CALL_MSGSND, {69, 400, 301, 189, 400, 4400, 5067, 188}},
     {CALL_SEMOP, {65, NONE, 298, 193, NONE, NONE, 5063, 185}},
     {CALL_SEMTIMEDOP, {220, NONE, 312, 192, 392, NONE, 5214, 228}},
-    {CALL_SEMTIMEDOP, {NONE, 420, 420, 420, NONE, 4420, NONE, 420}}, /* semtimedop_time64 */
-    {CALL_MQ_SEND, {242, 279, 276, 182, 264, 4273, 5232, 231}},      /* mq_timedsend */
-    {CALL_MQ_SEND, {NONE, 418, 418, 418, NONE, 4418, NONE, 418}},    /* mq_timedsend_time64 */
-    {CALL_MQ_RECEIVE, {243, 280, 277, 183, 265, 4274, 5233, 232}},   /* mq_timedreceive */
-    {CALL_MQ_RECEIVE, {NONE, 419, 419, 419, NONE, 4419, NONE, 419}}, /* mq_timedreceive_time64 */
-    {CALL_RESTART, {219, 0, 0, 128, 0, 4253, 5213, 0}},              /* restart_syscall */
+    {CALL_SEMTIMEDOP, {NONE, 420, 420, 420, 420, 4420, NONE, 420}}, /* semtimedop_time64 */
+    {CALL_MQ_SEND, {242, 279, 276, 182, 264, 4273, 5232, 231}},     /* mq_timedsend */
+    {CALL_MQ_SEND, {NONE, 418, 418, 418, 418, 4418, NONE, 418}},    /* mq_timedsend_time64 */
+    {CALL_MQ_RECEIVE, {243, 280, 277, 183, 265, 4274, 5233, 232}},  /* mq_timedreceive */
+    {CALL_MQ_RECEIVE, {NONE, 419, 419, 419, 419, 4419, NONE, 419}}, /* mq_timedreceive_time64 */
+    {CALL_RESTART, {219, 0, 0, 128, 0, 4253, 5213, 0}},             /* restart_syscall */
     {CALL_SOCKETCALL, {NONE, 102, NONE, NONE, 102, 4102, NONE, NONE}},
     {CALL_IPC, {NONE, 117, NONE, NONE, 117, 4117, NONE, NONE}},
 };
@@ -108,6 +108,7 @@ static enum numbering numbering_of(const struct unspool_arch *arch)
         return NUMBERS_I386;
     case EM_ARM:
         return NUMBERS_ARM;
+    case EM_PPC:
     case EM_PPC64:
         return NUMBERS_POWERPC;
     case EM_MIPS:

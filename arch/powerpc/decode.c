@@ -1,4 +1,4 @@
-/* Power ISA 3.1 in 64-bit mode. Bits are numbered from the least significant here, unlike in the manual. An
+/* Power ISA 3.1. Bits are numbered from the least significant here, unlike in the manual. An
  * instruction that reads or writes the condition register or XER is never complete: no operation gives their bits. */
 #include "arch/opcode_table.h"
 #include "arch/powerpc/powerpc.h"
@@ -78,10 +78,11 @@ static void clobber_pair(const struct fetched *in, unsigned field)
     emit_clobber_mask(in->out, BIT(reg(in, field)) | BIT(reg(in, field) ^ 1));
 }
 
-/* lmw stops at r31, and the string loads wrap around. */
-static void clobber_many(const struct fetched *in, unsigned wraps)
+/* The string loads wrap around after r31. */
+static void clobber_all(const struct fetched *in, unsigned unused)
 {
-    emit_clobber_mask(in->out, wraps ? UINT32_MAX : (uint32_t)(UINT32_MAX << reg(in, RT)));
+    (void)unused;
+    emit_clobber_mask(in->out, UINT32_MAX);
 }
 
 static void clobber_flags(const struct fetched *in, unsigned all)
@@ -162,7 +163,7 @@ static void rotate(const struct fetched *in, unsigned width, unsigned count, uin
     unsigned result = reg(in, RA);
     unsigned source = reg(in, RT);
     if (mask && (mask & wrapped) == 0) {
-        if (count == 0 || mask != ~wrapped) {
+        if (count == 0 || mask != arch_wrap(in->arch, ~wrapped)) {
             keep_bits(in->out, result, source, mask >> count);
             source = result;
         }
@@ -258,9 +259,18 @@ static void transfer_by_number(const struct fetched *in, unsigned indexed)
     transfer(in, transfer_form(indexed ? fetched_bits(in, 10, 6) : fetched_bits(in, 30, 26)) | indexed);
 }
 
-static void store_many(const struct fetched *in, unsigned size)
+/* lmw and stmw, up to r31. Only 32-bit code has a use for them, and a load may not replace its own base. */
+static void transfer_many(const struct fetched *in, unsigned stores)
 {
-    emit_scribble(in->out, base(in), immediate(in), size * (32 - reg(in, RT)));
+    unsigned first = reg(in, RT);
+    for (unsigned number = first; number < 32; number++) {
+        int64_t offset = immediate(in) + 4 * (int64_t)(number - first);
+        with_operand(emit(in->out, stores ? OPERATION_STORE : OPERATION_LOAD, number, base(in), offset), 4);
+    }
+    if (in->arch->address_size == 8 || (!stores && reg(in, RA) >= first)) {
+        in->out->traits |= TRAIT_UNLIKELY;
+        fetched_incomplete(in);
+    }
 }
 
 static void store_conditional(const struct fetched *in, unsigned size)
@@ -314,8 +324,15 @@ static void branch(const struct fetched *in, unsigned offset_bits)
     int64_t offset = sign_extend(in->word & ~3U, offset_bits);
     if (offset_bits == 16)
         test_condition(in);
-    in->out->target = in->word & 2 ? (uint64_t)offset : fetched_relative(in, offset);
+    in->out->target = in->word & 2 ? arch_wrap(in->arch, (uint64_t)offset) : fetched_relative(in, offset);
     in->out->flow = link_if_asked(in) ? FLOW_CALL : FLOW_JUMP;
+}
+
+/* The manual sets this form of bcl aside for reading the pc, and the CPU predicts no return to it. */
+static void read_pc(const struct fetched *in, unsigned unused)
+{
+    (void)unused;
+    emit_set(in->out, POWERPC_LR, fetched_relative(in, 4));
 }
 
 static void branch_register(const struct fetched *in, unsigned source)
@@ -378,8 +395,8 @@ static const struct opcode opcode_31[] = {
     {EXTENDED(181), transfer, 8 | INDEXED | STORES | UPDATES, EXACT, 0},
     {EXTENDED(341), transfer, 4 | OPERAND_SIGNED | INDEXED, EXACT, 0},
     {EXTENDED(373), transfer, 4 | OPERAND_SIGNED | INDEXED | UPDATES, EXACT, 0},
-    {0x77e, 533 << 1, clobber_many, true, TRAIT_UNLIKELY, 0}, /* lswx, lswi */
-    {0x13e, 0x12a, describe_nothing, 0, TRAIT_UNLIKELY, 0},   /* string and cache-inhibited stores */
+    {0x77e, 533 << 1, clobber_all, 0, TRAIT_UNLIKELY, 0},   /* lswx, lswi */
+    {0x13e, 0x12a, describe_nothing, 0, TRAIT_UNLIKELY, 0}, /* string and cache-inhibited stores */
     {COLUMN(21), clobber, RT, TRAIT_UNLIKELY, 0},
     {0x7be, 471 << 1, NULL, 0, 0, 0},
     {0x73e, 919 << 1, transfer, 4 | BLIND_STORE, 0, 0}, /* stfdpx, stfiwx */
@@ -434,6 +451,7 @@ static const struct opcode others[] = {
     {PRIMARY(14), add_immediate, 0, EXACT, 0},
     {UNDER(58, 3, 0), transfer, 8 | LOW_2_BITS_OFF, EXACT, 0},
     {UNDER(62, 3, 0), transfer, 8 | LOW_2_BITS_OFF | STORES, EXACT, 0},
+    {0xffffffff, 0x429f0005, read_pc, 0, RELATIVE, 0},
     {PRIMARY(16), branch, 16, RELATIVE, 0},
     {PRIMARY(18), branch, 26, RELATIVE, 0},
     {0xffffffff, 0x60000000, describe_nothing, 0, EXACT | TRAIT_PADDING, 0},
@@ -442,8 +460,8 @@ static const struct opcode others[] = {
     {PRIMARY(11), compare_immediate, true, 0, 0},
     {PRIMARY(10), compare_immediate, false, 0, 0},
     {PRIMARY(15), add_immediate, 16, EXACT, 0},
-    {PRIMARY(46), clobber_many, false, TRAIT_UNLIKELY, 0},
-    {PRIMARY(47), store_many, 4, TRAIT_UNLIKELY, 0},
+    {PRIMARY(46), transfer_many, 0, EXACT, 0},
+    {PRIMARY(47), transfer_many, STORES, EXACT, 0},
     {0xc0000000, 0x80000000, transfer_by_number, 0, EXACT, 0},
     {0xe0000000, 0xc0000000, transfer_by_number, 0, EXACT, 0},
     {UNDER(58, 3, 1), transfer, 8 | LOW_2_BITS_OFF | UPDATES, EXACT, 0},
@@ -547,13 +565,27 @@ static bool is_traceback_table(const struct unspool_arch *arch, struct span code
     return flags && flags >> 26 == 0 && code.data[4] == 0;
 }
 
+/* Doubleword transfers, rotations and comparisons, sign extension of a word, and every prefix. */
+static bool needs_64_bits(const struct fetched *in)
+{
+    unsigned primary = fetched_bits(in, 31, 26), extended = fetched_bits(in, 10, 1);
+    bool compares = primary == 10 || primary == 11 || (primary == 31 && (extended & ~32U) == 0);
+    if (compares)
+        return fetched_bits(in, 21, 21);
+    if (primary == 31)
+        return (extended & ~0xa0U) == 21 || (extended & ~32U) == 341 || extended == 986;
+    return primary == PREFIX_OPCODE || primary == 30 || primary == 58 || primary == 62;
+}
+
 enum status powerpc_decode(const struct unspool_arch *arch, struct span code, struct code_point at,
                            struct instruction *out)
 {
     struct fetched in;
     TRY(opcode_fetch_word(arch, code, at, out, &in));
     uint32_t first = in.word;
-    if (first == 0 && is_traceback_table(arch, code))
+    if (arch->address_size == 4 && needs_64_bits(&in))
+        return STATUS_CORRUPT;
+    if (first == 0 && arch->address_size == 8 && is_traceback_table(arch, code))
         out->length = TRACEBACK_SIZE;
     if (first >> 26 == 31)
         return opcode_describe(opcode_31, COUNT_OF(opcode_31), &in);

@@ -1,4 +1,4 @@
-/* 64-bit PowerPC: little-endian with the ELFv2 ABI, and big-endian with ELFv1. */
+/* PowerPC: 64-bit with the ELFv2 ABI, or in big-endian also ELFv1; and 32-bit big-endian with the System V ABI. */
 #pragma once
 
 #include "arch/arch.h"
@@ -9,6 +9,8 @@ enum {
     POWERPC_TOC = 2,
     POWERPC_ENTRY = 12,
     POWERPC_THREAD = 13,
+    POWERPC32_THREAD = 2,
+    POWERPC32_SMALL_DATA = 13,
     POWERPC_FIRST_PRESERVED = 14,
     POWERPC_PC = 32,
     POWERPC_LR,
@@ -24,11 +26,12 @@ enum {
     POWERPC_SLOT_LR = 36,
 };
 
-extern const struct unspool_arch arch_ppc64le, arch_ppc64;
-extern const struct elf_abi powerpc_elf_abi;
+extern const struct unspool_arch arch_ppc64le, arch_ppc64, arch_ppc;
+extern const struct elf_abi powerpc_elf_abi, powerpc32_elf_abi;
 extern const struct linux_abi powerpc_linux_abi;
-extern const struct gdb_facts powerpc_gdb_facts;
-extern const struct register_feature ppc64le_features[POWERPC_FEATURE_COUNT], ppc64_features[POWERPC_FEATURE_COUNT];
+extern const struct gdb_facts powerpc_gdb_facts, powerpc32_gdb_facts;
+extern const struct register_feature ppc64le_features[POWERPC_FEATURE_COUNT], ppc64_features[POWERPC_FEATURE_COUNT],
+    ppc_features[POWERPC_FEATURE_COUNT];
 
 enum status powerpc_decode(const struct unspool_arch *arch, struct span code, struct code_point at,
                            struct instruction *out);

@@ -6,6 +6,7 @@
 #include "target/debug/signals.h"
 #include "target/inspect.h"
 #include "target/linux/proc.h"
+#include "target/ops.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -15,13 +16,23 @@ enum {
     STRAY_STOP_LIMIT = 1000,
 };
 
+/* Some ABIs on a CPU with descriptors have none. */
+static bool is_code(struct process *process, uint64_t address)
+{
+    const struct proc_maps *maps = process->target->ops->mappings(process);
+    for (size_t i = 0; maps && i < maps->mappings.count; i++)
+        if (address < maps->mappings.items[i].end)
+            return maps->mappings.items[i].permissions & UNSPOOL_EXECUTE;
+    return false;
+}
+
 static bool find_site(struct thread *thread, uint64_t *site)
 {
     const struct unspool_arch *arch = thread->process->cpu.arch;
     struct unspool_memory memory = process_memory(thread->process);
     *site = process_auxv_value(thread->process, AT_ENTRY);
-    if (*site == 0 ||
-        (arch->function_descriptors && !memory_read_integer(&memory, arch, *site, arch->address_size, site)))
+    bool is_descriptor = arch->function_descriptors && !is_code(thread->process, *site);
+    if (*site == 0 || (is_descriptor && !memory_read_integer(&memory, arch, *site, arch->address_size, site)))
         return false;
     *site &= ~UINT64_C(3);
     return true;

@@ -7,8 +7,8 @@ from support.builds import build
 from support.tools import require
 
 TRIPLES = ["aarch64-linux-gnu", "arm-linux-gnueabihf", "arm-linux-gnueabi", "riscv64-linux-gnu",
-           "powerpc64le-linux-gnu", "powerpc64-linux-gnu", "mips64el-linux-gnuabi64", "mipsel-linux-gnu",
-           "mips-linux-gnu", "hppa-linux-gnu", "i686-linux-gnu"]
+           "powerpc64le-linux-gnu", "powerpc64-linux-gnu", "powerpc-linux-gnu", "mips64el-linux-gnuabi64",
+           "mipsel-linux-gnu", "mips-linux-gnu", "hppa-linux-gnu", "i686-linux-gnu"]
 
 # These servers link Debian's libelf for their CPU. The others are built with nothing but a C library.
 LIBELF_FROM = {"aarch64-linux-gnu": "arm64"}
@@ -38,6 +38,10 @@ def armmp():
     return debian_kernel("armhf", "linux-image-armmp")
 
 
+def ppc64():
+    return built_kernel("ppc64", "powerpc", "powerpc64-linux-gnu")
+
+
 ARM = dict(console="ttyAMA0", network=VIRTIO, serial=("-device pci-serial,chardev=line", "/dev/ttyS0"),
            watchpoints_fire=True)
 MALTA_SERIAL = ("-serial chardev:line", "/dev/ttyS1")
@@ -53,6 +57,14 @@ MACHINES = {
                        lambda: debian_kernel("riscv64", "linux-image-riscv64", "trixie")),
     "ppc64le": Machine("powerpc64le-linux-gnu", "ppc64 -M pseries,x-vof=on -cpu power9",
                        lambda: debian_kernel("ppc64el", "linux-image-powerpc64le"), console="hvc0"),
+    "ppc": Machine("powerpc-linux-gnu", "ppc -M ppce500 -cpu e500mc",
+                   lambda: built_kernel("ppc", "powerpc", "powerpc-linux-gnu"), network="tulip,netdev=net"),
+    "ppc64": Machine("powerpc64-linux-gnu", "ppc64 -M pseries,x-vof=on -cpu power9", ppc64, console="hvc0",
+                     network="tulip,netdev=net"),
+    "ppc64-ppc": Machine("powerpc64-linux-gnu", "ppc64 -M pseries,x-vof=on -cpu power9", ppc64, console="hvc0",
+                         network="tulip,netdev=net", programs="powerpc-linux-gnu"),
+    "mips": Machine("mips-linux-gnu", "mips -M malta -cpu 24Kf", lambda: built_kernel("mips", "mips", "mips-linux-gnu"),
+                    network="tulip,netdev=net", serial=MALTA_SERIAL),
     "mips64el": Machine("mips64el-linux-gnuabi64", "mips64el -M malta -cpu 5KEc",
                         lambda: debian_kernel("mips64el", "linux-image-5kc-malta"), serial=MALTA_SERIAL),
     # A CPU with no FPU, as in most routers.

@@ -47,6 +47,8 @@ def expect(line):
         return None
     if mnemonic == "ori" and operands in (["r0", "r0", "0"], ["r2", "r2", "0"]):
         return Expected(may_write=(), check=lambda found: not found.traits & Trait.PADDING and "is not padding")
+    if mnemonic == "bcl" and operands[:2] == ["20", "4*cr7+so"] and int(operands[2], 16) == line.address + 4:
+        return Expected(writes={"lr"}, may_write=())
     if re.fullmatch(r"bc?l?a?|bc(lr|ctr|tar)l?", mnemonic):
         return expect_branch(mnemonic, operands)
     if mnemonic in ("sc", "scv"):
@@ -75,10 +77,11 @@ def expect(line):
 
 def port(arch):
     triple = arch.replace("ppc", "powerpc") + "-linux-gnu"
-    return Port(arch, (f"{triple}-objdump", "-M", "power10,raw", "--insn-width=8"), expect, big_endian=arch == "ppc64")
+    return Port(arch, (f"{triple}-objdump", "-M", "power10,raw", "--insn-width=8"), expect,
+                big_endian=arch != "ppc64le")
 
 
-@pytest.mark.parametrize("arch", ("ppc64le", "ppc64"))
+@pytest.mark.parametrize("arch", ("ppc64le", "ppc64", "ppc"))
 def test_c_library(arch):
     check_file(port(arch), f"/usr/{arch.replace('ppc', 'powerpc')}-linux-gnu/lib/libc.so.6", at_least=50000)
 

@@ -12,6 +12,7 @@ PORTS = {
     "riscv64": ("riscv64-linux-gnu", "-march=rv64g"),
     "riscv32": ("riscv64-linux-gnu", "-march=rv32g", "-mabi=ilp32"),
     "ppc64le": ("powerpc64le-linux-gnu",),
+    "ppc": ("powerpc-linux-gnu",),
     "mips64el": ("mips64el-linux-gnuabi64",),
     "mips": ("mips-linux-gnu",),
     "hppa": ("hppa-linux-gnu",),

@@ -11,7 +11,7 @@ from truth.corpus import PORTS
 
 @pytest.mark.cross
 @pytest.mark.parametrize("methods", ("cfi,emulation", "emulation"))
-@pytest.mark.parametrize("cpu", ("riscv64", "ppc64le", "ppc64", "mips", "mips64el", "hppa"))
+@pytest.mark.parametrize("cpu", ("riscv64", "ppc64le", "ppc64", "ppc", "mips", "mips64el", "hppa"))
 def test_a_thread_ends_in_clone(cpu, methods):
     triple, emulator = PORTS[cpu]
     program = compile_program("ports/thread.c", cc=f"{triple}-gcc", flags=("-O2", "-static"))
@@ -64,7 +64,7 @@ def died_under_qemu(cpu, program, *options):
 
 
 @pytest.mark.cross
-@pytest.mark.parametrize("cpu", ("aarch64", "arm", "riscv64", "ppc64le", "ppc64", "mipsel", "mips64el"))
+@pytest.mark.parametrize("cpu", ("aarch64", "arm", "riscv64", "ppc64le", "ppc64", "ppc", "mipsel", "mips64el"))
 def test_a_coroutine_ends_at_its_root(cpu, tmp_path):
     program = compile_program("programs/coroutine.c", cc=f"{PORTS[cpu][0]}-gcc", flags=("-O2", "-static"))
     thread = died_under_qemu(cpu, program)

@@ -39,6 +39,10 @@ static bool read_thread_pointer(__attribute__((unused)) struct thread *thread, u
 {
 #ifdef __powerpc64__
     __asm__("mr %0, 13" : "=r"(*pointer));
+#elif defined(__powerpc__)
+    uintptr_t value;
+    __asm__("mr %0, 2" : "=r"(value));
+    *pointer = value;
 #elif defined(__hppa__)
     uintptr_t value;
     __asm__("mfctl %%cr27, %0" : "=r"(value));

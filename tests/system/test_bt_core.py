@@ -141,7 +141,8 @@ def test_a_failure_costs_no_file(core, tmp_path):
 @pytest.mark.parametrize("linking", ["-static", "-pie"])
 @pytest.mark.parametrize("qemu, triple", [
     ("aarch64", "aarch64-linux-gnu"), ("arm", "arm-linux-gnueabihf"), ("ppc64le", "powerpc64le-linux-gnu"),
-    ("ppc64", "powerpc64-linux-gnu"), ("mips", "mips-linux-gnu"), ("mips64el", "mips64el-linux-gnuabi64"),
+    ("ppc64", "powerpc64-linux-gnu"), ("ppc", "powerpc-linux-gnu"), ("mips", "mips-linux-gnu"),
+    ("mips64el", "mips64el-linux-gnuabi64"),
 ])
 def test_cores_from_qemu_user(tmp_path, qemu, triple, linking):
     require_core_files()

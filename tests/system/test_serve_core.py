@@ -104,7 +104,7 @@ def test_a_core_from_gcore(spawn, tmp_path, cc):
 @pytest.mark.cross
 @pytest.mark.parametrize("qemu, triple", [
     ("aarch64", "aarch64-linux-gnu"), ("arm", "arm-linux-gnueabihf"), ("ppc64le", "powerpc64le-linux-gnu"),
-    ("mips", "mips-linux-gnu"), ("mips64el", "mips64el-linux-gnuabi64"),
+    ("ppc", "powerpc-linux-gnu"), ("mips", "mips-linux-gnu"), ("mips64el", "mips64el-linux-gnuabi64"),
 ])
 def test_a_core_from_qemu(tmp_path, qemu, triple):
     require_core_files()

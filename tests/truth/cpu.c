@@ -80,6 +80,15 @@ static const struct cpu_model powerpc = {
     .displaced = {{34, 272, 4}, {35, 276, 8}, {36, 284, 8}},
 };
 
+static const struct cpu_model powerpc_32 = {
+    .family = FAMILY_POWERPC,
+    .names = R0_TO_R31 " pc msr cr lr ctr",
+    .pc = 32,
+    .sp = 1,
+    .links = {35, NONE},
+    .callee_saved = BITS(14, 31),
+};
+
 static const struct cpu_model mips = {
     .family = FAMILY_MIPS,
     .names = R0_TO_R31 " status lo hi badvaddr cause pc",
@@ -108,7 +117,7 @@ static const struct cpu cpus[] = {
     {"arm", &arm, 4, false},         {"riscv64", &riscv, 8, false}, {"riscv32", &riscv, 4, false},
     {"ppc64le", &powerpc, 8, false}, {"ppc64", &powerpc, 8, true},  {"mips64el", &mips, 8, false},
     {"mips64", &mips, 8, true},      {"mipsel", &mips, 4, false},   {"mips", &mips, 4, true},
-    {"hppa", &parisc, 4, true},
+    {"hppa", &parisc, 4, true},      {"ppc", &powerpc_32, 4, true},
 };
 
 const struct cpu *cpu_by_name(const char *name)
@@ -250,6 +259,13 @@ static struct step classify_thumb(const uint8_t *code)
     return match(thumb_wide_patterns, first << 16 | bytes_load(code + 2, 2, false), 4);
 }
 
+/* clang also reads the pc with `bl .+4`. A function begins by saving the link or making its frame. */
+static bool calls_what_follows(const struct cpu *cpu, const uint8_t *code)
+{
+    uint64_t next = bytes_load(code + 4, 4, cpu->big_endian);
+    return bytes_load(code, 4, cpu->big_endian) == 0x48000005 && (next == 0x7c0802a6 || next >> 16 == 0x9421);
+}
+
 struct step cpu_classify(const struct cpu *cpu, const struct machine_state *state, const uint8_t *code)
 {
     static const struct pattern *const patterns[] = {
@@ -261,6 +277,8 @@ struct step cpu_classify(const struct cpu *cpu, const struct machine_state *stat
         return classify_x86(cpu, code);
     if (family == FAMILY_ARM && (state->value[ARM_CPSR] & ARM_THUMB))
         return classify_thumb(code);
+    if (family == FAMILY_POWERPC && calls_what_follows(cpu, code))
+        return (struct step){STEP_LINKING_CALL, 4};
     bool compressed = family == FAMILY_RISCV && (code[0] & 3) != 3;
     return match(patterns[family], bytes_load(code, 4, cpu->big_endian), compressed ? 2 : 4);
 }

@@ -131,7 +131,10 @@ static bool follow_call(struct shadow *shadow, const struct cpu *cpu, struct ste
 static void follow_transfer(struct shadow *shadow, const struct cpu *cpu, struct step step, uint64_t from,
                             const struct machine_state *after, uint64_t top_word)
 {
-    if (follow_call(shadow, cpu, step, from, after, top_word) || step.kind != STEP_INDIRECT)
+    /* PowerPC's old way to find the GOT is to call a `blrl` that lies just before it. */
+    bool returns_and_links =
+        cpu->model->family == FAMILY_POWERPC && is_return(top(shadow), cpu, after) && step.kind == STEP_INDIRECT;
+    if ((!returns_and_links && follow_call(shadow, cpu, step, from, after, top_word)) || step.kind != STEP_INDIRECT)
         return;
     uint64_t pc = cpu_pc(cpu, after);
     size_t depth = shadow->stack.depth;

@@ -1,4 +1,4 @@
-/* A 64-bit PowerPC kernel. */
+/* A PowerPC kernel. A 64-bit one in big-endian also runs 32-bit programs. */
 #include "target/linux/generic/port.h"
 #include "arch/powerpc/powerpc.h"
 
@@ -10,7 +10,7 @@ enum {
     FIRST_ARGUMENT_WORD = 34, /* orig_gpr3 */
     CONDITION_WORD = 38,
     TRAP_WORD = 40, /* the vector by which the thread entered the kernel */
-    GENERAL_SET_SIZE = 48 * 8,
+    GENERAL_SET_SIZE_32 = 48 * 4,
     ENTERED_BY_SC = 0xc00, /* sigreturn adds a flag to either, which forbids a restart */
     ENTERED_BY_SCV = 0x3000,
     CALL_FAILED = 1 << 28,   /* after sc */
@@ -22,7 +22,7 @@ const bool host_restarts_calls_early = false;
 
 static bool thread_pointer(struct regcache *registers, uint64_t *pointer)
 {
-    return regcache_get(registers, POWERPC_THREAD, pointer);
+    return regcache_get(registers, registers->cpu->arch == &arch_ppc ? POWERPC32_THREAD : POWERPC_THREAD, pointer);
 }
 
 static void forget_call(struct regcache *registers)
@@ -89,11 +89,14 @@ static bool has_watch_register(pid_t tid)
 bool host_describe(pid_t tid, struct target_cpu *cpu)
 {
     size_t size = port_regset_size(tid, NT_PRSTATUS);
-    if (size != GENERAL_SET_SIZE) {
-        errno = size ? ENOEXEC : errno; /* a 32-bit program */
+    bool is_32_bit = size == GENERAL_SET_SIZE_32, is_big = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__;
+    if (size == 0 || (is_32_bit ? !is_big : sizeof(long) == 4)) {
+        errno = size ? ENOEXEC : errno;
         return false;
     }
-    *cpu = (struct target_cpu){.arch = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? &arch_ppc64 : &arch_ppc64le,
+    *cpu = (struct target_cpu){.arch = is_32_bit ? &arch_ppc
+                                       : is_big  ? &arch_ppc64
+                                                 : &arch_ppc64le,
                                .hardware_step = true,
                                .watch_before_access = true,
                                .watch_slots = has_watch_register(tid)};

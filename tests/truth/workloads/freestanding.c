@@ -1,10 +1,20 @@
 /* The entry point, and what a compiler may call, for CPUs that have no Linux C library. */
 #include <stddef.h>
 
-#ifdef __riscv
+#if defined __riscv || defined __powerpc__
+#ifdef __powerpc__
+__asm__(".globl _start\n.type _start, @function\n_start:\n"
+#ifdef __powerpc64__
+        "lis 2, .TOC.@ha\naddi 2, 2, .TOC.@l\nli 0, 0\nstdu 0, -32(1)\n"
+#else
+        "li 0, 0\nstwu 0, -16(1)\n"
+#endif
+        "bl main\nnop\nli 0, 1\nsc\n1: b 1b\n.size _start, . - _start");
+#else
 __asm__(".globl _start\n.type _start, @function\n_start:\n"
         ".option push\n.option norelax\nla gp, __global_pointer$\n.option pop\n"
         "call main\nli a7, 93\necall\n1: j 1b\n.size _start, . - _start");
+#endif
 
 void *memset(void *to, int byte, size_t size);
 void *memcpy(void *to, const void *from, size_t size);

@@ -44,7 +44,11 @@ SEPARATE static int convert_numbers(void)
     /* NOLINTNEXTLINE(cert-err34-c): it is sscanf's own code that is wanted */
     int fields = sscanf(text, "%d %15[a-z] %llx", &number, word, &wide);
     double x = strtod("3.25e2", NULL) + (double)strtol("077", NULL, opaque(0));
-    double y = pow(x, 0.3) + sin(x) + log(x) + atan2(x, 2.0) + fmod(x, 7.0);
+    double y = pow(x, 0.3) + log(x) + fmod(x, 7.0);
+    /* On 32-bit PowerPC these use mffsl, whose new bits an old CPU ignores and QEMU 7.2 refuses. */
+#if !defined __powerpc__ || defined __powerpc64__
+    y += sin(x) + atan2(x, 2.0);
+#endif
     return fields == 3 && y > 0 && wide / (unsigned)opaque(1000) > 1;
 }
 
