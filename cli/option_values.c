@@ -16,6 +16,13 @@ enum {
     SECONDS_LIMIT = 1000000,
 };
 
+/* A parser that fails has found a usage error, which this is not. */
+static _Noreturn bool out_of_memory(void)
+{
+    complain("out of memory");
+    exit(EXIT_UNREADABLE);
+}
+
 bool value_flag(const char *option, const char *text, void *member)
 {
     (void)option;
@@ -35,7 +42,7 @@ bool value_strings(const char *option, const char *text, void *member)
     (void)option;
     string_list *list = member;
     if (!ARRAY_ADD(list, text) || !ARRAY_PUSH(list))
-        return complain("out of memory");
+        return out_of_memory();
     list->count--; /* the terminator */
     return true;
 }
@@ -81,7 +88,7 @@ bool value_pids(const char *option, const char *text, void *member)
     unsigned pid;
     if (!parse_positive(text, INT_MAX, &pid))
         return complain("'%s' is not a process id", text);
-    return ARRAY_ADD((pid_list *)member, (int)pid) || complain("out of memory");
+    return ARRAY_ADD((pid_list *)member, (int)pid) || out_of_memory();
 }
 
 bool value_thread(const char *option, const char *text, void *member)
@@ -142,7 +149,7 @@ bool value_methods(const char *option, const char *text, void *member)
                                             {0}};
     AUTO_FREE char *list = strdup(text);
     if (!list)
-        return complain("out of memory");
+        return out_of_memory();
     unsigned rungs = 0;
     for (char *rest = list, *name; (name = strtok_r(rest, ", \t\r\n", &rest));) {
         if (!choose(methods, name))
@@ -205,7 +212,7 @@ bool value_memory(const char *option, const char *text, void *member)
         memory.path = text;
     if (!memory.path || !*memory.path)
         return complain("%s takes FILE, or ADDRESS=FILE with the address in hex, not '%s'", option, text);
-    return ARRAY_ADD((memory_list *)member, memory) || complain("out of memory");
+    return ARRAY_ADD((memory_list *)member, memory) || out_of_memory();
 }
 
 /* Crash logs put blanks around the sign, and gdb a dollar before the name. */
@@ -217,7 +224,7 @@ bool value_register(const char *option, const char *text, void *member)
     if (sscanf(name, "%31[^= \t] =%n", given.name, &length) != 1 || !length ||
         !text_parse_number(name + length, 16, &given.value))
         return complain("%s takes NAME=VALUE with the value in hex, not '%s'", option, text);
-    return ARRAY_ADD((register_list *)member, given) || complain("out of memory");
+    return ARRAY_ADD((register_list *)member, given) || out_of_memory();
 }
 
 bool value_range(const char *option, const char *text, void *member)
@@ -226,7 +233,7 @@ bool value_range(const char *option, const char *text, void *member)
     const char *end = parse_address_before(text, '-', &range.start);
     if (!end || !text_parse_number(end, 16, &range.end) || range.end <= range.start)
         return complain("%s takes START-END in hex, not '%s'", option, text);
-    return ARRAY_ADD((range_list *)member, range) || complain("out of memory");
+    return ARRAY_ADD((range_list *)member, range) || out_of_memory();
 }
 
 bool value_server_words(const char *option, const char *text, void *member)
