@@ -64,10 +64,11 @@ static const struct subcommand subcommands[] = {
         .name = "profile",
         .command = COMMAND_PROFILE,
         .run = profile_main,
-        .targets = LOCAL_TARGETS,
+        .targets = LOCAL_TARGETS | 1 << TARGET_REMOTE,
         .summary = "Sample stacks, for a flame graph or pprof",
         .synopsis = "[OPTION]... PID...\n"
-                    "[OPTION]... -- PROGRAM [ARG]...",
+                    "[OPTION]... -- PROGRAM [ARG]...\n"
+                    "[OPTION]... --remote STUB --exe FILE",
         .examples = "unspool profile --duration 10 -o flame.svg 4120\n"
                     "unspool profile --wall -- ./server --port 8080",
     },

@@ -5,13 +5,15 @@
 enum {
     /* Sets of commands. */
     STACKS = COMMAND_BT | COMMAND_SHELL,
-    OPENING = STACKS | COMMAND_SERVE, /* those that open a core, a stub or a dump */
+    OPENING = STACKS | COMMAND_SERVE,       /* those that open a core, a stub or a dump */
+    CONNECTING = OPENING | COMMAND_PROFILE, /* those that open a stub */
     REPORTS = COMMAND_BT | COMMAND_SYMBOLIZE,
     WALKING = STACKS | COMMAND_PROFILE,
     PRINTING = STACKS | COMMAND_SYMBOLIZE,
     NAMING = WALKING | COMMAND_SYMBOLIZE,
 
     /* Sets of targets. */
+    LOCAL = 1 << TARGET_PROCESS | 1 << TARGET_PROGRAM,
     REMOTE = 1 << TARGET_REMOTE,
     NOT_LOCAL = REMOTE | 1 << TARGET_DUMP | 1 << TARGET_CORE,
     NOT_LAUNCHED = NOT_LOCAL | 1 << TARGET_PROCESS,
@@ -26,7 +28,7 @@ const struct option_row option_rows[] = {
     {"--tree", NULL, COMMAND_BT | COMMAND_PROFILE, 1 << TARGET_PROCESS, value_flag, AT(tree), "its descendants too"},
     {"--core", "FILE", OPENING, ANY, value_string, AT(target.core),
      "a core, a crash dump or a log with one; - is standard input"},
-    {"--remote", "STUB", OPENING, ANY, value_string, AT(target.remote),
+    {"--remote", "STUB", CONNECTING, ANY, value_string, AT(target.remote),
      "a GDB stub at HOST:PORT, unix:PATH, /dev/ttyX or '| COMMAND'"},
     {"--memory", "[ADDRESS=]FILE...", OPENING, ANY, value_memory, AT(target.memory),
      "a firmware's memory: raw, Intel HEX or S-records"},
@@ -34,30 +36,30 @@ const struct option_row option_rows[] = {
      "a firmware's register"},
     {"--registers", "FILE", OPENING, NOT_LOCAL, value_string, AT(target.register_file),
      "a firmware's registers, as a crash log has them"},
-    {"--rtos", "NAME", OPENING, NOT_LOCAL, value_string, AT(target.rtos),
+    {"--rtos", "NAME", CONNECTING, NOT_LOCAL, value_string, AT(target.rtos),
      "freertos, threadx, zephyr or none; by default --exe decides"},
 
     {.help = "Files"},
-    {"--exe", "FILE", OPENING | PRINTING, NOT_LOCAL, value_string, AT(target.exe), "the target's executable"},
-    {"--rom", "FILE...", OPENING, NOT_LOCAL, value_strings, AT(target.roms), "a further ELF file of the same chip"},
+    {"--exe", "FILE", CONNECTING | PRINTING, NOT_LOCAL, value_string, AT(target.exe), "the target's executable"},
+    {"--rom", "FILE...", CONNECTING, NOT_LOCAL, value_strings, AT(target.roms), "a further ELF file of the same chip"},
     {"--sysroot", "DIR", OPENING | NAMING, ANY, value_string, AT(target.sysroot), "where the target's files are"},
     {"--debug-dir", "DIR...", OPENING | NAMING, ANY, value_strings, AT(target.debug_dirs),
      "where debug files are, besides /usr/lib/debug"},
-    {"--load-address", "ADDRESS", OPENING, NOT_LOCAL, value_address, AT(target.load_address),
+    {"--load-address", "ADDRESS", CONNECTING, NOT_LOCAL, value_address, AT(target.load_address),
      "where a relocated executable lies, if the stub cannot say"},
-    {"--arch", "NAME", OPENING, NOT_LOCAL, value_arch, AT(target.arch),
+    {"--arch", "NAME", CONNECTING, NOT_LOCAL, value_arch, AT(target.arch),
      "the CPU, if neither the stub nor the file can say"},
 
     {.help = "With --remote"},
-    {"--baud", "N", OPENING, REMOTE, value_baud, AT(target.baud), "a serial line's speed"},
-    {"--timeout", "SECONDS", OPENING, REMOTE, value_seconds, AT(target.timeout),
+    {"--baud", "N", CONNECTING, REMOTE, value_baud, AT(target.baud), "a serial line's speed"},
+    {"--timeout", "SECONDS", CONNECTING, REMOTE, value_seconds, AT(target.timeout),
      "how long to wait for a reply; the default is 10"},
-    {"--monitor", "COMMAND...", OPENING, REMOTE, value_strings, AT(target.monitor), "send this to the stub first"},
-    {"--attach", "N", OPENING, REMOTE, value_id, AT(target.attach),
+    {"--monitor", "COMMAND...", CONNECTING, REMOTE, value_strings, AT(target.monitor), "send this to the stub first"},
+    {"--attach", "N", CONNECTING, REMOTE, value_id, AT(target.attach),
      "have the stub attach to that process or probe target"},
-    {"--detach", NULL, OPENING, REMOTE, value_flag, AT(target.detach),
+    {"--detach", NULL, CONNECTING, REMOTE, value_flag, AT(target.detach),
      "let the target run afterwards, even if it was found stopped"},
-    {"--readable", "START-END...", OPENING, REMOTE, value_range, AT(target.readable),
+    {"--readable", "START-END...", CONNECTING, REMOTE, value_range, AT(target.readable),
      "more memory to read on bare metal"},
 
     {.help = "The debugger's link"},
@@ -84,10 +86,11 @@ const struct option_row option_rows[] = {
     {"--strict", NULL, REPORTS, ANY, value_flag, AT(strict), "exit with 3 if a trace ends before its outermost frame"},
 
     {.help = "Sampling"},
-    {"--rate", "HZ", COMMAND_PROFILE, ANY, value_rate, AT(rate), "samples a second: 997 with perf, 100 with ptrace"},
+    {"--rate", "HZ", COMMAND_PROFILE, ANY, value_rate, AT(rate),
+     "samples a second: 997 with perf, 100 with ptrace, 50 on a chip"},
     {"--duration", "SECONDS", COMMAND_PROFILE, ANY, value_seconds, AT(duration), "stop after this long"},
-    {"--wall", NULL, COMMAND_PROFILE, ANY, value_flag, AT(wall), "sample blocked threads too"},
-    {"--no-perf", NULL, COMMAND_PROFILE, ANY, value_flag, AT(no_perf), "sample with ptrace"},
+    {"--wall", NULL, COMMAND_PROFILE, LOCAL, value_flag, AT(wall), "sample blocked threads too"},
+    {"--no-perf", NULL, COMMAND_PROFILE, LOCAL, value_flag, AT(no_perf), "sample with ptrace"},
 
     {.help = "What to compare"},
     {"--starts", "known|unknown", COMMAND_AUDIT, ANY, value_starts, AT(audit.starts), "only one of the two passes"},

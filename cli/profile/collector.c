@@ -21,11 +21,17 @@ struct walk_result {
     bool lacks_registers;
 };
 
-static struct walk_result walk_once(struct collector *collector, struct profiled_process *process,
-                                    const struct sampled_thread *thread)
+static struct unspool_walk_options walk_options(const struct collector *collector)
 {
     struct unspool_walk_options options = collector->processes.target->request->walk;
     options.max_frames = options.max_frames ? MIN(options.max_frames, PROFILE_DEPTH_LIMIT) : PROFILE_DEPTH_LIMIT;
+    return options;
+}
+
+static struct walk_result walk_once(struct collector *collector, struct profiled_process *process,
+                                    const struct sampled_thread *thread)
+{
+    struct unspool_walk_options options = walk_options(collector);
     struct unspool_sample sample = {.space = process->space,
                                     .stack_address = thread->registers.value[thread->arch->sp],
                                     .stack = thread->stack.data,
@@ -101,9 +107,30 @@ static uint32_t descend(struct tally *tally, uint32_t node, uint32_t site)
     return site ? call_tree_child(&tally->tree, node, site) : 0;
 }
 
-static uint32_t thread_node(struct tally *tally, const struct sampled_thread *thread)
+static uint32_t thread_node(struct tally *tally, const char *name)
 {
-    return descend(tally, 0, tally_named_site(tally, thread->name[0] ? thread->name : "[unnamed]"));
+    return descend(tally, 0, tally_named_site(tally, name[0] ? name : "[unnamed]"));
+}
+
+/* Puts the addresses of the last walk in the tree. */
+static struct walked_stack place(struct collector *collector, const char *name, struct walk_result result, bool is_cut,
+                                 site_finder *find_site, void *context)
+{
+    struct tally *tally = collector->processes.tally;
+    bool is_complete = result.end == UNSPOOL_END_OUTERMOST;
+    uint32_t node = thread_node(tally, name);
+    if (node && !is_complete)
+        node = descend(tally, node, tally_named_site(tally, is_cut ? "[cut]" : "[incomplete]"));
+    for (size_t i = result.depth; node && i-- > 0;)
+        node = descend(tally, node, find_site(context, collector->addresses[i]));
+    tally->lost += !node;
+    return (struct walked_stack){node ? node << 1 | (is_cut ? CUT_FLAG : 0) : 0, is_complete,
+                                 !is_whole(result) && result.lacks_registers};
+}
+
+static uint32_t site_in_process(void *process, uint64_t address)
+{
+    return profiled_process_site(process, address);
 }
 
 static struct walked_stack walk(void *context, const struct sampled_thread *thread)
@@ -111,7 +138,7 @@ static struct walked_stack walk(void *context, const struct sampled_thread *thre
     struct collector *collector = context;
     struct tally *tally = collector->processes.tally;
     if (thread->has_no_stack) {
-        uint32_t node = descend(tally, thread_node(tally, thread), tally_named_site(tally, "[no user stack]"));
+        uint32_t node = descend(tally, thread_node(tally, thread->name), tally_named_site(tally, "[no user stack]"));
         return (struct walked_stack){node << 1, true, false};
     }
     struct profiled_process *process = process_set_get(&collector->processes, thread->pid);
@@ -128,17 +155,8 @@ static struct walked_stack walk(void *context, const struct sampled_thread *thre
     }
     struct walk_result result =
         (thread->is_copied ? walk_copied_stack : walk_stopped_thread)(collector, process, thread);
-    bool is_complete = result.end == UNSPOOL_END_OUTERMOST;
     bool is_cut = result.end == UNSPOOL_END_FRAME_LIMIT || (thread->is_cut && result.end == UNSPOOL_END_UNREADABLE);
-
-    uint32_t node = thread_node(tally, thread);
-    if (node && !is_complete)
-        node = descend(tally, node, tally_named_site(tally, is_cut ? "[cut]" : "[incomplete]"));
-    for (size_t i = result.depth; node && i-- > 0;)
-        node = descend(tally, node, profiled_process_site(process, collector->addresses[i]));
-    tally->lost += !node;
-    return (struct walked_stack){node ? node << 1 | (is_cut ? CUT_FLAG : 0) : 0, is_complete,
-                                 !is_whole(result) && result.lacks_registers};
+    return place(collector, thread->name, result, is_cut, site_in_process, process);
 }
 
 static void count(void *context, struct walked_stack stack, uint64_t samples)
@@ -150,6 +168,19 @@ static void count(void *context, struct walked_stack stack, uint64_t samples)
     tally->samples += samples;
     tally->rooted += stack.is_complete ? samples : 0;
     tally->cut += stack.handle & CUT_FLAG ? samples : 0;
+}
+
+void collector_take_chip(struct collector *collector, struct unspool_space *space, const struct thread_snapshot *thread,
+                         site_finder *find_site, void *context)
+{
+    struct unspool_walk_options options = walk_options(collector);
+    struct walk_result result = {0};
+    unspool_walk_begin(collector->walker, space, &thread->registers, &options);
+    for (struct unspool_frame frame; unspool_walk_step(collector->walker, &frame);)
+        collector->addresses[result.depth++] = frame.lookup_pc;
+    result.end = unspool_walk_end(collector->walker, NULL);
+    count(collector, place(collector, thread->name, result, result.end == UNSPOOL_END_FRAME_LIMIT, find_site, context),
+          1);
 }
 
 static void map_code(void *context, pid_t pid, const struct unspool_mapping *mapping)

@@ -16,3 +16,10 @@ struct collector {
 };
 
 struct sample_sink collector_sink(struct collector *collector);
+
+/* Gives the site of a frame's `lookup_pc`; 0 when out of memory. */
+typedef uint32_t site_finder(void *context, uint64_t address);
+
+/* Walks and counts one CPU of a chip that is halted. */
+void collector_take_chip(struct collector *collector, struct unspool_space *space, const struct thread_snapshot *thread,
+                         site_finder *find_site, void *context);

@@ -3,7 +3,6 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/path.h"
-#include "unwind/elf/build_id.h"
 #include "unwind/modules/files.h"
 
 #include <string.h>
@@ -153,19 +152,12 @@ void profiled_process_map_code(struct profiled_process *process, const struct un
 static uint32_t module_number(struct profiled_process *process, const struct unspool_module_info *info)
 {
     struct tally *tally = process->set->tally;
-    AUTO_BUFFER struct buffer hex = {0};
-    build_id_add_hex(&hex, (struct span){info->build_id, info->build_id_size});
-    uint32_t path = string_set_add(&tally->strings, info->path), build_id = string_set_add(&tally->strings, hex.data);
-    for (size_t i = 0; i < tally->modules.count; i++)
-        if (tally->modules.items[i].path == path && tally->modules.items[i].build_id == build_id)
-            return (uint32_t)i + 1;
-    struct profile_module *module = path ? ARRAY_PUSH(&tally->modules) : NULL;
-    if (!module)
-        return 0;
-    struct unspool_mapping mapping = {.start = info->start, .end = info->end, .path = info->path};
-    *module =
-        (struct profile_module){path, build_id, unspool_space_arch(process->space), open_file(process, &mapping), {0}};
-    return (uint32_t)tally->modules.count;
+    size_t known = tally->modules.count;
+    uint32_t number = tally_module(tally, info, unspool_space_arch(process->space));
+    if (number > known)
+        tally->modules.items[number - 1].fd =
+            open_file(process, &(struct unspool_mapping){.start = info->start, .end = info->end, .path = info->path});
+    return number;
 }
 
 /* Generated code comes and goes, so it is named at once and each time. */

@@ -95,6 +95,8 @@ static bool add_process(struct sampling *sampling, pid_t id)
 static bool find_target(struct sampling *sampling, bool writes_to_stdout)
 {
     const struct target_request *request = &sampling->options->target;
+    if (request->kind == TARGET_REMOTE)
+        return true;
     if (request->kind != TARGET_PROGRAM)
         return add_process(sampling, request->pid);
     struct spawn_plan plan = {.command = request->program, .spare_output = writes_to_stdout, .shares_our_job = true};

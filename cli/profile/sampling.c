@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "cli/diagnostic.h"
+#include "cli/profile/chip_sampler.h"
 #include "cli/profile/front.h"
 #include "target/linux/ptrace.h"
 
@@ -13,6 +14,7 @@
 enum {
     PERF_RATE = 997, /* not a round number, so that it does not keep step with the program's timers */
     PTRACE_RATE = 100,
+    CHIP_RATE = 50,
     TURN_MS = 25,
     PROGRESS_NS = 200 * NS_PER_MS,
 };
@@ -87,6 +89,12 @@ static struct sampler *try_sampler(struct sampling *sampling, const pid_array *p
 static struct sampler *open_sampler(struct sampling *sampling)
 {
     const struct options *options = sampling->options;
+    if (options->target.kind == TARGET_REMOTE) {
+        struct sampler *sampler =
+            chip_sampler_open(&options->target, options->rate ? options->rate : CHIP_RATE, sampling->collector);
+        sampling->mechanism = sampler ? "halting the chip" : NULL;
+        return sampler;
+    }
     pid_array pids = {0};
     bool ok = true;
     for (size_t i = 0; ok && i < sampling->pids.count; i++)
@@ -105,7 +113,7 @@ static bool has_ended(const struct sampling *sampling)
     for (size_t i = 0; i < sampling->pids.count; i++)
         if (proc_live_thread(sampling->pids.items[i]))
             return false;
-    return true;
+    return sampling->pids.count > 0;
 }
 
 static void take_samples(struct sampling *sampling, struct sampler *sampler)

@@ -1,6 +1,7 @@
 #include "cli/profile/tally.h"
 
 #include "base/cleanup.h"
+#include "unwind/elf/build_id.h"
 
 #include <string.h>
 
@@ -77,6 +78,19 @@ uint32_t tally_named_site(struct tally *tally, const char *name)
 {
     uint32_t string = string_set_add(&tally->strings, name);
     return string ? site_for(tally, &tally->named_sites, string, (struct profile_site){.name = string}) : 0;
+}
+
+uint32_t tally_module(struct tally *tally, const struct unspool_module_info *info, const struct unspool_arch *arch)
+{
+    AUTO_BUFFER struct buffer hex = {0};
+    build_id_add_hex(&hex, (struct span){info->build_id, info->build_id_size});
+    uint32_t path = string_set_add(&tally->strings, info->path), build_id = string_set_add(&tally->strings, hex.data);
+    for (size_t i = 0; i < tally->modules.count; i++)
+        if (tally->modules.items[i].path == path && tally->modules.items[i].build_id == build_id)
+            return (uint32_t)i + 1;
+    return path && ARRAY_ADD(&tally->modules, (struct profile_module){path, build_id, arch, -1, {0}})
+               ? (uint32_t)tally->modules.count
+               : 0;
 }
 
 uint32_t tally_module_site(struct tally *tally, uint32_t module, uint64_t offset)

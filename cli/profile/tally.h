@@ -4,6 +4,8 @@
 #include "base/buffer.h"
 #include "base/map.h"
 
+#include <unspool/space.h>
+
 /* A tree whose nodes are numbered from 0, the root, with each parent before its children. It starts zeroed. */
 struct call_node {
     uint32_t parent;
@@ -74,6 +76,8 @@ struct tally {
 
 /* These give 0 when out of memory. */
 uint32_t tally_named_site(struct tally *tally, const char *name);
+uint32_t tally_module(struct tally *tally, const struct unspool_module_info *info,
+                      const struct unspool_arch *arch); /* a new one has no `fd` */
 uint32_t tally_module_site(struct tally *tally, uint32_t module, uint64_t offset);
 
 static inline const struct profile_site *tally_site(const struct tally *tally, uint32_t number)

@@ -94,6 +94,15 @@ static uint32_t infer_exc_return(const struct firmware *firmware, const struct u
     return is_on_main && !runs_tasks(firmware, exception) ? with_frame_type(firmware, RETURN_TO_MAIN, sp) : 0;
 }
 
+static struct unspool_registers registers_at_entry(const struct survey_frame *handler, struct handler_entry entry)
+{
+    struct unspool_registers registers = handler->registers;
+    registers.known &= ~((uint64_t)entry.written | BIT(ARM_SP)) | BIT(CORTEX_M_PSP);
+    if (entry.sp)
+        registers_set(&registers, ARM_SP, entry.sp);
+    return registers;
+}
+
 /* A context switch keeps EXC_RETURN with each task, and running on to its return shows what it resumes. A handler that
  * never returns need not keep it at all. */
 static bool bridge_lost_return(struct firmware *firmware, const struct survey_frame *handler,
@@ -107,10 +116,7 @@ static bool bridge_lost_return(struct firmware *firmware, const struct survey_fr
         state.known &= ~BIT(ARM_STATUS);
     if (resume_from_trap(space, space_memory(space), &state, &registers))
         return add_bridge(firmware, handler, &registers);
-    registers = handler->registers;
-    registers.known &= ~((uint64_t)entry.written | BIT(ARM_SP)) | BIT(CORTEX_M_PSP);
-    if (entry.sp)
-        registers_set(&registers, ARM_SP, entry.sp);
+    registers = registers_at_entry(handler, entry);
     uint32_t exc_return = is_innermost && chip_registers_has(&firmware->given, CHIP_EXC_RETURN)
                               ? (uint32_t)firmware->given.value[CHIP_EXC_RETURN]
                               : infer_exc_return(firmware, &registers, handler->exception);
@@ -118,6 +124,15 @@ static bool bridge_lost_return(struct firmware *firmware, const struct survey_fr
                ? add_bridge(firmware, handler, &registers)
                : bridges_add(&firmware->bridges,
                              &(struct bridge){.pc = handler->frame.pc, .sp = handler->frame.sp, .why_not = why});
+}
+
+/* No rung describes this hand-written handler, though it still has its link register. */
+static bool bridge_opaque_handler(struct firmware *firmware, const struct survey_frame *handler,
+                                  struct handler_entry entry)
+{
+    struct unspool_registers registers = registers_at_entry(handler, entry);
+    return registers_has(&registers, ARM_LR) && cross(firmware, &registers, (uint32_t)registers.value[ARM_LR]) &&
+           add_bridge(firmware, handler, &registers);
 }
 
 /* What a walk makes of a link register that was overwritten is not to be trusted, even if it went on. */
@@ -133,6 +148,8 @@ static bool bridge_lost_returns(struct firmware *firmware, const struct survey *
         struct handler_entry entry = handler_entry_of(firmware, survey, i);
         if (entry.has_lost_link)
             return bridge_lost_return(firmware, frame, entry, is_innermost);
+        if (entry.is_reached && !frame->frame.has_cfa && i + 1 == survey->frames.count)
+            return bridge_opaque_handler(firmware, frame, entry);
     }
     return false;
 }

@@ -93,11 +93,23 @@ static struct task *task_of_trace(const struct rtos *rtos, const struct survey *
     return owner ? owner : is_starting ? NULL : said;
 }
 
-/* ThreadX has no idle task, and waits in its context switch. What lies beneath that is no longer running. */
+static bool is_saved(struct rtos *rtos, const struct task *task, const struct unspool_frame *interrupted)
+{
+    struct unspool_registers saved;
+    const char *why;
+    return rtos_saved_registers(rtos, task, &saved, &why) && saved.value[rtos->arch->pc] == interrupted->pc &&
+           saved.value[rtos->arch->sp] == interrupted->sp;
+}
+
+/* ThreadX has no idle task, and waits in its context switch. What lies beneath that is no longer running, once it has
+ * been saved. */
 static bool end_if_idle(struct firmware *firmware, const struct survey *survey)
 {
     size_t interrupted = survey_last_interrupted(survey);
     const struct survey_frame *last = survey_last(survey);
+    const struct task *beneath = interrupted ? rtos_task_of_stack(firmware->rtos, last->frame.sp) : NULL;
+    if (beneath && !is_saved(firmware->rtos, beneath, &survey->frames.items[interrupted].frame))
+        return false;
     if (last && !last->exception && interrupted)
         last = &survey->frames.items[interrupted - 1];
     if (!last || last->exception != CORTEX_M_PENDSV)

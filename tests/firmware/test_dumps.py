@@ -2,6 +2,7 @@
 import hashlib
 import itertools
 import json
+import struct
 
 import pytest
 
@@ -279,3 +280,18 @@ def test_the_registers_that_the_hardware_stacked(spawn, tmp_path, chip, flags):
         thread = backtrace("--exe", state.elf, "--memory", f"{state.start:x}={state.file(state.ram)}",
                            "--registers", state.file([*block, stack, *more], "registers.txt"))["threads"][0]
         assert functions(thread) == ["tidy", "idle"] and thread["frames"][0]["sp"] == faulted["sp"]
+
+
+def test_a_writable_segment_that_lies_over_the_code(riscv):
+    """An ESP32-C6's program has one, to keep the place of its code in the chip's map of flash."""
+    elf = bytearray(riscv.elf.read_bytes())
+    table, count = struct.unpack_from("<I", elf, 28)[0], struct.unpack_from("<H", elf, 44)[0]
+    segments = [struct.unpack_from("<8I", elf, table + 32 * index) for index in range(count)]
+    code = next(segment for segment in segments if segment[0] == 1)
+    cover = (1, 0, code[2], code[2], 0, 0x10000, 6, 4)
+    for order in [cover, *segments], [*segments, cover]:
+        struct.pack_into("<I", elf, 28, len(elf))
+        struct.pack_into("<H", elf, 44, len(order))
+        covered = riscv.file(bytes(elf) + b"".join(dumps.words(*segment) for segment in order), "covered")
+        assert_running(
+            backtrace("--exe", covered, "--memory", f"{riscv.start:x}={riscv.file(riscv.ram)}", *set_registers(riscv)))

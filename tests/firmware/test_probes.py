@@ -148,3 +148,19 @@ def test_a_rom_has_its_own_file(spawn, tmp_path):
     [thread] = halted.run_to("crash").trace("--rom", rom)["threads"]
     assert None not in functions(thread) and thread["end"] == "outermost"
     assert [frame["module"] for frame in thread["frames"]].count(str(rom)) == 2
+
+
+def test_a_profile_of_a_chip(start):
+    chip = start()
+    result = run(UNSPOOL, "profile", "--remote", chip.address, "--exe", chip.elf, "--duration", "0.3", "--rate", "1000")
+    assert re.fullmatch(r"idle;idle;tidy;settled \d+\n", result.stdout) and "100.0% reached a root" in result.stderr
+    before = chip.state()
+    assert chip.state() == before  # it was found halted
+
+
+def test_a_profile_through_openocd_leaves_the_chip_running(start):
+    chip = start()
+    openocd = OpenOcd(chip, is_running=True)
+    result = run(UNSPOOL, "profile", "--remote", openocd.address, "--exe", chip.elf, "--duration", "0.3", "--rate",
+                 "1000")
+    assert re.fullmatch(r"idle;idle;tidy;settled \d+\n", result.stdout) and openocd.finish().is_running

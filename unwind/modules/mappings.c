@@ -114,12 +114,12 @@ enum unspool_status unspool_space_add_mapping(struct unspool_space *space, const
                                 .path = names_a_file(mapping->path) ? (char *)mapping->path : NULL});
 }
 
-enum status space_add_module(struct unspool_space *space, struct unspool_module *module)
+static enum status add_segments(struct unspool_space *space, struct unspool_module *module, bool executable)
 {
     for (unsigned i = 0; i < module->headers->count; i++) {
         const struct image_segment *segment = &module->headers->segments[i];
         uint64_t start = arch_wrap(space->access->arch, segment->address + module->load_bias);
-        if (segment->type == PT_LOAD && segment->memory_size > 0)
+        if (segment->type == PT_LOAD && segment->memory_size > 0 && (bool)(segment->flags & PF_X) == executable)
             TRY(replace(space, (struct mapping){.start = start,
                                                 .end = start + segment->memory_size,
                                                 .offset = segment->offset,
@@ -128,6 +128,13 @@ enum status space_add_module(struct unspool_space *space, struct unspool_module 
                                                 .module = module}));
     }
     return STATUS_OK;
+}
+
+/* Code goes in last, since another segment may lie over it. */
+enum status space_add_module(struct unspool_space *space, struct unspool_module *module)
+{
+    TRY(add_segments(space, module, false));
+    return add_segments(space, module, true);
 }
 
 static enum status add_file(struct unspool_space *space, struct unspool_module *module, uint64_t load_bias)
