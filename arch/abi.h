@@ -64,9 +64,15 @@ struct gdb_facts {
     const char *frame_pointer_alias;
 };
 
+enum {
+    VECTOR_TABLE_LIMIT = 2048, /* bytes */
+};
+
 /* A CPU that runs with no operating system. */
 struct firmware_abi {
     const struct unspool_arch *microcontroller; /* the port to use instead, if the file's attributes ask for it */
+    /* The size of the table of exception vectors with which `bytes`, the start of `code`, open; else 0. May be NULL. */
+    size_t (*vector_table_size)(struct span bytes, struct range code);
 };
 
 /* The unwinder's number for a register by gdb's name, or another that gdb takes, such as x2 for sp; or REGISTER_NONE.

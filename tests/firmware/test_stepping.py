@@ -39,3 +39,13 @@ def test_every_instruction(spawn, tmp_path, chip, source, flags, calls):
             break
         halted.step()
     assert names == calls and all(outcomes)
+
+
+def test_a_handler_that_follows_the_vector_table(spawn, tmp_path):
+    elf = build(CHIPS["m3"], "first_handler.c", 0, ("-fno-toplevel-reorder",))
+    halted = HaltedChip(spawn, tmp_path, "m3", elf).run_to("note_fault")
+    run(binutil(halted.chip, "strip"), elf, "-o", tmp_path / "stripped")
+    [named] = halted.trace()["threads"]
+    [stripped] = backtrace("--remote", halted.address, "--exe", tmp_path / "stripped")["threads"]
+    assert functions(named) == ["note_fault", "hard_fault", "crash", "reset"]
+    assert places(stripped) == places(named) and stripped["end"] == "outermost"

@@ -97,6 +97,16 @@ static void lay_out_sections(struct unspool_module *module)
         layout->text = text;
 }
 
+/* Linker scripts put it in .text, and in a stripped file nothing else says that it is not code. */
+static void pass_vector_table(struct unspool_module *module)
+{
+    const struct unspool_arch *arch = module->access->arch;
+    struct range *text = &module->layout.text;
+    if (arch->bare_metal_only && arch->firmware->vector_table_size)
+        text->start +=
+            arch->firmware->vector_table_size(module_constant_bytes(module, text->start, VECTOR_TABLE_LIMIT), *text);
+}
+
 /* Old linkers give every library an entry point, and the i386 vDSO's is its system call stub. */
 static bool can_be_run(const struct unspool_module *module, const struct dynamic_section *dynamic)
 {
@@ -164,6 +174,7 @@ void module_lay_out(struct unspool_module *module)
         layout->exidx = segment_range(module, PT_ARM_EXIDX);
     if (module->image)
         lay_out_sections(module);
+    pass_vector_table(module);
     lay_out_entries(module);
 }
 
