@@ -69,6 +69,8 @@ const struct option_row option_rows[] = {
     {"--once", NULL, COMMAND_SERVE, ANY, value_server_words, AT(server_words), "exit when the debugger leaves"},
     {"--read-only", NULL, COMMAND_SERVE, ANY, value_server_words, AT(server_words),
      "refuse whatever would run or change the target"},
+    {"--no-synthesis", NULL, COMMAND_SERVE, ANY, value_server_words, AT(server_words),
+     "give the debugger only the target's own files"},
     {"--reverse-connect", NULL, COMMAND_SERVE, ANY, value_server_words, AT(server_words),
      "connect to a debugger that listens at COMM"},
     {"--port-file", "FILE", COMMAND_SERVE, ANY, value_server_words, AT(server_words),

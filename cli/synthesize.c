@@ -121,7 +121,8 @@ static bool synthesize(const struct options *options)
     if (!linked_file_open(&file, options->input))
         return false;
     progress_show("finding the functions and their rows");
-    enum status status = synthesis_make(file.space, file.module, NULL, &synthesis);
+    enum status status = synthesis_make(file.space, file.module, &(struct synthesis_scope){0}, &synthesis);
+    status = status == STATUS_OK ? synthesis_discover(&synthesis) : status;
     progress_end();
     if (status != STATUS_OK)
         return complain("cannot sweep %s: %s", options->input, failure_text(status));

@@ -23,8 +23,10 @@ demo installcheck: $(DEMO)
 		-ex 'target remote | "$(DEMO_BIN)/unspool-server" - $(DEMO)' -ex 'break close_day' -ex continue \
 		-ex 'print orders[2]' \
 		$(call demo_heading,it crashes under a stripped library that has no unwind tables) -ex continue \
-		$(call demo_heading,bt: as gdb unwinds it) -ex 'bt 8' \
-		$(call demo_heading,monitor bt: as unspool-server unwinds it) -ex 'monitor bt' -ex kill 2>&1
+		$(call demo_heading,bt: plain gdb gets the tables that the library lacks from the server) -ex bt \
+		$(call demo_heading,monitor bt: as unspool-server itself unwinds it) -ex 'monitor bt' -ex kill \
+		-ex 'target remote | "$(DEMO_BIN)/unspool-server" --no-synthesis - $(DEMO)' -ex delete -ex continue \
+		$(call demo_heading,bt: the same crash without those tables) -ex 'bt 8' -ex kill 2>&1
 ifeq ($(SERVER_ONLY),no)
 	@printf '\n== unspool bt -- %s: every thread, with lines and inlined calls\n' $(DEMO)
 	@ulimit -c 0; "$(DEMO_BIN)/unspool" bt -- $(DEMO); test $$? = 139

@@ -5,6 +5,8 @@
 #include "base/clock.h"
 #include "rsp/fields.h"
 #include "rsp/link.h"
+#include "stub/companions/announce.h"
+#include "stub/host/peer.h"
 #include "stub/log.h"
 #include "stub/packets/dispatch.h"
 #include "stub/packets/stop_reply.h"
@@ -198,6 +200,20 @@ bool connection_is_lossy(const struct connection *connection)
     return connection->link->protocol.lossy;
 }
 
+bool connection_is_local(const struct connection *connection)
+{
+    struct peer peer;
+    return peer_identify(connection->link->input.fd, &peer) ? peer.is_local : !connection_is_lossy(connection);
+}
+
+void connection_ask_for_patience(struct connection *connection)
+{
+    const struct link *link = connection->link;
+    if (connection->dialect == DIALECT_GDB && !connection->awaits_stop && link->written == 0 &&
+        write(link->output.fd, "+", 1) < 0)
+        log_debug("cannot write to the client: %s", strerror(errno));
+}
+
 void connection_stop_acks(struct connection *connection)
 {
     rsp_link_stop_acks(&connection->link->protocol);
@@ -303,8 +319,10 @@ static bool report_stop(struct connection *connection)
     struct target *target = connection->target;
     struct buffer *reply = &connection->link->reply;
     struct stop stop;
-    if ((target->policy.non_stop ? connection->is_notified : !connection->awaits_stop) ||
-        !target->ops->run->take_stop(target, &stop))
+    if (target->policy.non_stop ? connection->is_notified : !connection->awaits_stop)
+        return false;
+    bool was_held = announce_take_held_stop(connection, &stop);
+    if (!was_held && !target->ops->run->take_stop(target, &stop))
         return false;
     buffer_truncate(reply, 0);
     if (target->policy.non_stop) {
@@ -316,8 +334,11 @@ static bool report_stop(struct connection *connection)
     }
     for (unsigned reads = 0; reads < TERMINAL_DRAIN_LIMIT && forward_output(connection);)
         reads++;
+    if (was_held || !announce_before_stop(connection, &stop, reply)) {
+        stop_reply_report(reply, connection, &stop);
+        announce_with_stop(connection, &stop, reply);
+    }
     connection->awaits_stop = false;
-    stop_reply_report(reply, connection, &stop);
     send_packet(connection, reply);
     return true;
 }

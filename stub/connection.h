@@ -61,10 +61,14 @@ void *connection_state(struct connection *connection, size_t size, void (*releas
 /* The longest packet that the client should send or ask for. */
 size_t connection_packet_size(const struct connection *connection);
 bool connection_is_lossy(const struct connection *connection);
+bool connection_is_local(const struct connection *connection); /* or at least, it seems to be on this machine */
 void connection_stop_acks(struct connection *connection);
 
 /* Makes the loop turn by then, for a continuation that waits for something that nobody watches. */
 void connection_wake_at(struct connection *connection, int64_t deadline);
+
+/* For a handler that takes long: keeps gdb from timing out, with a byte that it skips. */
+void connection_ask_for_patience(struct connection *connection);
 
 /* Whether the client has sent an interrupt that a deferred request is holding back. */
 bool connection_take_interrupt(struct connection *connection);

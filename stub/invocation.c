@@ -209,6 +209,8 @@ static const struct flag flags[] = {
     {"--allow-any-user", VALUE_NONE, set_switch, AT(admission.any_user), "", "admit every user of this machine"},
     {"--read-only", VALUE_NONE, set_switch, AT(server.read_only), "",
      "refuse whatever would change a process or a file"},
+    {"--no-synthesis", VALUE_NONE, set_switch, AT(server.synthesis), "",
+     "give the debugger only the target's own files"},
     {"--public-port", VALUE_REQUIRED, set_number, AT(public_port), " PORT",
      "the port that lldb's platform sees, if forwarded"},
     {"--port-file", VALUE_REQUIRED, set_text, AT(port_file), " FILE", "write the port there when listening"},
@@ -342,8 +344,10 @@ static bool is_mode(const char *word, const char *mode)
 enum invocation_outcome invocation_parse(char **argv, bool has_target, struct invocation *options,
                                          struct buffer *message)
 {
-    *options = (struct invocation){
-        .fd = -1, .port_fd = -1, .server = {.disable_randomization = true, .startup_with_shell = true}};
+    *options =
+        (struct invocation){.fd = -1,
+                            .port_fd = -1,
+                            .server = {.disable_randomization = true, .startup_with_shell = true, .synthesis = true}};
     struct parser parser = {.next = argv + (argv[0] != NULL), .options = options, .message = message};
     parser.as_lldb_server = is_mode(*parser.next, "gdbserver") || is_mode(*parser.next, "platform");
     if (is_mode(*parser.next, "version"))

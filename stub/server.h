@@ -19,6 +19,7 @@ struct server_options {
     bool multi; /* stay when there is no program */
     bool once;  /* exit when the last connection closes; set it for stdio and any other link that cannot return */
     bool read_only;
+    bool synthesis; /* give the debugger the unwind tables that a program lacks */
     bool disable_randomization;
     bool startup_with_shell;
     bool shell_expands;        /* the command line's arguments are shell text */

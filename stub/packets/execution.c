@@ -1,5 +1,6 @@
 /* Resuming, interrupting, and asking why the target stopped. */
 #include "base/cleanup.h"
+#include "stub/companions/announce.h"
 #include "stub/packets/dispatch.h"
 #include "stub/packets/stop_reply.h"
 
@@ -65,6 +66,10 @@ static void apply(struct request *request, const struct action *actions, size_t 
 {
     struct connection *connection = request->connection;
     struct target *target = request->target;
+    if (announce_holds_stop(connection)) {
+        connection->awaits_stop = request->silent = true;
+        return;
+    }
     for (struct thread *thread = NULL; (thread = target_next_thread(target, thread));)
         apply_first_match(request, thread, actions, count);
     if (target->policy.non_stop)

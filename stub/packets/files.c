@@ -1,4 +1,5 @@
 /* Host I/O: the client's access to this machine's files. Flags, modes and errors have the protocol's own values. */
+#include "stub/companions/files.h"
 #include "base/cleanup.h"
 #include "base/cursor.h"
 #include "stub/host/system.h"
@@ -165,6 +166,7 @@ OPERATION(open_file)
     struct open_file *file = free_slot(call->files);
     if (!file)
         return fail(ENOMEM);
+    companion_note_download(call->request->connection, path);
     *file = (struct open_file){TAKE(fd, -1), 0, FIRST_READ_SIZE};
     return file - call->files->open.items + 1;
 }

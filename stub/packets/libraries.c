@@ -1,6 +1,6 @@
 /* Shared libraries and their thread-local variables. */
 #include "base/text.h"
-#include "stub/connection.h"
+#include "stub/companions/announce.h"
 #include "stub/packets/transfer.h"
 #include "target/link_map.h"
 #include "target/tls.h"
@@ -28,26 +28,48 @@ static bool libraries_source(struct request *request, struct rsp_scan annex, str
 {
     struct process *process = request->process;
     struct link_cursor at = parse_position(process, annex);
+    struct list_end end = {at.address, at.rendezvous, at.next != 0};
     uint64_t slot;
-    if (!at.next && (link_map_slot(process, &slot) != STATUS_OK || link_map_begin(&at, process, slot) != STATUS_OK)) {
-        reply_error(request, ENOENT, "the program has no list of libraries");
-        return false;
-    }
+    bool has_list =
+        at.next || (link_map_slot(process, &slot) == STATUS_OK && link_map_begin(&at, process, slot) == STATUS_OK);
     buffer_add_string(object, "<library-list-svr4 version=\"1.0\"");
     /* lldb takes "main-lm" for the address of something else, and then loads no library. */
     if (at.program && request->connection->dialect == DIALECT_GDB)
         buffer_printf(object, " main-lm=\"0x%" PRIx64 "\"", at.program);
     buffer_add_char(object, '>');
     AUTO_BUFFER struct buffer path = {0};
-    for (struct link_entry entry; link_map_next(&at, &entry, &path);) {
+    for (struct link_entry entry; has_list && link_map_next(&at, &entry, &path);) {
+        end.entry = at.address;
+        end.rendezvous = at.rendezvous;
         buffer_add_string(object, "<library name=\"");
         text_escape_xml(object, path.data);
         buffer_printf(
             object, "\" lm=\"0x%" PRIx64 "\" l_addr=\"0x%" PRIx64 "\" l_ld=\"0x%" PRIx64 "\" lmid=\"0x%" PRIx64 "\"/>",
             at.address, entry.load_bias, entry.dynamic, at.rendezvous);
     }
+    size_t size = object->size;
+    announce_in_svr4_list(request, end, object);
+    if (!has_list && object->size == size) {
+        reply_error(request, ENOENT, "the program has no list of libraries");
+        return false;
+    }
     buffer_add_string(object, "</library-list-svr4>");
     return true;
+}
+
+static bool plain_libraries_source(struct request *request, struct rsp_scan annex, struct buffer *object)
+{
+    (void)annex;
+    buffer_add_string(object, "<library-list>");
+    announce_in_plain_list(request, object);
+    buffer_add_string(object, "</library-list>");
+    return true;
+}
+
+static void read_plain_libraries(struct request *request)
+{
+    if (announce_needs_plain_list(request->connection))
+        transfer_reply(request, plain_libraries_source);
 }
 
 static void read_libraries(struct request *request)
@@ -85,17 +107,12 @@ static void thread_local_address(struct request *request)
         reply_error(request, EINVAL, "cannot find thread-local storage: %s", status_text(status));
 }
 
-/* The server needs no symbol from the client. */
-static void offer_symbols(struct request *request)
-{
-    reply_ok(request);
-}
-
 const struct packet library_packets[] = {
     {"qXfer:libraries-svr4:read", read_libraries, NEEDS_PROCESS, false,
      "qXfer:libraries-svr4:read+;augmented-libraries-svr4-read+"},
+    {"qXfer:libraries:read", read_plain_libraries, NEEDS_GDB | NEEDS_PROCESS, false, NULL},
     {"qShlibInfoAddr", rendezvous_address, NEEDS_PROCESS, false, NULL},
     {"qGetTLSAddr", thread_local_address, NEEDS_PROCESS, false, NULL},
-    {"qSymbol", offer_symbols, 0, false, NULL},
+    {"qSymbol", announce_inquire, 0, false, NULL},
     {0},
 };

@@ -1,4 +1,5 @@
 /* What the client and the server agree on. */
+#include "stub/companions/announce.h"
 #include "stub/packets/dispatch.h"
 
 #include <string.h>
@@ -39,6 +40,8 @@ static void list_features(struct request *request)
         for (const struct packet *entry = *family; entry->name; entry++)
             if (entry->feature && dispatch_offers(connection, entry))
                 buffer_printf(request->reply, ";%s", entry->feature);
+    if (announce_needs_plain_list(request->connection))
+        buffer_add_string(request->reply, ";qXfer:libraries:read+");
     if (!connection_is_lossy(connection))
         buffer_add_string(request->reply, ";QStartNoAckMode+");
 }

@@ -1,6 +1,7 @@
 #include "stub/packets/paths.h"
 
 #include "base/cleanup.h"
+#include "stub/companions/files.h"
 #include "stub/host/system.h"
 #include "unwind/elf/image.h"
 
@@ -27,10 +28,16 @@ static int open_in_target(const struct request *request, const char *path, int f
 
 int path_open(const struct request *request, pid_t viewer, const char *path, int flags, mode_t mode)
 {
+    int fd;
+    if (companion_file_open(request->connection, path, flags, &fd))
+        return fd;
     return request->ops->start ? system_open(viewer, path, flags, mode) : open_in_target(request, path, flags);
 }
 
 int path_open_regular(const struct request *request, const char *path)
 {
+    int fd;
+    if (companion_file_open(request->connection, path, O_RDONLY, &fd))
+        return fd;
     return request->ops->start ? open_regular_file(path) : open_in_target(request, path, O_RDONLY);
 }

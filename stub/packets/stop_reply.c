@@ -1,6 +1,7 @@
 #include "stub/packets/stop_reply.h"
 
 #include "rsp/signals.h"
+#include "stub/companions/announce.h"
 #include "stub/log.h"
 #include "stub/packets/lldb_threads.h"
 
@@ -251,6 +252,7 @@ void stop_reply_select(struct buffer *out, struct connection *connection, const 
     connection->general_thread = thread_id_of(thread);
     connection->stopped_thread = thread->tid;
     stop_reply_write(out, connection, &thread->stop);
+    announce_with_first_stop(connection, thread->process, out);
 }
 
 /* A gdb that does not know `swbreak` moves the pc back over the trap itself. */

@@ -15,10 +15,11 @@ def library(*flags: str, cc: str = "gcc") -> Path:
     return compile_program(SOURCES[1], flags=("-shared", "-fPIC", *flags), cc=cc, name=LIBRARY)
 
 
-def install(directory: Path, library_flags: tuple[str, ...] = (*NO_TABLES, "-s"), cc: str = "gcc") -> Path:
+def install(directory: Path, library_flags: tuple[str, ...] = (*NO_TABLES, "-s"), cc: str = "gcc",
+            program_flags: tuple[str, ...] = ()) -> Path:
     """The program, with debug information, beside its library."""
     shared = library(*library_flags, cc=cc)
-    flags = ("-O0", "-g", "-pthread", f"-L{shared.parent}", "-lvendor", "-Wl,-rpath,$ORIGIN")
+    flags = ("-O0", "-g", "-pthread", f"-L{shared.parent}", "-lvendor", "-Wl,-rpath,$ORIGIN", *program_flags)
     shutil.copy(shared, directory)
     return Path(shutil.copy(compile_program(SOURCES[0], flags=flags, cc=cc), directory))
 
@@ -45,7 +46,7 @@ def symbols(file: Path) -> dict[str, range]:
 def names_of(pcs: list[int], file: Path) -> list[str]:
     """Names the frames of a stripped program by the build that it was stripped from."""
     known = symbols(file)
-    return [min((name for name in known if pc - (depth > 0) in known[name]), key=len, default="?")
+    return [min((name for name in known if pc - (depth > 0) in known[name]), key=len, default="?").split(".")[0]
             for depth, pc in enumerate(pcs)]
 
 

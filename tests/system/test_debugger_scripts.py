@@ -22,16 +22,16 @@ def addresses(text):
     return [int(pc, 16) for pc in re.findall(r"^ *#\d+ +(0x\w+)", text, re.M)]
 
 
-@pytest.mark.parametrize("linking", [(), ("-static",)])
-def test_gdb_sees_through_musl(linking):
+@pytest.mark.parametrize("linking, options", [((), ["--no-synthesis"]), (("-static",), ["--no-synthesis"]), ((), [])])
+def test_gdb_sees_through_musl(linking, options):
     program = compile_program("programs/sorter.c", cc="musl-gcc", flags=("-O1", "-g", *linking))
-    with Server("127.0.0.1:0", program) as server:
+    with Server(*options, "127.0.0.1:0", program) as server:
         output = gdb("set debug-file-directory /nonexistent", f"target remote {server.address}", *STOP_IN_HANDLER,
                      "delete", *marked("alone", "bt"), GDB_SCRIPT, *marked("helped", "bt"),
                      *marked("server", "monitor bt"), *marked("locals", "frame function smallest", "info locals"),
                      *marked("finish", "down", "finish", "finish"), "continue", program=program)
     helped = section(output, "helped")
-    assert " main " not in section(output, "alone")
+    assert (" main " in section(output, "alone")) == (not options)
     assert re.findall(r" (on_signal|difference|compare|smallest|descend|main) \(", helped) == \
         ["on_signal", "difference", "compare", "smallest", *["descend"] * 41, "main"], output
     assert set(addresses(helped)) <= set(addresses(section(output, "server")))
@@ -42,8 +42,8 @@ def test_gdb_sees_through_musl(linking):
 
 def test_gdb_invents_no_frame_past_the_start_of_a_musl_thread():
     program = compile_program("programs/workshop.c", cc="musl-gcc", flags=("-O2", "-g", "-static"))
-    output = gdb(GDB_SCRIPT, f"target remote | {SERVER} - {program}", "break inner", "continue", "thread apply 2 3 bt",
-                 program=program)
+    output = gdb(GDB_SCRIPT, f"target remote | {SERVER} --no-synthesis - {program}", "break inner", "continue",
+                 "thread apply 2 3 bt", program=program)
     assert output.count(" in __clone ()") == output.count(" in worker (") == 2 and "??" not in output
 
 

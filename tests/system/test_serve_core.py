@@ -66,7 +66,7 @@ def assert_as_native(program, core, *arguments, sysroot="/", gdb="gdb", commands
     commands = ("info all-registers", "thread apply all -ascending bt", "info auxv", "print constant",
                 "print untouched[500000]", *commands)
     native = answers([f"core-file {core}"], commands, program=program, sysroot=sysroot, gdb=gdb)
-    served = answers([piped(core, *arguments)], commands, sysroot="target:", gdb=gdb)
+    served = answers([piped(core, "--no-synthesis", *arguments)], commands, sysroot="target:", gdb=gdb)
     ours, theirs = (registers(each.pop("info all-registers")) for each in (served, native))
     assert len(theirs) > 15 and {name: (ours.get(name), value) for name, value in theirs.items()
                                  if ours.get(name) != value} == {}

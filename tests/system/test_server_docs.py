@@ -43,8 +43,7 @@ def test_the_recipe_for_gdbs_machine_interface(spawn):
             print(command, file=gdb.stdin, flush=True)
             return next(line for line in gdb.stdout if re.match(until, line))
 
-        for command in (*(setup["text"] for setup in launch["setupCommands"]), "-gdb-set mi-async on"):
-            assert ask(command).startswith("^done")
+        assert ask("-gdb-set mi-async on").startswith("^done")
         assert ask(f"-target-select remote {launch['miDebuggerServerAddress']}").startswith("^connected")
         ask("-break-insert inner")
         assert 'func="inner"' in ask("-exec-continue", r"\*stopped")

@@ -154,7 +154,8 @@ static enum status add_loaded_tables(struct elf_writer *writer)
     size_t count;
     image_segments(synthesis->image, &count);
     size_t room = (size_t)round_up((count + ADDED_SEGMENTS) * elf_segment_size(arch), 8);
-    AUTO_CFI_OUTPUT struct cfi_output frames = {.is_eh_frame = true, .address = added.address + room};
+    AUTO_CFI_OUTPUT struct cfi_output frames = {
+        .is_eh_frame = true, .is_complete = true, .address = added.address + room};
     TRY(move_eh_frame(synthesis, &frames));
     TRY(cfi_write(synthesis, &frames));
     encode_integer(&frames.bytes, 0, 4, arch->big_endian);
@@ -183,7 +184,7 @@ static enum status add_loaded_tables(struct elf_writer *writer)
     elf_writer_put(writer, 0, ".eh_frame", section, &frames.bytes);
     section.address = index_address;
     elf_writer_put(writer, 0, ".eh_frame_hdr", section, &index);
-    elf_writer_put_symbols(writer, true);
+    elf_writer_put_symbols(writer);
     return elf_writer_finish(writer, added.offset, count);
 }
 
@@ -203,7 +204,7 @@ static enum status add_unloaded_tables(struct elf_writer *writer)
     elf_writer_put(writer, old && writer->has_own_sections ? (uint32_t)old->index : 0, ".debug_frame",
                    (struct section_header){.type = SHT_PROGBITS, .alignment = synthesis->arch->address_size},
                    &frames.bytes);
-    elf_writer_put_symbols(writer, true);
+    elf_writer_put_symbols(writer);
     size_t count;
     image_segments(synthesis->image, &count);
     return elf_writer_finish(writer, elf_writer_segments_offset(writer), count);

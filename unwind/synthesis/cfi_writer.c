@@ -324,13 +324,16 @@ static bool is_unindexed(void *context, uint64_t start)
 
 enum status cfi_write(const struct synthesis *synthesis, struct cfi_output *output)
 {
-    struct writer writer = {.arch = synthesis->arch, .output = output, .out = &output->bytes, .bias = synthesis->bias};
+    struct writer writer = {.arch = synthesis->arch,
+                            .output = output,
+                            .out = &output->bytes,
+                            .bias = output->is_loaded ? 0 : synthesis->bias};
     for (unsigned reg = 0; reg < REGISTER_LIMIT; reg++) {
         const struct register_info *info = arch_register_by_number(synthesis->arch, reg);
         writer.columns[reg] = info ? info->dwarf : DWARF_NONE;
     }
     writer.old_count = output->index.count;
-    synthesis_list_rows(synthesis, (struct row_sink){take_row, output->is_eh_frame ? is_unindexed : NULL, &writer});
+    synthesis_list_rows(synthesis, (struct row_sink){take_row, output->is_complete ? is_unindexed : NULL, &writer});
     close_fde(&writer);
     buffer_free(&writer.expression);
     return output->bytes.failed ? STATUS_NO_MEMORY : STATUS_OK;

@@ -8,16 +8,17 @@ struct fde_place {
     uint64_t offset; /* in the section */
 };
 
-/* Starts zeroed but for the first two members. Entries go after whatever `bytes` holds. */
+/* Starts zeroed but for its settings. Entries go after whatever `bytes` holds. */
 struct cfi_output {
     bool is_eh_frame;
     uint64_t address; /* of an .eh_frame */
+    bool is_complete; /* it also gets the module's own entries that `index`, which must be sorted, lacks */
+    bool is_loaded;   /* its addresses keep the load bias */
     struct buffer bytes;
     ARRAY(struct fde_place) index; /* of an .eh_frame */
 };
 
-/* An .eh_frame also gets the module's own entries that its index, which must be sorted, lacks. A row that needs a
- * register with no DWARF number is left out. */
+/* A row that needs a register with no DWARF number is left out. */
 MUST_CHECK enum status cfi_write(const struct synthesis *synthesis, struct cfi_output *output);
 void cfi_output_free(struct cfi_output *output);
 

@@ -1,3 +1,5 @@
+#include "base/cleanup.h"
+#include "base/cursor.h"
 #include "unwind/synthesis/cfi_writer.h"
 #include "unwind/synthesis/elf_writer.h"
 #include "unwind/synthesis/encode.h"
@@ -47,51 +49,91 @@ static void put_build_id(struct elf_writer *writer)
 }
 
 /* Tools work out the load bias from these. */
-static size_t put_segments(struct elf_writer *writer)
+static size_t put_segments(struct elf_writer *writer, uint32_t flags)
 {
     size_t count, kept = 0;
     const struct image_segment *segments = image_segments(writer->synthesis->image, &count);
     for (size_t i = 0; i < count; i++) {
         struct image_segment segment = segments[i];
-        if (segment.type != PT_LOAD)
+        if (segment.type != PT_LOAD || (segment.flags & flags) != flags)
             continue;
         segment.file_size = 0;
+        segment.address += writer->shift;
+        segment.load_address += writer->shift;
         elf_encode_segment(writer->synthesis->arch, &segment, &writer->body);
         kept++;
     }
     return kept;
 }
 
-static enum status write_hollow(const struct synthesis *synthesis, bool stands_alone, struct buffer *out)
+static enum status begin(struct elf_writer *writer, const struct synthesis *synthesis)
 {
-    AUTO_ELF_WRITER struct elf_writer writer;
-    AUTO_CFI_OUTPUT struct cfi_output frames = {0};
-    TRY(elf_writer_begin(&writer, synthesis));
-    TRY(cfi_write(synthesis, &frames));
-    size_t header_size = elf_header_size(synthesis->arch);
-    buffer_extend(&writer.body, header_size);
-    size_t segment_count = put_segments(&writer);
-    hollow_sections(&writer);
-    if (stands_alone && image_build_id(synthesis->image).size)
-        put_build_id(&writer);
-    if (frames.bytes.size)
-        elf_writer_put(&writer, 0, ".debug_frame",
-                       (struct section_header){.type = SHT_PROGBITS, .alignment = synthesis->arch->address_size},
-                       &frames.bytes);
-    elf_writer_put_symbols(&writer, stands_alone);
-    TRY(elf_writer_finish(&writer, header_size, segment_count));
-    memcpy(writer.body.data, writer.header, header_size);
-    *out = writer.body;
-    writer.body = (struct buffer){0};
+    TRY(elf_writer_begin(writer, synthesis));
+    hollow_sections(writer);
+    return buffer_extend(&writer->body, elf_header_size(synthesis->arch)) ? STATUS_OK : STATUS_NO_MEMORY;
+}
+
+static enum status finish(struct elf_writer *writer, size_t segment_count, struct cfi_output *frames,
+                          struct buffer *out)
+{
+    const struct unspool_arch *arch = writer->synthesis->arch;
+    TRY(cfi_write(writer->synthesis, frames));
+    if (frames->bytes.size)
+        elf_writer_put(writer, 0, ".debug_frame",
+                       (struct section_header){.type = SHT_PROGBITS, .alignment = arch->address_size}, &frames->bytes);
+    TRY(elf_writer_finish(writer, segment_count ? elf_header_size(arch) : 0, segment_count));
+    memcpy(writer->body.data, writer->header, elf_header_size(arch));
+    *out = TAKE(writer->body, (struct buffer){0});
     return STATUS_OK;
 }
 
 enum status write_debug_file(const struct synthesis *synthesis, struct buffer *out)
 {
-    return write_hollow(synthesis, true, out);
+    AUTO_ELF_WRITER struct elf_writer writer;
+    AUTO_CFI_OUTPUT struct cfi_output frames = {0};
+    TRY(begin(&writer, synthesis));
+    size_t segment_count = put_segments(&writer, 0);
+    if (image_build_id(synthesis->image).size)
+        put_build_id(&writer);
+    elf_writer_put_symbols(&writer);
+    return finish(&writer, segment_count, &frames, out);
 }
 
-enum status write_companion(const struct synthesis *synthesis, struct buffer *out)
+static void make_library(struct elf_writer *writer)
 {
-    return write_hollow(synthesis, false, out);
+    const struct unspool_arch *arch = writer->synthesis->arch;
+    bytes_store(writer->header + offsetof(Elf32_Ehdr, e_type), 2, arch->big_endian, ET_DYN);
+    bytes_store(writer->header + offsetof(Elf32_Ehdr, e_entry), arch->address_size, arch->big_endian, 0);
+}
+
+enum status write_companion(const struct synthesis *synthesis, uint64_t text_address, struct buffer *out)
+{
+    AUTO_ELF_WRITER struct elf_writer writer;
+    AUTO_CFI_OUTPUT struct cfi_output frames = {0};
+    TRY(begin(&writer, synthesis));
+    make_library(&writer);
+    writer.sections.count = 1;
+    writer.has_own_sections = false;
+    struct section_header text = {0, SHT_PROGBITS, SHF_ALLOC | SHF_EXECINSTR,
+                                  .address = arch_wrap(synthesis->arch, text_address - synthesis->bias)};
+    elf_writer_put(&writer, 0, ".text", text, &(struct buffer){0});
+    return finish(&writer, 0, &frames, out);
+}
+
+enum status write_stand_in(const struct synthesis *synthesis, struct buffer *out)
+{
+    AUTO_ELF_WRITER struct elf_writer writer;
+    AUTO_CFI_OUTPUT struct cfi_output frames = {.is_complete = true, .is_loaded = true};
+    TRY(begin(&writer, synthesis));
+    make_library(&writer);
+    writer.shift = synthesis->bias;
+    size_t segment_count = put_segments(&writer, PF_X);
+    for (size_t i = 1; i < writer.sections.count; i++) {
+        struct section_header *section = &writer.sections.items[i];
+        section->address += section->flags & SHF_ALLOC ? writer.shift : 0;
+        if ((section->flags & (SHF_ALLOC | SHF_EXECINSTR)) == SHF_ALLOC)
+            *section = (struct section_header){0};
+    }
+    elf_writer_put_symbols(&writer);
+    return finish(&writer, segment_count, &frames, out);
 }

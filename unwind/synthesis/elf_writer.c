@@ -227,25 +227,26 @@ static void repeat_symbols(const struct elf_writer *writer, struct symbol_table 
     for (size_t i = 1; i < own.count; i++) {
         struct image_symbol symbol = elf_symbols_get(&own, i);
         size_t other = i * elf_symbol_size(own.header) + (synthesis->arch->address_size == 8 ? 5 : 13);
-        if (symbol.section != SHN_UNDEF && symbol.section < SHN_LORESERVE && !writer->has_own_sections)
+        bool is_placed = symbol.section != SHN_UNDEF && symbol.section < SHN_LORESERVE;
+        symbol.value += is_placed ? writer->shift : 0;
+        if (is_placed && !writer->has_own_sections)
             symbol.section = section_at(writer, symbol.value);
         add_symbol(synthesis->arch, table, &symbol, other < own.entries.size ? own.entries.data[other] : 0);
     }
 }
 
-void elf_writer_put_symbols(struct elf_writer *writer, bool repeats_own)
+void elf_writer_put_symbols(struct elf_writer *writer)
 {
     const struct synthesis *synthesis = writer->synthesis;
     const struct unspool_arch *arch = synthesis->arch;
     struct symbol_table table = {0};
     buffer_add_char(&table.strings, 0);
     add_symbol(arch, &table, &(struct image_symbol){.name = ""}, 0);
-    if (repeats_own)
-        repeat_symbols(writer, &table);
+    repeat_symbols(writer, &table);
     for (size_t i = 0; i < synthesis->discoveries.count; i++) {
         const struct discovery *discovery = &synthesis->discoveries.items[i];
         char name[DISCOVERED_NAME_SIZE];
-        uint64_t value = arch_wrap(arch, discovery->pointer - synthesis->bias);
+        uint64_t value = arch_wrap(arch, discovery->pointer - synthesis->bias + writer->shift);
         discovery_name(synthesis, discovery, name);
         add_symbol(arch, &table,
                    &(struct image_symbol){name, value, discovery->range.end - discovery->range.start,

@@ -20,6 +20,7 @@ struct elf_writer {
     uint8_t header[ELF_HEADER_LIMIT]; /* the module's, until `elf_writer_finish` */
     ARRAY(struct section_header) sections;
     bool has_own_sections; /* or else they stand for its segments */
+    uint64_t shift;        /* added to the addresses of symbols */
     struct buffer names;
     uint64_t body_offset; /* where `body` will lie in the file */
     struct buffer body;
@@ -42,8 +43,8 @@ void elf_writer_rename(struct elf_writer *writer, struct section_header *section
 uint32_t elf_writer_put(struct elf_writer *writer, uint32_t index, const char *name, struct section_header section,
                         const struct buffer *contents);
 
-/* Writes a .symtab of the module's own symbols, if asked, and its discoveries. It replaces any that there was. */
-void elf_writer_put_symbols(struct elf_writer *writer, bool repeats_own);
+/* Writes a .symtab of the module's own symbols and its discoveries. It replaces any that there was. */
+void elf_writer_put_symbols(struct elf_writer *writer);
 
 uint64_t elf_writer_segments_offset(const struct elf_writer *writer); /* by `header` */
 

@@ -11,6 +11,7 @@
 
 enum {
     TABLE_SCRATCH_SIZE = 32 << 10,
+    PROGRESS_INTERVAL = 4096,
 };
 
 /* A question to the module's own tables, with its room. */
@@ -98,6 +99,19 @@ static struct range overlap(struct range a, struct range b)
     return (struct range){MAX(a.start, b.start), MIN(a.end, b.end)};
 }
 
+struct progress {
+    const struct synthesis_scope *scope;
+    unsigned instructions;
+};
+
+static void count_instruction(void *context, struct run *run, const struct sighting *sighting)
+{
+    struct progress *progress = context;
+    (void)run, (void)sighting;
+    if (++progress->instructions % PROGRESS_INTERVAL == 0)
+        progress->scope->progress(progress->scope->context);
+}
+
 static enum status sweep_gaps(struct synthesis *synthesis, const struct synthesis_scope *scope)
 {
     range_array gaps = {0};
@@ -105,7 +119,12 @@ static enum status sweep_gaps(struct synthesis *synthesis, const struct synthesi
     for (size_t i = 0; i < synthesis->code.count; i++)
         for (size_t n = 0; n < scope->range_count; n++)
             is_listed &= add_gaps(synthesis, overlap(synthesis->code.items[i], scope->ranges[n]), &gaps);
-    struct sweep_options options = {gaps.items, gaps.count, scope->seeds, scope->seed_count, NULL, NULL, NULL, NULL};
+    struct sweep_options options = {.wanted = gaps.items,
+                                    .wanted_count = gaps.count,
+                                    .seeds = scope->seeds,
+                                    .seed_count = scope->seed_count,
+                                    .observe = scope->progress ? count_instruction : NULL,
+                                    .context = &(struct progress){scope, 0}};
     enum status status =
         is_listed ? sweep_module(synthesis->space, synthesis->module, &options, &synthesis->chart) : STATUS_NO_MEMORY;
     free(gaps.items);
@@ -170,11 +189,16 @@ enum status synthesis_make(struct unspool_space *space, struct unspool_module *m
         return STATUS_ABSENT;
     if (!find_code(synthesis) || !find_tabled(synthesis))
         return STATUS_NO_MEMORY;
-    struct synthesis_scope whole = {&(struct range){0, UINT64_MAX}, 1, NULL, 0};
-    TRY(sweep_gaps(synthesis, scope ? scope : &whole));
-    return discover_charted(synthesis) && (scope || discover_tabled(synthesis)) && ARRAY_SORT(&synthesis->discoveries)
-               ? STATUS_OK
-               : STATUS_NO_MEMORY;
+    struct synthesis_scope whole = *scope;
+    whole.ranges = &(struct range){0, UINT64_MAX};
+    whole.range_count = 1;
+    return sweep_gaps(synthesis, scope->ranges ? scope : &whole);
+}
+
+enum status synthesis_discover(struct synthesis *synthesis)
+{
+    bool is_listed = discover_charted(synthesis) && discover_tabled(synthesis) && ARRAY_SORT(&synthesis->discoveries);
+    return is_listed ? STATUS_OK : STATUS_NO_MEMORY;
 }
 
 void synthesis_free(struct synthesis *synthesis)

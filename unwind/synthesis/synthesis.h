@@ -29,15 +29,20 @@ struct synthesis {
 
 /* A part of a module to keep to. */
 struct synthesis_scope {
-    const struct range *ranges; /* sorted and disjoint */
+    const struct range *ranges; /* sorted and disjoint; NULL for all */
     size_t range_count;
     const struct function *seeds; /* as a sweep's */
     size_t seed_count;
+    void (*progress)(void *context); /* called every few milliseconds; may be NULL */
+    void *context;
 };
 
-/* `scope` may be NULL. STATUS_ABSENT if the module has no file. Free the result whatever the status. */
+/* STATUS_ABSENT if the module has no file. Free the result whatever the status. */
 MUST_CHECK enum status synthesis_make(struct unspool_space *space, struct unspool_module *module,
                                       const struct synthesis_scope *scope, struct synthesis *synthesis);
+
+/* Lists the functions that no symbol names. */
+MUST_CHECK enum status synthesis_discover(struct synthesis *synthesis);
 void synthesis_free(struct synthesis *synthesis);
 
 #define AUTO_SYNTHESIS __attribute__((cleanup(synthesis_free)))

@@ -1,0 +1,25 @@
+/* The file behind a companion: gdb reads it through the server, and lldb from this machine's disk. */
+#pragma once
+
+#include "stub/companions/companions.h"
+
+/* Fills in all but the companion's process, module and flags. `scope` is NULL for the whole module. */
+MUST_CHECK bool companion_file_make(struct connection *connection, struct process *process,
+                                    struct unspool_module *module, const struct synthesis_scope *scope,
+                                    struct companion *companion);
+void companion_free(struct companion *companion);
+void companion_files_remove(struct companions *companions);
+
+/* The module of the program itself, or NULL. */
+struct unspool_module *program_module(struct process *process);
+
+/* Whether lldb can load a stand-in for a module, and has no better file that it would hide. If it cannot, the server
+ * logs the command that does. */
+bool companion_suits_lldb(struct connection *connection, struct process *process, struct unspool_module *module,
+                          bool is_small_enough);
+
+/* If a path is a companion's, opens that: `fd` gets a descriptor, or -1 with errno. */
+bool companion_file_open(struct connection *connection, const char *path, int flags, int *fd);
+
+/* Notes that the client has opened a file, to copy it. */
+void companion_note_download(const struct connection *connection, const char *path);
