@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/diagnostic.h"
 #include "cli/output/output.h"
+#include "cli/shell/values.h"
 #include "unwind/elf/build_id.h"
 
 #include <inttypes.h>
@@ -136,17 +137,6 @@ static bool run_down(struct shell *shell, char **arguments)
     return select_frame(shell, shell->frame - MIN(steps, shell->frame));
 }
 
-/* The number of a register that is known in this frame; -1 after a complaint. */
-static int known_register(struct shell *shell, const struct unspool_registers *registers, const char *name)
-{
-    int number = unspool_register_number(unspool_space_arch(target_space(shell->target)), name + (name[0] == '$'));
-    if (number < 0)
-        complain("'%s' is not a register that unwinding recovers", name);
-    else if (!registers_has(registers, (unsigned)number))
-        complain("%s is not known in frame #%zu", name, shell->frame);
-    return number >= 0 && registers_has(registers, (unsigned)number) ? number : -1;
-}
-
 static bool run_registers(struct shell *shell, char **arguments)
 {
     const struct unspool_walker *walker = shell_walk_to_frame(shell);
@@ -155,7 +145,7 @@ static bool run_registers(struct shell *shell, char **arguments)
     struct unspool_registers registers = *unspool_walk_registers(walker);
     uint64_t chosen = 0;
     for (; *arguments; arguments++) {
-        int number = known_register(shell, &registers, *arguments);
+        int number = shell_known_register(shell, &registers, *arguments);
         if (number < 0)
             return false;
         chosen |= BIT(number);
@@ -163,18 +153,6 @@ static bool run_registers(struct shell *shell, char **arguments)
     registers.known = chosen ? chosen : registers.known;
     output_registers(&shell->printer, unspool_space_arch(target_space(shell->target)), &registers, INDENT);
     return true;
-}
-
-/* A register's name wins over a number that is spelled the same, such as a0. */
-static bool parse_address(struct shell *shell, const char *word, uint64_t *address)
-{
-    if (word[0] != '$' && unspool_register_number(unspool_space_arch(target_space(shell->target)), word) < 0)
-        return text_parse_number(word, 16, address) || complain("'%s' is not an address in hex or a register", word);
-    const struct unspool_walker *walker = shell_walk_to_frame(shell);
-    int number = walker ? known_register(shell, unspool_walk_registers(walker), word) : -1;
-    if (number >= 0)
-        *address = unspool_walk_registers(walker)->value[number];
-    return number >= 0;
 }
 
 static void show_memory_row(struct shell *shell, uint64_t address, const uint8_t *bytes, size_t count)
@@ -198,7 +176,7 @@ static bool run_memory(struct shell *shell, char **arguments)
     uint64_t address, size = MEMORY_DEFAULT_SIZE;
     if (!arguments[0])
         return complain("usage: memory ADDRESS [SIZE]");
-    if (!parse_address(shell, arguments[0], &address) || !parse_optional(arguments[1], "a size", &size))
+    if (!shell_parse_address(shell, arguments[0], &address) || !parse_optional(arguments[1], "a size", &size))
         return false;
     for (uint64_t done = 0; done < size && printer_drain(&shell->printer); done += MEMORY_ROW_SIZE) {
         uint8_t bytes[MEMORY_ROW_SIZE];
@@ -324,7 +302,9 @@ const struct shell_command shell_commands[] = {
     {"up", NULL, "[COUNT]", 1, true, run_up, "select its caller"},
     {"down", NULL, "[COUNT]", 1, true, run_down, "select what it called"},
     {"registers", NULL, "[NAME]...", 6, true, run_registers, "show the registers as recovered for the frame"},
-    {"memory", "x", "ADDRESS [SIZE]", 2, true, run_memory, "show bytes at an address in hex, or at a register"},
+    {"info", NULL, "args|locals", 1, true, shell_run_info, "show the frame's arguments or local variables"},
+    {"print", "p", "EXPRESSION", SHELL_WORD_LIMIT - 2, true, shell_run_print, "show a variable, such as *list->next"},
+    {"memory", "x", "ADDRESS [SIZE]", 2, true, run_memory, "show bytes at an address, symbol or register, as in sp+8"},
     {"explain", NULL, "[NUMBER]", 1, true, run_explain, "show how the frame's caller was found"},
     {"modules", NULL, "", 0, true, run_modules, "list the loaded files"},
     {"list", NULL, "[LINE]", 1, true, run_list, "show source around the frame; again for more"},

@@ -30,6 +30,8 @@ static bool candidate(const struct shell *shell, const char *line, size_t index,
         text = text ? text : "";
     } else if (begins_with(line, "bt")) {
         text = index == 0 ? "all" : NULL;
+    } else if (begins_with(line, "info")) {
+        text = index == 0 ? "args" : index == 1 ? "locals" : NULL;
     } else if (begins_with(line, "help") || !begins_with(line, NULL)) {
         text = shell_commands[index].name;
     }

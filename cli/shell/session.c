@@ -9,7 +9,6 @@
 #include <strings.h>
 
 enum {
-    WORD_LIMIT = 8,
     WAIT_SLICE_MS = 200, /* bounds the wait after a Ctrl-C that comes just before it */
 };
 
@@ -129,9 +128,10 @@ static bool starts_comment(const char *word, size_t position)
 
 bool shell_execute(struct shell *shell, char *line)
 {
-    char *words[WORD_LIMIT + 1] = {0};
+    char *words[SHELL_WORD_LIMIT + 1] = {0};
     size_t count = 0;
-    for (char *word; count < WORD_LIMIT && (word = strtok_r(line, " \t\n", &line)) && !starts_comment(word, count);)
+    for (char *word;
+         count < SHELL_WORD_LIMIT && (word = strtok_r(line, " \t\n", &line)) && !starts_comment(word, count);)
         words[count++] = word;
     if (!count)
         return true;

@@ -4,6 +4,10 @@
 #include "cli/output/printer.h"
 #include "cli/trace.h"
 
+enum {
+    SHELL_WORD_LIMIT = 64, /* in a line */
+};
+
 struct shell {
     struct target *target;
     struct printer printer;

@@ -82,6 +82,7 @@ struct unspool_call {
     /* For each function that was left by a jump on the way, innermost first, an address in the jump, with a place. */
     const uint64_t *tail_calls;
     size_t tail_call_count;
+    bool is_twin; /* `callee` is not the place that its address has by itself */
 };
 
 /* NULL if it adds nothing. It lives as long as `names`. */

@@ -4,11 +4,19 @@
 #include "unwind/elf/image.h"
 #include "unwind/modules/module.h"
 
+#include <unspool/names.h>
+
 struct map;
 
 /* Spaces that are given one pool open each file once between them. The pool starts zeroed and outlives them, and only
  * one thread may use them. */
 void space_share_files(struct unspool_space *space, struct map *pool);
+
+/* Unlike `space_module_at`, it reads nothing, and so knows only the files' modules that have been asked for before. */
+struct unspool_module *space_known_module_at(const struct unspool_space *space, uint64_t address);
+
+/* Reading a device's memory can change the device. */
+bool space_is_device(const struct unspool_space *space, uint64_t address);
 
 /* The module's own file, or NULL if it is missing or does not match the target. */
 struct image *module_image(struct unspool_module *module);
@@ -23,6 +31,10 @@ enum {
 
 /* Every name of the function that holds `address`, the best first. Gives how many. */
 size_t module_symbol_names_at(struct unspool_module *module, uint64_t address, const char *names[SYMBOL_ALIAS_LIMIT]);
+
+/* The function or variable at an address of a module that `space_module_at` gave, and the address of either. */
+bool module_any_symbol_at(struct unspool_module *module, uint64_t address, struct unspool_symbol *symbol);
+bool module_any_symbol_named(struct unspool_module *module, const char *name, uint64_t *address);
 
 /* The address of an exported symbol of any type, or 0. */
 uint64_t module_exported_address(struct unspool_module *module, const char *name);

@@ -250,10 +250,15 @@ static bool code_is_near(const struct mapping *first, struct run run)
     return false;
 }
 
-/* Reading a device's memory can change the device. */
 static bool is_device(const char *path)
 {
     return strncmp(path, "/dev/", 5) == 0 && strncmp(path, "/dev/shm/", 9) != 0;
+}
+
+bool space_is_device(const struct unspool_space *space, uint64_t address)
+{
+    const struct mapping *mapping = space_mapping_at(space, address);
+    return mapping && mapping->path && (is_device(mapping->path) || strncmp(mapping->path, "/sys/", 5) == 0);
 }
 
 static void found_module(struct unspool_space *space, struct mapping *first, struct run run)

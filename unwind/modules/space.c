@@ -162,6 +162,12 @@ static struct unspool_module *file_module_at(struct unspool_space *space, uint64
     return mapping ? mapping_module(space, mapping) : NULL;
 }
 
+struct unspool_module *space_known_module_at(const struct unspool_space *space, uint64_t address)
+{
+    const struct mapping *mapping = present_mapping_at(space, address);
+    return mapping ? mapping->module : NULL;
+}
+
 /* Whether generated code can be there. A JIT may keep its code in a file that is not ELF, or in a module's own data. */
 static bool may_be_generated(struct unspool_space *space, const struct unspool_module *module, uint64_t address)
 {

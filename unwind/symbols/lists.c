@@ -52,7 +52,7 @@ static bool is_discarded(const struct unit *unit, uint64_t address)
 
 static struct range code_between(const struct unit *unit, uint64_t start, uint64_t end)
 {
-    return start < end && !is_discarded(unit, start) ? (struct range){start, end} : (struct range){0};
+    return start <= end && !is_discarded(unit, start) ? (struct range){start, end} : (struct range){0};
 }
 
 static void set_base(struct list *list, uint64_t base)
@@ -195,7 +195,7 @@ bool die_code_ranges(struct die die, range_array *ranges)
     if (!code_begin(die, &list))
         return false;
     for (bool has_one = list.range.end; has_one; has_one = list_next(&list))
-        if (!ARRAY_ADD(ranges, list.range))
+        if (list.range.start < list.range.end && !ARRAY_ADD(ranges, list.range))
             debug_info_note(die.unit->file, STATUS_NO_MEMORY);
     return true;
 }
@@ -221,7 +221,7 @@ bool die_entry_address(struct die function, uint64_t *address)
     return true;
 }
 
-struct span die_expression_at(struct die die, unsigned name, uint64_t address)
+struct span die_expression_at(struct die die, unsigned name, uint64_t address, bool is_entry)
 {
     struct attribute attribute = die_attribute(die, name);
     if (attribute.class != ATTRIBUTE_NUMBER && attribute.class != ATTRIBUTE_LIST_INDEX)
@@ -230,7 +230,7 @@ struct span die_expression_at(struct die die, unsigned name, uint64_t address)
     for (struct list list = list_begin(die.unit, attribute, true); list_next(&list);) {
         if (list.range.end == UINT64_MAX)
             otherwise = list.expression;
-        else if (range_holds(list.range, address))
+        else if (range_holds(list.range, address) || (is_entry && list.range.start == address))
             return list.expression;
     }
     return otherwise;

@@ -20,5 +20,6 @@ enum coverage die_coverage(struct die die, uint64_t address);
 /* Where a call to a function arrives. */
 bool die_entry_address(struct die function, uint64_t *address);
 
-/* The expression that an attribute such as DW_AT_location has at `address`; empty if it has none. */
-struct span die_expression_at(struct die die, unsigned name, uint64_t address);
+/* The expression that an attribute such as DW_AT_location has at `address`; empty if it has none. At a function's
+ * entry, one that holds only before the first instruction counts too. */
+struct span die_expression_at(struct die die, unsigned name, uint64_t address, bool is_entry);

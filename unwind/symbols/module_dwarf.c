@@ -120,7 +120,12 @@ void module_dwarf_decompress(struct module_dwarf *dwarf, bool with_locations)
 
 struct module_dwarf *dwarf_set_at(const struct dwarf_set *set, uint64_t address)
 {
-    struct module_dwarf *dwarf = map_get(&set->by_module, (uintptr_t)unspool_space_module_at(set->space, address));
+    const struct unspool_module *module = space_known_module_at(set->space, address);
+    struct module_dwarf *dwarf = map_get(&set->by_module, (uintptr_t)module);
+    /* Generated code is in no file. */
+    for (size_t i = 0; !module && !dwarf && i < set->modules.count; i++)
+        if (range_holds(module_layout(set->modules.items[i]->module)->text, address))
+            dwarf = set->modules.items[i];
     return dwarf && !dwarf->is_broken ? dwarf : NULL;
 }
 

@@ -226,8 +226,10 @@ static void read_place(struct unspool_names *names, struct cursor *answers, stru
     struct unspool_place *place = call ? &call->twin : &entry->place;
     *place = (struct unspool_place){levels, count, entry->place.symbol_start, entry->place.has_symbol};
     choose_physical_name(names, entry, place, &levels[count - 1]);
-    if (call)
+    if (call) {
         call->facts.callee = place;
+        call->facts.is_twin = true;
+    }
 }
 
 static struct call *read_call(struct unspool_names *names, struct cursor *answers)
@@ -240,7 +242,7 @@ static struct call *read_call(struct unspool_names *names, struct cursor *answer
     for (uint32_t i = 0; jumps && i < count; i++)
         entry_for(names, jumps[i] = cursor_u64(answers));
     if (jumps && !answers->failed)
-        call->facts = (struct unspool_call){unspool_names_place(names, callee), jumps, count};
+        call->facts = (struct unspool_call){unspool_names_place(names, callee), jumps, count, false};
     return call;
 }
 
