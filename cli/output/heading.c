@@ -112,12 +112,17 @@ static pid_t pid_of(const struct trace_stack *stack)
     return stack->trace->target->processes->pid;
 }
 
-/* Writes ` in processes 1-3, 7`. */
+/* Writes ` in processes 1-3, 7`, unless the threads' ids have said as much. */
 static void put_process_list(struct buffer *out, const struct trace_stack *stack)
 {
     const struct trace_stack *last_stack = stack;
-    while (last_stack->next_alike)
-        last_stack = last_stack->next_alike;
+    bool are_leaders = true;
+    for (const struct trace_stack *each = stack; each; each = each->next_alike) {
+        are_leaders &= each->thread->tid == (uint64_t)pid_of(each);
+        last_stack = each;
+    }
+    if (are_leaders)
+        return;
     buffer_add_string(out, last_stack->trace == stack->trace ? " in process " : " in processes ");
     while (stack) {
         pid_t first = pid_of(stack), last = first;

@@ -47,8 +47,14 @@ def test_stacks_are_grouped_across_processes(service):
     assert len(re.findall(r"^Process (\d+): .*\nThread \1 ", plain, re.M)) == 4
     grouped = run(UNSPOOL, "bt", "--tree", "--group", service[0]).stdout
     first, second = re.findall(rf"^Process (\d+): {re.escape(str(scenes()))} read$", grouped, re.M)
-    assert re.search(rf'\n\n2 threads: {first}(-|, ){second} "scenes" in processes {first}(-|, ){second}\n', grouped)
+    assert re.search(rf'\n\n2 threads: {first}(-|, ){second} "scenes"\n', grouped)
     assert plain.count(" library_entry+") == 2 and grouped.count(" library_entry+") == 1 and "\n\n\n" not in grouped
+
+
+def test_a_group_names_the_processes_of_its_threads(spawn):
+    first, second = (waiting(spawn, scenes(), "workers", 2).pid for _ in range(2))
+    grouped = run(UNSPOOL, "bt", "--no-source", "--group", first, second).stdout
+    assert re.search(rf'^4 threads: .* "worker" in processes {first}, {second}$', grouped, re.M)
 
 
 @pytest.mark.plain_build
