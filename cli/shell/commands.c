@@ -55,13 +55,17 @@ static bool run_thread(struct shell *shell, char **arguments)
 {
     const struct trace *trace = &shell->trace;
     uint64_t tid = shell_stack(shell)->thread->tid;
-    if (!parse_optional(arguments[0], "a thread id", &tid))
-        return false;
+    const char *name =
+        arguments[0] && !text_parse_number(arguments[0] + (arguments[0][0] == '#'), 10, &tid) ? arguments[0] : NULL;
     size_t index = 0;
-    while (index < trace->stacks.count && trace->stacks.items[index].thread->tid != tid)
-        index++;
+    for (; index < trace->stacks.count; index++) {
+        const struct thread_snapshot *thread = trace->stacks.items[index].thread;
+        if (name ? thread_name_matches(thread->name, name) : thread->tid == tid)
+            break;
+    }
     if (index == trace->stacks.count)
-        return complain("there is no thread %" PRIu64 "; 'threads' lists them", tid);
+        return complain("there is no thread %s; 'threads' lists them", arguments[0]);
+    tid = trace->stacks.items[index].thread->tid;
     shell->frame = index == shell->stack ? shell->frame : 0;
     shell->stack = index;
     shell->chosen_tid = tid;
@@ -77,7 +81,7 @@ static bool show_all_stacks(struct shell *shell)
     if (ok)
         output_text(&shell->printer, trace);
     for (size_t i = 0; i < trace->stacks.count; i++) {
-        trace->stacks.items[i].next_alike = 0;
+        trace->stacks.items[i].next_alike = NULL;
         trace->stacks.items[i].is_repeat = false;
     }
     return ok;
@@ -296,7 +300,7 @@ static bool run_help(struct shell *shell, char **arguments)
 
 const struct shell_command shell_commands[] = {
     {"threads", NULL, "", 0, true, run_threads, "list the threads"},
-    {"thread", "t", "[TID]", 1, true, run_thread, "select a thread"},
+    {"thread", "t", "[TID|NAME]", 1, true, run_thread, "select a thread"},
     {"bt", "backtrace", "[all|COUNT]", 1, true, run_bt, "print its stack, or every thread's"},
     {"frame", "f", "[NUMBER]", 1, true, run_frame, "select a frame"},
     {"up", NULL, "[COUNT]", 1, true, run_up, "select its caller"},

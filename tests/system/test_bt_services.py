@@ -89,6 +89,7 @@ def test_threads_by_name(spawn):
     assert [trace["pid"] for trace in documents("--no-source", "--thread", name, other, pid)] == [pid]
     saved = run(UNSPOOL, "symbolize", "--json", "--no-source", "--thread", name, input=json.dumps(whole)).stdout
     assert len(json.loads(saved)["threads"]) == len(named)
+    assert f'Thread {named[0]["tid"]} ' in run(UNSPOOL, "shell", "--no-source", pid, input=f"thread {name}").stdout
     for pids in [pid], [pid, other]:
         assert_refused("bt", "--thread", "nobody", *pids, saying="no thread named 'nobody'")
 
