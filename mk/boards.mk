@@ -3,5 +3,5 @@ ifneq ($(HOST_PORT),x86)
 $(INTERNAL): $(call objects_in,target/linux/generic)
 endif
 ifeq ($(HOST_PORT),aarch64)
-$(INTERNAL): $(BUILD)/obj/target/linux/arm/aarch32.o
+$(INTERNAL): $(addprefix $(BUILD)/obj/target/linux/arm/,aarch32.o trap_kind.o)
 endif

@@ -33,7 +33,10 @@ static bool split_words(word_list *words, const char *text)
     for (text += strspn(text, " \t\n"); *text; text += strspn(text, " \t\n")) {
         AUTO_BUFFER struct buffer word = {0};
         for (char quote = 0; *text && (quote || !strchr(" \t\n", *text)); text++) {
-            if (*text == '\\' && quote != '\'' && text[1])
+            bool escapes = *text == '\\' && quote != '\'' && text[1] && (!quote || strchr("$`\"\\\n", text[1]));
+            if (escapes && text[1] == '\n')
+                text++;
+            else if (escapes)
                 buffer_add_char(&word, *++text);
             else if (quote ? *text == quote : *text == '\'' || *text == '"')
                 quote = (char)(quote ? 0 : *text);

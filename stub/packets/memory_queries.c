@@ -1,7 +1,9 @@
 /* Questions about memory whose answers are much smaller than the memory, and reads in batches. */
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "rsp/fields.h"
 #include "stub/connection.h"
+#include "stub/log.h"
 #include "stub/packets/backtrace.h"
 #include "stub/packets/digest.h"
 #include "target/linux/proc.h"
@@ -11,6 +13,9 @@
 
 enum {
     CHUNK_SIZE = 256 << 10,
+    SLICE_SIZE = 4 << 20, /* of a long job, after which the loop gets a turn */
+    CHECKSUM_LIMIT_GIB = 1,
+    SEARCH_LIMIT_GIB = 4,
     BATCH_LIMIT = 1 << 20,
 };
 
@@ -19,58 +24,91 @@ static void reply_unreadable(struct request *request, uint64_t address)
     reply_error(request, EIO, "cannot read memory at 0x%" PRIx64, address);
 }
 
+static void go_on_later(struct request *request, void (*handler)(struct request *request), uint64_t memo)
+{
+    request->memo = (int64_t)memo;
+    connection_wake_at(request->connection, clock_ms());
+    request_defer(request, handler);
+}
+
+/* gdb shows no text from the errors of these packets. */
+static void reply_too_long(struct request *request, unsigned limit)
+{
+    log_error("%s gives up: its limit is %u GiB", request->packet->name, limit);
+    reply_error(request, E2BIG, "the limit is %u GiB", limit);
+}
+
+static size_t read_chunk(struct request *request, uint64_t address, uint8_t *chunk, uint64_t size)
+{
+    return chunk && request->process ? process_read(request->process, address, chunk, (size_t)size) : 0;
+}
+
+/* The memo holds the count so far, above the complement of its checksum. */
 static void checksum_memory(struct request *request)
 {
     struct rsp_scan scan = request_scan(request);
     uint64_t address = rsp_scan_hex(&scan);
     rsp_scan_expect(&scan, ",");
-    uint64_t left = rsp_scan_hex(&scan);
+    uint64_t total = rsp_scan_hex(&scan), done = (uint64_t)request->memo >> 32;
     if (!request_parsed(request, &scan))
         return;
+    if (total > (uint64_t)CHECKSUM_LIMIT_GIB << 30) {
+        reply_too_long(request, CHECKSUM_LIMIT_GIB);
+        return;
+    }
     AUTO_FREE uint8_t *chunk = malloc(CHUNK_SIZE);
-    uint32_t crc = UINT32_MAX;
-    for (size_t size; left; left -= size, address += size) {
-        size = chunk ? process_read(request->process, address, chunk, (size_t)MIN(left, (uint64_t)CHUNK_SIZE)) : 0;
+    uint32_t crc = ~(uint32_t)request->memo;
+    for (uint64_t end = MIN(total, done + SLICE_SIZE); done < end;) {
+        size_t size = read_chunk(request, address + done, chunk, MIN(end - done, (uint64_t)CHUNK_SIZE));
         if (size == 0) {
-            reply_unreadable(request, address);
+            reply_unreadable(request, address + done);
             return;
         }
         crc = digest_crc(crc, chunk, size);
+        done += size;
     }
-    buffer_printf(request->reply, "C%08" PRIx32, crc);
+    if (done < total)
+        go_on_later(request, checksum_memory, done << 32 | (uint32_t)~crc);
+    else
+        buffer_printf(request->reply, "C%08" PRIx32, crc);
 }
 
-/* Chunks overlap by one byte less than the pattern. */
+/* Chunks overlap by one byte less than the pattern. The memo is how far the search has come. */
 static void search_memory(struct request *request)
 {
     struct rsp_scan scan = request_scan(request);
     uint64_t address = rsp_scan_hex(&scan);
     rsp_scan_expect(&scan, ";");
-    uint64_t left = rsp_scan_hex(&scan);
+    uint64_t total = rsp_scan_hex(&scan), done = (uint64_t)request->memo;
     rsp_scan_expect(&scan, ";");
     struct span pattern = rsp_scan_rest(&scan);
     if (pattern.size == 0) {
         reply_malformed(request);
         return;
     }
-    if (backtrace_answer_search(request, address, pattern))
+    if (done == 0 && backtrace_answer_search(request, address, pattern))
         return;
-    size_t room = CHUNK_SIZE + pattern.size - 1;
-    AUTO_FREE uint8_t *chunk = malloc(room);
-    for (size_t step; left >= pattern.size; left -= step, address += step) {
-        size_t size = chunk ? process_read(request->process, address, chunk, (size_t)MIN(left, room)) : 0;
+    uint64_t room = CHUNK_SIZE + pattern.size - 1;
+    AUTO_FREE uint8_t *chunk = malloc((size_t)room);
+    for (uint64_t end = done + SLICE_SIZE; total - done >= pattern.size && done < end;) {
+        size_t size = read_chunk(request, address + done, chunk, MIN(total - done, room));
         if (size < pattern.size) {
-            reply_unreadable(request, address + size);
+            reply_unreadable(request, address + done + size);
             return;
         }
         const uint8_t *found = memmem(chunk, size, pattern.data, pattern.size);
         if (found) {
-            buffer_printf(request->reply, "1,%" PRIx64, address + (uint64_t)(found - chunk));
+            buffer_printf(request->reply, "1,%" PRIx64, address + done + (uint64_t)(found - chunk));
             return;
         }
-        step = size - pattern.size + 1;
+        done += size - pattern.size + 1;
     }
-    buffer_add_char(request->reply, '0');
+    if (total - done < pattern.size)
+        buffer_add_char(request->reply, '0');
+    else if (done >= (uint64_t)SEARCH_LIMIT_GIB << 30)
+        reply_too_long(request, SEARCH_LIMIT_GIB);
+    else
+        go_on_later(request, search_memory, done);
 }
 
 /* The reply lists how much of each range could be read, and then has those bytes. */

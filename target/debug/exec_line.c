@@ -2,12 +2,25 @@
 
 #include "base/cleanup.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
+static bool is_plain(const char *word)
+{
+    const char *end = word;
+    while (isalnum((unsigned char)*end) || (*end && strchr("+,-./:@_", *end)) || (*end == '=' && end != word))
+        end++;
+    return end != word && !*end;
+}
+
 static void add_quoted(struct buffer *line, const char *word)
 {
+    if (is_plain(word)) {
+        buffer_printf(line, " %s", word);
+        return;
+    }
     buffer_add_string(line, " '");
     for (; *word; word++) {
         if (*word == '\'')
@@ -18,6 +31,16 @@ static void add_quoted(struct buffer *line, const char *word)
     buffer_add_char(line, '\'');
 }
 
+void exec_line_add_arguments(struct buffer *line, char *const *arguments, bool are_shell_text)
+{
+    for (; *arguments; arguments++) {
+        if (are_shell_text)
+            buffer_printf(line, " %s", *arguments);
+        else
+            add_quoted(line, *arguments);
+    }
+}
+
 static void write_shell_line(struct buffer *line, const struct launch_settings *settings, const char *program,
                              char *const *arguments)
 {
@@ -25,12 +48,7 @@ static void write_shell_line(struct buffer *line, const struct launch_settings *
     for (char *const *word = settings->wrapper; word && *word; word++)
         buffer_printf(line, " %s", *word);
     add_quoted(line, program);
-    for (; *arguments; arguments++) {
-        if (settings->shell_expands)
-            buffer_printf(line, " %s", *arguments);
-        else
-            add_quoted(line, *arguments);
-    }
+    exec_line_add_arguments(line, arguments, settings->shell_expands);
 }
 
 void exec_line_free(struct exec_line *made)

@@ -15,3 +15,6 @@ struct exec_line {
 /* False when out of memory. Free it either way. */
 MUST_CHECK bool exec_line_make(struct exec_line *made, const struct launch_settings *settings, char *const *command);
 void exec_line_free(struct exec_line *made);
+
+/* Appends each argument after a blank, quoted for a shell unless they are its text already. */
+void exec_line_add_arguments(struct buffer *line, char *const *arguments, bool are_shell_text);

@@ -109,12 +109,14 @@ static bool enter_handler(struct thread *thread)
     return own->enters_handler;
 }
 
+/* ARM's kernel leaves the Thumb bit of the handler's address in the pc. */
 bool step_has_entered_handler(struct thread *thread)
 {
     struct traced_thread *own = traced(thread);
     uint64_t sp;
+    struct code_point at;
     return TAKE(own->enters_handler, false) && regcache_get(&own->registers, thread->process->cpu.arch->sp, &sp) &&
-           sp != own->signalled_sp;
+           sp != own->signalled_sp && regcache_location(&own->registers, &at) && host_set_location(&own->registers, at);
 }
 
 enum departure step_begin(struct thread *thread)

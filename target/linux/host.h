@@ -96,6 +96,17 @@ enum host_trap {
 /* What raised a signal. `stepped` says that the thread was resumed with TRACEE_STEP. */
 enum host_trap host_classify_trap(const siginfo_t *info, bool stepped);
 
+enum host_verdict {
+    HOST_KIND_SETTLED,
+    HOST_KIND_PLAUSIBLE, /* this thread proves nothing, here and in the next */
+    HOST_KIND_WRONG,     /* the code there looks like another instruction set's */
+};
+
+/* Corrects a `Z0` packet's kind, where a thread shows which instruction set is at the address. `registers` may be NULL.
+ */
+enum host_verdict host_judge_trap_kind(const struct target_cpu *cpu, struct regcache *registers,
+                                       const struct unspool_memory *memory, uint64_t address, unsigned *kind);
+
 /* One instruction at `from` that goes to `to` and changes nothing else. False if the CPU has none: an instruction that
  * runs out of line is then followed by a breakpoint, which costs a second stop. */
 bool host_encode_jump(const struct target_cpu *cpu, uint64_t from, struct code_point to, struct host_code *code);

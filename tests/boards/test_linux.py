@@ -36,6 +36,8 @@ def board(request, tmp_path_factory):
         "subject": compile_program("boards/programs/subject.c", flags=(*flags, "-static"), **options),
         "dynamic": compile_program("boards/programs/subject.c", flags=flags, name="dynamic", **options),
     }
+    if triple == "arm-linux-gnueabihf":
+        files["mixed"] = compile_program("boards/programs/mixed.c", flags=("-O2", "-static"), **options)
     # The loader and C library serve only the dynamic subject.
     loader = re.search(r"interpreter: /(.*)\]", run("readelf", "-l", files["dynamic"]).stdout)[1]
     files.update({loader: f"/usr/{triple}/{loader}", "lib/libc.so.6": f"/usr/{triple}/lib/libc.so.6"})
@@ -143,6 +145,43 @@ def test_the_server_steps_by_itself(board):
         stops = [client.ask("vCont;s") for _ in range(60)]
         assert all(stop.startswith("T05") for stop in stops) and len(set(stops)) > 20, stops
         assert client.ask("QPassSignals:1e") == "OK"
+        assert client.ask("vCont;c").startswith("W00")
+    assert board.wait(server)[0] == 0
+
+
+def stopped_pc(stop):
+    """Of a 32-bit ARM program."""
+    return int.from_bytes(bytes.fromhex(re.search(r"(?:^T..|;)0?f:(\w+);", stop)[1]), "little")
+
+
+@only_on(lambda name: name in ("armhf", "aarch64-arm"))
+def test_the_trap_suits_the_code_whatever_the_client_guessed(board):
+    program = board.files["mixed"]
+    code = run("arm-linux-gnueabihf-objdump", "-d", program).stdout
+    in_thumb, in_arm = (int(re.search(rf"(\w+):.*blx?\s+\w+ <{callee}>", code)[1], 16) + 4
+                        for callee in ("arm_leaf", "thumb_middle"))
+    server = serve(board, LISTEN, "/mixed")
+    with Client(int(board.address.split(":")[1])) as client:
+        client.ask("qSupported:swbreak+")
+        assert client.ask(f"Z0,{(symbol_address(program, '_int_malloc') + 64) & ~3:x},4").startswith("E")
+        for address, kind in ((symbol_address(program, "arm_leaf"), 4), (in_thumb, 4), (in_arm, 2)):
+            assert client.ask(f"Z0,{address:x},{kind}") == "OK"
+            stop = client.ask("vCont;c")
+            assert "swbreak" in stop and stopped_pc(stop) == address
+            assert client.ask(f"z0,{address:x},{kind}") == "OK"
+        assert client.ask("vCont;c").startswith("W00")
+    assert board.wait(server)[0] == 0
+
+
+@only_on(lambda name: name == "armhf")
+def test_a_software_step_with_a_signal_ends_in_its_handler(board):
+    server = serve(board, LISTEN, "/subject", "tour")
+    with Client(int(board.address.split(":")[1])) as client:
+        client.ask("qSupported:swbreak+")
+        assert client.ask("vCont;c").startswith("T1e")
+        assert stopped_pc(client.ask("vCont;S1e")) == symbol_address(board.files["subject"], "handler") & ~1
+        ignored = client.ask("vCont;S1c")
+        assert ignored.startswith("T05") and stopped_pc(ignored) - symbol_address(board.files["subject"], "handler") < 8
         assert client.ask("vCont;c").startswith("W00")
     assert board.wait(server)[0] == 0
 

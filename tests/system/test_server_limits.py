@@ -1,6 +1,8 @@
 """Past each of the server's limits the refusal is quick, under a cap on memory and time, and the server goes on."""
 import contextlib
 import re
+import sys
+import zlib
 
 import pytest
 
@@ -109,3 +111,23 @@ def test_a_client_that_never_reads(server):
             assert other.ask("vMustReplyEmpty") == ""
         assert len(server.requests("vFile:pread")) < 100
         assert re.fullmatch(r"F100000;\0+", greedy.receive())
+
+
+def test_a_search_or_checksum_of_vast_memory_is_bounded_and_holds_nobody_up(spawn):
+    script = ("import ctypes, mmap; vast = mmap.mmap(-1, 1 << 36, mmap.MAP_PRIVATE | 0x4000); "
+              "vast[9 << 20:(9 << 20) + 4] = b'mark'; "
+              "print(ctypes.addressof(ctypes.c_char.from_buffer(vast)), flush=True); input()")
+    target = spawn(sys.executable, "-c", script)
+    start = int(target.stdout.readline())
+    with Server("--attach", "127.0.0.1:0", target.pid) as server, Client(server.port) as client:
+        client.ask("qSupported:error-message+")
+        assert client.ask(f"qCRC:{start:x},1000000000") == "E.the limit is 1 GiB"
+        assert client.ask(f"qSearch:memory:{start:x};1000000000;mark") == f"1,{start + (9 << 20):x}"
+        # With its bits in the other order and no final complement, this is zlib's checksum.
+        mirrored = bytes(int(f"{byte:08b}"[::-1], 2) for byte in b"mark")
+        checksum = int(f"{zlib.crc32(bytes(9 << 20) + mirrored) ^ 0xffffffff:032b}"[::-1], 2)
+        assert client.ask(f"qCRC:{start:x},{(9 << 20) + 4:x}") == f"C{checksum:08x}"
+        client.send(f"qSearch:memory:{start:x};1000000000;absent")
+        with Client(server.port) as other:
+            assert other.ask("qSupported").startswith("PacketSize")
+        assert server.replies("limit is 4 GiB") == []

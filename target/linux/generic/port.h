@@ -40,6 +40,8 @@ struct port {
     bool (*set_location)(struct regcache *registers, struct code_point at);
     bool (*thread_pointer)(struct regcache *registers, uint64_t *pointer); /* required */
     bool (*encode_jump)(uint64_t from, struct code_point to, struct host_code *code);
+    enum host_verdict (*judge_trap_kind)(const struct target_cpu *cpu, struct regcache *registers,
+                                         const struct unspool_memory *memory, uint64_t address, unsigned *kind);
     void (*forget_call)(struct regcache *registers);
 
     /* Where the kernel decides about restarting after the stop: whether it still would, and that call's number. */

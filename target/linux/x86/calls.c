@@ -129,3 +129,12 @@ bool host_encode_jump(const struct target_cpu *cpu, uint64_t from, struct code_p
     }
     return true;
 }
+
+/* NOLINTBEGIN(readability-non-const-parameter): other ports change it */
+enum host_verdict host_judge_trap_kind(const struct target_cpu *cpu, struct regcache *registers,
+                                       const struct unspool_memory *memory, uint64_t address, unsigned *kind)
+{
+    (void)cpu, (void)registers, (void)memory, (void)address, (void)kind;
+    return HOST_KIND_SETTLED;
+}
+/* NOLINTEND(readability-non-const-parameter) */
