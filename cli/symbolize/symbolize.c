@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "cli/backtrace.h"
 #include "cli/diagnostic.h"
+#include "cli/output/output.h"
 #include "cli/progress.h"
 #include "cli/symbolize/catalogue.h"
 #include "cli/symbolize/saved_trace.h"
@@ -119,6 +120,16 @@ static bool add_names(struct session *session, struct saved_trace *saved)
     return true;
 }
 
+/* A trace on a single line is one of several processes', and is printed as such. */
+static bool print(struct printer *printer, struct trace *trace, bool is_one_line)
+{
+    if (is_one_line && trace->options->json)
+        return backtrace_print_line(printer, trace);
+    if (is_one_line && trace->command.size)
+        output_process_heading(printer, trace);
+    return backtrace_print(printer, trace);
+}
+
 static int symbolize_one(struct session *session, struct json_reader *reader, const char *name, struct printer *printer)
 {
     const struct options *options = session->options;
@@ -128,7 +139,6 @@ static int symbolize_one(struct session *session, struct json_reader *reader, co
     saved.trace = (struct trace){.target = saved.target, .options = options};
     size_t first_line = reader->newlines;
     saved_trace_read(&saved, reader);
-    bool keeps_to_a_line = options->json && reader->newlines == first_line;
     bool ok = false;
     if (ferror(reader->file))
         complain("cannot read %s: %s", name, strerror(errno));
@@ -139,8 +149,8 @@ static int symbolize_one(struct session *session, struct json_reader *reader, co
     else if ((options->target.thread.is_given || options->thread_name) && !saved.trace.stacks.count)
         complain("%s has no such thread", name);
     else
-        ok = (!saved.arch || add_names(session, &saved)) &&
-             (keeps_to_a_line ? backtrace_print_line : backtrace_print)(printer, &saved.trace);
+        ok =
+            (!saved.arch || add_names(session, &saved)) && print(printer, &saved.trace, reader->newlines == first_line);
     int status = ok ? backtrace_status(&saved.trace) : EXIT_UNREADABLE;
     saved_trace_free(&saved);
     return status;

@@ -45,6 +45,9 @@ def test_each_process_gets_the_trace_that_it_would_alone(service):
 def test_stacks_are_grouped_across_processes(service):
     plain = run(UNSPOOL, "bt", "--tree", service[0]).stdout
     assert len(re.findall(r"^Process (\d+): .*\nThread \1 ", plain, re.M)) == 4
+    saved = run(UNSPOOL, "bt", "--tree", "--json", service[0]).stdout
+    headings = re.compile("^Process .*", re.M)
+    assert headings.findall(run(UNSPOOL, "symbolize", input=saved).stdout) == headings.findall(plain)
     grouped = run(UNSPOOL, "bt", "--tree", "--group", service[0]).stdout
     first, second = re.findall(rf"^Process (\d+): {re.escape(str(scenes()))} read$", grouped, re.M)
     assert re.search(rf'\n\n2 threads: {first}(-|, ){second} "scenes"\n', grouped)
