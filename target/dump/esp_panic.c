@@ -2,8 +2,8 @@
 #include "target/dump/crash.h"
 #include "target/dump/register_block.h"
 
-#include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -39,20 +39,23 @@ static void find_cause(struct crash *crash, const struct serial_log *log, size_t
     crash->stack_overflowed = strstr(crash->cause, "stack overflow") || strstr(crash->cause, "Stack protection fault");
 }
 
+static bool read_word(const char *text, uint32_t *word)
+{
+    *word = (uint32_t)strtoul(text, NULL, 16);
+    return strspn(text, HEX_DIGITS) == ADDRESS_DIGITS;
+}
+
 /* "3fc8ea70: 0x00000000 0x3fc8ea9c ...". Each line has its address, so a lost one costs only its own words. */
 static bool read_stack_line(struct crash *crash, const struct log_line *line)
 {
     const char *at = strstr(line->text, ": 0x");
     uint32_t address, word;
-    int length;
-    if (!at || at - line->text < ADDRESS_DIGITS || strspn(at - ADDRESS_DIGITS, HEX_DIGITS) != ADDRESS_DIGITS ||
-        sscanf(at - ADDRESS_DIGITS, "%" SCNx32, &address) != 1)
+    if (!at || at - line->text < ADDRESS_DIGITS || !read_word(at - ADDRESS_DIGITS, &address))
         return true;
     uint8_t bytes[WORDS_PER_LINE * 4];
     size_t size = 0;
-    for (at++; size < sizeof bytes && sscanf(at, " 0x%8" SCNx32 "%n", &word, &length) == 1 &&
-               length == sizeof " 0x01234567" - 1;
-         at += length, size += 4)
+    for (at++; size < sizeof bytes && strncmp(at, " 0x", 3) == 0 && read_word(at + 3, &word);
+         at += 3 + ADDRESS_DIGITS, size += 4)
         bytes_store(bytes + size, 4, false, word);
     if (size < sizeof bytes)
         crash_note_damage(crash, "line %u is cut short", line->number);
