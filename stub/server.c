@@ -224,6 +224,7 @@ pid_t server_start_program(struct server *server, struct target *target, const s
     char **copy = copy_command(command);
     free(server->command);
     server->command = copy;
+    server->command_is_shell_text = settings->shell_expands && settings->use_shell;
     return pid;
 }
 

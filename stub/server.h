@@ -45,6 +45,7 @@ struct server {
     struct rsp_address address; /* where clients reach us; its text is NULL if we do not listen */
     char *directory;            /* owned: for programs whose client names none; or NULL */
     char **command;             /* owned: the last one launched, for a restart; or NULL */
+    bool command_is_shell_text;
     ARRAY(struct watch *) watches;
     struct watch signals;
     ARRAY(struct pollfd) polled;

@@ -6,6 +6,7 @@
 #include "stub/log.h"
 #include "stub/packets/dispatch.h"
 #include "stub/packets/stop_reply.h"
+#include "target/debug/exec_line.h"
 
 #include <string.h>
 
@@ -113,6 +114,25 @@ static void run(struct request *request)
     }
 }
 
+/* gdb 18 takes these for its own settings, and so repeats them at the next `run`. */
+static void describe_command(struct request *request)
+{
+    const struct server *server = request->connection->server;
+    if (!server->command) {
+        buffer_add_char(request->reply, 'U');
+        return;
+    }
+    AUTO_BUFFER struct buffer arguments = {0};
+    exec_line_add_arguments(&arguments, server->command + 1, server->command_is_shell_text);
+    buffer_add_string(request->reply, "S;");
+    rsp_put_hex(request->reply, server->command[0], strlen(server->command[0]));
+    buffer_add_char(request->reply, ';');
+    if (arguments.size > 0)
+        rsp_put_hex(request->reply, arguments.data + 1, arguments.size - 1);
+    buffer_add_char(request->reply, ';');
+    request->reply->failed |= arguments.failed;
+}
+
 static void attach(struct request *request)
 {
     pid_t pid;
@@ -137,6 +157,7 @@ static void write_input(struct request *request)
 
 const struct packet launch_packets[] = {
     {"vRun", run, NEEDS_START, true, NULL},
+    {"qExecAndArgs", describe_command, NEEDS_GDB | NEEDS_START, false, NULL},
     {"vAttach", attach, NEEDS_START, false, NULL},
     {"I", write_input, NEEDS_LLDB | NEEDS_NO_SEPARATOR | NEEDS_START, true, NULL},
     {0},

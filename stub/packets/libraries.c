@@ -1,6 +1,7 @@
 /* Shared libraries and their thread-local variables. */
 #include "base/text.h"
 #include "stub/companions/announce.h"
+#include "stub/packets/replaced.h"
 #include "stub/packets/transfer.h"
 #include "target/link_map.h"
 #include "target/tls.h"
@@ -38,7 +39,9 @@ static bool libraries_source(struct request *request, struct rsp_scan annex, str
         buffer_printf(object, " main-lm=\"0x%" PRIx64 "\"", at.program);
     buffer_add_char(object, '>');
     AUTO_BUFFER struct buffer path = {0};
+    __attribute__((cleanup(library_check_end))) struct library_check check = {.request = request};
     for (struct link_entry entry; has_list && link_map_next(&at, &entry, &path);) {
+        library_check_path(&check, entry.dynamic, &path);
         end.entry = at.address;
         end.rendezvous = at.rendezvous;
         buffer_add_string(object, "<library name=\"");

@@ -5,6 +5,7 @@
 #include "stub/connection.h"
 #include "stub/host/osdata.h"
 #include "stub/host/system.h"
+#include "stub/packets/replaced.h"
 #include "stub/packets/transfer.h"
 #include "target/linux/proc.h"
 
@@ -36,8 +37,10 @@ static bool program_source(struct request *request, struct rsp_scan annex, struc
     const struct process *process = pid ? target_find_process(request->target, pid) : request->process;
     errno = ESRCH;
     if (rsp_scan_done(&annex) &&
-        (process ? process_program_path(process, object) : request->ops->start && proc_program_path(pid, object)))
+        (process ? process_program_path(process, object) : request->ops->start && proc_program_path(pid, object))) {
+        program_check_path(request, buffer_string(object));
         return true;
+    }
     reply_error(request, errno, "cannot tell the program's path: %s", strerror(errno));
     return false;
 }

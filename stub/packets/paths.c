@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "stub/companions/files.h"
 #include "stub/host/system.h"
+#include "stub/packets/replaced.h"
 #include "unwind/elf/image.h"
 
 #include <fcntl.h>
@@ -29,7 +30,8 @@ static int open_in_target(const struct request *request, const char *path, int f
 int path_open(const struct request *request, pid_t viewer, const char *path, int flags, mode_t mode)
 {
     int fd;
-    if (companion_file_open(request->connection, path, flags, &fd))
+    if (companion_file_open(request->connection, path, flags, &fd) ||
+        (request->ops->start && (flags & ~O_PATH) == O_RDONLY && replaced_file_open(request, path, &fd)))
         return fd;
     return request->ops->start ? system_open(viewer, path, flags, mode) : open_in_target(request, path, flags);
 }
@@ -37,7 +39,8 @@ int path_open(const struct request *request, pid_t viewer, const char *path, int
 int path_open_regular(const struct request *request, const char *path)
 {
     int fd;
-    if (companion_file_open(request->connection, path, O_RDONLY, &fd))
+    if (companion_file_open(request->connection, path, O_RDONLY, &fd) ||
+        (request->ops->start && replaced_file_open(request, path, &fd)))
         return fd;
     return request->ops->start ? open_regular_file(path) : open_in_target(request, path, O_RDONLY);
 }

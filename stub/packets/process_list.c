@@ -166,7 +166,9 @@ static bool write_process(struct buffer *out, pid_t pid)
         return false;
     for (size_t i = 0; i < KEY_COUNT; i++)
         buffer_printf(out, "%s:%u;", keys[i].in_reply, (unsigned)summary.numbers[i]);
-    reply_put_text(out, "name", path.data);
+    /* lldb loads the program by this name, so that of a replaced one must keep its " (deleted)". */
+    AUTO_BUFFER struct buffer mapped = {0};
+    reply_put_text(out, "name", summary.traced && proc_read_link(pid, "exe", &mapped) ? mapped.data : path.data);
     write_arguments(out, pid);
     const struct unspool_arch *arch = process_arch(pid);
     if (arch)

@@ -4,32 +4,14 @@
 #include "base/cursor.h"
 #include "target/debug/agent/agent.h"
 #include "target/debug/orders.h"
+#include "target/debug/vetting.h"
 #include "target/inspect.h"
-
-#include <inttypes.h>
-
-static bool fit_kind(struct process *process, uint64_t address, unsigned *kind)
-{
-    struct unspool_memory memory = process_memory(process);
-    enum host_verdict verdict = host_judge_trap_kind(&process->cpu, NULL, &memory, address, kind);
-    for (struct thread *thread = process->threads; thread && verdict != HOST_KIND_SETTLED; thread = thread->next)
-        if (thread->state == THREAD_STOPPED)
-            verdict = host_judge_trap_kind(&process->cpu, registers_of(thread), &memory, address, kind);
-    if (verdict != HOST_KIND_WRONG)
-        return true;
-    target_warn(process->target,
-                "refused a breakpoint at 0x%" PRIx64 ": the code there is of the other instruction set; "
-                "load its symbols, or use gdb's \"set arm force-mode\"",
-                address);
-    errno = ENOEXEC;
-    return false;
-}
 
 enum status breakpoint_insert(struct process *process, uint64_t address, unsigned kind,
                               struct breakpoint_script *script)
 {
     const struct unspool_arch *arch = process->cpu.arch;
-    if (!fit_kind(process, address, &kind))
+    if (!vet_breakpoint(process, address, &kind))
         return STATUS_SYSTEM;
     struct trap *trap = trap_table_plant(traps_through(process), address, arch->breakpoint(arch, kind, 0));
     if (!trap)

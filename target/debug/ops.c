@@ -56,7 +56,8 @@ static bool read_auxv(const struct process *process, struct buffer *out)
 
 static bool read_program_path(const struct process *process, struct buffer *out)
 {
-    return proc_program_path(process_live_tid(process), out);
+    /* A file that has been replaced keeps its " (deleted)", so that nobody takes the new one for it. */
+    return proc_read_link(process_live_tid(process), "exe", out);
 }
 
 static const struct run_ops run_ops = {

@@ -16,7 +16,7 @@ static int compare_address(const void *key, const void *item)
     return address < mapping->start ? -1 : address >= mapping->end;
 }
 
-static const struct unspool_mapping *mapping_at(const struct proc_maps *maps, uint64_t address)
+const struct unspool_mapping *process_mapping_at(const struct proc_maps *maps, uint64_t address)
 {
     if (!maps->mappings.count)
         return NULL;
@@ -27,7 +27,7 @@ static const struct unspool_mapping *mapping_at(const struct proc_maps *maps, ui
 static size_t fetch(void *context, uint64_t address, void *bytes, size_t size)
 {
     const struct process_view *view = context;
-    const struct unspool_mapping *mapping = mapping_at(&view->maps, address);
+    const struct unspool_mapping *mapping = process_mapping_at(&view->maps, address);
     return tracee_memory_read(&view->memory, address, bytes,
                               mapping ? (size_t)MIN(size, mapping->end - address) : size);
 }
@@ -60,8 +60,8 @@ PRINTF_LIKE(1) static int open_formatted(const char *format, ...)
     return path.failed ? -1 : open_regular_file(path.data);
 }
 
-/* The very file that is mapped, whatever became of its name. map_files needs a capability, and exe does not. */
-static int open_mapped_file(pid_t tid, const struct unspool_mapping *mapping)
+/* map_files needs a capability, and exe does not. */
+int process_open_mapped_file(pid_t tid, const struct unspool_mapping *mapping)
 {
     int fd = open_formatted("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid, mapping->start, mapping->end);
     AUTO_BUFFER struct buffer executable = {0};
@@ -73,9 +73,10 @@ static int open_mapped_file(pid_t tid, const struct unspool_mapping *mapping)
 static int open_file(void *context, const struct unspool_mapping *wanted)
 {
     const struct process_view *view = context;
-    const struct unspool_mapping *mapping = wanted->start < wanted->end ? mapping_at(&view->maps, wanted->start) : NULL;
+    const struct unspool_mapping *mapping =
+        wanted->start < wanted->end ? process_mapping_at(&view->maps, wanted->start) : NULL;
     bool is_mapped = mapping && mapping->path;
-    int fd = is_mapped ? open_mapped_file(view->memory.tid, mapping) : -1;
+    int fd = is_mapped ? process_open_mapped_file(view->memory.tid, mapping) : -1;
     if (fd < 0 && view->sysroot)
         fd = open_formatted("%s/%s", view->sysroot, wanted->path);
 
@@ -96,7 +97,7 @@ struct unspool_accessors process_view_accessors(struct process_view *view)
 
 static bool has_mapping(const struct proc_maps *maps, const struct unspool_mapping *wanted)
 {
-    const struct unspool_mapping *found = mapping_at(maps, wanted->start);
+    const struct unspool_mapping *found = process_mapping_at(maps, wanted->start);
     return found && found->start == wanted->start && found->end == wanted->end && found->offset == wanted->offset &&
            found->permissions == wanted->permissions &&
            strcmp(found->path ? found->path : "", wanted->path ? wanted->path : "") == 0;
@@ -166,4 +167,11 @@ const struct unspool_arch *process_arch(pid_t tid)
         return NULL;
     return unspool_arch_by_elf(header.e_machine, header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4,
                                header.e_ident[EI_DATA] == ELFDATA2MSB);
+}
+
+bool path_is_deleted(const char *path)
+{
+    static const char suffix[] = " (deleted)";
+    size_t length = strlen(path);
+    return length >= sizeof suffix && strcmp(path + length - strlen(suffix), suffix) == 0;
 }

@@ -37,3 +37,11 @@ bool process_memory_is_stale(int fd);
 
 /* The CPU that the process's executable is for, found without stopping it; or NULL. */
 const struct unspool_arch *process_arch(pid_t tid);
+
+const struct unspool_mapping *process_mapping_at(const struct proc_maps *maps, uint64_t address);
+
+/* The very file that is mapped, whatever became of its name; or -1. */
+int process_open_mapped_file(pid_t tid, const struct unspool_mapping *mapping);
+
+/* Whether a path from /proc is that of a file which has lost its name. */
+bool path_is_deleted(const char *path);

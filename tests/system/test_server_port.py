@@ -1,5 +1,6 @@
 """How the server is started, and who gets in. Everything runs on loopback or in network namespaces of its own."""
 import os
+import re
 import signal
 import socket
 import stat
@@ -291,3 +292,21 @@ def test_the_port_is_reported_to_a_file_and_a_pipe(tmp_path):
         assert os.read(ours, 100) == b"%d\0" % server.port
     os.close(ours)
     os.close(theirs)
+
+
+def test_the_command_line_can_be_repeated_as_one_string():
+    """gdb 18 reads it at the start, and sends it with each `run`, with or without a shell."""
+    words = ["[%s]", "one", "two words", "", "it's", "$HOME", "a=b", "C:\\dir", "line\nbreak"]
+    shown = "".join(f"[{word}]" for word in words[1:])
+    with Server("--multi", "127.0.0.1:0") as server, Client(server.port) as client:
+        assert client.ask("qExecAndArgs") == "U"
+    with Server("--multi", "127.0.0.1:0", "/usr/bin/printf", *words) as server, Client(server.port) as client:
+        client.ask("qSupported:vContSupported+;single-inf-arg+")
+        kind, program, arguments, _ = client.ask("qExecAndArgs").split(";")
+        assert (kind, program) == ("S", hex_text("/usr/bin/printf")) and client.ask("c").startswith("W00")
+        for shell in (1, 0):
+            assert client.ask(f"QStartupWithShell:{shell}") == "OK"
+            again = arguments + hex_text(' "a\\b\\"\\$" c\\ d')
+            assert client.ask(f"vRun;{program};{again}").startswith("T") and client.ask("c").startswith("W00")
+            assert client.ask("qExecAndArgs").startswith("S;")
+    server.expect("(?s)" + re.escape(shown) + 2 * (".*" + re.escape(shown + '[a\\b"$][c d]')))
