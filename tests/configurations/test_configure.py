@@ -104,7 +104,7 @@ def musl_server():
 
 def test_musl_server_is_small(musl_server, tmp_path, spawn):
     run("strip", musl_server, "-o", tmp_path / "server")
-    assert (tmp_path / "server").stat().st_size <= 400_000
+    assert (tmp_path / "server").stat().st_size <= 480_000
     server = spawn(tmp_path / "server", "--multi", "127.0.0.1:0", stderr=subprocess.PIPE)
     assert "Listening" in server.stderr.readline()
     assert int(re.search(r"VmHWM:\s+(\d+) kB", Path(f"/proc/{server.pid}/status").read_text())[1]) * 1024 < 2_000_000

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from support.ladder import copy_without_tables
-from support.tools import UNSPOOL, compile_program, run
+from support.tools import ROOT, UNSPOOL, compile_program, run
 
 SOURCES = ("programs/tableless/main.c", "programs/tableless/library.c")
 NO_TABLES = ("-O2", "-fomit-frame-pointer", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
@@ -22,6 +22,19 @@ def install(directory: Path, library_flags: tuple[str, ...] = (*NO_TABLES, "-s")
     flags = ("-O0", "-g", "-pthread", f"-L{shared.parent}", "-lvendor", "-Wl,-rpath,$ORIGIN", *program_flags)
     shutil.copy(shared, directory)
     return Path(shutil.copy(compile_program(SOURCES[0], flags=flags, cc=cc), directory))
+
+
+def install_large(directory: Path) -> Path:
+    """The same, with 2 MB of other functions around the library's own."""
+    program = install(directory)
+    (directory / "filler.c").write_text("int f(int (*g)(int), int n) { return n > 3 ? g(n) + g(1) : n * g(2); }")
+    assembly = run("gcc", "-S", "-fPIC", *NO_TABLES, "filler.c", "-o-", cwd=directory).stdout
+    body = re.sub(r"(?m)^\s*\.(globl|type|size|file|ident|section).*|^f:", "", assembly)
+    body = re.sub(r"(?m)\.L(\d+)$", r"\1f", re.sub(r"(?m)^\.L(\d+):", r"\1:", body))
+    (directory / "filler.s").write_text(f'.rept 16000\n{body}\n.endr\n.section .note.GNU-stack,""\n')
+    run("gcc", "-shared", "-fPIC", *NO_TABLES, "-s", "filler.s", ROOT / "tests" / SOURCES[1], "filler.s", "-o", LIBRARY,
+        cwd=directory)
+    return program
 
 
 def static_program(cc: str = "musl-gcc") -> Path:

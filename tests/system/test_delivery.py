@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from support.debugging import Server, gdb, lldb
-from support.tableless import (LIBRARY, NO_TABLES, SOURCES, frame_names, install, names_of, static_program,
-                               stripped_static, symbols)
+from support.tableless import (LIBRARY, NO_TABLES, SOURCES, frame_names, install, install_large, names_of,
+                               static_program, stripped_static, symbols)
 from support.tools import SERVER, UNSPOOL, compile_program, require, run
 
 GDB = os.environ.get("UNSPOOL_GDB", "gdb")
@@ -104,14 +104,7 @@ def test_a_real_debug_file_wins(tmp_path):
 
 
 def test_a_large_library_is_swept_only_around_the_frames(tmp_path):
-    (tmp_path / "filler.c").write_text("".join(f"int f{n}(int (*g)(int)) {{ return g({n}) + g(1); }}\n"
-                                               for n in range(10)))
-    run("gcc", "-S", "-fPIC", *NO_TABLES, "filler.c", cwd=tmp_path)
-    body = re.sub(r"(?m)^\s*\.(globl|type|size|file|ident|section).*|^f\d+:", "", (tmp_path / "filler.s").read_text())
-    (tmp_path / "filler.s").write_text(f'.rept 4000\n{body}\n.endr\n.section .note.GNU-stack,""\n')
-    program = install(tmp_path)
-    run("gcc", "-shared", "-fPIC", *NO_TABLES, "-s", Path(__file__).parents[1] / "programs/tableless/library.c",
-        "filler.s", "-o", LIBRARY, cwd=tmp_path)
+    program = install_large(tmp_path)
     text, _ = debug(program, "break callback", "continue", "bt",
                     f"remote get /[unspool]/{LIBRARY}.tables.1 {tmp_path}/got")
     assert gets_through(text) and (tmp_path / LIBRARY).stat().st_size > 1e6 > 20 * (tmp_path / "got").stat().st_size

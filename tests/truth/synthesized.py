@@ -9,6 +9,7 @@ from pathlib import Path
 
 from support.tools import UNSPOOL, run
 from truth.corpus import PROGRAMS
+from truth.elf import PT_LOAD, Elf
 from truth.harness import Recording, Truth
 from truth.peers import ROWS, ask_peer, cell
 
@@ -29,6 +30,10 @@ def recording_of(name: str) -> Recording:
 def replay(debugger: str, recording: Recording, stops: int) -> list[tuple[Truth, list[int], str]]:
     """About that many stops, or all for 0, each with the debugger's trace and its verdict."""
     truths = recording.truths(max(recording.stop_count // stops, 1) if stops else 1)
+    # The stub tells a debugger nothing of the vDSO, or of the page where QEMU keeps its own signal trampolines.
+    loads = [range(load.address, load.address + load.size) for load in Elf(recording.executable).segments
+             if load.type == PT_LOAD]
+    truths = [truth for truth in truths if all(pc < 1 << 16 or any(pc in load for load in loads) for pc in truth.pcs)]
     with tempfile.TemporaryDirectory() as directory:
         tables = Path(directory) / "program.tables"
         run(UNSPOOL, "synthesize", recording.file("stripped"), "-o", tables)

@@ -201,7 +201,8 @@ const char *file_copy_string(const struct file_copy *copy, uint64_t offset)
         struct span bytes = file_copy_get(copy, offset, searched + 1);
         if (bytes.size <= searched)
             return NULL;
-        if (memchr(bytes.data + searched, '\0', bytes.size - searched))
+        /* Any NUL will do, and looking from the end spares a cache miss for each of a large table's names. */
+        if (memrchr(bytes.data + searched, '\0', bytes.size - searched))
             return (const char *)bytes.data;
         searched = bytes.size;
     }

@@ -25,7 +25,8 @@ static bool add_import(struct unspool_module *module, const struct elf_symbols *
     struct image_symbol symbol = elf_symbols_get(symbols, (size_t)index);
     if (symbol.type != STT_FUNC && symbol.type != STT_GNU_IFUNC && symbol.type != STT_NOTYPE)
         return true;
-    return ARRAY_ADD(&module->imports, (struct import){slot, symbol.name});
+    uint64_t own = symbol.section == SHN_UNDEF ? 0 : arch_wrap(module->access->arch, symbol.value + module->load_bias);
+    return ARRAY_ADD(&module->imports, (struct import){slot, symbol.name, own});
 }
 
 /* Any other word that a relocation sets is a variable, which the program may have changed since. */
@@ -101,8 +102,20 @@ enum status imports_prepare(struct unspool_module *module)
     return STATUS_NO_MEMORY;
 }
 
-const char *module_import_name(struct unspool_module *module, uint64_t slot)
+static const struct import *import_at(struct unspool_module *module, uint64_t slot)
 {
     size_t before = imports_prepare(module) == STATUS_OK ? ARRAY_COUNT_UP_TO(&module->imports, slot) : 0;
-    return before > 0 && module->imports.items[before - 1].slot == slot ? module->imports.items[before - 1].name : NULL;
+    return before > 0 && module->imports.items[before - 1].slot == slot ? &module->imports.items[before - 1] : NULL;
+}
+
+const char *module_import_name(struct unspool_module *module, uint64_t slot)
+{
+    const struct import *import = import_at(module, slot);
+    return import ? import->name : NULL;
+}
+
+uint64_t module_import_definition(struct unspool_module *module, uint64_t slot)
+{
+    const struct import *import = import_at(module, slot);
+    return import && import->definition ? module_function_pointer(module, import->definition) : 0;
 }

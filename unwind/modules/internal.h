@@ -57,6 +57,7 @@ enum side {
 struct import {
     uint64_t slot;
     const char *name;
+    uint64_t definition; /* the symbol's address in this module, or 0 */
 };
 
 struct plt_stub {

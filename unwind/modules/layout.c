@@ -215,6 +215,19 @@ struct span module_file_bytes(const struct unspool_module *module, uint64_t addr
     return bytes_from(module_segment_at(module, address), address, size);
 }
 
+bool module_stream_bytes(const struct unspool_module *module, uint64_t address, void *buffer, size_t size)
+{
+    const struct module_segment *segment = module_segment_at(module, address);
+    uint64_t offset = segment ? address - segment->range.start : 0;
+    if (!segment || offset > segment->file_size || size > segment->file_size - offset)
+        return false;
+    const struct file_copy *copy = segment->copy;
+    if (copy->has_chunk)
+        return held_file_read(copy->file, copy->offset + offset, buffer, size);
+    memcpy(buffer, copy->room.data + offset, size);
+    return true;
+}
+
 size_t module_read(const struct unspool_module *module, uint64_t address, void *buffer, size_t size)
 {
     struct span bytes = module_file_bytes(module, address, size);

@@ -83,3 +83,9 @@ bool module_function_named(struct unspool_module *module, const char *name, size
 
 /* The name of the function whose address the dynamic linker puts in the GOT or PLT slot at `slot`, or NULL. */
 const char *module_import_name(struct unspool_module *module, uint64_t slot);
+
+/* A code pointer to the module's own definition of that function, or 0 if it has none. */
+uint64_t module_import_definition(struct unspool_module *module, uint64_t slot);
+
+/* As `module_constant_bytes`, for a pass over much of a file: all of the bytes or none, and nothing is kept. */
+MUST_CHECK bool module_stream_bytes(const struct unspool_module *module, uint64_t address, void *buffer, size_t size);

@@ -6,8 +6,6 @@
 #include "unwind/emulate/engine/memory.h"
 #include "unwind/emulate/engine/noreturn.h"
 
-#include <string.h>
-
 uint64_t linkage_resolver_slot(const struct unspool_arch *arch, const struct unspool_module *module)
 {
     return module_layout(module)->got + 2U * arch->address_size;
@@ -28,8 +26,8 @@ struct value linkage_follow_slot(struct run *run, struct value target, bool *nev
     *never_returns = name && noreturn_is_named(name);
     if (!name || (bound.kind == VALUE_CONSTANT && space_module_at(space, arch_wrap(run->arch, bound.offset)) != module))
         return bound;
-    struct module_function own;
-    return module_function_named(module, name, strlen(name), 0, &own) ? run_constant(run, own.pointer) : target;
+    uint64_t own = module_import_definition(module, slot_of(run, target));
+    return own ? run_constant(run, own) : target;
 }
 
 void linkage_jump(struct run *run, struct value target, uint32_t mode)

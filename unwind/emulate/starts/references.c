@@ -1,10 +1,14 @@
 #include "unwind/emulate/starts/references.h"
 
+#include "base/cursor.h"
+
 #include <string.h>
 
 enum {
     STRETCH = 8 << 10, /* the list covers two of these, so that there is always one before the address */
     RUN_UP = 48,
+    BLOCK = 32 << 10, /* with the targets' own width, less than 64 KiB */
+    BLOCK_MARGIN = 32,
     SCAN_REACH = 64 << 20,
     DECODING_SCAN_REACH = 2 << 20, /* where every instruction has to be decoded */
 };
@@ -13,6 +17,7 @@ struct scan {
     struct emulator *emulator;
     struct instruction *instruction;
     uint8_t *called; /* a bit for each target */
+    uint8_t *block;  /* room for some code, and a margin */
     uint64_t first;  /* of the targets that are wanted */
     uint32_t mode;
 };
@@ -55,22 +60,50 @@ static unsigned consider(const struct scan *scan, uint64_t address)
     return length;
 }
 
+typedef uint8_t lanes __attribute__((vector_size(16)));
+
+/* Whether any of 16 fields in a row has each of its two high bytes at most one above those of `lowest`. */
+static bool may_hold_displacement(const uint8_t *fields, uint32_t lowest)
+{
+    lanes third, fourth;
+    uint64_t halves[2];
+    memcpy(&third, fields + 2, sizeof third);
+    memcpy(&fourth, fields + 3, sizeof fourth);
+    lanes excess = ((third - (uint8_t)(lowest >> 16)) | (fourth - (uint8_t)(lowest >> 24))) & 0xfe;
+    lanes matches = (lanes)(excess == 0);
+    memcpy(halves, &matches, sizeof halves);
+    return halves[0] | halves[1];
+}
+
 /* A port that names the first bytes of its long branches ends each with a 32-bit displacement from its own end. */
 static void scan_by_displacement(const struct scan *scan, uint64_t start, struct span code)
 {
     const uint8_t *leads = scan->emulator->code->arch->long_branch_bytes;
     uint32_t first = (uint32_t)(scan->first - start - 4);
-    for (size_t i = 2; i + 4 <= code.size; i++) {
-        const uint8_t *field = code.data + i;
-        uint32_t displacement =
-            (uint32_t)field[0] | (uint32_t)field[1] << 8 | (uint32_t)field[2] << 16 | (uint32_t)field[3] << 24;
-        if ((uint32_t)i + displacement - first >= 2U * STRETCH)
+    for (size_t row = 2; row + 4 <= code.size; row += sizeof(lanes)) {
+        if (!may_hold_displacement(code.data + row, first - (uint32_t)code.size))
             continue;
-        for (size_t before = 1; before <= 2; before++)
-            if (code.data[i - before] &&
-                memchr(leads, code.data[i - before], sizeof scan->emulator->code->arch->long_branch_bytes) &&
-                consider(scan, start + i - before) == before + 4)
-                break;
+        for (size_t i = row; i < row + sizeof(lanes) && i + 4 <= code.size; i++) {
+            if ((uint32_t)i + (uint32_t)bytes_load(code.data + i, 4, false) - first >= 2U * STRETCH)
+                continue;
+            for (size_t before = 1; before <= 2; before++)
+                if (code.data[i - before] &&
+                    memchr(leads, code.data[i - before], sizeof scan->emulator->code->arch->long_branch_bytes) &&
+                    consider(scan, start + i - before) == before + 4)
+                    break;
+        }
+    }
+}
+
+/* Each block repeats the last five bytes of the one before, so that every branch lies whole in one of them. */
+static void scan_blocks(const struct scan *scan, const struct unspool_module *module, struct range range)
+{
+    for (uint64_t start = range.start; start + 5 < range.end; start += BLOCK - 5) {
+        size_t size = (size_t)MIN((uint64_t)BLOCK, range.end - start);
+        if (!module_stream_bytes(module, start, scan->block, size))
+            return;
+        memset(scan->block + size, 0, BLOCK_MARGIN);
+        scan_by_displacement(scan, start, (struct span){scan->block, size});
     }
 }
 
@@ -80,16 +113,15 @@ static void scan_module(const struct scan *scan, const struct unspool_module *mo
     struct range text = module_layout(module)->text;
     uint64_t reach = arch->long_branch_bytes[0] ? SCAN_REACH : DECODING_SCAN_REACH;
     uint64_t start = near - text.start > reach ? near - reach : text.start;
-    uint64_t size = MIN(text.end, near + reach) - start;
-    struct span code = module_constant_bytes(module, start, size);
-    code.size = (size_t)MIN(code.size, size);
+    const struct module_segment *segment = module_segment_at(module, start);
+    uint64_t end = segment ? MIN(MIN(text.end, near + reach), segment->range.start + segment->file_size) : start;
     if (arch->long_branch_bytes[0]) {
-        scan_by_displacement(scan, start, code);
+        scan_blocks(scan, module, (struct range){start, end});
         return;
     }
-    for (size_t offset = 0; offset < code.size;) {
-        unsigned length = consider(scan, start + offset);
-        offset += MAX(length, arch->instruction_alignment);
+    for (uint64_t address = start; address < end;) {
+        unsigned length = consider(scan, address);
+        address += MAX(length, arch->instruction_alignment);
     }
 }
 
@@ -109,9 +141,13 @@ static bool fill_list(struct emulator *emulator, struct code_point at, uint64_t 
     if (list->key == key)
         return true;
     size_t mark = emulator->scratch->used;
-    struct scan scan = {emulator, ARENA_NEW(emulator->scratch, struct instruction, 1),
-                        ARENA_NEW(emulator->scratch, uint8_t, 2 * STRETCH / 8), first, at.mode};
-    if (!scan.instruction || !scan.called) {
+    struct scan scan = {emulator,
+                        ARENA_NEW(emulator->scratch, struct instruction, 1),
+                        ARENA_NEW(emulator->scratch, uint8_t, 2 * STRETCH / 8),
+                        ARENA_NEW(emulator->scratch, uint8_t, BLOCK + BLOCK_MARGIN),
+                        first,
+                        at.mode};
+    if (!scan.instruction || !scan.called || !scan.block) {
         emulator->scratch->used = mark;
         return false;
     }
