@@ -12,8 +12,6 @@ enum linux_call_kind {
     CALL_WRITEV,
     CALL_PREAD,
     CALL_PWRITE,
-    CALL_OPEN,
-    CALL_OPENAT,
     CALL_CLOSE,
     CALL_IOCTL,
     CALL_FCNTL,
@@ -21,7 +19,6 @@ enum linux_call_kind {
     CALL_FSYNC,
     CALL_SENDFILE,
     CALL_SPLICE,
-    CALL_GETRANDOM,
     CALL_ACCEPT,
     CALL_CONNECT,
     CALL_SEND,
@@ -30,6 +27,9 @@ enum linux_call_kind {
     CALL_RECVMSG,
     CALL_SENDMMSG,
     CALL_RECVMMSG,
+    CALL_OPEN,
+    CALL_OPENAT,
+    CALL_GETRANDOM,
     CALL_POLL,
     CALL_SELECT,
     CALL_EPOLL_WAIT,
@@ -55,6 +55,9 @@ enum linux_call_kind {
     CALL_RESTART,
     CALL_SOCKETCALL, /* these two carry others, which decoding takes out of them */
     CALL_IPC,
+
+    CALL_FIRST_ON_FILE = CALL_READ, /* the first argument of these is a descriptor */
+    CALL_LAST_ON_FILE = CALL_RECVMMSG,
 };
 
 struct linux_call {
@@ -69,3 +72,6 @@ struct linux_call linux_call_decode(const struct unspool_arch *arch, const struc
 
 /* The number of the plainest call of that kind that the CPU has, or -1. */
 int linux_call_number(const struct unspool_arch *arch, enum linux_call_kind kind);
+
+/* Empty for CALL_OTHER. */
+const char *linux_call_name(enum linux_call_kind kind);

@@ -52,8 +52,8 @@ const struct option_row option_rows[] = {
 
     {.help = "With --remote"},
     {"--baud", "N", CONNECTING, REMOTE, value_baud, AT(target.baud), "a serial line's speed"},
-    {"--timeout", "SECONDS", CONNECTING, REMOTE, value_seconds, AT(target.timeout),
-     "how long to wait for a reply; the default is 10"},
+    {"--timeout", "SECONDS", CONNECTING, REMOTE | 1 << TARGET_PROGRAM, value_seconds, AT(target.timeout),
+     "how long to wait for a reply (10), or before a program is shown"},
     {"--monitor", "COMMAND...", CONNECTING, REMOTE, value_strings, AT(target.monitor), "send this to the stub first"},
     {"--attach", "N", CONNECTING, REMOTE, value_id, AT(target.attach),
      "have the stub attach to that process or probe target"},

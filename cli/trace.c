@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "cli/diagnostic.h"
 #include "cli/download.h"
+#include "target/waits/waits.h"
 #include "unwind/elf/build_id.h"
 #include "unwind/sweep/starts.h"
 
@@ -128,6 +129,7 @@ bool trace_walk(struct trace *trace)
     struct unspool_walker *walker = trace_walker();
     if (!walker)
         return false;
+    process_read_waits(trace->target->processes, 0);
     for (const struct thread *thread = trace->target->processes->threads; thread; thread = thread->next)
         if (request_selects_thread(&options->target, thread->tid) &&
             options_select_name(options, thread->snapshot->name) && !walk_thread(trace, walker, thread->snapshot))
@@ -394,12 +396,29 @@ static bool sites_are_alike(const struct trace_site *a, const struct trace_site 
            (a->module && b->module ? is_same_file(a->module, b->module) : a->module == b->module);
 }
 
+struct thread_condition trace_shared_condition(const struct trace_stack *stack)
+{
+    struct thread_condition shared = stack->thread->condition;
+    struct thread_wait *wait = &shared.waits;
+    while ((stack = stack->next_alike)) {
+        const struct thread_wait *other = &stack->thread->condition.waits;
+        wait->address = other->address == wait->address ? wait->address : 0;
+        wait->owner = other->owner == wait->owner ? wait->owner : 0;
+        wait->has_descriptor &= other->descriptor == wait->descriptor;
+        if (strcmp(other->name, wait->name) != 0)
+            wait->name[0] = '\0';
+    }
+    return shared;
+}
+
+/* Threads that each wait for an object of their own are alike, unless another holds it. */
 static bool conditions_are_alike(const struct thread_condition *a, const struct thread_condition *b)
 {
     return strcmp(a->state, b->state) == 0 && a->priority == b->priority && a->stack_size == b->stack_size &&
            a->stack_used == b->stack_used && a->stack_peak == b->stack_peak &&
            strcmp(a->cause.text, b->cause.text) == 0 && strcmp(a->waits.kind, b->waits.kind) == 0 &&
-           a->waits.address == b->waits.address && a->waits.owner == b->waits.owner;
+           (!a->is_task || a->waits.address == b->waits.address) &&
+           (a->waits.owner == b->waits.owner || strcmp(a->waits.kind, "child") == 0);
 }
 
 static bool stacks_are_alike(const struct trace_stack *a, const struct trace_stack *b)

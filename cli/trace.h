@@ -106,6 +106,9 @@ static inline bool trace_group(struct trace *trace)
     return trace_group_all(&trace, 1);
 }
 
+/* What the threads of a group have in common. */
+struct thread_condition trace_shared_condition(const struct trace_stack *stack);
+
 void trace_free(struct trace *trace);
 
 /* For building a trace from something other than a walk. A frame goes on the last stack. */

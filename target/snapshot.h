@@ -25,8 +25,12 @@ struct thread_cause {
 struct thread_wait {
     char kind[16];
     uint64_t address; /* of the object; 0 if there is none */
-    uint64_t owner;   /* the thread that holds it, or that is waited for; 0 if none is known */
-    char name[THREAD_NAME_SIZE];
+    uint64_t owner;   /* the thread that holds it, or the thread or child that is waited for; 0 if none is known */
+    char name[256];
+    char call[24];    /* the system call */
+    char channel[48]; /* the kernel's function in which the thread sleeps */
+    bool has_descriptor;
+    int descriptor;
 };
 
 /* What a thread is doing, and why. Sizes are in bytes, and 0 if they are not known. */

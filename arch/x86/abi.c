@@ -15,13 +15,13 @@ const struct linux_abi x86_64_linux_abi = {
     .arguments = {X86_DI, X86_SI, X86_DX, X86_R10, X86_R8, X86_R9},
 };
 
-/* With the fast way into the kernel, ebp holds the stack pointer and the sixth argument is on the stack. */
+/* The fast way into the kernel passes ebp on the stack, but the kernel puts it back in its place. */
 const struct linux_abi i386_linux_abi = {
     .register_sets = &x86_register_sets,
     .thread_pointer_is_handle = true,
     .tls = {.below = true, .glibc_vector = 1, .musl_vector = 1},
-    .argument_count = 5,
-    .arguments = {X86_BX, X86_CX, X86_DX, X86_SI, X86_DI},
+    .argument_count = 6,
+    .arguments = {X86_BX, X86_CX, X86_DX, X86_SI, X86_DI, X86_BP},
 };
 
 const struct gdb_facts x86_gdb_facts = {.announces_xml = true};

@@ -3,7 +3,8 @@
 
 #include "base/text.h"
 #include "cli/output/shorten.h"
-#include "target/deadlocks.h"
+#include "target/waits/deadlocks.h"
+#include "target/waits/text.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -11,34 +12,6 @@
 enum {
     NOTE_INDENT = 2,
 };
-
-static void put_id(struct buffer *out, const struct thread_snapshot *thread)
-{
-    if (thread->condition.is_task)
-        print_hex(out, thread->tid, 1);
-    else
-        print_decimal(out, thread->tid);
-}
-
-static void put_name(struct buffer *out, const char *name)
-{
-    if (!*name)
-        return;
-    buffer_add_string(out, " \"");
-    text_escape_terminal(out, name);
-    buffer_add_char(out, '"');
-}
-
-static void put_thread(struct buffer *out, const struct trace *trace, uint64_t tid)
-{
-    const struct thread *thread = target_find_thread(trace->target, tid);
-    if (thread && thread->snapshot) {
-        put_id(out, thread->snapshot);
-        put_name(out, thread->snapshot->name);
-    } else {
-        print_decimal(out, tid);
-    }
-}
 
 static void put_task(struct buffer *out, const struct thread_condition *task)
 {
@@ -54,37 +27,13 @@ static void put_task(struct buffer *out, const struct thread_condition *task)
     buffer_add_char(out, '\n');
 }
 
-static void put_wait(struct buffer *out, const struct trace *trace, const struct thread_wait *wait)
-{
-    bool is_join = strcmp(wait->kind, "join") == 0;
-    buffer_add_string(out, "  waits: ");
-    text_escape_terminal(out, wait->kind);
-    put_name(out, wait->name);
-    if (wait->address)
-        buffer_printf(out, " at 0x%" PRIx64, wait->address);
-    if (wait->owner) {
-        buffer_add_string(out, is_join ? " with thread " : ", held by thread ");
-        put_thread(out, trace, wait->owner);
-    }
-    buffer_add_char(out, '\n');
-}
-
 void output_deadlocks(struct printer *printer, const struct trace *trace)
 {
     AUTO_DEADLOCKS deadlock_list found = process_deadlocks(trace->target->processes);
-    struct buffer *out = &printer->text;
     for (size_t i = 0; i < found.count; i++) {
-        print_style(printer, out, STYLE_ALARM);
-        buffer_add_string(out, "\nDeadlock:");
-        print_style(printer, out, STYLE_PLAIN);
-        const struct thread *first = found.items[i], *thread = first;
-        buffer_add_string(out, " thread ");
-        put_thread(out, trace, first->tid);
-        do {
-            buffer_add_string(out, thread == first ? " waits for " : ", which waits for ");
-            put_thread(out, trace, (thread = thread_waited_for(thread))->tid);
-        } while (thread != first);
-        buffer_add_char(out, '\n');
+        print_styled(printer, &printer->text, STYLE_ALARM, "Deadlock:");
+        wait_put_deadlock(&printer->text, found.items[i]);
+        buffer_add_char(&printer->text, '\n');
     }
 }
 
@@ -97,11 +46,11 @@ static void put_thread_list(struct buffer *out, const struct trace_stack *stack)
         while ((stack = stack->next_alike) && stack->thread->tid == last + 1 &&
                strcmp(stack->thread->name, first->name) == 0)
             last++;
-        put_id(out, first);
+        wait_put_id(out, first);
         if (last != first->tid)
             buffer_printf(out, "-%" PRIu64, last);
         if (!stack || strcmp(stack->thread->name, first->name) != 0)
-            put_name(out, first->name);
+            wait_put_name(out, first->name);
         if (stack)
             buffer_add_string(out, ", ");
     }
@@ -179,8 +128,9 @@ void output_thread_heading(struct printer *printer, const struct trace *trace, c
     const struct thread_condition *condition = &thread->condition;
     if (condition->is_task)
         put_task(out, condition);
-    if (*condition->waits.kind)
-        put_wait(out, trace, &condition->waits);
+    struct thread_condition shared = trace_shared_condition(stack);
+    if (*condition->waits.kind || !*thread->signal)
+        wait_put_line(out, trace->target, &shared);
     if (!strstr(thread->note, condition->cause.text))
         output_paragraph(printer, condition->cause.text, NOTE_INDENT);
     output_paragraph(printer, thread->note, NOTE_INDENT);

@@ -1,7 +1,7 @@
 #include "cli/output/output.h"
 
 #include "base/text.h"
-#include "target/deadlocks.h"
+#include "target/waits/deadlocks.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -169,6 +169,9 @@ static void put_condition(struct buffer *out, const struct thread_condition *con
         put_address(out, ", \"address\": ", wait->address, wait->address);
         put_string(out, ", \"name\": ", wait->name);
         put_number(out, ", \"owner\": ", wait->owner, wait->owner);
+        put_string(out, ", \"call\": ", wait->call);
+        put_number(out, ", \"descriptor\": ", wait->has_descriptor, (uint64_t)wait->descriptor);
+        put_string(out, ", \"channel\": ", wait->channel);
         buffer_add_char(out, '}');
     }
 }
@@ -197,7 +200,8 @@ static void put_stack(struct json_writer *writer, const struct trace_stack *stac
     put_string(out, ", \"signal\": ", thread->signal);
     put_address(out, ", \"fault_address\": ", thread->has_fault_address, thread->fault_address);
     put_string(out, ", \"note\": ", thread->note);
-    put_condition(out, &thread->condition);
+    struct thread_condition shared = trace_shared_condition(stack);
+    put_condition(out, &shared);
     put_string(out, ", \"end\": ", stack->end == UNSPOOL_END_NONE ? NULL : unspool_end_name(stack->end));
     put_string(out, ", \"end_detail\": ", stack->end_detail);
     buffer_add_string(out, ", \"frames\": [");

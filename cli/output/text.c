@@ -116,6 +116,7 @@ void output_text(struct printer *printer, const struct trace *trace)
     struct frame_table table;
     if (!trace->stacks.count || !frame_table_begin(&table, printer, trace))
         return;
+    output_deadlocks(printer, trace);
     for (size_t i = 0, shown = 0; i < trace->stacks.count && printer_drain(printer); i++) {
         if (trace->stacks.items[i].is_repeat)
             continue;
@@ -123,7 +124,6 @@ void output_text(struct printer *printer, const struct trace *trace)
             buffer_add_char(&printer->text, '\n');
         put_stack(&table, &trace->stacks.items[i]);
     }
-    output_deadlocks(printer, trace);
     frame_table_end(&table);
 }
 

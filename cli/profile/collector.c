@@ -1,15 +1,18 @@
 #include "cli/profile/collector.h"
 
 #include "base/clock.h"
+#include "cli/options.h"
 #include "target/observe/blocked.h"
 #include "unwind/modules/module.h"
 
 #include <unspool/sample.h>
 
 enum {
-    MAP_LIFETIME_NS = 250000000, /* a library may have been swapped for another at the same address */
-    MAP_RETRY_NS = 20000000,     /* after a walk that failed inside known code, once reading it again stops helping */
+    MAP_LIFETIME_NS = 1000000000,
+    MAP_RETRY_NS = 20000000, /* after a walk that failed inside known code, once reading it again stops helping */
     FIRST_MAP_RETRY_NS = 100000,
+    REFRESH_SHARE = 20, /* reading generated code again takes at most a twentieth of the time */
+    SHORTEST_REFRESH_NS = 2000000,
     STACK_COPY_REACH = 64 << 10,
     SMALLEST_PAGE = 4096,
     CUT_FLAG = 1, /* in a handle, below the node */
@@ -45,7 +48,7 @@ static struct walk_result walk_once(struct collector *collector, struct profiled
         collector->addresses[result.depth++] = frame.lookup_pc;
         result.lacks_registers =
             !thread->is_copied &&
-            blocked_walk_lacks_registers(thread->arch, unspool_walk_registers(collector->walker), result.depth);
+            blocked_walk_lacks_registers(thread->arch, unspool_walk_registers(collector->walker)->known, result.depth);
     }
     result.end = unspool_walk_end(collector->walker, NULL);
     return result;
@@ -69,11 +72,16 @@ static struct walk_result walk_stopped_thread(struct collector *collector, struc
     uint64_t age = clock_ns() - process->updated_ns;
     if (age < MAP_LIFETIME_NS && is_in_code(process, thread)) {
         struct walk_result result = walk_once(collector, process, thread);
-        if (is_whole(result) || age < process->retry_ns)
+        if (profiled_process_verify(process, collector->addresses, result.depth) &&
+            (is_whole(result) || age < process->retry_ns))
             return result;
     }
     profiled_process_update(process);
     struct walk_result result = walk_once(collector, process, thread);
+    if (!profiled_process_verify(process, collector->addresses, result.depth)) {
+        profiled_process_update(process);
+        result = walk_once(collector, process, thread);
+    }
     process->retry_ns = is_whole(result) ? 0 : MIN(2 * process->retry_ns + FIRST_MAP_RETRY_NS, (uint64_t)MAP_RETRY_NS);
     return result;
 }
@@ -133,10 +141,39 @@ static uint32_t site_in_process(void *process, uint64_t address)
     return profiled_process_site(process, address);
 }
 
+static struct walked_stack walk_and_tally(struct collector *collector, struct profiled_process *process,
+                                          const struct sampled_thread *thread)
+{
+    struct walk_result result =
+        (thread->is_copied ? walk_copied_stack : walk_stopped_thread)(collector, process, thread);
+    bool is_cut = result.end == UNSPOOL_END_FRAME_LIMIT || (thread->is_cut && result.end == UNSPOOL_END_UNREADABLE);
+    return place(collector, thread->name, result, is_cut, site_in_process, process);
+}
+
+static uint64_t cpu_ns(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return (uint64_t)used.tv_sec * NS_PER_SECOND + (uint64_t)used.tv_nsec;
+}
+
+/* Nothing says when a runtime has put other code at an address, so it is read again as often as we can afford. */
+static struct walked_stack walk_afresh(struct collector *collector, struct profiled_process *process,
+                                       const struct sampled_thread *thread)
+{
+    uint64_t start = cpu_ns();
+    unspool_space_refresh_generated(process->space);
+    struct walked_stack stack = walk_and_tally(collector, process, thread);
+    process->refresh_ns = clock_ns() + MAX(REFRESH_SHARE * (cpu_ns() - start), SHORTEST_REFRESH_NS);
+    return stack;
+}
+
 static struct walked_stack walk(void *context, const struct sampled_thread *thread)
 {
     struct collector *collector = context;
     struct tally *tally = collector->processes.tally;
+    if (collector->thread_name && !thread_name_matches(thread->name, collector->thread_name))
+        return (struct walked_stack){0};
     if (thread->has_no_stack) {
         uint32_t node = descend(tally, thread_node(tally, thread->name), tally_named_site(tally, "[no user stack]"));
         return (struct walked_stack){node << 1, true, false};
@@ -153,10 +190,8 @@ static struct walked_stack walk(void *context, const struct sampled_thread *thre
         tally->lost++;
         return (struct walked_stack){0};
     }
-    struct walk_result result =
-        (thread->is_copied ? walk_copied_stack : walk_stopped_thread)(collector, process, thread);
-    bool is_cut = result.end == UNSPOOL_END_FRAME_LIMIT || (thread->is_cut && result.end == UNSPOOL_END_UNREADABLE);
-    return place(collector, thread->name, result, is_cut, site_in_process, process);
+    bool is_due = process->refresh_ns && clock_ns() >= process->refresh_ns;
+    return (is_due ? walk_afresh : walk_and_tally)(collector, process, thread);
 }
 
 static void count(void *context, struct walked_stack stack, uint64_t samples)

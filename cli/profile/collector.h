@@ -8,10 +8,11 @@ enum {
     PROFILE_DEPTH_LIMIT = 4096, /* frames of one sample; a deeper stack is cut */
 };
 
-/* Set `processes` as it asks, and `walker`; zero the rest. */
+/* Set `processes` as it asks, `walker` and `thread_name`; zero the rest. */
 struct collector {
     struct process_set processes;
     struct unspool_walker *walker;
+    const char *thread_name; /* of the only threads that count; may be NULL */
     uint64_t addresses[PROFILE_DEPTH_LIMIT];
 };
 

@@ -18,6 +18,11 @@ enum {
     ATTACH_ATTEMPTS = 8,
     SETTLING_NS = 1000000, /* a record may be stamped this long before it shows in its ring */
     NAME_SIZE = 16,
+    /* Each thread's timer starts with the thread, so on average half a period of its time goes unseen. */
+    SHORT_LIFE_PERIODS = 8,
+    SHORT_LIVES_TO_HASTEN = 16,
+    HASTE = 8,
+    SHORTEST_PERIOD_NS = 100000,
     MMAP2_FILE_IDENTITY_SIZE = 24,
 };
 
@@ -46,6 +51,7 @@ struct register_map {
 
 struct perf_thread {
     pid_t pid;
+    uint64_t born_ns; /* 0 if that was before we came */
     char name[PROC_NAME_SIZE];
 };
 
@@ -53,6 +59,10 @@ struct perf_sampler {
     struct sampler base;
     struct perf_rings rings;
     ARRAY(int) events;
+    uint64_t period_ns;   /* that a sample stands for */
+    uint64_t timer_ns;    /* that new threads inherit */
+    unsigned short_lives; /* lately */
+    uint64_t last_short_life_ns;
     uint64_t register_mask;
     struct register_map wide, narrow;
     struct host_layout host;
@@ -102,7 +112,7 @@ static void name_thread(struct perf_sampler *perf, pid_t pid, pid_t tid, const c
 {
     struct perf_thread *thread = map_get(&perf->threads, (uint64_t)tid);
     if (!thread) {
-        AUTO_FREE struct perf_thread *fresh = malloc(sizeof *fresh);
+        AUTO_FREE struct perf_thread *fresh = calloc(1, sizeof *fresh);
         if (!fresh || !map_put(&perf->threads, (uint64_t)tid, fresh))
             return;
         thread = TAKE(fresh, NULL);
@@ -123,7 +133,9 @@ static void take_sample(struct perf_sampler *perf, struct cursor *record)
     struct sampled_thread thread = {.pid = (pid_t)cursor_u32(record), .is_copied = true};
     thread.tid = (pid_t)cursor_u32(record);
     thread.name = name_of(perf, thread.tid);
-    cursor_u64(record);
+    uint64_t time_ns = cursor_u64(record), timer_ns = cursor_u64(record);
+    if (timer_ns < perf->period_ns && hash_u64(time_ns) % perf->period_ns >= timer_ns)
+        return;
     uint64_t abi = cursor_u64(record);
     const struct register_map *map = abi == PERF_SAMPLE_REGS_ABI_32 ? &perf->narrow : &perf->wide;
     if (abi == PERF_SAMPLE_REGS_ABI_NONE || (perf->base.options.only_tid && thread.tid != perf->base.options.only_tid))
@@ -172,6 +184,23 @@ static void take_name(struct perf_sampler *perf, struct cursor *record, bool is_
         perf->base.sink.forget(perf->base.sink.context, pid);
 }
 
+/* Among threads that live for only a few periods, the timers run faster, and samples are thinned out to the rate. */
+static void take_life(struct perf_sampler *perf, uint64_t born_ns, uint64_t died_ns)
+{
+    perf->base.fleeting += died_ns - born_ns < perf->timer_ns;
+    if (died_ns - born_ns >= SHORT_LIFE_PERIODS * perf->period_ns || perf->timer_ns != perf->period_ns)
+        return;
+    bool is_soon =
+        died_ns - TAKE(perf->last_short_life_ns, died_ns) < (uint64_t)HASTE * SHORT_LIFE_PERIODS * perf->period_ns;
+    perf->short_lives = is_soon ? perf->short_lives + 1 : 1;
+    if (perf->short_lives < SHORT_LIVES_TO_HASTEN || perf->period_ns <= SHORTEST_PERIOD_NS)
+        return;
+    perf->timer_ns = MAX(perf->period_ns / HASTE, SHORTEST_PERIOD_NS);
+    perf->base.fleeting = 0;
+    for (size_t i = 0; i < perf->events.count; i++)
+        ioctl(perf->events.items[i], PERF_EVENT_IOC_PERIOD, &perf->timer_ns);
+}
+
 static void take_birth_or_death(struct perf_sampler *perf, struct cursor *record, bool is_birth)
 {
     const struct sample_sink *sink = &perf->base.sink;
@@ -179,13 +208,19 @@ static void take_birth_or_death(struct perf_sampler *perf, struct cursor *record
     pid_t parent = (pid_t)cursor_u32(record);
     pid_t tid = (pid_t)cursor_u32(record);
     pid_t parent_tid = (pid_t)cursor_u32(record);
+    uint64_t time_ns = cursor_u64(record);
     if (is_birth) {
         name_thread(perf, pid, tid, name_of(perf, parent_tid));
+        struct perf_thread *born = map_get(&perf->threads, (uint64_t)tid);
+        if (born)
+            born->born_ns = time_ns;
         if (pid != parent)
             sink->fork(sink->context, parent, pid);
         return;
     }
     AUTO_FREE struct perf_thread *thread = map_remove(&perf->threads, (uint64_t)tid);
+    if (thread && thread->born_ns)
+        take_life(perf, thread->born_ns, time_ns);
     if (thread && count_threads(perf, pid, -1) == 0)
         sink->forget(sink->context, pid);
 }
@@ -220,8 +255,8 @@ static bool open_event(struct perf_sampler *perf, pid_t tid, const struct perf_r
 {
     struct perf_event_attr attributes = {
         .config = PERF_COUNT_SW_CPU_CLOCK,
-        .sample_period = 1000000000 / perf->base.options.rate,
-        .sample_type = PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+        .sample_period = perf->period_ns,
+        .sample_type = PERF_SAMPLE_PERIOD | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
         .sample_regs_user = perf->register_mask,
         .sample_stack_user = STACK_COPY_SIZE,
         .disabled = 1,
@@ -323,6 +358,7 @@ struct sampler *perf_sampler_open(const struct sampler_options *options, const s
     if (!perf)
         return NULL;
     perf->base = (struct sampler){.operations = &operations, .options = *options, .sink = *sink, .exit_status = -1};
+    perf->period_ns = perf->timer_ns = NS_PER_SECOND / options->rate;
     if (choose_layout(perf) && perf_rings_open(&perf->rings))
         return &perf->base;
     int error = errno;

@@ -9,7 +9,8 @@
 #include <unspool/names.h>
 
 enum {
-    GENERATED_REFRESH_NS = 100000000,
+    HEADER_SIZE = 1024, /* which holds the build id, where there is one */
+    VERIFIED_LIMIT = 16,
 };
 
 struct profiled_process *process_set_get(struct process_set *set, pid_t pid)
@@ -38,6 +39,7 @@ static void destroy(struct profiled_process *process)
         process_view_close(&process->view);
     }
     forget_sites(process);
+    map_free(&process->headers);
     free(process->code.items);
     free(process);
 }
@@ -129,6 +131,39 @@ void profiled_process_update(struct profiled_process *process)
         forget_sites(process);
 }
 
+/* A library may be closed and another, or another build of it, be loaded at the same address. */
+static bool verify_module(struct profiled_process *process, struct unspool_module *module, uint64_t address)
+{
+    struct unspool_module_info info;
+    unspool_module_describe(module, &info);
+    uint8_t header[HEADER_SIZE];
+    size_t size = tracee_memory_read(&process->view.memory, info.start, header, sizeof header);
+    void *hash = (void *)(uintptr_t)(hash_bytes(0, header, size) | 1), *before = map_get(&process->headers, info.start);
+    if (!info.path || info.path[0] != '/' ||
+        ((!before || before == hash) && process_view_still_has(&process->view, address))) {
+        (void)!map_put(&process->headers, info.start, hash);
+        return true;
+    }
+    map_remove(&process->headers, info.start);
+    process_view_distrust(&process->view, (struct range){info.start, info.end});
+    return false;
+}
+
+bool profiled_process_verify(struct profiled_process *process, const uint64_t *addresses, size_t count)
+{
+    struct unspool_module *verified[VERIFIED_LIMIT] = {0};
+    bool is_current = true;
+    for (size_t i = 0, next = 0; i < count; i++) {
+        struct unspool_module *module = unspool_space_module_at(process->space, addresses[i]);
+        size_t known = 0;
+        while (known < VERIFIED_LIMIT && verified[known] != module)
+            known++;
+        if (module && known == VERIFIED_LIMIT)
+            is_current &= verify_module(process, verified[next++ % VERIFIED_LIMIT] = module, addresses[i]);
+    }
+    return is_current;
+}
+
 void profiled_process_adopt(struct profiled_process *process)
 {
     pid_t tid = proc_live_thread(process->pid);
@@ -165,11 +200,7 @@ static uint32_t unfiled_site(struct profiled_process *process, uint64_t address,
 {
     struct unspool_symbol symbol;
     enum unspool_status status = unspool_space_symbol(process->space, address, &symbol);
-    if (status != UNSPOOL_OK && !otherwise && clock_ns() - process->refreshed_ns > GENERATED_REFRESH_NS) {
-        process->refreshed_ns = clock_ns();
-        unspool_space_refresh_generated(process->space);
-        status = unspool_space_symbol(process->space, address, &symbol);
-    }
+    process->refresh_ns += !process->refresh_ns && !otherwise;
     return tally_named_site(process->set->tally, status == UNSPOOL_OK && symbol.name[0] ? symbol.name
                                                  : otherwise                            ? otherwise
                                                                                         : "[unknown]");

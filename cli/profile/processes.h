@@ -15,7 +15,8 @@ struct profiled_process {
     struct map sites;            /* by address, for code that is in a file */
     uint64_t retry_ns;           /* how long after an update a failed walk is no reason for another */
     uint64_t updated_ns;         /* when its map was last read */
-    uint64_t refreshed_ns;       /* and its generated code */
+    uint64_t refresh_ns;         /* when its generated code may next be read; 0 until a sample is in some */
+    struct map headers;          /* a hash of each module's first bytes, by its address */
     bool has_run;                /* since its exec: a sample has found it in its own code */
 };
 
@@ -37,6 +38,9 @@ MUST_CHECK bool profiled_process_open(struct profiled_process *process, pid_t ti
 
 /* Brings the space up to date with the process's own map. */
 void profiled_process_update(struct profiled_process *process);
+
+/* Whether the files that hold these addresses are still the ones that are loaded. If not, update and walk again. */
+bool profiled_process_verify(struct profiled_process *process, const uint64_t *addresses, size_t count);
 
 /* Takes the map of a process that was running before perf began to report. */
 void profiled_process_adopt(struct profiled_process *process);

@@ -95,10 +95,11 @@ static bool add_process(struct sampling *sampling, pid_t id)
 static bool find_target(struct sampling *sampling, bool writes_to_stdout)
 {
     const struct target_request *request = &sampling->options->target;
-    if (request->kind == TARGET_REMOTE)
-        return true;
+    for (size_t i = 0; i < sampling->options->pids.count; i++)
+        if (!add_process(sampling, sampling->options->pids.items[i]))
+            return false;
     if (request->kind != TARGET_PROGRAM)
-        return add_process(sampling, request->pid);
+        return true;
     struct spawn_plan plan = {.command = request->program, .spare_output = writes_to_stdout, .shares_our_job = true};
     return (spawn_held(&plan, &sampling->program) && ARRAY_ADD(&sampling->pids, sampling->program.pid)) ||
            complain("cannot start %s: %s", request->program[0], strerror(errno));
@@ -152,6 +153,7 @@ int profile_main(const struct options *options)
         complain("out of memory");
     } else if ((session->collector.walker = trace_walker()) && (session->target = command_create_target(options))) {
         session->options = options;
+        session->collector.thread_name = options->thread_name;
         session->tally.is_wall = options->wall;
         session->collector.processes = (struct process_set){&session->tally, session->target, {0}};
         session->sampling = (struct sampling){.options = options, .collector = &session->collector};

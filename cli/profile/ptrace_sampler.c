@@ -7,7 +7,6 @@
 #include "target/observe/blocked.h"
 #include "target/observe/observer.h"
 
-#include <fcntl.h>
 #include <string.h>
 
 enum {
@@ -66,7 +65,7 @@ static struct task *task_of(struct ptrace_sampler *tracer, struct observed_threa
     if (!task || !ARRAY_ADD(&tracer->tasks, task))
         return thread->context;
     *task = (struct task){thread, tracer->tasks.count - 1, .visited_tick = tracer->tick,
-                          .schedule_fd = proc_open(thread->tid, "schedstat", O_RDONLY)};
+                          .schedule_fd = proc_open_schedule(thread->tid)};
     if (thread->tid == thread->pid)
         proc_keep_open(thread->pid);
     return thread->context = TAKE(task, NULL);
@@ -206,12 +205,13 @@ static void sample_task(struct ptrace_sampler *tracer, struct task *task)
     if (!task->arch && !(task->arch = process_arch(tid)) && errno != EACCES)
         return;
     struct blocked_thread blocked;
+    uint64_t turns = waited ? proc_count_turns(tid, task->schedule_fd) : 0;
     if (!task->arch || !blocked_thread_take(tid, task->arch, &blocked)) {
         sample_unseen(tracer, task, ticks);
         return;
     }
     task->held = waited ? walk(tracer, task, &blocked.registers) : (struct walked_stack){0};
-    if (waited && !blocked_thread_is_still(tid, &blocked)) {
+    if (waited && (!turns || proc_count_turns(tid, task->schedule_fd) != turns)) {
         ask_to_stop(tracer, task, waited, PARKING_NONE);
     } else if (task->held.lacks_registers) {
         ask_to_stop(tracer, task, waited, PARKING_WAKING);

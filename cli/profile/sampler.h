@@ -63,10 +63,11 @@ struct sampler {
     const struct sampler_operations *operations;
     struct sampler_options options;
     struct sample_sink sink;
-    uint64_t lost;   /* samples that were due and could not be taken */
-    pid_t refused;   /* the thread for which `attach` has failed, if that is known */
-    int error;       /* if not 0, sampling has ended though the target has not */
-    int exit_status; /* as a shell gives it, if the sampler has waited for a program that we started; else -1 */
+    uint64_t lost;     /* samples that were due and could not be taken */
+    uint64_t fleeting; /* threads that lived too briefly to be sampled at all */
+    pid_t refused;     /* the thread for which `attach` has failed, if that is known */
+    int error;         /* if not 0, sampling has ended though the target has not */
+    int exit_status;   /* as a shell gives it, if the sampler has waited for a program that we started; else -1 */
 };
 
 /* Each gives NULL with errno if it cannot be used. The second needs SIGCHLD and SIGALRM blocked in every thread, and a

@@ -16,6 +16,7 @@ enum {
     PTRACE_RATE = 100,
     CHIP_RATE = 50,
     TURN_MS = 25,
+    FLEETING_WORTH_A_WARNING = 100,
     PROGRESS_NS = 200 * NS_PER_MS,
 };
 
@@ -153,6 +154,10 @@ static void *sample(void *context)
         take_samples(sampling, sampler);
         sampling->is_lingering = !sampler->operations->stop(sampler);
         sampling->collector->processes.tally->lost += sampler->lost;
+        if (sampler->fleeting >= FLEETING_WORTH_A_WARNING)
+            target_warn(sampling->collector->processes.target,
+                        "%" PRIu64 " threads lived too briefly for perf to sample them; --no-perf does",
+                        sampler->fleeting);
     }
     sem_post(&sampling->stopped);
     sampling->exit_status = sampler ? sampler->operations->destroy(sampler) : -1;

@@ -34,6 +34,25 @@ static void read_value(struct json_reader *reader, void *into)
     *(uint64_t *)into = number.value;
 }
 
+static void read_call(struct json_reader *reader, void *into)
+{
+    read_text(reader, into, SIZE_OF(waits.call));
+}
+
+static void read_channel(struct json_reader *reader, void *into)
+{
+    read_text(reader, into, SIZE_OF(waits.channel));
+}
+
+static void read_descriptor(struct json_reader *reader, void *into)
+{
+    struct thread_wait *wait = into;
+    uint64_t value;
+    read_value(reader, &value);
+    wait->has_descriptor = value <= INT32_MAX;
+    wait->descriptor = (int)(value & INT32_MAX);
+}
+
 void saved_state_read(struct json_reader *reader, void *into)
 {
     read_text(reader, ((struct thread_condition *)into)->state, SIZE_OF(state));
@@ -70,11 +89,10 @@ void saved_cause_read(struct json_reader *reader, void *into)
 void saved_wait_read(struct json_reader *reader, void *into)
 {
     static const struct json_member members[] = {
-        {"kind", read_kind, AT(waits.kind), false},
-        {"address", read_value, AT(waits.address), false},
-        {"name", read_name, AT(waits.name), false},
-        {"owner", read_value, AT(waits.owner), false},
-        {0},
+        {"kind", read_kind, AT(waits.kind), false},          {"address", read_value, AT(waits.address), false},
+        {"name", read_name, AT(waits.name), false},          {"owner", read_value, AT(waits.owner), false},
+        {"call", read_call, AT(waits.call), false},          {"descriptor", read_descriptor, AT(waits), false},
+        {"channel", read_channel, AT(waits.channel), false}, {0},
     };
     json_read_object(reader, members, into);
 }

@@ -5,6 +5,9 @@
 #include "stub/connection.h"
 #include "stub/log.h"
 #include "target/space.h"
+#include "target/waits/deadlocks.h"
+#include "target/waits/text.h"
+#include "target/waits/waits.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -68,6 +71,7 @@ static void print_thread(struct console *console, struct unspool_walker *walker,
     struct thread_snapshot snapshot;
     thread_describe(thread, &snapshot);
     print_heading(out, &snapshot);
+    wait_put_line(out, thread->process->target, &snapshot.condition);
     if (thread->state != THREAD_STOPPED) {
         buffer_add_string(out, "  end: the thread is not stopped\n");
         return;
@@ -91,6 +95,37 @@ static void print_thread(struct console *console, struct unspool_walker *walker,
     buffer_add_char(out, '\n');
 }
 
+/* A live process's threads have no snapshots, so they are lent some. */
+static void lend_snapshots(struct thread *first, bool all)
+{
+    for (struct thread *thread = NULL; (thread = process_next_thread(first->process, thread));) {
+        struct thread_snapshot *snapshot = all || thread == first ? malloc(sizeof *snapshot) : NULL;
+        if (snapshot)
+            thread_describe(thread, snapshot);
+        thread->snapshot = snapshot;
+    }
+}
+
+static void print_threads(struct console *console, struct unspool_walker *walker, struct thread *first, bool all)
+{
+    struct process *process = first->process;
+    bool is_live = !first->snapshot;
+    if (is_live)
+        lend_snapshots(first, all);
+    process_read_waits(process, process->target->ops->start ? process_live_tid(process) : 0);
+    AUTO_DEADLOCKS deadlock_list found = process_deadlocks(process);
+    for (size_t i = 0; i < found.count; i++) {
+        buffer_add_string(&console->text, "Deadlock:");
+        wait_put_deadlock(&console->text, found.items[i]);
+    }
+    print_thread(console, walker, first);
+    for (struct thread *thread = NULL; all && (thread = process_next_thread(process, thread));)
+        if (thread != first)
+            print_thread(console, walker, thread);
+    for (struct thread *thread = NULL; is_live && (thread = process_next_thread(process, thread));)
+        free(TAKE(thread->snapshot, NULL));
+}
+
 static bool print_backtraces(struct console *console)
 {
     struct thread *first = request_stopped_thread(console->request);
@@ -106,10 +141,7 @@ static bool print_backtraces(struct console *console)
     struct unspool_walker *walker = shared_walker();
     if (!walker || !process_update_space(first->process))
         return refuse(console, "Cannot read the process's memory map.");
-    print_thread(console, walker, first);
-    for (struct thread *thread = NULL; all && (thread = process_next_thread(first->process, thread));)
-        if (thread != first)
-            print_thread(console, walker, thread);
+    print_threads(console, walker, first, all);
     return true;
 }
 

@@ -57,9 +57,6 @@ int64_t host_call_result(struct regcache *registers);
 MUST_CHECK bool host_call_again(struct regcache *registers, const struct proc_call *call);
 MUST_CHECK bool host_call_return(struct regcache *registers, const struct proc_call *call, int64_t result);
 
-/* Makes a call that has failed with EINTR again, with none of what restart.h adds. The caller flushes. */
-void host_system_call_retry(struct regcache *registers, bool signal_follows);
-
 /* Keeps the kernel from moving the pc back to restart a call, because the debugger has sent the thread elsewhere. */
 void host_system_call_forget(struct regcache *registers);
 

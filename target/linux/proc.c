@@ -24,6 +24,8 @@ enum {
     KERNEL_THREAD = 0x200000,
 };
 
+static int focus = -1;
+
 static const char *const kept_names[] = {"mem", "maps", "auxv", "exe"};
 static struct kept_files {
     pid_t pid;
@@ -132,6 +134,14 @@ static unsigned status_field(const char *text, const char *label, unsigned colum
     return (unsigned)value;
 }
 
+static pid_t last_status_field(const char *text, const char *label, pid_t otherwise)
+{
+    char *at = strstr(text, label);
+    for (at = at ? at + strlen(label) : ""; *at == '\t';)
+        otherwise = (pid_t)strtol(at + 1, &at, 10);
+    return otherwise;
+}
+
 /* The line holds a mask in hex, which is 128 bits wide on MIPS. */
 static struct proc_signals status_signals(const char *text, const char *label)
 {
@@ -159,6 +169,7 @@ bool proc_read_status(pid_t tid, struct proc_status *status)
         .process = (pid_t)status_field(text, "\nTgid:", 0),
         .parent = (pid_t)status_field(text, "\nPPid:", 0),
         .tracer = (pid_t)status_field(text, "\nTracerPid:", 0),
+        .inner_id = last_status_field(text, "\nNSpid:", tid),
         .uid = status_field(text, "\nUid:", 0),
         .effective_uid = status_field(text, "\nUid:", 1),
         .gid = status_field(text, "\nGid:", 0),
@@ -174,21 +185,63 @@ bool proc_read_status(pid_t tid, struct proc_status *status)
         .caught = status_signals(text, "\nSigCgt:\t"),
     };
     struct proc_signals own = status_signals(text, "\nSigPnd:\t"), shared = status_signals(text, "\nShdPnd:\t");
-    for (size_t i = 0; i < COUNT_OF(own.words); i++)
-        status->has_caught_signal |=
-            ((own.words[i] | shared.words[i]) & status->caught.words[i] & ~status->blocked.words[i]) != 0;
+    for (size_t i = 0; i < COUNT_OF(own.words); i++) {
+        uint64_t open = ~status->blocked.words[i], caught = status->caught.words[i];
+        status->has_caught_signal |= ((own.words[i] | shared.words[i]) & open & caught) != 0;
+        status->has_unhandled_signal |= (shared.words[i] & open & ~caught) != 0;
+    }
     return true;
 }
 
-/* For a file that one read gives whole. The process's own `stat` would add up all its threads. */
-static bool read_thread_file(pid_t tid, const char *name, char *text, size_t size)
+void proc_focus_on(pid_t pid)
+{
+    cleanup_close(&focus);
+    focus = pid ? proc_open(pid, "task", O_PATH) : -1;
+}
+
+/* The process's own `stat` would add up all its threads. */
+static int open_thread_file(pid_t tid, const char *name)
 {
     char path[PATH_SIZE / 2];
     snprintf(path, sizeof path, "task/%d/%s", tid, name);
-    AUTO_CLOSE int fd = proc_open(tid, path, O_RDONLY);
-    ssize_t count = fd < 0 ? -1 : read(fd, text, size - 1);
+    int fd = focus < 0 ? -1 : openat(focus, path + strlen("task/"), O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? proc_open(tid, path, O_RDONLY) : fd;
+}
+
+/* For a file that one read gives whole. */
+static bool read_whole(int fd, char *text, size_t size)
+{
+    ssize_t count = fd < 0 ? -1 : pread(fd, text, size - 1, 0);
     text[MAX(count, 0)] = '\0';
     return count > 0;
+}
+
+static bool read_thread_file(pid_t tid, const char *name, char *text, size_t size)
+{
+    AUTO_CLOSE int fd = open_thread_file(tid, name);
+    return read_whole(fd, text, size);
+}
+
+int proc_open_schedule(pid_t tid)
+{
+    return open_thread_file(tid, "schedstat");
+}
+
+void proc_wait_channel(pid_t tid, char *name, size_t size)
+{
+    if (read_thread_file(tid, "wchan", name, size) && name[0] == '0')
+        name[0] = '\0';
+}
+
+pid_t proc_only_child(pid_t pid)
+{
+    struct proc_status status;
+    char text[PATH_SIZE], *rest = text;
+    long child = proc_read_status(pid, &status) && status.thread_count == 1 &&
+                         read_thread_file(pid, "children", text, sizeof text)
+                     ? strtol(text, &rest, 10)
+                     : 0;
+    return child && !strtol(rest, NULL, 10) ? (pid_t)child : 0;
 }
 
 static char *skip_field(char *at)
@@ -219,11 +272,10 @@ bool proc_read_thread(pid_t tid, struct proc_thread *thread)
 
 /* schedstat counts the times that it was given a CPU. A kernel without that counts those that it left one, which says
  * the same of a thread that has been seen off the CPU. */
-uint64_t proc_count_turns(pid_t tid)
+uint64_t proc_count_turns(pid_t tid, int schedule)
 {
     char text[PATH_SIZE];
-    uint64_t turns =
-        read_thread_file(tid, "schedstat", text, sizeof text) ? strtoull(skip_field(skip_field(text)), NULL, 10) : 0;
+    uint64_t turns = read_whole(schedule, text, sizeof text) ? strtoull(skip_field(skip_field(text)), NULL, 10) : 0;
     struct proc_call call;
     struct proc_status status;
     return turns                                                          ? turns

@@ -42,6 +42,7 @@ struct proc_status {
     pid_t process;
     pid_t parent;
     pid_t tracer;
+    pid_t inner_id; /* the thread's, in its own pid namespace */
     uid_t uid, effective_uid;
     gid_t gid, effective_gid;
     unsigned seccomp_mode;
@@ -51,7 +52,8 @@ struct proc_status {
     unsigned sleeps;      /* how often it has left a CPU of its own accord, */
     unsigned preemptions; /* and otherwise */
     struct proc_signals blocked, ignored, caught;
-    bool has_caught_signal; /* one is pending whose handler the thread would run */
+    bool has_unhandled_signal; /* one with no handler is pending for any thread, and this one does not block it */
+    bool has_caught_signal;    /* one is pending whose handler the thread would run */
 };
 
 MUST_CHECK bool proc_read_status(pid_t tid, struct proc_status *status);
@@ -67,8 +69,18 @@ struct proc_thread {
 
 MUST_CHECK bool proc_read_thread(pid_t tid, struct proc_thread *thread);
 
-/* A number that changes whenever a blocked thread runs; 0 if it is not known. */
-uint64_t proc_count_turns(pid_t tid);
+/* Keeps a process's directory of threads open, or none for 0. That only makes reading about each of them faster. */
+void proc_focus_on(pid_t pid);
+
+/* A number that changes whenever a blocked thread runs; 0 if it is not known. `schedule` is its schedstat, or -1. */
+int proc_open_schedule(pid_t tid);
+uint64_t proc_count_turns(pid_t tid, int schedule);
+
+/* The kernel's function in which the thread sleeps; empty if it is not known. */
+void proc_wait_channel(pid_t tid, char *name, size_t size);
+
+/* The child of a process that has one thread and one child; else 0. */
+pid_t proc_only_child(pid_t pid);
 
 /* Where a blocked or stopped thread entered the kernel. */
 struct proc_call {

@@ -152,6 +152,24 @@ enum status process_view_update(struct process_view *view, struct unspool_space 
     return status;
 }
 
+bool process_view_still_has(const struct process_view *view, uint64_t address)
+{
+    const struct unspool_mapping *mapping = process_mapping_at(&view->maps, address);
+    if (!mapping || !mapping->path || mapping->path[0] != '/')
+        return true;
+    char link[64];
+    snprintf(link, sizeof link, "map_files/%" PRIx64 "-%" PRIx64, mapping->start, mapping->end);
+    AUTO_BUFFER struct buffer path = {0};
+    return proc_read_link(view->memory.tid, link, &path) ? strcmp(path.data, mapping->path) == 0 : errno != ENOENT;
+}
+
+void process_view_distrust(struct process_view *view, struct range range)
+{
+    for (size_t i = 0; i < view->maps.mappings.count; i++)
+        if (range_holds(range, view->maps.mappings.items[i].start))
+            view->maps.mappings.items[i].permissions = UNSPOOL_AS_IN_FILE;
+}
+
 /* It then reads as empty, where address 0 would otherwise be an error. */
 bool process_memory_is_stale(int fd)
 {

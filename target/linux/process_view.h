@@ -29,6 +29,12 @@ void process_view_forget(struct process_view *view);
  * names the process's perf map. STATUS_ABSENT once the thread has exited, which leaves the space as it was. */
 MUST_CHECK enum status process_view_update(struct process_view *view, struct unspool_space *space);
 
+/* Whether the file that the map has at `address` is still there, as far as its name shows. */
+bool process_view_still_has(const struct process_view *view, uint64_t address);
+
+/* Has the next update take what is in that range for new, even if it looks the same. */
+void process_view_distrust(struct process_view *view, struct range range);
+
 /* Names the process's perf map, as `process_view_update` does. Once it has gone, `pid` is taken to be its own. */
 enum status process_add_perf_map(pid_t pid, struct unspool_space *space);
 

@@ -76,7 +76,7 @@ static enum ptrace_event_kind kind_of_stop(int status)
 bool ptrace_wait(pid_t tid, bool block, struct ptrace_event *event)
 {
     int status;
-    pid_t found = waitpid(tid, &status, __WALL | (block ? 0 : WNOHANG));
+    pid_t found = waitpid(tid, &status, __WALL | __WNOTHREAD | (block ? 0 : WNOHANG));
     if (found == 0)
         errno = 0;
     if (found <= 0)

@@ -54,15 +54,6 @@ bool ptrace_interrupt(pid_t tid);
  * borrows SIGALRM, which other threads of ours must have blocked. */
 MUST_CHECK int ptrace_seize_threads(pid_array *tids, unsigned options, pid_t *refused);
 
-/* A seize waits for an exec, which waits for us to collect the threads that it has killed. Between these two calls,
- * which borrow SIGALRM, a seize that takes long gives EAGAIN instead. It may have succeeded all the same. */
-struct seize_limit {
-    struct sigaction action;
-    sigset_t mask;
-};
-void ptrace_limit_seizes(struct seize_limit *limit);
-void ptrace_unlimit_seizes(const struct seize_limit *limit);
-
 /* `signal` counts only at a TRACEE_SIGNAL stop. A process that job control had stopped stays stopped after detach. */
 bool ptrace_resume(pid_t tid, enum ptrace_resume how, int signal);
 bool ptrace_detach(pid_t tid, int signal);

@@ -207,10 +207,3 @@ bool restart_is_unfinished(const struct restart *restart)
     return restart->phase >= RESTART_CUT && restart->phase <= RESTART_INSIDE &&
            (restart->phase == RESTART_RETURNED || is_transfer(restart) || restart->is_connect);
 }
-
-void host_system_call_retry(struct regcache *registers, bool signal_follows)
-{
-    struct restart restart = {0};
-    if (!(signal_follows && host_restarts_calls_early))
-        restart_take_stop(&restart, registers, TRACEE_INTERRUPTED);
-}

@@ -32,7 +32,14 @@ static void leave_seize(__attribute__((unused)) int signal)
         siglongjmp(way_out, 1);
 }
 
-void ptrace_limit_seizes(struct seize_limit *limit)
+/* A seize waits for an exec, which waits for us to collect the threads that it has killed. Between these two calls a
+ * seize that takes long gives EAGAIN instead. It may have succeeded all the same. */
+struct seize_limit {
+    struct sigaction action;
+    sigset_t mask;
+};
+
+static void limit_seizes(struct seize_limit *limit)
 {
     sigset_t alarm;
     sigemptyset(&alarm);
@@ -43,7 +50,7 @@ void ptrace_limit_seizes(struct seize_limit *limit)
     setitimer(ITIMER_REAL, &(struct itimerval){{0, PATIENCE_US}, {0, PATIENCE_US}}, NULL);
 }
 
-void ptrace_unlimit_seizes(const struct seize_limit *limit)
+static void unlimit_seizes(const struct seize_limit *limit)
 {
     setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
     sigprocmask(SIG_SETMASK, &limit->mask, NULL);
@@ -125,7 +132,7 @@ static bool is_ours(pid_t tid)
 int ptrace_seize_threads(pid_array *tids, unsigned options, pid_t *refused)
 {
     struct seize_limit limit;
-    ptrace_limit_seizes(&limit);
+    limit_seizes(&limit);
     size_t kept = 0;
     int error = 0;
     for (size_t i = 0; i < tids->count && !error; i++) {
@@ -139,7 +146,7 @@ int ptrace_seize_threads(pid_array *tids, unsigned options, pid_t *refused)
         else if (error != EAGAIN)
             *refused = tid;
     }
-    ptrace_unlimit_seizes(&limit);
+    unlimit_seizes(&limit);
     tids->count = kept;
     return error;
 }

@@ -10,7 +10,7 @@ bool blocked_thread_take(pid_t tid, const struct unspool_arch *arch, struct bloc
 {
     const struct linux_abi *abi = arch->linux_abi;
     const struct proc_call *call = &thread->call;
-    *thread = (struct blocked_thread){.turns = proc_count_turns(tid)};
+    *thread = (struct blocked_thread){0};
     if (!proc_read_call(tid, &thread->call))
         return false;
     for (size_t i = 0; call->in_call && i < abi->argument_count; i++)
@@ -25,11 +25,11 @@ bool blocked_thread_take(pid_t tid, const struct unspool_arch *arch, struct bloc
     return true;
 }
 
-bool blocked_walk_lacks_registers(const struct unspool_arch *arch, const struct unspool_registers *last, size_t depth)
+bool blocked_walk_lacks_registers(const struct unspool_arch *arch, uint64_t known, size_t depth)
 {
     bool lacks = depth <= 1;
     for (size_t i = 0; i < arch->frame_layout_count; i++)
-        lacks |= !registers_has(last, arch->frame_layouts[i].frame_pointer);
+        lacks |= !(known & BIT(arch->frame_layouts[i].frame_pointer));
     /* Where the layouts name no register but SP, a frame of varying size may be kept by any. */
     return lacks || !arch->frame_layout_count || arch->frame_layouts->back_chain;
 }

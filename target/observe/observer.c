@@ -138,8 +138,24 @@ static void depart(struct observer *observer, struct observed_thread *thread)
     }
 }
 
+/* A signal for the whole process wakes one thread, and is taken by the first to look. If that is the one that we
+ * resume, the other comes out of its call with no stop at which to mend that, unless it is asked for one. */
+static void stop_woken_siblings(const struct observer *observer, const struct observed_thread *thread)
+{
+    struct proc_status status;
+    if (observer->threads.count == 1 || !proc_read_status(thread->tid, &status) || !status.has_unhandled_signal)
+        return;
+    size_t position = 0;
+    struct proc_thread facts;
+    for (const struct observed_thread *other; (other = map_next(&observer->threads, &position));)
+        if (other->pid == thread->pid && other != thread && proc_read_thread(other->tid, &facts) && facts.state == 'R')
+            ptrace_interrupt(other->tid);
+}
+
 void observer_resume(struct observer *observer, struct observed_thread *thread)
 {
+    if (thread->event.kind == TRACEE_SIGNAL && !observer->is_leaving)
+        stop_woken_siblings(observer, thread);
     thread->is_held = false;
     thread->is_detaching = can_be_detached(observer, thread);
     bool can_follow = thread->event.kind != TRACEE_GROUP_STOP && !thread->is_detaching;

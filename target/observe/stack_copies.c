@@ -1,8 +1,8 @@
 #include "target/observe/stack_copies.h"
 
-#include "base/cleanup.h"
 #include "base/sorted.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 bool stack_copies_add(struct stack_copies *copies, struct stack_copy copy)
@@ -32,26 +32,11 @@ bool stack_copies_settle(struct stack_copies *copies)
     return true;
 }
 
-static struct stack_copy *copy_at(const struct stack_copies *copies, uint64_t address)
+static const struct stack_copy *copy_at(const struct stack_copies *copies, uint64_t address)
 {
     size_t count = ARRAY_COUNT_UP_TO(&copies->copies, address);
-    struct stack_copy *copy = count ? &copies->copies.items[count - 1] : NULL;
+    const struct stack_copy *copy = count ? &copies->copies.items[count - 1] : NULL;
     return copy && address - copy->start < copy->size ? copy : NULL;
-}
-
-struct stack_copy *stack_copies_find(const struct stack_copies *copies, uint64_t tid, uint64_t address)
-{
-    struct stack_copy *copy = copy_at(copies, address);
-    return copy && copy->tid == tid ? copy : NULL;
-}
-
-void stack_copies_discard(struct stack_copies *copies, uint64_t tid, uint64_t address)
-{
-    struct stack_copy *copy = stack_copies_find(copies, tid, address);
-    if (!copy)
-        return;
-    free(TAKE(copy->bytes, NULL));
-    copy->size = copies->latest.size = 0;
 }
 
 static __attribute__((noinline)) size_t read_slowly(struct stack_copies *copies, uint64_t address, void *bytes,

@@ -9,7 +9,6 @@ struct stack_copy {
     uint64_t start;
     size_t size;
     uint8_t *bytes;
-    uint64_t tid;
 };
 
 /* Set `rest`, which serves for all other memory, and zero the others. */
@@ -22,10 +21,6 @@ struct stack_copies {
 /* Takes over the copy's bytes, which are from malloc, even on failure. After adding, settle before anything else. */
 MUST_CHECK bool stack_copies_add(struct stack_copies *copies, struct stack_copy copy);
 MUST_CHECK bool stack_copies_settle(struct stack_copies *copies);
-
-/* The thread's own copy that holds an address, or NULL. */
-struct stack_copy *stack_copies_find(const struct stack_copies *copies, uint64_t tid, uint64_t address);
-void stack_copies_discard(struct stack_copies *copies, uint64_t tid, uint64_t address);
 
 /* A memory reader, whose context is a struct stack_copies. */
 size_t stack_copies_read(void *copies, uint64_t address, void *bytes, size_t size);

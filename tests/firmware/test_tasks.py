@@ -98,7 +98,7 @@ def test_text_and_a_saved_trace(start):
         f'  blocked, priority 2, {sensor["stack"]["used"]} of 640 bytes of stack ({sensor["stack"]["peak"]} at most)\n'
         f'  waits: mutex "log_lock" at {sensor["waits"]["address"]}, held by thread {logger["tid"]:#x} "logger"\n'
     ) in text
-    assert text.count("\nDeadlock: thread ") == 1 and ", which waits for " in text
+    assert text.startswith("Deadlock: thread ") and text.count(",\n  which waits for mutex ") == 1
     assert run(UNSPOOL, "symbolize", "-", input=json.dumps(trace)).stdout == text
     assert [functions(thread)
             for thread in halted.trace("--thread", hex(logger["tid"]))["threads"]] == [TRACES["logger"]]

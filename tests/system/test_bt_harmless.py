@@ -1,4 +1,5 @@
 """Looking at a program does not change what it does: not its system calls, its signals or its timing."""
+import ctypes
 import json
 import os
 import random
@@ -61,9 +62,9 @@ def assert_in_their_calls(trace):
 
 
 def wake_all(pid):
-    """With a signal that it ignores, which wakes only a traced thread. The kernel picks the thread that is named."""
+    """With a signal that it ignores, which wakes only a traced thread."""
     for tid in threads_of(pid):
-        os.kill(tid, signal.SIGWINCH)
+        ctypes.CDLL(None).tgkill(pid, tid, signal.SIGWINCH)
 
 
 def keep_doing(process, action):

@@ -82,6 +82,14 @@ def test_a_hung_program_is_shown_on_sigquit_without_dying(spawn):
     assert (process.communicate("x")[0], process.returncode) == ("input\n", 4)
 
 
+def test_a_hung_program_is_shown_after_a_timeout(spawn):
+    process = spawn(UNSPOOL, "bt", "--timeout", 0.1, "--no-source", "--", scenes(), "epoll")
+    assert "shown after 0.1 s; the program runs on" in read_dump(process)
+    process.stdin.write("x")
+    process.stdin.flush()
+    assert "input\n" in process.stdout.read() and process.wait() == 0
+
+
 def test_json_is_alone_on_standard_output(tmp_path):
     result = launch("--json", "--", "cat", input="passed through")
     assert (result.returncode, result.stderr, json.loads(result.stdout)["threads"]) == (0, "passed through", [])

@@ -1,4 +1,4 @@
-#include "target/deadlocks.h"
+#include "target/waits/deadlocks.h"
 
 const struct thread *thread_waited_for(const struct thread *thread)
 {
