@@ -244,6 +244,8 @@ bool command_line_parse(const struct subcommand *subcommand, char **words, struc
         return refuse_operands(subcommand);
     if ((subcommand->targets && !check_target(&parse)) || !check_output(subcommand, options))
         return false;
+    if (options->no_source && (options->show_arguments || options->show_locals))
+        return complain("values come from DWARF, which --no-source leaves unread");
     check_directory("--sysroot", options->target.sysroot);
     for (size_t i = 0; i < options->target.debug_dirs.count; i++)
         check_directory("--debug-dir", options->target.debug_dirs.items[i]);

@@ -121,6 +121,8 @@ const struct option_row option_rows[] = {
     {"--source-map", "FROM=TO...", PRINTING, ANY, value_source_map, AT(source_map),
      "look for source under TO instead of FROM"},
     {"--registers", NULL, STACKS, ANY, value_flag, AT(show_registers), "show each frame's registers"},
+    {"--args", NULL, STACKS, ANY, value_flag, AT(show_arguments), "show each frame's arguments, from DWARF"},
+    {"--locals", NULL, STACKS, ANY, value_flag, AT(show_locals), "show each frame's local variables, from DWARF"},
     {"--explain", NULL, STACKS, ANY, value_flag, AT(explain),
      "show each frame's row, and why other methods were passed over"},
     {"--wide", NULL, PRINTING, ANY, value_flag, AT(wide), "whole names, however narrow the terminal"},

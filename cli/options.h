@@ -63,6 +63,8 @@ struct options {
     bool no_fold;
     bool show_source;
     bool show_registers;
+    bool show_arguments;
+    bool show_locals;
     bool verbose;
     bool wide;
     string_list source_map; /* each FROM=TO */

@@ -423,6 +423,8 @@ static bool conditions_are_alike(const struct thread_condition *a, const struct 
 
 static bool stacks_are_alike(const struct trace_stack *a, const struct trace_stack *b)
 {
+    if (a->trace->variables.list.count || b->trace->variables.list.count)
+        return false;
     const struct thread_snapshot *first = a->thread;
     const struct thread_snapshot *second = b->thread;
     if (a->frame_count != b->frame_count || a->end != b->end || strcmp(first->signal, second->signal) != 0 ||
@@ -476,6 +478,7 @@ void trace_free(struct trace *trace)
     free(trace->details.items);
     free(trace->sites.items);
     free(trace->modules.items);
+    variables_free(&trace->variables);
     map_free(&trace->sites_by_address);
     map_free(&trace->modules_by_handle);
     buffer_free(&trace->command);

@@ -7,6 +7,7 @@
 #include "target/ops.h"
 #include "target/request.h"
 #include "target/space.h"
+#include "unwind/values/values.h"
 
 #include <unspool/names.h>
 
@@ -67,6 +68,9 @@ struct trace {
     ARRAY(struct trace_detail) details; /* empty, or one for each frame */
     ARRAY(struct trace_site *) sites;
     ARRAY(struct trace_module *) modules;
+    struct variables variables; /* their frames are places in `frames` */
+    bool has_arguments;
+    bool has_locals;
     struct map sites_by_address;
     struct map modules_by_handle;
     struct buffer command; /* the words of the process's command line, each with its NUL; empty if unknown */

@@ -8,7 +8,8 @@
 #include <string.h>
 
 enum {
-    CALLER_LIMIT = 64, /* frames beyond those, which may know what they passed */
+    END_FRAME_LIMIT = 512, /* at each end of a stack, that get values */
+    CALLER_LIMIT = 64,     /* frames beyond those, which may know what they passed */
     OTHER_REGISTER_LIMIT = 128,
 };
 
@@ -39,12 +40,12 @@ static bool add_other_registers(struct gathering *gathering, struct thread *thre
 {
     struct other_register all[OTHER_REGISTER_LIMIT];
     size_t count = 0;
-    const struct register_info *info;
-    for (unsigned i = 0; thread && count < COUNT_OF(all) && (info = process_register(thread->process, i)); i++) {
-        all[count] = (struct other_register){(unsigned)info->dwarf, .size = info->bits / 8U};
-        if (info->dwarf != DWARF_NONE && info->number == REGISTER_NONE && info->bits / 8U <= sizeof all->bytes &&
-            thread_read_register(thread, info, all[count].bytes))
-            count++;
+    FOR_EACH_REGISTER (info, unspool_space_arch(target_space(gathering->trace->target))) {
+        struct other_register other = {(unsigned)info->dwarf, .size = info->bits / 8U};
+        if (thread && count < COUNT_OF(all) && info->dwarf != DWARF_NONE && info->number == REGISTER_NONE &&
+            info->note != NOTE_NONE && other.size <= sizeof other.bytes &&
+            thread_read_register(thread, info, other.bytes))
+            all[count++] = other;
     }
     struct other_register *kept = malloc(count * sizeof *kept + 1);
     if (!kept || !ARRAY_ADD(&gathering->arrays, kept)) {
@@ -63,6 +64,10 @@ static bool gather(struct gathering *gathering, const struct trace_stack *stack,
     struct unspool_walker *walker = trace_walker();
     if (!walker)
         return false;
+    const struct follow_ops *follow = trace->target->ops->follow;
+    struct thread *thread = thread_of(trace, stack);
+    if (thread && follow && follow->complete && trace->target->request->is_interactive)
+        follow->complete(thread);
     struct unspool_walk_options options = trace->target->request->walk;
     options.skip_frames += (size_t)wanted.start;
     unspool_walk_begin(walker, target_space(trace->target), &stack->thread->registers, &options);
@@ -75,7 +80,7 @@ static bool gather(struct gathering *gathering, const struct trace_stack *stack,
             gathering->frames.items[gathering->frames.count - 1].has_caller = !frame.exact_pc && !frame.is_trampoline;
         struct value_frame values = {frame.lookup_pc, frame.cfa, frame.has_cfa, .is_wanted = number < wanted.end,
                                      .registers = *unspool_walk_registers(walker)};
-        if ((number == 0 && !add_other_registers(gathering, thread_of(trace, stack), &values)) ||
+        if ((number == 0 && !add_other_registers(gathering, thread, &values)) ||
             !ARRAY_ADD(&gathering->frames, values) || !ARRAY_ADD(&gathering->places, stack->first_frame + number))
             return complain("out of memory");
     }
@@ -102,10 +107,68 @@ static bool read_variables(const struct values_request *request, struct variable
                     status == STATUS_UNSUPPORTED ? "this build has no libdwarf" : status_text(status));
 }
 
+bool trace_hold_for_values(struct trace *trace)
+{
+    struct target *target = trace->target;
+    if (target->request->kind != TARGET_PROCESS)
+        return true;
+    struct trace first = {.target = target, .options = trace->options};
+    bool ok = trace_walk(&first);
+    for (size_t i = 0; ok && i < first.sites.count; i++)
+        values_prepare(target_space(target), first.sites.items[i]->lookup_pc, trace_names_flags(target->request));
+    trace_free(&first);
+    target->holds_all = true;
+    return ok &&
+           report_failure(target, target->ops->follow->resume(target) && target->ops->follow->interrupt(target)) &&
+           (target->state == TARGET_STOPPED || complain("process %d has exited", target->processes->pid));
+}
+
+bool trace_read_values(struct trace *trace)
+{
+    struct gathering gathering = {.trace = trace};
+    bool ok = true;
+    for (const struct trace_stack *stack = trace->stacks.items; ok && stack < trace->stacks.items + trace->stacks.count;
+         stack++) {
+        size_t count = stack->frame_count;
+        bool is_cut = count > 2 * END_FRAME_LIMIT;
+        ok = gather(&gathering, stack, (struct range){0, is_cut ? END_FRAME_LIMIT : count}) &&
+             (!is_cut || gather(&gathering, stack, (struct range){count - END_FRAME_LIMIT, count}));
+    }
+    struct values_request request = request_for(&gathering);
+    request.wants_arguments = trace->options->show_arguments;
+    request.wants_locals = trace->options->show_locals;
+    trace->has_arguments = request.wants_arguments;
+    trace->has_locals = request.wants_locals;
+    ok = ok && read_variables(&request, &trace->variables);
+    for (size_t i = 0; i < trace->variables.list.count; i++)
+        trace->variables.list.items[i].frame = gathering.places.items[trace->variables.list.items[i].frame];
+    gathering_free(&gathering);
+    return ok;
+}
+
 /* The variables that DWARF has for folded code are those of just one of its functions. */
 static bool is_twin(const struct trace_site *site)
 {
     return site->call && site->call->is_twin;
+}
+
+size_t trace_variables(const struct trace *trace, const struct trace_frame *frame, size_t level,
+                       const struct variable **first)
+{
+    const struct variable *all = trace->variables.list.items;
+    size_t count = trace->variables.list.count, index = count ? (size_t)(frame - trace->frames.items) : 0, start = 0;
+    for (size_t high = count; start < high;) {
+        size_t middle = start + (high - start) / 2;
+        if (all[middle].frame < index || (all[middle].frame == index && all[middle].level < level))
+            start = middle + 1;
+        else
+            high = middle;
+    }
+    size_t end = start;
+    while (end < count && all[end].frame == index && all[end].level == level && !is_twin(frame->site))
+        end++;
+    *first = start < end ? all + start : NULL;
+    return end - start;
 }
 
 static bool gather_one(struct gathering *gathering, const struct trace_stack *stack, size_t number)

@@ -5,6 +5,17 @@
 #include "cli/trace.h"
 #include "unwind/values/values.h"
 
+/* A live process must hold still while they are read. This opens the files that its stacks will need while it still
+ * runs, and then stops it. It comes before the walk. */
+MUST_CHECK bool trace_hold_for_values(struct trace *trace);
+
+/* Sets the trace's variables, as its options ask. */
+MUST_CHECK bool trace_read_values(struct trace *trace);
+
+/* The variables of one inline level of a frame in `trace->frames`, once that has its name. Gives how many. */
+size_t trace_variables(const struct trace *trace, const struct trace_frame *frame, size_t level,
+                       const struct variable **first);
+
 /* For one frame of a stack. Its variables have the frame number 0. */
 MUST_CHECK bool frame_read_variables(const struct trace *trace, const struct trace_stack *stack, size_t number,
                                      struct variables *variables);

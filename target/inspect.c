@@ -104,6 +104,8 @@ bool thread_read_register(struct thread *thread, const struct register_info *inf
     const struct target_ops *ops = thread->process->target->ops;
     if (ops->read_register)
         return ops->read_register(thread, info, bytes);
+    if (ops->read_other_register && info->number == REGISTER_NONE)
+        return ops->read_other_register(thread, info, bytes) || is_unknown();
     const struct unspool_registers *known = &thread->snapshot->registers;
     if (info->number >= REGISTER_LIMIT || info->bits > 64 || !registers_has(known, info->number))
         return is_unknown();

@@ -115,6 +115,10 @@ struct follow_ops {
      * (-1: never), or until a signal handler has run. NULL if it never stops by itself. */
     bool (*wait)(struct target *target, int timeout_ms);
 
+    /* Stops a thread that was looked at where it lay, if it can, so that its snapshot has every register. May be NULL.
+     */
+    void (*complete)(struct thread *thread);
+
     /* Ends a program that we started. NULL for any other. */
     void (*kill)(struct target *target);
 };
@@ -128,6 +132,9 @@ struct target_ops {
 
     /* `info->bits / 8` bytes in the CPU's order. */
     bool (*read_register)(struct thread *thread, const struct register_info *info, void *bytes);
+
+    /* The same for those that a snapshot leaves out, where there is no `read_register`. */
+    bool (*read_other_register)(struct thread *thread, const struct register_info *info, void *bytes);
 
     /* These two are required of a target whose threads have no snapshots. */
     bool (*registers)(struct thread *thread, struct unspool_registers *registers);

@@ -77,6 +77,7 @@ struct target_request {
     struct optional_number thread; /* the only one that is wanted */
     bool is_interactive;           /* a user will run and stop it, and may look at any thread */
     bool needs_registers;          /* so a stack that the other side has walked will not do */
+    bool needs_values;             /* so it will not do either, and memory must hold still while they are read */
     bool reserves_output;          /* a program's standard output goes to our standard error */
 };
 

@@ -1,6 +1,7 @@
 #include "cli/output/output.h"
 
 #include "base/text.h"
+#include "cli/output/variables.h"
 #include "target/waits/deadlocks.h"
 
 #include <errno.h>
@@ -131,6 +132,7 @@ static void put_frame(struct json_writer *writer, size_t index)
         buffer_add_string(out, ", \"method\": \"");
         buffer_add_string(out, unspool_method_name(frame->method));
         buffer_add(out, levels[i].tail.data, levels[i].tail.size);
+        output_variables_json(out, trace, frame, i);
         if (is_physical && trace->details.count)
             put_detail(out, trace, &trace->details.items[index]);
         buffer_add_string(out, is_physical ? "}" : "},");

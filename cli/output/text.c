@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "cli/output/frame_table.h"
+#include "cli/output/variables.h"
 
 enum {
     CYCLE_LENGTH_LIMIT = 128,
@@ -21,6 +22,7 @@ static void put_frame(struct frame_table *table, const struct trace_stack *stack
         if (trace->options->show_source &&
             !output_source(table->printer, trace->options, level, level->line, level->line))
             output_check_source(trace, level);
+        output_variables(table->printer, trace, frame, depth, DETAIL_INDENT);
     }
     if (!trace->details.count)
         return;

@@ -3,6 +3,7 @@
 #include "cli/diagnostic.h"
 #include "cli/interrupt.h"
 #include "cli/output/output.h"
+#include "cli/values.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -29,7 +30,7 @@ static bool take_trace(struct shell *shell)
 {
     struct trace *trace = &shell->trace;
     shell_forget_stop(shell);
-    if (!trace_walk(trace) || !trace_name(trace))
+    if (!trace_walk(trace) || (shell->target->request->needs_values && !trace_read_values(trace)) || !trace_name(trace))
         return false;
     if (!trace->stacks.count)
         return complain("the target has no threads");

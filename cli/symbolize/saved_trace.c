@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "cli/symbolize/saved_condition.h"
+#include "cli/symbolize/saved_variables.h"
 #include "target/spellings.h"
 
 #include <string.h>
@@ -42,7 +43,19 @@ struct entry {
     bool is_exact, is_inlined, is_trampoline;
     enum unspool_method method;
     char *module, *function, *file;
+    struct trace *trace;
+    size_t level;
 };
+
+static void read_argument(struct json_reader *reader, void *entry)
+{
+    saved_variable_read(reader, ((struct entry *)entry)->trace, ((struct entry *)entry)->level, true);
+}
+
+static void read_local(struct json_reader *reader, void *entry)
+{
+    saved_variable_read(reader, ((struct entry *)entry)->trace, ((struct entry *)entry)->level, false);
+}
 
 #define ENTRY(member) offsetof(struct entry, member)
 static const struct json_member entry_members[] = {
@@ -61,6 +74,8 @@ static const struct json_member entry_members[] = {
     {"line", json_read_number, ENTRY(line), false},
     {"column", json_read_number, ENTRY(column), false},
     {"trampoline", json_read_flag, ENTRY(is_trampoline), false},
+    {"args", read_argument, 0, true},
+    {"locals", read_local, 0, true},
     {"lookup_pc", json_read_address, ENTRY(lookup_pc), false},
     {0},
 };
@@ -119,7 +134,7 @@ static bool add_frame(struct saved_thread *thread, struct entry *entry)
 static void read_entry(struct json_reader *reader, void *context)
 {
     struct saved_thread *thread = context;
-    struct entry entry = {0};
+    struct entry entry = {.trace = &thread->saved->trace, .level = thread->pending.levels.count};
     json_read_object(reader, entry_members, &entry);
     if (!entry.pc.is_given)
         json_fail(reader, "a frame has no pc");

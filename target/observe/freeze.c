@@ -50,9 +50,20 @@ static void close_all_but(int kept)
     free(fds.items);
 }
 
-/* It sends a refusal, which is empty if there is none, and then the threads. One more byte says that it stays behind.
- */
-static _Noreturn void run_tracer(int channel, pid_t parent, pid_t pid, struct stopped_thread *threads, size_t count)
+static void send_floats(int channel, struct observer *observer, const struct stopped_thread *threads, size_t count)
+{
+    float_register_array floats = {0};
+    for (size_t i = 0; i < count; i++)
+        float_registers_take(observer, threads[i].tid, &floats);
+    send(channel, &floats.count, sizeof floats.count, MSG_NOSIGNAL);
+    send(channel, floats.items, floats.count * sizeof *floats.items, MSG_NOSIGNAL);
+    free(floats.items);
+}
+
+/* It sends a refusal, which is empty if there is none, then the threads, and then a count of floating-point
+ * registers and those. One more byte says that it stays behind. */
+static _Noreturn void run_tracer(int channel, bool wants_floats, pid_t parent, pid_t pid,
+                                 struct stopped_thread *threads, size_t count)
 {
     prctl(PR_SET_NAME, PTRACE_PASSING_TRACER);
     prctl(PR_SET_PDEATHSIG, RELEASE_SIGNAL);
@@ -72,6 +83,8 @@ static _Noreturn void run_tracer(int channel, pid_t parent, pid_t pid, struct st
     }
     send(channel, refusal, sizeof refusal, MSG_NOSIGNAL);
     send(channel, threads, count * sizeof *threads, MSG_NOSIGNAL);
+    if (wants_floats)
+        send_floats(channel, &observer, threads, count);
     while (!is_released && !observer.error)
         observer_serve(&observer, UINT64_MAX);
     if (!observer_leave(&observer, clock_ns() + (uint64_t)TRANSFER_PATIENCE_MS * NS_PER_MS)) {
@@ -91,6 +104,17 @@ static bool receive(int channel, void *bytes, size_t size)
     return true;
 }
 
+static bool receive_floats(struct freeze *freeze)
+{
+    size_t count;
+    if (!receive(freeze->channel, &count, sizeof count))
+        return false;
+    for (struct float_register one; count > 0; count--)
+        if (!receive(freeze->channel, &one, sizeof one) || !ARRAY_ADD(&freeze->floats, one))
+            return false;
+    return true;
+}
+
 static bool start_tracer(struct freeze *freeze, pid_t pid, struct stopped_thread *threads, size_t count)
 {
     int ends[2];
@@ -105,7 +129,7 @@ static bool start_tracer(struct freeze *freeze, pid_t pid, struct stopped_thread
     freeze->tracer = fork();
     if (freeze->tracer == 0) {
         close(ours);
-        run_tracer(theirs, parent, pid, threads, count);
+        run_tracer(theirs, freeze->wants_floats, parent, pid, threads, count);
     }
     sigprocmask(SIG_SETMASK, &usual, NULL);
     freeze->channel = freeze->tracer > 0 ? TAKE(ours, -1) : -1;
@@ -120,8 +144,9 @@ bool freeze_begin(struct freeze *freeze, pid_t pid, struct stopped_thread *threa
         return false;
     }
     char answer[REFUSAL_SIZE];
-    bool is_answered =
-        receive(freeze->channel, answer, sizeof answer) && receive(freeze->channel, threads, count * sizeof *threads);
+    bool is_answered = receive(freeze->channel, answer, sizeof answer) &&
+                       receive(freeze->channel, threads, count * sizeof *threads) &&
+                       (!freeze->wants_floats || receive_floats(freeze));
     if (is_answered && !answer[0])
         return true;
     buffer_add_string(refusal, is_answered ? answer : "its tracer was killed");
@@ -130,7 +155,7 @@ bool freeze_begin(struct freeze *freeze, pid_t pid, struct stopped_thread *threa
 }
 
 /* The kernel lets go of a thread that never stopped only when the tracer has gone altogether. */
-void freeze_end(const struct freeze *freeze)
+void freeze_end(struct freeze *freeze)
 {
     char stays;
     kill(freeze->tracer, RELEASE_SIGNAL);
@@ -138,4 +163,5 @@ void freeze_end(const struct freeze *freeze)
         while (waitpid(freeze->tracer, NULL, 0) < 0 && errno == EINTR)
             continue;
     close(freeze->channel);
+    free(freeze->floats.items);
 }

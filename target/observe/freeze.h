@@ -4,9 +4,12 @@
  * the stop has cut a transfer, it stays behind to finish that, however long it takes. */
 #pragma once
 
-#include "target/observe/observer.h"
+#include "target/observe/more_registers.h"
 
+/* It starts zeroed, but for `wants_floats`. */
 struct freeze {
+    bool wants_floats;
+    float_register_array floats;
     pid_t tracer;
     int channel;
 };
@@ -15,4 +18,4 @@ struct freeze {
  * held. There must be no other thread of ours. */
 MUST_CHECK bool freeze_begin(struct freeze *freeze, pid_t pid, struct stopped_thread *threads, size_t count,
                              struct buffer *refusal);
-void freeze_end(const struct freeze *freeze);
+void freeze_end(struct freeze *freeze);

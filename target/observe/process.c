@@ -30,6 +30,7 @@ static bool stop_threads(struct target *target, struct stopped_thread *threads, 
     struct freeze *freeze = ARRAY_PUSH(&process->freezes);
     if (!freeze)
         return target_fail(target, "out of memory");
+    freeze->wants_floats = target->holds_all || target->request->is_interactive;
     sigset_t suspend;
     sigemptyset(&suspend);
     sigaddset(&suspend, SIGTSTP);
@@ -70,7 +71,8 @@ static bool take_snapshot(struct target *target)
         pid_t tid = only_tid ? only_tid : proc_live_thread(pid);
         if (attempt == ATTEMPT_LIMIT || !tid || (only_tid && proc_is_dead(tid)))
             return target_fail(target, "%s %d has exited", only_tid ? "thread" : "process", only_tid ? only_tid : pid);
-        process->capture.stops_all = request->needs_registers || attempt >= GENTLE_ATTEMPTS;
+        process->capture.let_go = request->is_interactive || target->holds_all ? NULL : let_go;
+        process->capture.stops_all = request->needs_registers || target->holds_all || attempt >= GENTLE_ATTEMPTS;
         result = is_free(target, tid) ? capture_process(&process->capture, pid, only_tid) : CAPTURE_FAILED;
     }
     if (result == CAPTURE_FAILED)
@@ -103,8 +105,26 @@ static void destroy(struct target *target)
     free(process);
 }
 
-static const struct follow_ops follow_ops = {.resume = resume, .interrupt = interrupt};
-static const struct target_ops ops = {.noun = "a process", .release = let_go, .close = destroy, .follow = &follow_ops};
+static void complete(struct thread *thread)
+{
+    capture_complete_thread(&((struct observed_process *)thread->process->target->context)->capture, thread);
+}
+
+static bool read_other_register(struct thread *thread, const struct register_info *info, void *bytes)
+{
+    const struct observed_process *process = thread->process->target->context;
+    for (size_t i = 0; i < process->freezes.count; i++)
+        if (float_registers_find(&process->freezes.items[i].floats, thread->tid, info, bytes))
+            return true;
+    return false;
+}
+
+static const struct follow_ops follow_ops = {.resume = resume, .interrupt = interrupt, .complete = complete};
+static const struct target_ops ops = {.noun = "a process",
+                                      .read_other_register = read_other_register,
+                                      .release = let_go,
+                                      .close = destroy,
+                                      .follow = &follow_ops};
 
 static bool find_process(struct target *target)
 {
@@ -128,7 +148,7 @@ bool process_target_open(struct target *target)
     struct observed_process *process = calloc(1, sizeof *process);
     if (!process)
         return target_fail(target, "out of memory");
-    capture_init(&process->capture, target, stop_threads, target->request->is_interactive ? NULL : let_go);
+    capture_init(&process->capture, target, stop_threads, let_go);
     sigprocmask(SIG_BLOCK, NULL, &process->usual_mask);
     target->context = process;
     target->ops = &ops;

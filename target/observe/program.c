@@ -6,6 +6,7 @@
 #include "target/kinds.h"
 #include "target/observe/capture.h"
 #include "target/observe/follow.h"
+#include "target/observe/more_registers.h"
 #include "target/ops.h"
 #include "target/request.h"
 #include "target/signals.h"
@@ -65,8 +66,9 @@ static bool resume(struct target *target)
 static enum capture_result look_at(struct target *target, pid_t pid, pid_t only_tid)
 {
     struct observed_program *program = target->context;
-    program->capture.stops_all = program->focus || target->request->needs_registers;
-    program->capture.let_go = program->focus || target->request->is_interactive ? NULL : let_go;
+    program->capture.stops_all = program->focus || target->request->needs_registers || target->request->needs_values;
+    program->capture.let_go =
+        program->focus || target->request->is_interactive || target->request->needs_values ? NULL : let_go;
     enum capture_result result = capture_process(&program->capture, pid, only_tid);
     if (result == CAPTURE_FAILED) {
         target_warn(target, "%s", buffer_string(&target->failure));
@@ -231,9 +233,26 @@ static void destroy(struct target *target)
     free(program);
 }
 
+static void complete(struct thread *thread)
+{
+    capture_complete_thread(&((struct observed_program *)thread->process->target->context)->capture, thread);
+}
+
+static bool read_other_register(struct thread *thread, const struct register_info *info, void *bytes)
+{
+    struct observed_program *program = thread->process->target->context;
+    struct observed_thread *held = observer_thread(&program->follow.observer, (pid_t)thread->tid);
+    return held && held->is_held && held->cpu.arch && info->note != NOTE_NONE &&
+           regcache_read(&held->registers, info, bytes);
+}
+
 static const struct follow_ops follow_ops = {
-    .resume = resume, .interrupt = interrupt, .wait = wait_for_stop, .kill = end_program};
-static const struct target_ops ops = {.noun = "a program", .release = release, .close = destroy, .follow = &follow_ops};
+    .complete = complete, .resume = resume, .interrupt = interrupt, .wait = wait_for_stop, .kill = end_program};
+static const struct target_ops ops = {.noun = "a program",
+                                      .read_other_register = read_other_register,
+                                      .release = release,
+                                      .close = destroy,
+                                      .follow = &follow_ops};
 
 int program_refuse(struct target *target, const char *name, int error)
 {

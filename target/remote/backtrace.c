@@ -224,7 +224,7 @@ bool remote_take_backtraces(struct remote *remote, bool *is_done)
     const struct target_request *request = remote->request;
     *is_done = false;
     AUTO_BUFFER struct buffer document = {0};
-    if (request->is_interactive || request->needs_registers || request->registers.count ||
+    if (request->is_interactive || request->needs_registers || request->needs_values || request->registers.count ||
         read_backtraces(remote, &document) != STATUS_OK)
         return true;
     struct rsp_scan lines = rsp_scan_make(buffer_string(&document), document.size);

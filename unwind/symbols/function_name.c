@@ -137,6 +137,12 @@ static void add_name(struct die die, bool has_scopes, struct buffer *out)
         buffer_add_string(out, name);
 }
 
+void scopes_of(struct die die, struct buffer *out)
+{
+    if (die.handle && language_has_scopes(die.unit))
+        add_scopes(die, out);
+}
+
 void function_name_of(struct die die, struct buffer *out)
 {
     if (die.handle)

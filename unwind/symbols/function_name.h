@@ -8,6 +8,9 @@
 /* Appends the readable name of a function or inlined call, with the namespaces and classes around it. */
 void function_name_of(struct die die, struct buffer *out);
 
+/* Appends the namespaces and classes around any entry, each with its "::". */
+void scopes_of(struct die die, struct buffer *out);
+
 /* What the linker knows it by, as far as DWARF says; or NULL. */
 const char *function_symbol_of(struct die die);
 

@@ -182,17 +182,21 @@ static struct value locate(struct parser *parser, const struct activation *owner
 struct self {
     const char *name;
     struct die this;
+    unsigned level;
     bool is_local;
 };
 
 static bool find_self(void *context, struct die variable, unsigned level, bool is_argument)
 {
     struct self *self = context;
+    if (self->this.handle && level > self->level)
+        return false;
     const char *name = die_inherited(variable, DW_AT_name).string;
+    self->level = level;
     self->is_local |= strcmp(name, self->name) == 0;
-    if (is_argument && level == 0 && !self->this.handle && strcmp(name, "this") == 0)
+    if (is_argument && !self->this.handle && strcmp(name, "this") == 0)
         self->this = die_copy(variable);
-    return level == 0;
+    return true;
 }
 
 /* In a method, a name may be that of a member. */

@@ -9,7 +9,8 @@
 #include <string.h>
 
 enum {
-    DEPTH_LIMIT = 4, /* of structures and arrays; three times that for one expression */
+    LEVEL = 16,              /* of depth, for a member or an element; a base class or a member with no name is 1 */
+    DEPTH_LIMIT = 4 * LEVEL, /* three times that for one expression */
     ELEMENT_LIMIT = 200,
     REPEAT_THRESHOLD = 10,
     RUN_LIMIT = 1 << 16,   /* bytes of equal elements that are counted */
@@ -104,7 +105,7 @@ static enum availability write_scalar(const struct writer *writer, const struct 
     if (facts->tag == DW_TAG_base_type) {
         format_number(writer->reading->arch, facts, bytes, writer->out);
     } else if (facts->tag == DW_TAG_enumeration_type) {
-        format_enumerator(facts, number, writer->out);
+        format_enumerator(writer->reading, facts, number, writer->out);
     } else if (type_is_reference(facts) && facts->has_target) {
         buffer_printf(writer->out, "@0x%" PRIx64 "%s", number, depth == 0 ? ": " : "");
         if (depth == 0)
@@ -167,7 +168,7 @@ static void write_elements(const struct writer *writer, const struct value *arra
         struct value at = element_of(array, element, index);
         uint64_t length = run_length(writer, array, element, index, count);
         buffer_add_string(writer->out, index ? ", " : "");
-        write_part(writer, &at, depth + 1);
+        write_part(writer, &at, depth + LEVEL);
         if (length > REPEAT_THRESHOLD)
             buffer_printf(writer->out, " <repeats %" PRIu64 " times>", length);
         index += length > REPEAT_THRESHOLD ? length : 1;
@@ -218,30 +219,38 @@ static struct die active_variant(const struct writer *writer, const struct value
     return TAKE(otherwise, (struct die){0});
 }
 
-static void write_members(const struct writer *writer, const struct value *value, struct die type, unsigned depth,
+/* Gives whether there was any but a base class. */
+static bool write_members(const struct writer *writer, const struct value *value, struct die type, unsigned depth,
                           size_t start)
 {
+    bool has_own = false;
     FOR_EACH_CHILD (member, type) {
         struct value part;
         if (die_tag(member) == DW_TAG_variant_part && depth < writer->depth_limit) {
             AUTO_DIE struct die variant = active_variant(writer, value, member);
             write_members(writer, value, variant, depth + (die_tag(type) == DW_TAG_variant), start);
             buffer_add_string(writer->out, variant.handle ? "" : "<optimized out>");
+            has_own = true;
         }
         if (!value_member(writer->activation, value, member, &part))
             continue;
         if (writer->out->size >= writer->end) {
             buffer_add_string(writer->out, "...");
-            return;
+            return true;
         }
         const char *name = die_string(member, DW_AT_name);
         buffer_add_string(writer->out, writer->out->size > start ? ", " : "");
-        if (die_tag(member) == DW_TAG_inheritance && (name = type_describe(writer->activation, part.type).name))
-            buffer_printf(writer->out, "<%s> = ", name);
-        else if (name)
-            buffer_printf(writer->out, "%s = ", name);
-        write_part(writer, &part, depth + 1);
+        if (die_tag(member) == DW_TAG_inheritance) {
+            struct type_facts base = type_describe(writer->activation, part.type);
+            buffer_printf(writer->out, "<%s%s> = ", type_scopes(writer->reading, base.type),
+                          base.name ? base.name : "");
+        } else {
+            buffer_printf(writer->out, "%s%s", name ? name : "", name ? " = " : "");
+            has_own = true;
+        }
+        write_part(writer, &part, depth + (name ? LEVEL : 1));
     }
+    return has_own;
 }
 
 /* Rust's and Go's strings are a pointer and a length. */
@@ -276,8 +285,9 @@ static void write_structure(const struct writer *writer, const struct value *val
     AUTO_DIE struct die type = unit_die_at(facts->type.unit, facts->type.offset);
     buffer_add_char(writer->out, '{');
     size_t start = writer->out->size;
-    write_members(writer, value, type, depth, start);
-    buffer_add_string(writer->out, writer->out->size == start ? "<No data fields>}" : "}");
+    if (!write_members(writer, value, type, depth, start))
+        buffer_printf(writer->out, "%s<No data fields>", writer->out->size > start ? ", " : "");
+    buffer_add_char(writer->out, '}');
 }
 
 /* Whether any of a structure or an array is there. */
@@ -298,6 +308,9 @@ static enum availability write_value(const struct writer *writer, const struct v
         write_pointer(writer, &(struct type_facts){0}, value->address);
         return AVAILABLE;
     }
+    /* A pointer to a method starts with the method's address, or with its place in the table of virtual ones. */
+    if (facts.tag == DW_TAG_ptr_to_member_type)
+        facts = (struct type_facts){.tag = facts.tag, .size = writer->reading->arch->address_size};
     if (facts.tag != DW_TAG_array_type && !type_is_structure(&facts))
         return write_scalar(writer, value, &facts, depth);
     enum availability found = availability_of(writer, value, facts.size);

@@ -192,10 +192,13 @@ void format_number(const struct unspool_arch *arch, const struct type_facts *fac
 }
 
 /* An enumeration whose values are single bits is taken for a set of flags. */
-void format_enumerator(const struct type_facts *facts, uint64_t number, struct buffer *out)
+void format_enumerator(struct reading *reading, const struct type_facts *facts, uint64_t number, struct buffer *out)
 {
     AUTO_DIE struct die type = unit_die_at(facts->type.unit, facts->type.offset);
-    AUTO_BUFFER struct buffer flags = {0};
+    AUTO_BUFFER struct buffer flags = {0}, scopes = {0};
+    bool is_scope = facts->name && die_number(type, DW_AT_enum_class, 0);
+    buffer_printf(&scopes, "%s%s%s", type_scopes(reading, facts->type), is_scope ? facts->name : "",
+                  is_scope ? "::" : "");
     unsigned width = (unsigned)MIN(facts->size, sizeof number) * 8;
     uint64_t rest = number;
     bool has_only_flags = true;
@@ -203,12 +206,12 @@ void format_enumerator(const struct type_facts *facts, uint64_t number, struct b
         uint64_t value = die_number(enumerator, DW_AT_const_value, 0);
         const char *name = die_tag(enumerator) == DW_TAG_enumerator ? die_string(enumerator, DW_AT_name) : NULL;
         if (name && zero_extend(value, width) == zero_extend(number, width)) {
-            buffer_add_string(out, name);
+            buffer_printf(out, "%s%s", buffer_string(&scopes), name);
             return;
         }
         has_only_flags &= (value & (value - 1)) == 0;
         if (name && (rest & value))
-            buffer_printf(&flags, "%s%s", flags.size ? " | " : "", name);
+            buffer_printf(&flags, "%s%s%s", flags.size ? " | " : "", buffer_string(&scopes), name);
         rest &= ~value;
     }
     if (!has_only_flags || number == 0 || (int64_t)number < 0)

@@ -2,6 +2,9 @@
 #include "unwind/values/value.h"
 
 #ifdef HAVE_LIBDWARF
+#include "base/cleanup.h"
+#include "unwind/symbols/function_name.h"
+
 #include <dwarf.h>
 #include <string.h>
 
@@ -17,6 +20,20 @@ static struct type type_at(struct attribute reference)
 struct type type_of(struct die die)
 {
     return type_at(die_inherited(die, DW_AT_type));
+}
+
+/* They are found by a search from the root of the unit, and so are kept. */
+const char *type_scopes(struct reading *reading, struct type type)
+{
+    uint64_t key = hash_bytes(hash_bytes(0, &type.offset, sizeof type.offset), &type.unit, sizeof(void *));
+    const char *kept = map_get(&reading->scopes, key);
+    if (kept)
+        return kept;
+    AUTO_DIE struct die die = unit_die_at(type.unit, type.offset), declaration = die_origin(die);
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_add_string(&text, "");
+    scopes_of(declaration.handle ? declaration : die, &text);
+    return !text.failed && map_put(&reading->scopes, key, text.data) ? TAKE(text.data, NULL) : "";
 }
 
 bool type_is_signed(const struct type_facts *facts)

@@ -37,10 +37,13 @@ size_t reading_read(struct reading *reading, uint64_t address, void *bytes, size
 
 void reading_end(struct reading *reading)
 {
-    void *site;
-    for (size_t position = 0; (site = map_next(&reading->sites, &position));)
-        free(site);
-    map_free(&reading->sites);
+    struct map *owners[] = {&reading->sites, &reading->scopes};
+    for (size_t i = 0; i < COUNT_OF(owners); i++) {
+        void *item;
+        for (size_t position = 0; (item = map_next(owners[i], &position));)
+            free(item);
+        map_free(owners[i]);
+    }
     map_free(&reading->entered_once);
 }
 

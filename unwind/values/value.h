@@ -20,6 +20,7 @@ struct reading {
     unsigned steps;   /* that the current variable may still take */
     struct map sites; /* of calls, by their address */
     struct map entered_once;
+    struct map scopes; /* of types, as text */
     struct memory_block {
         uint64_t address;
         size_t size;
@@ -100,6 +101,7 @@ void bits_copy(uint8_t *to, uint64_t to_bit, const uint8_t *from, uint64_t from_
 /* types.c. The activation is for arrays whose length is a variable. */
 struct type type_of(struct die die);
 struct type_facts type_describe(const struct activation *activation, struct type type);
+const char *type_scopes(struct reading *reading, struct type type); /* such as "std::", or "" */
 bool type_is_signed(const struct type_facts *facts);
 bool type_is_structure(const struct type_facts *facts);
 bool type_is_reference(const struct type_facts *facts);
@@ -138,7 +140,7 @@ enum availability format_value(const struct activation *activation, const struct
 /* scalars.c */
 void format_number(const struct unspool_arch *arch, const struct type_facts *facts, const uint8_t *bytes,
                    struct buffer *out);
-void format_enumerator(const struct type_facts *facts, uint64_t number, struct buffer *out);
+void format_enumerator(struct reading *reading, const struct type_facts *facts, uint64_t number, struct buffer *out);
 
 struct characters {
     struct span bytes;

@@ -1,0 +1,4 @@
+.PHONY: check-values
+
+check-values: all
+	$(PYTEST) -m full -rP tests/values
