@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include "base/fixed_text.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
@@ -65,12 +67,21 @@ static void escape(struct buffer *out, const char *text, escaper *substitute)
     }
 }
 
+/* A crash handler escapes text too, into a buffer that has the room, so printf is out of bounds. */
+static void add_code(struct buffer *out, const char *prefix, uint32_t code, bool is_wide)
+{
+    char text[8];
+    struct fixed_text line = fixed_text_begin(text, sizeof text);
+    fixed_text_add(&line, is_wide ? "%s%04x" : "%s%02x", prefix, code);
+    buffer_add_string(out, text);
+}
+
 static bool substitute_terminal(struct buffer *out, uint32_t character, struct span bytes)
 {
     if (character != NOT_UTF8 && !is_control(character))
         return false;
     for (size_t i = 0; i < bytes.size; i++)
-        buffer_printf(out, "\\x%02x", bytes.data[i]);
+        add_code(out, "\\x", bytes.data[i], false);
     return true;
 }
 
@@ -79,9 +90,9 @@ static bool substitute_json(struct buffer *out, uint32_t character, struct span 
     if (character == NOT_UTF8)
         buffer_add_string(out, replacement_character);
     else if (character == '"' || character == '\\')
-        buffer_printf(out, "\\%c", bytes.data[0]);
+        buffer_add(out, (char[]){'\\', (char)bytes.data[0]}, 2);
     else if (is_control(character))
-        buffer_printf(out, "\\u%04x", (unsigned)character);
+        add_code(out, "\\u", character, true);
     else
         return false;
     return true;

@@ -5,6 +5,7 @@
 #ifndef UNSPOOL_H
 #define UNSPOOL_H
 
+#include <unspool/crash.h>
 #include <unspool/names.h>
 #include <unspool/sample.h>
 #include <unspool/self.h>

@@ -23,7 +23,7 @@ endef
 define for_each_beyond_the_server
 $(call $1,755,$(BUILD)/bin/unspool,$(bindir))
 $(call $1,644,$(if $(filter no,$(INSTALLS_STATIC_LIBRARY)),,$(STATIC_LIBRARY)),$(libdir))
-$(call $1,755,$(SHARED_LIBRARY:%=%.$(VERSION)),$(libdir))
+$(call $1,755,$(SHARED_LIBRARY:%=%.$(VERSION)) $(PRELOAD_LIBRARY),$(libdir))
 $(call $1,link,$(SHARED_LIBRARY) $(SHARED_LIBRARY:%=%.$(ABI_VERSION)),$(libdir))
 $(call $1,644,$(BUILD)/lib/unspool.pc,$(libdir)/pkgconfig)
 $(call $1,644,$(SOURCE)/include/unspool.h,$(includedir))

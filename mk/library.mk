@@ -2,6 +2,7 @@
 SONAME := libunspool.so.$(ABI_VERSION)
 STATIC_LIBRARY := $(BUILD)/lib/libunspool.a
 SHARED_LIBRARY := $(if $(filter no,$(SHARED)),,$(BUILD)/lib/libunspool.so)
+PRELOAD_LIBRARY := $(SHARED_LIBRARY:%.so=%-crash.so)
 PRIVATE_LIBS := $(strip $(filter-out -I%,$(LIBRARY_LIBS)) -pthread)
 
 # With -flto, gcc would join the objects into more intermediate code, whose symbols cannot be renamed.
@@ -24,6 +25,9 @@ $(BUILD)/lib/libunspool.so.$(VERSION): $(LIBRARY_OBJECTS)
 $(BUILD)/lib/libunspool.so: $(BUILD)/lib/libunspool.so.$(VERSION)
 	$(call show,LN) ln -sf $(<F) $(@D)/$(SONAME) && ln -sf $(SONAME) $@
 
+$(PRELOAD_LIBRARY): $(call objects_in,preload) $(SHARED_LIBRARY)
+	$(call show,LINK) $(LINK) -shared -Wl,-z,now,-rpath,'$$ORIGIN' $(filter %.o,$^) -L$(@D) -lunspool -ldl -pthread -o $@
+
 ifeq ($(SERVER_ONLY),no)
-all: $(STATIC_LIBRARY) $(SHARED_LIBRARY)
+all: $(STATIC_LIBRARY) $(SHARED_LIBRARY) $(PRELOAD_LIBRARY)
 endif

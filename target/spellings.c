@@ -10,7 +10,7 @@ static bool spells(const char *text, size_t length, const char *name)
 
 bool method_named(const char *text, size_t length, enum unspool_method *method)
 {
-    for (*method = UNSPOOL_METHOD_BAD_CALL; *method > UNSPOOL_METHOD_REGISTERS; --*method)
+    for (*method = UNSPOOL_METHOD_SEARCH; *method > UNSPOOL_METHOD_REGISTERS; --*method)
         if (spells(text, length, unspool_method_name(*method)))
             return true;
     return spells(text, length, unspool_method_name(*method));

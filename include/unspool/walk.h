@@ -14,6 +14,7 @@ enum unspool_method {
     UNSPOOL_METHOD_SIGNAL,
     UNSPOOL_METHOD_EXCEPTION,
     UNSPOOL_METHOD_BAD_CALL,
+    UNSPOOL_METHOD_SEARCH, /* only the first frame after `unspool_walk_recover` */
 };
 
 /* Why a walk ended. */
@@ -94,6 +95,24 @@ UNSPOOL_API const struct unspool_registers *unspool_walk_registers(const struct 
 
 /* `detail`, if not NULL, gets a sentence that lives until the next walk, or NULL. */
 UNSPOOL_API enum unspool_end unspool_walk_end(const struct unspool_walker *walker, const char **detail);
+
+/* If the current frame's caller called some other function, which was left by a jump, that function's address; else 0.
+ * Any further such functions between the two are not known. */
+UNSPOOL_API uint64_t unspool_walk_tail_call(struct unspool_walker *walker);
+
+/* The part of a stack that a walk could not cross. */
+struct unspool_damage {
+    uint64_t value; /* the return address that was refused */
+    uint64_t start;
+    uint64_t end;
+    bool is_frame_pointer; /* `value` is that instead */
+    uint64_t reserved;
+};
+
+/* For a walk whose steps ended at damage: searches the rest of the stack for frames that lead to a root. If it finds
+ * them, `unspool_walk_step` goes on there. They are likely but not certain, and some before them are lost. After any
+ * other ending it returns false at once. */
+UNSPOOL_API bool unspool_walk_recover(struct unspool_walker *walker, struct unspool_damage *damage);
 
 /* Writes lines that give the row which leads out of the current frame, and why earlier rungs were passed over. Returns
  * the length of the whole text, as snprintf does. It is not async-signal-safe. */

@@ -43,10 +43,11 @@ def test_exports_are_exactly_what_the_headers_declare():
     assert "[libunspool.so.0]" in run("readelf", "-d", BUILD / "lib" / "libunspool.so").stdout
 
 
-def test_there_is_no_global_mutable_state():
+def test_only_the_crash_handler_has_global_mutable_state():
     sections = re.findall(r"^(\.\S+) +(\d+)", run("size", "-A", BUILD / "lib" / "libunspool.a").stdout, re.M)
     assert len(sections) > 10
-    assert [name for name, size in sections if re.match(r"\.(bss|data(?!\.rel\.ro))", name) and int(size)] == []
+    mutable = [name for name, size in sections if re.match(r"\.(bss|data(?!\.rel\.ro))", name) and int(size)]
+    assert mutable == [".bss.crash_state"]
 
 
 @pytest.mark.parametrize("cc, standard", [("gcc", "c99"), ("clang", "c11"), ("g++", "c++11")])

@@ -3,6 +3,7 @@
 
 #include "base/cleanup.h"
 #include "base/sorted.h"
+#include "unwind/modules/regions.h"
 
 #include <elf.h>
 #include <string.h>
@@ -28,6 +29,14 @@ struct mapping *space_mapping_at(const struct unspool_space *space, uint64_t add
 {
     size_t before = ARRAY_COUNT_UP_TO(&space->mappings, address);
     return before > 0 && address < space->mappings.items[before - 1].end ? &space->mappings.items[before - 1] : NULL;
+}
+
+bool space_region_at(const struct unspool_space *space, uint64_t address, struct unspool_mapping *region)
+{
+    const struct mapping *found = space_mapping_at(space, address);
+    if (found)
+        *region = (struct unspool_mapping){found->start, found->end, found->offset, found->permissions, found->path};
+    return found;
 }
 
 /* Puts a copy of `added`, or nothing if that is NULL, in place of the mappings from index `first` up to `end`. */

@@ -78,7 +78,22 @@ static struct verdict check_direct_call(const struct trial *trial)
     if (!trial->rung->is_table || !(walker->rungs & UNSPOOL_RUNG_EMULATION) ||
         call_enters(walker, caller, trial->callee->site))
         return accepted;
-    return (struct verdict){RULING_UNPROVEN, .reason = objection};
+    return (struct verdict){walker->admits_no_doubt ? RULING_REJECT : RULING_UNPROVEN, .reason = objection};
+}
+
+static bool can_read(const struct unspool_walker *walker, const struct site *site)
+{
+    uint8_t byte;
+    return memory_read(walker->code.memory, location_lookup_address(site->location), &byte, sizeof byte);
+}
+
+/* With no memory map, a reader that has the callee's code has all of a process's. A chip's ROM may be missing. */
+static bool is_outside_code(const struct trial *trial, const struct site *site)
+{
+    const struct unspool_walker *walker = trial->walker;
+    return site->code == CODE_ABSENT ||
+           (site->code == CODE_POSSIBLE && !code_is_bare_metal(&walker->code) && !can_read(walker, site) &&
+            can_read(walker, trial->callee->site) && !ladder_is_trampoline(trial->walker, trial->caller->site));
 }
 
 /* Whether the code before the return address could have made this call. */
@@ -87,7 +102,7 @@ static struct verdict check_call(const struct trial *trial)
     struct unspool_walker *walker = trial->walker;
     const struct rung_info *rung = trial->rung;
     struct site *site = trial->caller->site;
-    if (site->code == CODE_ABSENT)
+    if (is_outside_code(trial, site))
         return reject("the return address is not in code");
     if (rung->needs_pointer_call && (site->code != CODE_PRESENT || call_arrival(walker, site) != ARRIVAL_INDIRECT_CALL))
         return reject("nothing shows a call through a pointer");

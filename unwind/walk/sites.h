@@ -73,9 +73,11 @@ struct shortcut {
 struct site {
     struct shortcut shortcut;
     struct location location;
-    struct code_point call_target; /* with ARRIVAL_DIRECT_CALL */
-    uint64_t call_enters;          /* the latest `table_start` that this call was found to lead to */
-    uint64_t table_start;          /* of the function, as the table that covers the site has it */
+    struct code_point call_target;  /* with ARRIVAL_DIRECT_CALL */
+    uint64_t call_enters;           /* the latest `table_start` that this call was found to lead to */
+    uint64_t table_start;           /* of the function, as the table that covers the site has it */
+    const struct site *tail_callee; /* the latest that `tail_call` was worked out for */
+    uint64_t tail_call;
     uint8_t call_link;
     bool is_predicated;
     bool switches_stacks;       /* as its table, which is then set aside, has shown */

@@ -8,8 +8,8 @@ enum {
 
 const char *unspool_method_name(enum unspool_method method)
 {
-    static const char *const names[] = {"registers",     "cfi",    "exidx",     "emulation",
-                                        "frame-pointer", "signal", "exception", "bad-call"};
+    static const char *const names[] = {"registers", "cfi",       "exidx",    "emulation", "frame-pointer",
+                                        "signal",    "exception", "bad-call", "search"};
     return (size_t)method < COUNT_OF(names) ? names[method] : "unknown";
 }
 
@@ -136,6 +136,7 @@ void unspool_walk_begin(struct unspool_walker *walker, struct unspool_space *spa
     walker->stack = (struct stack){options->stack, options->memory ? options->memory : space_memory(space)};
     walker->memory = stack_as_memory(&walker->stack);
     walker->cycle = (struct cycle_guard){0};
+    walker->admits_no_doubt = false;
     bool has_vector = arch->trap_return_address != REGISTER_NONE && registers_has(registers, arch->trap_vector);
     walker->trap_vector = has_vector ? registers->value[arch->trap_vector] & ~UINT64_C(3) : 0;
     walker->cache.scope = memo_mix(memo_mix(0, space_generation(space)), walker->trap_vector << 8 | walker->rungs);
@@ -162,6 +163,16 @@ void unspool_walk_begin(struct unspool_walker *walker, struct unspool_space *spa
     for (size_t skipped = 0; skipped < options->skip_frames && walker->end == UNSPOOL_END_NONE; skipped++)
         skip_frame(walker);
     walker->frames_left = options->max_frames ? options->max_frames : SIZE_MAX;
+}
+
+void walk_resume(struct unspool_walker *walker, const struct frame *frame, size_t max_frames)
+{
+    *walker->next = *frame;
+    site_cache_make_room(&walker->cache);
+    walker->next->site = ladder_site(walker, frame->location);
+    walker->cycle = (struct cycle_guard){0};
+    walker->frames_left = max_frames;
+    finish(walker, UNSPOOL_END_NONE, NULL);
 }
 
 bool unspool_walk_step(struct unspool_walker *walker, struct unspool_frame *frame)

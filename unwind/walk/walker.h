@@ -64,6 +64,7 @@ struct unspool_walker {
     unsigned rungs;
     uint64_t trap_vector; /* 0 if it is not known */
     size_t frames_left;
+    bool admits_no_doubt; /* beyond damage, where a call that cannot lead to a frame is the sign of an old one */
     struct stack stack;
     struct unspool_memory memory; /* reads through `stack` */
     struct frame frames[2];
@@ -143,6 +144,9 @@ void judge_find_caller(struct unspool_walker *walker, const struct frame *callee
 
 /* The same for the current frame, after making room in the cache. */
 void walk_judge_current(struct unspool_walker *walker, struct frame *caller, struct outcome *outcome);
+
+/* Makes `frame` the one that the next step gives. */
+void walk_resume(struct unspool_walker *walker, const struct frame *frame, size_t max_frames);
 
 /* Whether a row is refused outright unless a call can lead to the very location. */
 bool judge_is_strict(const struct unspool_arch *arch, const struct rung_info *rung, const struct row *row);

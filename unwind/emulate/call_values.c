@@ -1,0 +1,91 @@
+#include "unwind/emulate/call_values.h"
+
+#include "unwind/emulate/engine/entry.h"
+#include "unwind/emulate/engine/memory.h"
+
+enum {
+    STUB_LENGTH_LIMIT = 8,
+};
+
+struct call_value emulate_value_at_call(struct emulator *emulator, struct location location, unsigned reg)
+{
+    struct instruction call;
+    struct code_point start;
+    struct run *run = reg != REGISTER_NONE && code_call_before(emulator->code, location.at, &start, &call) == STATUS_OK
+                          ? emulate_state_at(emulator, (struct location){start, true})
+                          : NULL;
+    struct value value = run ? run_resolve(run, run->state.registers[reg]) : (struct value){0};
+    if (value.kind == VALUE_CONSTANT)
+        return (struct call_value){CALL_VALUE_CONSTANT, arch_wrap(run->arch, value.offset)};
+    if (run && value_based_on(value, run->arch->sp))
+        return (struct call_value){CALL_VALUE_FROM_CFA, value.offset - (uint64_t)run_pushed(run)};
+    return (struct call_value){CALL_VALUE_UNKNOWN, 0};
+}
+
+/* A variable may have been set to another function since the call. */
+static bool read_import(struct emulator *emulator, uint64_t slot, struct code_point *target)
+{
+    const struct unspool_arch *arch = emulator->code->arch;
+    struct unspool_module *module = code_module_at(emulator->code, slot);
+    uint64_t pointer;
+    if (!module || !module_import_name(module, slot) || arch->function_descriptors ||
+        !memory_read_integer(emulator->code->memory, arch, slot, arch->address_size, &pointer))
+        return false;
+    *target = arch_code_pointer(arch, pointer, target->mode);
+    return space_code_at(emulator->code->space, target->address, NULL) == CODE_PRESENT;
+}
+
+bool emulate_call_target(struct emulator *emulator, struct location location, struct code_point *target)
+{
+    const struct unspool_arch *arch = emulator->code->arch;
+    struct instruction call;
+    if (code_call_before(emulator->code, location.at, target, &call) != STATUS_OK)
+        return false;
+    const struct operation *first = call.operations;
+    if (first->kind == OPERATION_LOAD && first->base == REGISTER_NONE && first->index == REGISTER_NONE)
+        return read_import(emulator, arch_wrap(arch, (uint64_t)first->immediate), target);
+    struct call_value pointer = emulate_value_at_call(emulator, location, arch->entry_address);
+    *target = arch_code_pointer(arch, pointer.value, location.at.mode);
+    return pointer.kind == CALL_VALUE_CONSTANT && first->base == arch->entry_address;
+}
+
+/* A stub is one short block that ends in a jump through a pointer. */
+static bool is_stub(struct code_reader *code, struct code_point at)
+{
+    struct instruction next;
+    for (unsigned count = 0; count < STUB_LENGTH_LIMIT && code_decode(code, at, &next) == STATUS_OK; count++) {
+        if (next.flow != FLOW_NEXT)
+            return next.flow == FLOW_JUMP_INDIRECT ||
+                   (next.flow == FLOW_CALL_INDIRECT && next.link != code->arch->link);
+        at = (struct code_point){at.address + next.length, next.next_mode};
+    }
+    return false;
+}
+
+bool emulate_follow_stub(struct emulator *emulator, struct code_point *target)
+{
+    struct function function = {.start = *target, .link = emulator->code->arch->link};
+    if (!is_stub(emulator->code, *target))
+        return true;
+    if (function_by_symbol(emulator, *target, &function) && function.end && function.start.address == target->address)
+        return true;
+    const struct run *run = emulate_function(emulator, &(struct function){.start = *target, .link = function.link});
+    return run && run->stub_slot.kind == VALUE_GLOBAL &&
+           read_import(emulator, run_symbol(run, run->stub_slot.symbol)->address, target) &&
+           code_module_at(emulator->code, target->address) != run->module;
+}
+
+bool emulate_sound_start(struct emulator *emulator, struct location location, struct code_point *start)
+{
+    const struct run *run = emulate_state_at(emulator, location);
+    if (run)
+        *start = run->function.start;
+    return run && evidence_is_sound(run->first_impression);
+}
+
+bool emulate_runs_into(struct emulator *emulator, struct code_point start, struct location location)
+{
+    struct run *run =
+        emulate_function(emulator, &(struct function){.start = start, .link = emulator->code->arch->link});
+    return !run || !run->settled || run->evidence.open || entry_reaches(run, location, EFFORT_NEAR);
+}

@@ -1,0 +1,28 @@
+/* Questions about one call: what it was given, and where it went. */
+#pragma once
+
+#include "unwind/emulate/emulate.h"
+
+struct call_value {
+    enum {
+        CALL_VALUE_UNKNOWN,
+        CALL_VALUE_CONSTANT,
+        CALL_VALUE_FROM_CFA, /* an address in the function's own frame */
+    } kind;
+    uint64_t value;
+};
+
+/* `location` is the call's return address. `reg` may be REGISTER_NONE. */
+struct call_value emulate_value_at_call(struct emulator *emulator, struct location location, unsigned reg);
+
+/* Where an indirect call goes, if it is through a slot of the GOT or a register that was loaded from one. */
+bool emulate_call_target(struct emulator *emulator, struct location location, struct code_point *target);
+
+/* Moves a call's target past a PLT stub. False for a stub that is not yet bound, or whose slot is not known. */
+bool emulate_follow_stub(struct emulator *emulator, struct code_point *target);
+
+/* The start of the function that holds a location, if one is found that behaves like a function's. */
+bool emulate_sound_start(struct emulator *emulator, struct location location, struct code_point *start);
+
+/* Whether a function's own branches, rather than its tail calls, may lead to a location. */
+bool emulate_runs_into(struct emulator *emulator, struct code_point start, struct location location);
