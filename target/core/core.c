@@ -167,8 +167,28 @@ static bool check_given_executable(struct core *core, uint64_t header_address)
     return true;
 }
 
+/* After `ld.so PROGRAM` the kernel's records are of the linker, and the program is one more file that it mapped. */
+static bool find_program_under_linker(struct core *core)
+{
+    const char *path = core->target->request->exe;
+    struct image *image;
+    if (!path || startup_value(core, AT_BASE) || image_open_path(path, &image) != STATUS_OK)
+        return false;
+    for (size_t i = 0; i < core->notes.files.count && !core->executable && image_section_named(image, ".interp"); i++) {
+        const struct unspool_mapping *file = &core->notes.files.items[i];
+        struct build_id id = file->offset == 0 ? build_id_at(core, file->start) : (struct build_id){0};
+        if (image_build_id(image).size ? build_ids_are_equal(image_build_id(image), build_id_span(&id))
+                                       : strcmp(path_base_name(path), path_base_name(file->path)) == 0)
+            core->executable = without_deleted_mark(file->path);
+    }
+    image_close(image);
+    return core->executable;
+}
+
 static bool use_file_list(struct core *core)
 {
+    if (find_program_under_linker(core))
+        return true;
     uint64_t header_address = 0;
     for (size_t i = 0; i < core->notes.files.count && !core->executable; i++) {
         const struct unspool_mapping *file = &core->notes.files.items[i];

@@ -1,5 +1,6 @@
 """Modules that are mapped in unusual ways keep their names and tables, live and in a core."""
 import re
+import shutil
 import signal
 
 import pytest
@@ -54,6 +55,7 @@ def test_text_on_anonymous_pages(assert_named, layout):
 
 
 @pytest.mark.parametrize("linking", ["-pie", "-no-pie"])
-def test_a_program_that_the_loader_started(assert_named, linking):
+def test_a_program_that_the_loader_started(assert_named, tmp_path, linking):
     loader = re.search(r"interpreter: (.*)]", run("readelf", "-l", host(linking)).stdout)[1]
-    assert_named(loader, host(linking), "plain", library())
+    elsewhere = shutil.copy(host(linking), tmp_path / "renamed")
+    assert_named(loader, host(linking), "plain", library(), core_options=["--exe", elsewhere])
