@@ -79,8 +79,8 @@ UNSPOOL_API void unspool_space_refresh_generated(struct unspool_space *space);
 /* Forgets the mappings in a range, and the modules that this leaves with none. */
 UNSPOOL_API enum unspool_status unspool_space_remove(struct unspool_space *space, uint64_t start, uint64_t end);
 
-/* Opens and indexes every module now. Until the space is next changed, a walk then neither allocates nor writes to
- * it, so threads and signal handlers can share it. */
+/* Opens and indexes every module now. Until the space is next changed, a walk then neither allocates nor takes a
+ * lock, so threads and signal handlers can share it. */
 UNSPOOL_API enum unspool_status unspool_space_prepare(struct unspool_space *space);
 
 /* Its pointers live as long as the module. */

@@ -2,7 +2,10 @@
 #include "tests/unit/unit.h"
 
 #include "base/buffer.h"
+#include "base/cleanup.h"
+#include "base/map.h"
 #include "base/sorted.h"
+#include "unwind/elf/decompress.h"
 #include "unwind/modules/files.h"
 
 #include <elf.h>
@@ -12,6 +15,9 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <unspool.h>
+#ifdef HAVE_ZLIB
+#include <zlib.h>
+#endif
 
 enum {
     CODE = UNSPOOL_READ | UNSPOOL_EXECUTE,
@@ -187,6 +193,24 @@ TEST(the_calling_process_is_known_by_its_files_where_memory_cannot_be_read)
     assert_string_equal(name_at((uintptr_t)set_up), "set_up");
 }
 
+TEST(spaces_with_one_pool_open_a_file_once)
+{
+    struct map pool = {0};
+    space_share_files(space, &pool);
+    add_program(false);
+    const struct image *image = module_image(space_module_at(space, (uintptr_t)set_up));
+    struct unspool_space *first = space;
+    set_up(NULL);
+    space_share_files(space, &pool);
+    file_to_give = NULL;
+    add_program(false);
+    assert_ptr_equal(module_image(space_module_at(space, (uintptr_t)set_up)), image);
+    unspool_space_destroy(first);
+    assert_string_equal(name_at((uintptr_t)set_up), "set_up");
+    assert_int_equal(pool.count, 0);
+    map_free(&pool);
+}
+
 TEST(the_code_mapping_alone_is_enough)
 {
     add_program(true);
@@ -270,6 +294,30 @@ TEST(sorting_is_stable)
         assert_true(items[i - 1][0] < items[i][0] || (items[i - 1][0] == items[i][0] && items[i - 1][1] < items[i][1]));
 }
 
+#ifdef HAVE_ZLIB
+/* The library promises nothing of its output when room runs out, so this shows that ours gives a right start. */
+TEST(the_start_of_a_zlib_stream_can_be_had_by_itself)
+{
+    enum {
+        SIZE = 1 << 20,
+    };
+    AUTO_FREE uint8_t *plain = malloc(SIZE), *packed = malloc(2 * (size_t)SIZE), *start = malloc(SIZE);
+    for (uint32_t i = 0; i < SIZE; i++)
+        plain[i] = (uint8_t)(i / 100000 % 2 ? hash_u64((uint64_t)i * i) : i / 300);
+    for (int level = 0; level <= 6; level += 6) {
+        uLongf size = 2 * (uLongf)SIZE;
+        assert_int_equal(compress2(packed, &size, plain, SIZE, level), Z_OK);
+        for (size_t asked = 1; asked < SIZE; asked += 65521) {
+            size_t got = asked;
+            assert_int_equal(decompress_zlib((struct span){packed, size}, memset(start, 0xa5, SIZE), SIZE, &got),
+                             STATUS_OK);
+            assert_in_range(got, asked, SIZE);
+            assert_memory_equal(start, plain, got);
+        }
+    }
+}
+#endif
+
 #define WITH_SPACE(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -283,11 +331,15 @@ int main(void)
 #ifdef HAVE_LIBELF
         WITH_SPACE(a_file_mapped_as_data_is_no_module),
         WITH_SPACE(the_calling_process_is_known_by_its_files_where_memory_cannot_be_read),
+        WITH_SPACE(spaces_with_one_pool_open_a_file_once),
         WITH_SPACE(the_code_mapping_alone_is_enough),
         WITH_SPACE(an_excerpt_of_the_code_has_names_and_claims_nothing_around_it),
         WITH_SPACE(another_file_is_named_in_a_warning_and_never_used),
         WITH_SPACE(imports_are_known_by_their_slots),
         WITH_SPACE(symbols_are_chosen_sensibly),
+#endif
+#ifdef HAVE_ZLIB
+        cmocka_unit_test(the_start_of_a_zlib_stream_can_be_had_by_itself),
 #endif
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
