@@ -3,6 +3,7 @@
 #include "arch/riscv/riscv.h"
 #include "target/dump/checksums.h"
 #include "target/dump/crash.h"
+#include "target/dump/register_block.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -18,6 +19,7 @@ enum {
     PARTITION_HEADER_SIZE = 16,
     WRITE_BLOCK_LIMIT = 4096,
     REASON_STACK_CHECK = 2,
+    REPORT_DISTANCE = 128, /* lines, from the printed registers to the dump */
 };
 
 #define MARK "#CD:"
@@ -248,18 +250,45 @@ static bool starts_line(const char *line)
     return strcasestr(line, MARK "5a450");
 }
 
+/* Most RISC-V dumps lack sp. The report before them prints it, two lines above mepc. */
+static void find_printed_sp(struct crash *crash, const struct serial_log *log, size_t first)
+{
+    const struct unspool_arch *arch = crash->arch;
+    struct chip_registers *registers = crash->threads.count ? &crash->threads.items[0].registers : NULL;
+    if (!registers || chip_registers_has(registers, arch->sp))
+        return;
+    for (size_t i = first; i >= 2 && first - i < REPORT_DISTANCE; i--) {
+        struct register_block block = {.arch = arch, .least_digits = 2U * arch->address_size};
+        AUTO_BUFFER struct buffer error = {0};
+        if (!strstr(log->lines.items[i].text, "mepc:"))
+            continue;
+        if (register_block_add_line(&block, &log->lines.items[i - 2], &error) &&
+            register_block_add_line(&block, &log->lines.items[i], &error) &&
+            chip_registers_has(&block.registers, arch->sp) &&
+            block.registers.value[arch->trap_return_address] == registers->value[arch->pc])
+            chip_registers_set(registers, arch->sp, block.registers.value[arch->sp]);
+        return;
+    }
+}
+
 static bool read_lines(struct crash *crash, const struct serial_log *log, size_t *index)
 {
     AUTO_STREAM struct log_stream stream = {0};
-    for (size_t first = *index; *index < log->lines.count && !stream.has_end_mark; ++*index) {
+    size_t first = *index;
+    for (; *index < log->lines.count && !stream.has_end_mark; ++*index) {
         const char *line = log->lines.items[*index].text, *mark = strstr(line, MARK);
         if (*index > first && strstr(line, MARK "BEGIN#"))
             break;
         if (mark && !log_stream_add_hex(&stream, mark + strlen(MARK)))
             stream.has_end_mark = strstr(mark, MARK "END#");
     }
-    return stream.bytes.failed ? crash_fail(crash, "out of memory")
-                               : read_dump(crash, buffer_span(&stream.bytes), &stream);
+    if (stream.bytes.failed)
+        return crash_fail(crash, "out of memory");
+    if (!read_dump(crash, buffer_span(&stream.bytes), &stream))
+        return false;
+    if (crash->arch && crash->arch->trap_return_address != REGISTER_NONE)
+        find_printed_sp(crash, log, first);
+    return true;
 }
 
 const struct crash_format zephyr_format = {"Zephyr core dump", starts_file, read_file, starts_line, read_lines, false};

@@ -1,7 +1,7 @@
 /* Traps on QEMU's virt board, prints a line, and waits in the handler.
  *
  * The handler is the compiler's, and could return. NEVER_RETURNS leaves it with no mret. NESTED has an assembly entry
- * that saves mepc, and faults while serving an ecall. */
+ * that saves mepc, and faults while serving an ecall. SHARED has one that calls a function, or else jumps to it. */
 #include "firmware.h"
 
 #define UART (*(volatile char *)0x10000000)
@@ -47,6 +47,18 @@ __attribute__((naked, aligned(4))) void trap(void)
     __asm__("addi sp, sp, -32; sw ra, 0(sp); sw t0, 4(sp); sw a0, 8(sp); csrr t0, mepc; sw t0, 12(sp)\n"
             "csrr a0, mcause; call dispatch\n"
             "lw t0, 12(sp); csrw mepc, t0; lw ra, 0(sp); lw t0, 4(sp); lw a0, 8(sp); addi sp, sp, 32; mret");
+}
+#elif defined SHARED
+FUNCTION void dispatch(void)
+{
+    halt();
+    NO_TAIL_CALL();
+}
+
+__attribute__((naked, aligned(4))) void trap(void)
+{
+    __asm__("addi sp, sp, -16; sw ra, 0(sp); csrr t0, mcause; addi t0, t0, -11; bnez t0, 1f; tail halt\n"
+            "1: call dispatch; lw ra, 0(sp); addi sp, sp, 16; mret");
 }
 #else
 __attribute__((interrupt("machine"), aligned(4))) void trap(void)

@@ -202,6 +202,12 @@ def test_zephyr_on_riscv_with_its_threads(spawn, tmp_path):
         trace = state.read(dumps.zephyr_lines(writes))
         assert traces(trace) == {name: functions(task)
                                  for name, task in state.tasks.items()} and len(trace["deadlocks"]) == 1
+    report = [
+        f"E: {label:>7}: {state.registers[name]:08x}" for label, name in (("sp", "sp"), ("ra", "ra"), ("mepc", "pc"))]
+    writes = dumps.zephyr_writes(4, 1, [state.registers[name] for name in names[:-1]], pieces,
+                                 state.piece(kernel, 12)[1])
+    assert traces(state.read([*report, "E: 0: sp: 00000000 ra: 00000000",
+                              *dumps.zephyr_lines(writes)])) == traces(trace)
 
 
 def test_crash_catcher_as_binary_says_why(arm):

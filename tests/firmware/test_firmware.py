@@ -210,6 +210,12 @@ def test_riscv_trap(board, kind, handlers, interrupted, level):
     assert places(trace(*running.dump_options())) == places(thread)
 
 
+@pytest.mark.parametrize("fault, handlers", [("unimp", ["halt", "dispatch", "trap"]), ("ecall", ["halt"])])
+def test_a_function_that_a_trap_handler_both_calls_and_jumps_to(board, fault, handlers):
+    running = board("rv32", "-DSHARED", "-DNEVER_RETURNS", f'-DFAULT=__asm__("{fault}")')
+    assert_whole(running.trace(), [*handlers, "crash", "work", *THREAD[1:]], ["crash"])
+
+
 @pytest.mark.parametrize("chip, caller", [("m3", "wait_for_work"), ("rv32", "work")])
 def test_rom_that_is_in_no_file(board, chip, caller):
     thread = board(chip, rom=True).trace()

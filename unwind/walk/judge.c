@@ -163,6 +163,15 @@ static struct verdict enter_interrupted(const struct trial *trial, enum unspool_
     return accepted;
 }
 
+static bool is_called_directly(const struct trial *trial)
+{
+    struct unspool_walker *walker = trial->walker;
+    struct site *call = trial->caller->site;
+    return call && call_arrival(walker, call) == ARRIVAL_DIRECT_CALL &&
+           emulate_from_call(&walker->emulator, call->call_target, call->call_link, trial->callee->location,
+                             &walker->compared) == STATUS_OK;
+}
+
 static struct verdict enter_caller(const struct trial *trial)
 {
     struct unspool_walker *walker = trial->walker;
@@ -173,6 +182,8 @@ static struct verdict enter_caller(const struct trial *trial)
     *pc = caller->location.at.address;
     caller->method = trial->rung->method;
     caller->site = *pc ? ladder_site(walker, caller->location) : NULL;
+    if (trial->rung->needs_direct_call && !is_called_directly(trial))
+        return reject("no direct call is known to lead here");
     struct verdict stack = *pc ? check_stack(trial) : accepted;
     if (stack.ruling == RULING_REJECT)
         return stack;

@@ -143,6 +143,14 @@ static enum status propose_trap_handler(struct unspool_walker *walker, struct si
     return has_row && (row->flags & ROW_EXCEPTION_FRAME) ? STATUS_OK : STATUS_ABSENT;
 }
 
+/* A function that a trap handler jumps to is part of that handler, unless it was called this time. */
+static enum status propose_called_in_handler(struct unspool_walker *walker, struct site *site, struct row *row)
+{
+    bool has_row = ladder_row(walker, site, RUNG_TRAP_HANDLER) && (propose_from_start(walker, site, row) == STATUS_OK ||
+                                                                   propose_found_start(walker, site, row) == STATUS_OK);
+    return has_row && !(row->flags & ROW_EXCEPTION_FRAME) ? STATUS_OK : STATUS_ABSENT;
+}
+
 static enum status propose_frame_pointer(const struct unspool_arch *arch, const struct site *site, unsigned index,
                                          struct row *row)
 {
@@ -173,6 +181,8 @@ static const struct rung_info rungs[] = {
                      .find_sp = find_signal_frame},
     [RUNG_UNSTARTED_THREAD] = {"thread that has yet to run", EMULATED, root_propose_unstarted_thread, HOLDS_AT_EXACT_PC,
                                .root = ROOT_UNSTARTED_THREAD, .applies = root_may_be_unstarted_thread},
+    [RUNG_CALLED_IN_HANDLER] = {"function that a trap handler also jumps to", EMULATED, propose_called_in_handler,
+                                .is_guess = true, .is_last_resort = true, .needs_direct_call = true},
     [RUNG_TRAP_HANDLER] = {"trap handler", 0, UNSPOOL_METHOD_EXCEPTION, propose_trap_handler, .is_firm = true},
     [RUNG_BAD_CALL] = {"bad call", 0, UNSPOOL_METHOD_BAD_CALL, propose_bad_call, HOLDS_OUTSIDE_CODE, .is_guess = true,
                        .is_firm = true},

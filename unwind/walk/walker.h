@@ -110,6 +110,7 @@ struct rung_info {
     bool marks_roots;          /* a pointer to a function that its row finds is there on purpose */
     bool knows_whole_frame;    /* it is sure enough of the slot to believe an address that an interpreter pushed */
     bool reads_no_code;        /* it is as good where code cannot be read, and no better where it can */
+    bool needs_direct_call;    /* the return address must follow a direct call that is seen to lead here */
     bool needs_pointer_call;   /* the return address must follow an indirect call in known code */
     bool doubts_frame_pointer; /* it is heard even after a firm row has met unreadable memory */
     enum root root;            /* the rule behind its rows, if they all mark roots */
