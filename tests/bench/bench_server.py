@@ -4,14 +4,17 @@ import functools
 import os
 import re
 import shlex
+import signal
 import statistics
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from bench.bench_link import GDBSERVER, LLDB_SERVER, serving, timed
 from bench.measure import NOISE, ROUNDS, Report, running
-from support.debugging import gdb, lldb
+from support.debugging import Client, gdb, lldb, symbol_address
+from support.driving import fixed_program
 from support.relay import Relay
 from support.tools import ROOT, SERVER, compile_program, run
 
@@ -151,6 +154,30 @@ def report_loop(report):
     report.row(theirs, ours, theirs / ours, report.target("twice as fast", theirs >= 2 * ours))
 
 
+def microseconds_until_trap_is_out(program, address):
+    """From the SIGKILL of a server whose program is running, until the program's own byte is back."""
+    with running(program, "echo") as target, open(f"/proc/{target.pid}/mem", "rb", buffering=0) as memory:
+        original = os.pread(memory.fileno(), 1, address)
+        with serving(SERVER, "--attach", "ADDRESS", target.pid) as server, Client(server.port) as client:
+            assert client.ask(f"Z0,{address:x},1") == "OK"
+            client.send("vCont;c")
+            assert client.ask("qC") and os.pread(memory.fileno(), 1, address) != original
+            time.sleep(0.05)
+            start = time.perf_counter()
+            os.kill(server.pid, signal.SIGKILL)
+            while os.pread(memory.fileno(), 1, address) != original and time.perf_counter() < start + 10:
+                os.sched_yield()
+            return (time.perf_counter() - start) * 1e6
+
+
+def report_death(report):
+    report.table("A trap outlives a server that is killed", "gdbserver", "Ours, median µs", "Longest", "Target")
+    program = fixed_program("scenes")
+    windows = [microseconds_until_trap_is_out(program, symbol_address(program, "mark")) for _ in range(10 * ROUNDS)]
+    median = statistics.median(windows)
+    report.row("for ever", median, max(windows), report.target("under 10 ms", median < 10000))
+
+
 def main():
     # gdbserver listens on every address whatever it is told.
     if sys.argv[1:2] != ["isolated"]:
@@ -158,7 +185,8 @@ def main():
                               *sys.argv[1:]])
     run("ip", "link", "set", "lo", "up")
     report = Report()
-    for section in (report_conditions, report_requests, report_threads, report_memory, report_transports, report_loop):
+    for section in (report_conditions, report_requests, report_threads, report_memory, report_transports, report_loop,
+                    report_death):
         if section.__name__.removeprefix("report_") in sys.argv[2:] or not sys.argv[2:]:
             section(report)
     report.finish()
