@@ -40,7 +40,7 @@ ALL_LIBS := -pthread $(LIBS_READLINE) $(LIBS_EXPAT) $(LIBS_JANSSON) $(LIBS_NETTL
 show = $(if $(filter-out 0,$(V)),,@printf '  %-5s %s\n' $1 $@;) mkdir -p $(@D);
 
 LIBRARY_OBJECTS := $(call objects_in,base arch $(PORTS:%=arch/%) unwind unwind/* unwind/*/*)
-TARGET_OBJECTS := $(call objects_in,target target/debug target/debug/* target/linux target/linux/$(HOST_PORT) \
+TARGET_OBJECTS := $(call objects_in,target target/debug target/debug/* target/waits target/linux target/linux/$(HOST_PORT) \
 	$(if $(filter no,$(SERVER_ONLY)),target/*))
 SERVER_OBJECTS := $(call objects_in,stub stub/*)
 CLI_OBJECTS := $(call objects_in,cli cli/* cli/*/*)

@@ -1,6 +1,7 @@
 /* Which modules need tables, and which parts of them. */
 #include "stub/companions/companions.h"
 
+#include "base/build_size.h"
 #include "base/cleanup.h"
 #include "base/sorted.h"
 #include "stub/companions/files.h"
@@ -37,7 +38,7 @@ static void release_companions(void *state)
 
 struct companions *companions_of(struct connection *connection)
 {
-    if (!connection->server->options.synthesis)
+    if (IS_SMALL_BUILD || !connection->server->options.synthesis)
         return NULL;
     return connection_state(connection, sizeof(struct companions), release_companions);
 }

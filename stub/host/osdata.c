@@ -1,5 +1,6 @@
 #include "stub/host/osdata.h"
 
+#include "base/build_size.h"
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "stub/host/peer.h"
@@ -96,7 +97,8 @@ static void command_line_column(struct buffer *out, const char *name, long pid)
 static void time_column(struct buffer *out, const char *name, long seconds)
 {
     char text[NAME_SIZE] = "";
-    if (seconds && ctime_r(&(time_t){seconds}, text))
+    struct tm parts;
+    if (seconds && (IS_SMALL_BUILD ? gmtime_r : localtime_r)(&(time_t){seconds}, &parts) && asctime_r(&parts, text))
         text[strcspn(text, "\n")] = 0;
     column(out, name, "%s", text);
 }

@@ -8,6 +8,10 @@
 
 enum {
     TABLE_TRIES = 3, /* the table is read in pieces, and can skip a row when other sockets close meanwhile */
+    COLUMN_LOCAL = 1,
+    COLUMN_REMOTE = 2,
+    COLUMN_USER = 7,
+    COLUMN_INODE = 9,
 };
 
 union socket_address {
@@ -52,16 +56,19 @@ static void search_table(const char *path, struct peer_endpoint theirs, struct p
     FILE *table = fopen(path, "re");
     if (!table)
         return;
-    char line[512], local[48], remote[48], user[16], inode[24];
+    char line[512];
     while (!peer->has_user && fgets(line, sizeof line, table)) {
-        if (sscanf(line, "%*s %47s %47s %*s %*s %*s %*s %15s %*s %23s", local, remote, user, inode) != 4 ||
-            !column_is(local, theirs) || !column_is(remote, ours))
+        char *columns[COLUMN_INODE + 1], *rest;
+        for (size_t i = 0; i < COUNT_OF(columns); i++)
+            columns[i] = strtok_r(i == 0 ? line : NULL, " \n", &rest);
+        if (!columns[COLUMN_INODE] || !column_is(columns[COLUMN_LOCAL], theirs) ||
+            !column_is(columns[COLUMN_REMOTE], ours))
             continue;
-        struct rsp_scan scan = rsp_scan_make(user, strlen(user));
+        struct rsp_scan scan = rsp_scan_make(columns[COLUMN_USER], strlen(columns[COLUMN_USER]));
         peer->user = (uid_t)rsp_scan_decimal(&scan);
         peer->is_local = true;
         /* A socket that its owner has closed has no inode, and is listed as root's. */
-        peer->has_user = rsp_scan_done(&scan) && strcmp(inode, "0") != 0;
+        peer->has_user = rsp_scan_done(&scan) && strcmp(columns[COLUMN_INODE], "0") != 0;
     }
     fclose(table);
 }

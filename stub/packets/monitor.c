@@ -1,4 +1,5 @@
 /* The commands behind gdb's `monitor` and lldb's `process plugin packet monitor`. */
+#include "base/build_size.h"
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "rsp/fields.h"
@@ -71,7 +72,8 @@ static void print_thread(struct console *console, struct unspool_walker *walker,
     struct thread_snapshot snapshot;
     thread_describe(thread, &snapshot);
     print_heading(out, &snapshot);
-    wait_put_line(out, thread->process->target, &snapshot.condition);
+    if (!IS_SMALL_BUILD)
+        wait_put_line(out, thread->process->target, &snapshot.condition);
     if (thread->state != THREAD_STOPPED) {
         buffer_add_string(out, "  end: the thread is not stopped\n");
         return;
@@ -106,18 +108,24 @@ static void lend_snapshots(struct thread *first, bool all)
     }
 }
 
-static void print_threads(struct console *console, struct unspool_walker *walker, struct thread *first, bool all)
+static void find_waits(struct console *console, struct process *process)
 {
-    struct process *process = first->process;
-    bool is_live = !first->snapshot;
-    if (is_live)
-        lend_snapshots(first, all);
     process_read_waits(process, process->target->ops->start ? process_live_tid(process) : 0);
     AUTO_DEADLOCKS deadlock_list found = process_deadlocks(process);
     for (size_t i = 0; i < found.count; i++) {
         buffer_add_string(&console->text, "Deadlock:");
         wait_put_deadlock(&console->text, found.items[i]);
     }
+}
+
+static void print_threads(struct console *console, struct unspool_walker *walker, struct thread *first, bool all)
+{
+    struct process *process = first->process;
+    bool is_live = !first->snapshot && !IS_SMALL_BUILD;
+    if (is_live)
+        lend_snapshots(first, all);
+    if (!IS_SMALL_BUILD)
+        find_waits(console, process);
     print_thread(console, walker, first);
     for (struct thread *thread = NULL; all && (thread = process_next_thread(process, thread));)
         if (thread != first)

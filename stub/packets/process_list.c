@@ -1,4 +1,5 @@
 /* The process list of lldb's platform mode. Its numbers are decimal. */
+#include "base/build_size.h"
 #include "base/cleanup.h"
 #include "rsp/fields.h"
 #include "stub/connection.h"
@@ -68,13 +69,6 @@ static bool summarise(pid_t pid, struct summary *summary)
     return proc_program_path(pid, &summary->path);
 }
 
-/* The C library's regular expressions would be a tenth of a board's whole server. */
-#ifdef UNSPOOL_SMALL
-static const bool has_patterns = false;
-#else
-static const bool has_patterns = true;
-#endif
-
 /* The C library copies what a `+` or a count repeats, and backtracks for a back reference, without any bound. */
 static bool is_tame_pattern(const char *pattern)
 {
@@ -87,10 +81,11 @@ static bool is_tame_pattern(const char *pattern)
     return pluses <= PLUS_LIMIT && strlen(pattern) <= PATTERN_LIMIT;
 }
 
+/* The C library's regular expressions would be a tenth of a board's whole server. */
 static bool matches_pattern(const char *pattern, const char *name)
 {
     regex_t compiled;
-    if (!has_patterns || regcomp(&compiled, pattern, REG_EXTENDED | REG_NOSUB) != 0)
+    if (IS_SMALL_BUILD || regcomp(&compiled, pattern, REG_EXTENDED | REG_NOSUB) != 0)
         return false;
     bool matches = regexec(&compiled, name, 0, NULL, 0) == 0;
     regfree(&compiled);
