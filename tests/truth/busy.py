@@ -12,7 +12,7 @@ from truth.harness import CACHE, HERE, TOOLS, Recording, Score
 
 OVERALL_FLOOR = 99.5
 PROGRAM_FLOOR = 99.0
-TOLD_FLOOR = 90.0  # of the stops, the share whose tables must lead to a root, so that few are set aside
+TOLD_FLOOR = 90.0  # of the stops, the share whose tables must give a caller, so that few are set aside
 RUNGS = 6  # emulation and frame pointers
 
 
@@ -48,7 +48,7 @@ BUSY = [
     Busy("sqlite", "sqlite3 :memory:" + " '.read work.sql' 'drop table item'" * 3, 50, "cp {work}/work.sql .",
          quick=True),
     Busy("rust", "./program {rounds}", 15, "/usr/bin/rustc -O {work}/work.rs -o program"),
-    Busy("go", "./program -l /usr/lib/go/src/net/ /usr/lib/go/src/go/types/", 40, "go build -o program cmd/gofmt"),
+    Busy("go", "./program -l /usr/lib/go/src/net/ /usr/lib/go/src/crypto/", 40, "go build -o program cmd/gofmt"),
     Busy("fortran", "./program {rounds}0", 12, "gfortran -O2 {work}/work.f90 -o program"),
 ]
 

@@ -15,9 +15,9 @@ TOOLS = BUILD / "tests" / "truth"
 CACHE = Path(os.environ.get("UNSPOOL_TRUTH_CACHE", BUILD / "truth")).resolve()
 RECORDING_VERSION = 2  # raise it when the recorder would write something else
 
-EXACT_FLOORS = {"built": 99.5, "tableless": 99.0, "stripped": 95.0}
-FALSE_CEILING = 0.5
-VARIANTS = tuple(EXACT_FLOORS)
+EXACT_FLOOR = 99.5  # of the stops whose callers are all still in the target
+FALSE_CEILING = 0.1
+VARIANTS = "built", "tableless", "stripped"
 
 Stop = namedtuple("Stop", "number verdict rooted lost_register function place")
 
@@ -109,17 +109,20 @@ class Score:
         self.verdicts = Counter(stop.verdict for stop in stops)
 
     def share(self, *verdicts):
-        return 100 * sum(self.verdicts[verdict] for verdict in verdicts) / max(len(self.stops), 1)
+        """In percent, of the stops that an unwinder could get right."""
+        possible = len(self.stops) - self.verdicts["gone"]
+        return 100 * sum(self.verdicts[verdict] for verdict in verdicts) / max(possible, 1)
 
-    def holds_floors(self, variant):
-        return self.share("exact") >= EXACT_FLOORS[variant] and self.share("false") <= FALSE_CEILING
+    def holds_floors(self):
+        return self.share("exact") >= EXACT_FLOOR and self.share("false") <= FALSE_CEILING
 
     def __str__(self):
         rooted = 100 * sum(stop.rooted for stop in self.stops) / len(self.stops)
         lost = 100 * sum(stop.lost_register for stop in self.stops) / len(self.stops)
         return (f"{len(self.stops):6} stops  exact {self.share('exact'):6.2f}  short {self.share('short'):5.2f}  "
                 f"false {self.share('false'):5.2f}  sp {self.share('sp'):5.2f}  "
-                f"register {self.share('register'):5.2f}  (rooted {rooted:5.1f}, lost a register {lost:4.1f})")
+                f"register {self.share('register'):5.2f}  "
+                f"(rooted {rooted:5.1f}, lost a register {lost:4.1f}, caller gone {self.verdicts['gone']})")
 
     def misses(self, most, unrooted=False):
         """Lines that group the misses by the function whose frame failed, each with one stop to look at."""

@@ -9,6 +9,7 @@
 
 enum {
     BLOCK_SIZE = 64,
+    SAVE_MARGIN = 32, /* how far outside its own frame an ABI lets a function keep its return address */
 };
 
 enum entry_kind {
@@ -139,6 +140,34 @@ struct true_frame recording_frame(const struct recording *recording, size_t inde
     if (index == 0)
         return (struct true_frame){cpu_pc(recording->cpu, &recording->state), FRAME_INTERRUPTED, recording->state};
     return recording->stack.frames[recording->stack.depth - index];
+}
+
+/* The high bits of a return address may hold a signature. */
+static bool points_to(const struct cpu *cpu, uint64_t word, uint64_t pc)
+{
+    return (uint32_t)cpu_address(cpu, word) == (uint32_t)pc;
+}
+
+bool recording_has_lost(struct recording *recording, size_t index)
+{
+    const struct cpu *cpu = recording->cpu;
+    struct true_frame frame = recording_frame(recording, index);
+    if (frame.flags || recording->header.is_sampled)
+        return false;
+    for (int i = 0; i < CPU_REGISTER_LIMIT; i++)
+        if (i != cpu->model->pc && points_to(cpu, recording->state.value[i], frame.pc))
+            return false;
+    /* A pushed address has one place. A link register may have been saved anywhere in the newer frames. */
+    uint64_t inner = cpu_sp(cpu, &recording->state), outer = cpu_sp(cpu, &frame.state);
+    struct range places = {MIN(inner, outer) - SAVE_MARGIN, MAX(inner, outer) + SAVE_MARGIN};
+    if (cpu->model->family == FAMILY_X86)
+        places = (struct range){outer - cpu->word_size, outer};
+    for (uint64_t address = places.start; address < places.end; address += cpu->word_size) {
+        const uint8_t *bytes = image_bytes(&recording->image, address);
+        if (!bytes || points_to(cpu, bytes_load(bytes, cpu->word_size, cpu->big_endian), frame.pc))
+            return false;
+    }
+    return true;
 }
 
 bool recording_load_bias(struct recording *recording, size_t index, uint64_t *bias)

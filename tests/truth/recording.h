@@ -67,5 +67,8 @@ bool recording_is_sampled(const struct recording *recording, uint64_t one_in, ui
 /* A true frame of the current stop, from 0 for the running one to `stack.depth` for the root. */
 struct true_frame recording_frame(const struct recording *recording, size_t index);
 
+/* Whether the program has overwritten the return address of a true frame, so that no unwinder could find it. */
+bool recording_has_lost(struct recording *recording, size_t index);
+
 /* True if region `index` is where an ELF file starts. */
 bool recording_load_bias(struct recording *recording, size_t index, uint64_t *bias);

@@ -3,8 +3,9 @@
  * walk ended cleanly at the true root, whether it lost a callee-saved register, and the function to blame.
  * With --stop it explains that one stop instead. With --truth it unwinds nothing, and each line is the stop's number,
  * how many frames an exact trace needs, and the true pcs.
- * The true frames of a sampled stop are those that its tables give. Where they give no root, its verdict is "untold".
- */
+ * The true frames of a sampled stop are those that its tables give. Where they give none, its verdict is "untold".
+
+ * A trace that is true as far as the last return address that the program still holds is "gone". */
 #include "base/cleanup.h"
 #include "tests/truth/recording.h"
 
@@ -21,9 +22,10 @@ enum verdict {
     VERDICT_WRONG_SP,
     VERDICT_FALSE_FRAME,
     VERDICT_UNTOLD,
+    VERDICT_GONE,
 };
 
-static const char *const verdict_names[] = {"exact", "short", "register", "sp", "false", "untold"};
+static const char *const verdict_names[] = {"exact", "short", "register", "sp", "false", "untold", "gone"};
 
 struct outcome {
     enum verdict verdict;
@@ -44,6 +46,7 @@ struct replay {
     struct unspool_walker *table_walker;
     struct unspool_walk_options options;
     bool explains;
+    bool is_partial; /* the true frames end before the root, so nothing beyond them is judged */
 };
 
 static void check(enum unspool_status status, const char *subject)
@@ -172,7 +175,7 @@ static enum verdict judge_frame(struct replay *replay, size_t index, const struc
                                 struct outcome *outcome)
 {
     if (index > replay->recording->stack.depth)
-        return VERDICT_FALSE_FRAME;
+        return replay->is_partial ? VERDICT_EXACT : VERDICT_FALSE_FRAME;
     struct true_frame truth = recording_frame(replay->recording, index);
     if (frame->pc != truth.pc)
         return VERDICT_FALSE_FRAME;
@@ -206,7 +209,7 @@ static void begin_walk(struct replay *replay, struct unspool_walker *walker, str
     unspool_walk_begin(walker, space, &registers, options);
 }
 
-/* False unless tables alone lead to a root. */
+/* False if they give neither a caller nor a root. */
 static bool take_truth_from_tables(struct replay *replay)
 {
     static struct unspool_frame frames[TRUE_DEPTH_LIMIT];
@@ -222,10 +225,11 @@ static bool take_truth_from_tables(struct replay *replay)
         *frame = (struct true_frame){.pc = frames[i].pc, .flags = frames[i].exact_pc ? FRAME_INTERRUPTED : 0};
         frame->state.value[recording->cpu->model->sp] = frames[i].sp;
     }
-    return unspool_walk_end(replay->table_walker, NULL) == UNSPOOL_END_OUTERMOST;
+    replay->is_partial = unspool_walk_end(replay->table_walker, NULL) != UNSPOOL_END_OUTERMOST;
+    return depth > 0 || !replay->is_partial;
 }
 
-/* False if the true frames are not all known. */
+/* False if nothing is known of the true frames. */
 static bool prepare_stop(struct replay *replay)
 {
     refresh_spaces(replay);
@@ -246,11 +250,11 @@ static struct outcome judge_stop(struct replay *replay)
         outcome.verdict = MAX(outcome.verdict, verdict);
     }
     if (outcome.verdict == VERDICT_EXACT) {
-        outcome.culprit = count - (count > 0);
+        outcome.culprit = MIN(count - (count > 0), replay->recording->stack.depth);
         outcome.rooted = count == replay->recording->stack.depth + 1 &&
                          unspool_walk_end(replay->walker, NULL) == UNSPOOL_END_OUTERMOST;
         if (count <= replay->recording->stack.depth && count < frames_needed(replay))
-            outcome.verdict = VERDICT_SHORT;
+            outcome.verdict = count && recording_has_lost(replay->recording, count) ? VERDICT_GONE : VERDICT_SHORT;
     }
     return outcome;
 }
@@ -259,7 +263,7 @@ static void explain_stop(struct replay *replay)
 {
     const struct recording *recording = replay->recording;
     if (!prepare_stop(replay))
-        puts("The tables lead to no root.");
+        puts("The tables give no caller.");
     struct outcome outcome = judge_stop(replay);
     const char *detail = NULL;
     enum unspool_end end = unspool_walk_end(replay->walker, &detail);

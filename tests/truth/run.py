@@ -1,22 +1,12 @@
 """Measures the unwinder against the calls that really ran. Run it as `make truth TRUTH='ARGUMENTS'`."""
 import argparse
 import sys
-from collections import namedtuple
 from fnmatch import fnmatch
 
 from truth.corpus import PROGRAMS
 from truth.harness import VARIANTS, Recording
 
 RUNGS = {"cfi": 1, "emulation": 2, "frame-pointer": 4}
-
-# The programs that miss a floor, with their shares in percent. A result that is any worse fails.
-KnownMiss = namedtuple("KnownMiss", "exact false cause")
-KNOWN_MISSES = {
-    "arm-clang": KnownMiss(98.21, {"built": 0.16, "tableless": 0.16, "stripped": 0.26},
-                           "clang does not save the link register in a function that never returns"),
-    "x86_64-c++-clang": KnownMiss(99.42, {"built": 0.0, "tableless": 0.0, "stripped": 0.0},
-                                  "a throw overwrites its own return address some time before it leaves"),
-}
 
 
 def parse_arguments():
@@ -33,22 +23,10 @@ def parse_arguments():
     return parser.parse_args()
 
 
-def judge(name, variant, score):
-    """Whether a score passes, and a remark on it."""
-    if score.holds_floors(variant):
-        return True, ""
-    known = KNOWN_MISSES.get(name)
-    if not known:
-        return False, "  BELOW"
-    if round(score.share("exact"), 2) < known.exact or round(score.share("false"), 2) > known.false[variant]:
-        return False, f"  BELOW its known {known.exact:.2f} exact and {known.false[variant]:.2f} false"
-    return True, f"  known miss: {known.cause}"
-
-
 def measure(recording, variant, options):
     score = recording.replay(variant, options.one_in, options.methods)
-    holds, remark = judge(recording.program.name, variant, score)
-    print(f"{recording.program.name:22} {variant:9} {score}{remark}",
+    holds = score.holds_floors()
+    print(f"{recording.program.name:22} {variant:9} {score}{'' if holds else '  BELOW'}",
           *score.misses(options.misses, options.unrooted), sep="\n", flush=True)
     return holds
 

@@ -18,7 +18,7 @@ def test_floors(program):
     for variant in VARIANTS:
         score = recording.replay(variant, one_in=2)
         assert len(score.stops) > 700
-        assert score.holds_floors(variant), "\n".join([f"{variant}: {score}", *score.misses(15)])
+        assert score.holds_floors(), "\n".join([f"{variant}: {score}", *score.misses(15)])
 
     # The command, given only ?, g and m, must find what the library did.
     exact = {stop.number for stop in score.stops if stop.verdict == "exact"}
@@ -42,4 +42,15 @@ def test_the_harness_sees_misses():
 def test_where_longjmp_is_going_is_not_shown_as_its_caller(name):
     recording = Recording(next(program for program in PROGRAMS if program.name == name))
     misses = [stop for stop in recording.replay("built").stops if stop.verdict != "exact"]
-    assert {stop.verdict for stop in misses if stop.function.endswith("longjmp")} == {"short"}
+    assert {stop.verdict for stop in misses if stop.function.endswith("longjmp")} <= {"short", "gone"}
+    assert any(stop.function.endswith("longjmp") for stop in misses)
+
+
+@pytest.mark.cross
+def test_only_a_caller_that_was_overwritten_is_excused():
+    """clang for ARM does not save the link register in a function that never returns."""
+    recording = Recording(next(program for program in PROGRAMS if program.name == "arm-clang"))
+    score = recording.replay("stripped")
+    assert score.holds_floors() and not score.verdicts["false"], "\n".join([str(score), *score.misses(15)])
+    assert {stop.function for stop in score.stops if stop.verdict == "gone"} == {"serve_forever", "fail", "give_up"}
+    assert recording.replay("tableless", rungs=1).verdicts["short"] > 0.9 * len(score.stops)
