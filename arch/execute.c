@@ -53,6 +53,8 @@ uint64_t execute_alu(enum alu alu, uint64_t left, uint64_t right, unsigned bits)
         return (uint64_t)(sign_extend(left, bits) >> MIN(right, bits - 1U));
     case ALU_LESS_UNSIGNED:
         return zero_extend(left, bits) < zero_extend(right, bits);
+    case ALU_MULTIPLY:
+        return left * right;
     }
     return 0;
 }

@@ -35,6 +35,7 @@ enum alu {
     ALU_SHIFT_RIGHT,
     ALU_SHIFT_RIGHT_SIGNED,
     ALU_LESS_UNSIGNED, /* 1 or 0 */
+    ALU_MULTIPLY,
 };
 
 struct operation {

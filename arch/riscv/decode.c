@@ -193,6 +193,15 @@ static void control_read(const struct fetched *in, unsigned control)
     emit_add(in->out, rd(in), control, 0);
 }
 
+static void read_vector_length(const struct fetched *in, unsigned unused)
+{
+    unsigned shift = in->out->next_mode & RISCV_MODE_VECTOR_SHIFT;
+    if (shift)
+        emit_set(in->out, rd(in), BIT(shift));
+    else
+        clobber_result(in, unused);
+}
+
 static void control_swap(const struct fetched *in, unsigned control)
 {
     emit_add(in->out, REGISTER_TEMPORARY, control, 0);
@@ -268,6 +277,7 @@ static const struct opcode opcodes[] = {
     {FUNCT7, 0x00004033, alu_register, ALU_XOR, EXACT, 0},
     {FUNCT7, 0x00006033, alu_register, ALU_OR, EXACT, 0},
     {FUNCT7, 0x00007033, alu_register, ALU_AND, EXACT, 0},
+    {FUNCT7, 0x02000033, alu_register, ALU_MULTIPLY, 0, 0},
     {FUNCT7, 0x20002033, add_scaled, 0, EXACT, 0}, /* sh1add */
     {FUNCT7, 0x20004033, add_scaled, 0, EXACT, 0}, /* sh2add */
     {FUNCT7, 0x20006033, add_scaled, 0, EXACT, 0}, /* sh3add */
@@ -318,7 +328,8 @@ static const struct opcode opcodes[] = {
     {0x7fff, 0x0073, describe_nothing, 0, 0, 0}, /* wfi, and address-translation fences */
     {FUNCT3, 0x0073, NULL, 0, 0, 0},
     {0xfffff07f, 0x34102073, control_read, RISCV_MEPC, 0, 0}, /* csrr */
-    {FUNCT12, 0x34101073, control_swap, RISCV_MEPC, 0, 0},    /* csrrw */
+    {0xfffff07f, 0xc2202073, read_vector_length, 0, 0, 0},
+    {FUNCT12, 0x34101073, control_swap, RISCV_MEPC, 0, 0}, /* csrrw */
     {0xfff0007f, 0x34100073, control_change, RISCV_MEPC, 0, 0},
     {0xfff0007f, 0x34200073, control_other, RISCV_MCAUSE, 0, 0},
     {0xfff0007f, 0x34300073, control_other, RISCV_MTVAL, 0, 0},

@@ -9,6 +9,7 @@ enum {
     SIGINFO_SIZE = 128,
     MCONTEXT_OFFSET_64 = 176, /* in a ucontext, after the flags, link, stack and a 1024-bit mask */
     MCONTEXT_OFFSET_32 = 160,
+    LARGEST_VLENB = 8192,
 };
 
 /* The vDSO's FDE for the trampoline restores nothing, so its code is what identifies it. */
@@ -32,8 +33,14 @@ static bool signal_row(const struct unspool_arch *arch, const struct unspool_mem
 /* jalr ignores the low bit. */
 static struct code_point code_pointer(uint64_t value, uint32_t mode)
 {
-    (void)mode;
-    return (struct code_point){value & ~UINT64_C(1), 0};
+    return (struct code_point){value & ~UINT64_C(1), mode & RISCV_MODE_VECTOR_SHIFT};
+}
+
+static struct code_point interrupted_at(const struct unspool_registers *registers)
+{
+    uint64_t vlenb = registers_has(registers, RISCV_VLENB) ? registers->value[RISCV_VLENB] : 0;
+    bool is_valid = vlenb && vlenb <= LARGEST_VLENB && !(vlenb & (vlenb - 1));
+    return (struct code_point){registers->value[RISCV_PC], is_valid ? (uint32_t)__builtin_ctzll(vlenb) : 0};
 }
 
 /* The short form fits over any instruction, and every CPU that runs Linux has it. */
@@ -84,6 +91,7 @@ static const struct frame_layout layout_32 = {RISCV_FP, .return_offset = -4, .sa
     .call_lengths = {4, 2}, \
     .decode = riscv_decode, \
     .code_pointer = code_pointer, \
+    .interrupted_at = interrupted_at, \
     .signal_row = signal_row, \
     .frame_layouts = &layout_##bits, \
     .frame_layout_count = 1, \

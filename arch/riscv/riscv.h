@@ -25,6 +25,10 @@ enum {
     RISCV_FEATURE_COUNT = 3,
 };
 
+enum {
+    RISCV_MODE_VECTOR_SHIFT = 0x1f, /* the logarithm of vlenb, or 0 if that is not known */
+};
+
 extern const struct unspool_arch arch_riscv64, arch_riscv32;
 extern const struct elf_abi riscv_elf_abi;
 extern const struct linux_abi riscv_linux_abi;

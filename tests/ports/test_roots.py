@@ -83,10 +83,11 @@ def test_a_signal_trampoline_is_no_root(cpu, flags, methods):
 
 
 @pytest.mark.cross
-def test_a_frame_that_is_sized_by_the_vector_length():
+@pytest.mark.parametrize("method", ["cfi", "emulation"])
+def test_a_frame_that_is_sized_by_the_vector_length(method):
     program = compile_program("ports/vector_frame.S", cc="riscv64-linux-gnu-gcc",
                               flags=("-march=rv64gcv", "-static", "-nostdlib"))
     with emulated(require("qemu-riscv64"), "-cpu", "rv64,v=true,vlen=256,vext_spec=v1.0", program) as client, \
             Stub({r"\?": run_to_fault(client)}, client) as stub:
-        thread, = backtrace("--remote", stub.address, "--no-source", "--exe", program, "--methods", "cfi")["threads"]
+        thread, = backtrace("--remote", stub.address, "--no-source", "--exe", program, "--methods", method)["threads"]
     assert (functions(thread), thread["end"]) == (["leaf", "spills", "_start"], "outermost")

@@ -15,7 +15,8 @@ FUNCTION(spills)
     sd ra, 8(sp)
     .cfi_offset ra, -8
     csrr a0, vlenb
-    slli a0, a0, 2
+    li a1, 4
+    mul a0, a0, a1
     sub sp, sp, a0
     /* sp + 16 + 4 * vlenb */
     .cfi_escape 0x0f, 0x0d, 0x72, 0x00, 0x11, 0x10, 0x22, 0x11, 0x04, 0x92, 0xa2, 0x38, 0x00, 0x1e, 0x22

@@ -8,14 +8,19 @@ from support.scenes import assert_refused
 from support.tools import SEED, UNSPOOL, require, run
 
 NATIVE = {"libc": "/lib/x86_64-linux-gnu/libc.so.6", "libstdc++": "/usr/lib/x86_64-linux-gnu/libstdc++.so.6",
-          "python3": "/usr/bin/python3"}
+          "python3": "/usr/bin/python3", "liblzma": "/lib/x86_64-linux-gnu/liblzma.so.5",
+          "libcrypto": "/usr/lib/x86_64-linux-gnu/libcrypto.so.3"}
+LARGE = {"postgres": "/usr/lib/postgresql/15/bin/postgres",
+         **{triple: f"/usr/{triple}/lib/libstdc++.so.6" for triple in (
+             "i686-linux-gnu", "aarch64-linux-gnu", "riscv64-linux-gnu", "powerpc64le-linux-gnu", "powerpc64-linux-gnu",
+             "mips-linux-gnu", "mips64el-linux-gnuabi64", "hppa-linux-gnu")}}
 
 
 def audit(*arguments):
     return json.loads(run(UNSPOOL, "audit", "--json", *arguments, timeout=1800).stdout)
 
 
-def assert_floors(report, known=0.995, unknown=0.98, disagree=0.001):
+def assert_floors(report, known=0.995, unknown=0.995, disagree=0.001):
     for name, floor in (("starts_known", known), ("starts_unknown", unknown)):
         counts = report[name]
         judged = counts["agree"] + counts["declined"] + counts["disagree"]
@@ -37,6 +42,13 @@ def test_a_sample_of_the_systems_code(name):
 @pytest.mark.parametrize("name", NATIVE)
 def test_all_of_the_systems_code(name):
     assert_floors(audit(require(NATIVE[name])))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", LARGE)
+def test_cold_parts_and_landing_pads(name):
+    """Which registers are saved where an exception lands cannot always be told, so PowerPC disagrees more often."""
+    assert_floors(audit(require(LARGE[name])), disagree=0.0025 if name.startswith("powerpc") else 0.001)
 
 
 def test_wrong_cfi_is_found_and_named():

@@ -2,6 +2,7 @@
 #include "unwind/emulate/emulate.h"
 
 #include "unwind/emulate/compare.h"
+#include "unwind/emulate/engine/abi_checks.h"
 #include "unwind/emulate/engine/entry.h"
 #include "unwind/emulate/engine/forward.h"
 #include "unwind/emulate/engine/graph.h"
@@ -64,6 +65,13 @@ struct run *emulate_state_at(struct emulator *emulator, struct location location
         emulator->function_at(emulator, location.at, &function) ? known_function(emulator, location, &function) : NULL;
     run = run ? run : search_run(emulator, location);
     return run && entry_replay(run, location) ? run : NULL;
+}
+
+bool emulate_has_lost_return_address(struct emulator *emulator, struct location location)
+{
+    const struct run *run = emulator->code->arch->link == REGISTER_NONE ? NULL : emulate_state_at(emulator, location);
+    return run && !run->is_root && !run->function.is_guess && !run->has_clone && !run->evidence.returns &&
+           !run->evidence.open && value_based_on(run_sp(run), run->arch->sp) && !abi_holds_return_address(run);
 }
 
 bool emulate_follows_clone(struct emulator *emulator, struct location location)

@@ -41,6 +41,9 @@ MUST_CHECK enum status emulate_from_call(struct emulator *emulator, struct code_
 /* Whether a call to `target` can be running at the location, tail calls and stubs allowed. */
 enum reach emulate_reach(struct emulator *emulator, struct code_point target, unsigned link, struct location location);
 
+/* Whether the function has overwritten its link register with no copy, as only one that never returns may. */
+bool emulate_has_lost_return_address(struct emulator *emulator, struct location location);
+
 /* Whether the location comes after a system call that makes a thread, with no call between. */
 bool emulate_follows_clone(struct emulator *emulator, struct location location);
 

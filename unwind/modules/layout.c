@@ -88,6 +88,8 @@ static void lay_out_sections(struct unspool_module *module)
             layout->exidx = range;
         else if (strcmp(section->name, ".PARISC.unwind") == 0)
             layout->parisc_unwind = range;
+        else if (strcmp(section->name, ".go.buildinfo") == 0)
+            layout->is_go = true;
         else if (strcmp(section->name, got_name) == 0)
             layout->got = range.start;
         else if (strcmp(section->name, ".data.rel.ro") == 0 && !layout->relro.end)

@@ -127,6 +127,13 @@ static enum status propose_other_stack(struct unspool_walker *walker, struct sit
                : STATUS_ABSENT;
 }
 
+/* A frame pointer would lead past the caller, or to what an earlier call left behind. */
+static enum status propose_lost_return(struct unspool_walker *walker, struct site *site, struct row *row)
+{
+    row_begin(row, rule_undefined(), rule_value(walker->arch->pc, 0), 0);
+    return emulate_has_lost_return_address(&walker->emulator, site->location) ? STATUS_OK : STATUS_ABSENT;
+}
+
 /* A table treats a trap handler as a function, and so drops the frame that trapped. */
 static enum status propose_trap_handler(struct unspool_walker *walker, struct site *site, struct row *row)
 {
@@ -205,6 +212,8 @@ static const struct rung_info rungs[] = {
                       .is_guess = true, .is_last_resort = true, .doubts_frame_pointer = true},
     [RUNG_OTHER_STACK] = {"another stack", 0, UNSPOOL_METHOD_EMULATION, propose_other_stack,
                           .barrier = "the code is switching stacks, and nothing leads back to its caller"},
+    [RUNG_LOST_RETURN] = {"lost return address", EMULATED, propose_lost_return,
+                          .barrier = "the function never returns, and has overwritten its return address"},
     [RUNG_FORWARD_UNSURE] = {"emulation on to a likely return", EMULATED, propose_forward_unsure, .is_guess = true},
     [RUNG_EXIDX_INTERRUPTED] = {"exidx, away from a call", UNSPOOL_RUNG_TABLES, UNSPOOL_METHOD_EXIDX,
                                 table_rung_propose_exidx, HOLDS_AT_EXACT_PC, .is_guess = true},

@@ -33,9 +33,27 @@ uint64_t abi_saved_registers(const struct run *run)
     return saved;
 }
 
-static uint64_t owed_to_caller(const struct unspool_arch *arch)
+bool abi_holds_return_address(const struct run *run)
 {
-    return arch->preserved & ~arch->ambient & ~BIT(arch->global_pointer);
+    uint64_t saved;
+    return survivors(run, &saved) & BIT(run_return_symbol(run));
+}
+
+/* Go's own calling convention preserves no register, and leaves the stack unaligned. */
+static bool is_go(const struct run *run)
+{
+    return run->module && module_layout(run->module)->is_go;
+}
+
+uint64_t abi_owed_registers(const struct run *run)
+{
+    const struct unspool_arch *arch = run->arch;
+    return is_go(run) ? 0 : arch->preserved & ~arch->ambient & ~BIT(arch->global_pointer);
+}
+
+unsigned abi_call_alignment(const struct run *run)
+{
+    return is_go(run) ? 0 : run->arch->call_alignment;
 }
 
 bool run_is_as_on_entry(const struct run *run)
@@ -48,7 +66,7 @@ bool run_is_as_on_entry(const struct run *run)
 void abi_check_registers(struct run *run)
 {
     uint64_t saved;
-    uint64_t owed = owed_to_caller(run->arch);
+    uint64_t owed = abi_owed_registers(run);
     if (is_judged(run) && !run->state.history.outer_call && (survivors(run, &saved) & owed) != owed)
         run->evidence.suspect = true;
 }
@@ -56,7 +74,7 @@ void abi_check_registers(struct run *run)
 bool abi_is_aligned_for_call(const struct run *run)
 {
     struct value sp = run_sp(run);
-    unsigned alignment = run->arch->call_alignment;
+    unsigned alignment = abi_call_alignment(run);
     return !alignment || !value_based_on(sp, run->arch->sp) || (sp.offset - (uint64_t)run_pushed(run)) % alignment == 0;
 }
 
@@ -94,7 +112,7 @@ void abi_check_sp(struct run *run)
 /* A function has no business with what its caller left in a preserved register. */
 void abi_check_use(struct run *run, unsigned reg)
 {
-    if ((owed_to_caller(run->arch) & ~run->arch->stub_got_registers & BIT(reg)) &&
+    if ((abi_owed_registers(run) & ~run->arch->stub_got_registers & BIT(reg)) &&
         value_is_initial(run->state.registers[reg], reg) && is_judged(run))
         run->evidence.suspect = true;
 }
@@ -118,7 +136,7 @@ static void note_sound_call(struct run *run)
     int64_t offset = value_based_on(sp, run->arch->sp) ? run_outward(run, sp) : INT64_MAX;
     run->evidence.calls_soundly = true;
     /* Where alignment is checked, the next function gives itself away before it makes a call that looks sound. */
-    if (!history->outer_call || run->arch->call_alignment || offset >= history->outer_call_offset) {
+    if (!history->outer_call || abi_call_alignment(run) || offset >= history->outer_call_offset) {
         history->outer_call = run->address;
         history->outer_call_offset = offset;
     }
@@ -145,7 +163,7 @@ void abi_check_call(struct run *run, struct callee callee)
     if (!abi_is_aligned_for_call(run) && (is_excused || (is_aligned_as_if_fallen_into(run) && blame_sound_call(run))))
         return;
     uint64_t saved;
-    uint64_t owed = owed_to_caller(run->arch) | BIT(run_return_symbol(run));
+    uint64_t owed = abi_owed_registers(run) | BIT(run_return_symbol(run));
     uint64_t held = survivors(run, &saved);
     /* A function that never returns may save only its link register. One that does return is checked there. */
     bool keeps_all = (held & owed) == owed || (run->arch->noreturn_saves_only_link && (saved & BIT(run->arch->link)));
@@ -163,7 +181,7 @@ void abi_check_alignment(struct run *run, struct value sp)
 {
     const struct unspool_arch *arch = run->arch;
     struct history *history = &run->state.history;
-    if (!arch->call_alignment || !(history->marks & MARK_HAS_CALLED) || !value_based_on(sp, history->last_call_base))
+    if (!abi_call_alignment(run) || !(history->marks & MARK_HAS_CALLED) || !value_based_on(sp, history->last_call_base))
         return;
     uint64_t shortfall = ((uint64_t)(int64_t)history->last_call_offset - sp.offset) % arch->call_alignment;
     if (shortfall && run->kind == RUN_FORWARD)

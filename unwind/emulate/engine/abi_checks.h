@@ -11,6 +11,9 @@ uint64_t abi_saved_registers(const struct run *run);
 
 /* Each of these adds to `run->evidence`: at a way out, after SP moves, at a use of a register as an address or in a
  * comparison, at a call, and at a return. */
+bool abi_holds_return_address(const struct run *run);
+unsigned abi_call_alignment(const struct run *run); /* 0 where it is not checked */
+uint64_t abi_owed_registers(const struct run *run);
 bool abi_is_aligned_for_call(const struct run *run);
 void abi_check_registers(struct run *run);
 void abi_check_sp(struct run *run);

@@ -134,7 +134,7 @@ static void remember_call(struct run *run)
 static bool is_free_of_alignment(struct run *run, struct callee callee, struct value target, unsigned link)
 {
     bool is_in_doubt = run->kind == RUN_FORWARD || (run->kind == RUN_FROM_ENTRY && !abi_is_aligned_for_call(run));
-    return run->arch->call_alignment && is_in_doubt && callee.kind == CALLEE_RETURNS && target.kind == VALUE_CONSTANT &&
+    return abi_call_alignment(run) && is_in_doubt && callee.kind == CALLEE_RETURNS && target.kind == VALUE_CONSTANT &&
            run_callee_is_self_contained(run, (struct code_point){arch_wrap(run->arch, target.offset), 0}, link);
 }
 
@@ -168,11 +168,14 @@ bool run_only_reads_pc(struct run *run, struct code_point after, unsigned link)
 
 void run_call(struct run *run, struct value target, uint32_t target_mode, unsigned link, struct code_point after)
 {
-    if (target.kind == VALUE_CONSTANT && arch_wrap(run->arch, target.offset) == after.address &&
-        run_only_reads_pc(run, after, link)) {
+    /* A true call to the very next instruction has nowhere to return to. */
+    bool is_next = target.kind == VALUE_CONSTANT && arch_wrap(run->arch, target.offset) == after.address;
+    if (is_next && run_only_reads_pc(run, after, link)) {
         run_flow_to(run, after, EDGE_PLAIN);
         return;
     }
+    if (is_next && !run->stop_key)
+        run_mark(run, after.address, TAG_CALLED);
     if (linkage_leave_by_call(run, target, target_mode, link))
         return;
     struct callee callee = run_callee(run, target, target_mode, link);
@@ -198,7 +201,7 @@ void run_call(struct run *run, struct value target, uint32_t target_mode, unsign
         if (run->kind == RUN_FORWARD || callee.kind != CALLEE_RETURNS)
             remember_call(run);
     }
-    if ((run->state.history.marks & MARK_LOST) || !run_mark(run, after.address, TAG_RETURN_ADDRESS) ||
+    if ((run->state.history.marks & MARK_LOST) || !run_mark(run, after.address, TAG_RETURN_ADDRESS) || is_next ||
         !may_return(run, callee, after))
         return;
     move_sp(run, run_correction(run, run->address) ? run->arch->address_size : callee.popped);

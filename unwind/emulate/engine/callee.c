@@ -18,7 +18,11 @@ static bool follow_helper(struct run *run, struct code_point at, bool operate, s
         if (code_decode(run->emulator->code, at, instruction) != STATUS_OK ||
             instruction->condition != CONDITION_ALWAYS)
             return false;
-        enum flow flow = instruction->flow;
+        /* A call through the link register that is all of a function returns, and leaves its own address there. */
+        bool is_swap = count == 0 && instruction->flow == FLOW_CALL_INDIRECT && instruction->link == run->arch->link &&
+                       instruction->operations->reg == REGISTER_TARGET &&
+                       instruction->operations->base == run->arch->link;
+        enum flow flow = is_swap ? FLOW_RETURN : instruction->flow;
         struct code_point next = {at.address + instruction->length, instruction->next_mode};
         at = flow == FLOW_JUMP ? (struct code_point){instruction->target, instruction->target_mode} : next;
         if (flow != FLOW_NEXT && flow != FLOW_JUMP && flow != FLOW_RETURN)

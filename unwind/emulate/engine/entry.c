@@ -27,7 +27,7 @@ static void settle(struct run *run)
         if (!run->restart && run->arch->callee_pops && run->evidence.unbalanced && !run->infers_pops)
             run->infers_pops = run->restart = true;
         /* A table that is read past its end leads anywhere. */
-        if (!run->restart && run->has_table && evidence_has_fault(run->evidence) && !run->doubts_tables)
+        if (!run->restart && run->first_switch && evidence_has_fault(run->evidence) && !run->doubts_tables)
             run->doubts_tables = run->restart = true;
     } while (run->restart && !run->exhausted);
 }

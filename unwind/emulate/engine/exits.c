@@ -55,7 +55,7 @@ static bool may_alias(const struct run *run, const struct row *row)
 /* A function leaves with every preserved register as it came, or reloaded from its own frame. */
 static bool restores_all(const struct run *run, const struct row *row)
 {
-    FOR_EACH_BIT (reg, row->described & run->arch->preserved & ~BIT(run->arch->global_pointer)) {
+    FOR_EACH_BIT (reg, row->described & abi_owed_registers(run)) {
         struct rule rule = row->rules[reg];
         if (rule.kind == RULE_UNDEFINED || (rule.kind == RULE_VALUE && rule.offset) ||
             (rule.kind == RULE_SAVED && rule.base == BASE_CFA &&

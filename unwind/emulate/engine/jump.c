@@ -59,7 +59,8 @@ static bool follow_table(struct run *run, struct value entry, uint32_t mode)
     /* A switch with no default has no range check, and then the bound is that of some earlier comparison. */
     bool is_checked = (uint16_t)(run->address - run->state.history.bound_at) < RANGE_CHECK_REACH;
     run->state.history.bound = 0;
-    run->has_table = true;
+    if (!run->first_switch)
+        run->first_switch = run->address;
     for (uint64_t address = table.address; followed < count && address < table_end; address += table.size, followed++) {
         uint64_t word;
         if (--run->fuel < 0 || !run_read_fixed(run, address, table.size, table.is_signed, &word))

@@ -4,7 +4,8 @@
 #include "unwind/emulate/engine/memory.h"
 
 enum {
-    LARGEST_BOUND = 4096, /* cases of one switch */
+    LARGEST_BOUND = 32768, /* cases of one switch */
+    LARGEST_MASK = 4096,   /* and of one whose index is only masked */
 };
 
 static struct value read_register(const struct run *run, unsigned reg)
@@ -25,7 +26,7 @@ static struct value read_term(const struct run *run, unsigned reg)
 static struct value index_of(uint64_t count, unsigned shift)
 {
     return (struct value){
-        .kind = VALUE_INDEX, .count = count <= LARGEST_BOUND ? (uint16_t)count : 0, .shift = (uint8_t)shift};
+        .kind = VALUE_INDEX, .count = count <= LARGEST_MASK ? (uint16_t)count : 0, .shift = (uint8_t)shift};
 }
 
 static struct value shift_left(const struct run *run, struct value value, unsigned amount)
@@ -134,7 +135,7 @@ static struct value compute(struct run *run, const struct operation *operation, 
     case ALU_AND:
         if (both)
             return value_constant(left.offset & right.offset);
-        if (right.offset == 0 || right.offset >= LARGEST_BOUND)
+        if (right.offset == 0 || right.offset >= LARGEST_MASK)
             return (struct value){0};
         amount = (unsigned)__builtin_ctzll(right.offset);
         return index_of((right.offset >> amount) + 1, amount);
@@ -147,6 +148,8 @@ static struct value compute(struct run *run, const struct operation *operation, 
         return both ? value_constant(left.offset | right.offset) : right.offset ? (struct value){0} : left;
     case ALU_XOR:
         return both ? value_constant(left.offset ^ right.offset) : (struct value){0};
+    case ALU_MULTIPLY:
+        return both ? run_constant(run, left.offset * right.offset) : (struct value){0};
     case ALU_SHIFT_LEFT:
         return shift_left(run, left, amount);
     case ALU_LESS_UNSIGNED:
@@ -200,6 +203,16 @@ static void compare(struct run *run, const struct operation *operation, struct v
     };
 }
 
+/* A loop's switch may first be met with a constant, and has to be taken for all its cases even so. */
+static void note_range_check(struct run *run, struct comparison comparison, unsigned bound)
+{
+    unsigned index = comparison.limit_is_left ? comparison.right : comparison.left;
+    note_bound(run, bound);
+    if (index < REGISTER_LIMIT && run->state.registers[index].kind == VALUE_CONSTANT &&
+        run->state.registers[index].offset < bound)
+        run->state.registers[index] = (struct value){0};
+}
+
 void run_assume(struct run *run, unsigned flags, enum condition condition)
 {
     struct comparison comparison = run->state.history.comparison;
@@ -209,10 +222,10 @@ void run_assume(struct run *run, unsigned flags, enum condition condition)
     if (!comparison.is_signed && condition >= CONDITION_LESS && condition <= CONDITION_GREATER)
         condition = condition - CONDITION_LESS + CONDITION_BELOW;
     if (comparison.has_limit && condition == (comparison.limit_is_left ? CONDITION_ABOVE : CONDITION_BELOW))
-        note_bound(run, comparison.limit);
+        note_range_check(run, comparison, comparison.limit);
     if (comparison.has_limit &&
         condition == (comparison.limit_is_left ? CONDITION_ABOVE_OR_EQUAL : CONDITION_BELOW_OR_EQUAL))
-        note_bound(run, comparison.limit + 1U);
+        note_range_check(run, comparison, comparison.limit + 1U);
     /* A loop that probes the stack ends when SP meets a limit that was computed before it. */
     if (condition == CONDITION_EQUAL && (comparison.left == sp || comparison.right == sp)) {
         struct value other = read_register(run, comparison.left == sp ? comparison.right : comparison.left);

@@ -151,7 +151,11 @@ enum status run_conclude(const struct run *run, struct value cfa, struct value r
     if (row->return_address.kind == RULE_SAVED && row->return_address.base < REGISTER_LIMIT &&
         !((run->arch->preserved | BIT(run->arch->sp)) & BIT(row->return_address.base)))
         return STATUS_ABSENT;
-    FOR_EACH_BIT (reg, recoverable(run->arch, is_exception))
-        set_rule(row, (unsigned)reg, rule_for_value(run, run->state.registers[reg], &cfa), is_exception);
+    FOR_EACH_BIT (reg, recoverable(run->arch, is_exception)) {
+        /* A thunk that reads the pc returns it in a register, which was something else at the call. */
+        bool is_result = run_pushed(run) && value_equal(run->state.registers[reg], return_address);
+        set_rule(row, (unsigned)reg,
+                 is_result ? rule_undefined() : rule_for_value(run, run->state.registers[reg], &cfa), is_exception);
+    }
     return STATUS_OK;
 }

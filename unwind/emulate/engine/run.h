@@ -23,6 +23,7 @@ enum place_tag {
     TAG_DELAY_SLOT = 24,
     TAG_RETURN_ADDRESS, /* the call that returns here is in progress */
     TAG_DATA,           /* the code reads this as a constant or a table */
+    TAG_CALLED,         /* the instruction before this one calls it, so it starts a function */
 };
 
 enum edge {
@@ -133,8 +134,9 @@ struct run {
     uint32_t node_count;
     int64_t fuel;
     int64_t distant_work;
-    uint64_t address; /* of the instruction that is executing */
-    uint64_t highest; /* the end of the code that plainly belongs to the function */
+    uint64_t address;      /* of the instruction that is executing */
+    uint64_t first_switch; /* the address of the first jump through a table, or 0 */
+    uint64_t highest;      /* the end of the code that plainly belongs to the function */
     bool exhausted;
     bool restart;
     bool finished;
@@ -144,7 +146,6 @@ struct run {
     const struct evidence *before_trial; /* set while a round is on trial */
     unsigned other_link;                 /* the register that it returned through, if not `function.link` */
     bool returns_from_exception;
-    bool has_table;
     bool has_clone;
     bool starts_thread;     /* after a clone, it calls through a pointer before it makes any other call */
     struct value stub_slot; /* the GOT slot that it jumps through, if that is all that it does */

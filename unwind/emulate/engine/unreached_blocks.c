@@ -61,6 +61,8 @@ static bool enter_as_landing_pad(struct run *run, struct code_point at)
 
 bool unreached_enter(struct run *run, struct code_point at, bool is_trailing)
 {
+    if (run_node_at(run, at.address, TAG_CALLED))
+        return false;
     uint32_t *first = is_trailing ? &run->first_trailing_round : &run->first_unreached_round;
     *first = *first ? *first : run->round + 1;
     run->first_unreached_round = run->first_unreached_round ? run->first_unreached_round : *first;

@@ -7,7 +7,8 @@
 
 enum {
     FIRST_WINDOW = 1024,
-    LAST_WINDOW = 256 << 10,
+    LAST_WINDOW = 1 << 20,
+    FAR_SWITCH = 4096,
     UNMAPPED_WINDOW = 4096, /* code that is in no file may be slow to read */
     /* An early return reads as a whole function, so a few that miss may lie between the location and its own start. */
     MISS_LIMIT = 6,
@@ -20,7 +21,9 @@ struct leads {
     uint64_t misses[MISS_LIMIT]; /* sound functions that did not reach the location, nearest first */
     unsigned miss_count;
     unsigned framed_misses;
-    uint64_t unproven; /* the farthest start that reaches it, with nothing for or against */
+    uint64_t unproven;   /* the farthest start that reaches it, with nothing for or against */
+    uint64_t far_switch; /* a jump through a table that a false start led far back to; or 0 */
+    bool has_leapt;      /* to such a jump, which is done once */
     uint32_t mode;
 };
 
@@ -34,14 +37,18 @@ static struct run *try_start(struct emulator *emulator, uint64_t start, struct l
 {
     struct site_cache *cache = emulator->cache;
     uint64_t key = site_cache_key(cache, FACT_NO_START, (struct code_point){start, leads->mode});
-    if (memo_get(&cache->memo, key))
+    uint32_t refusal = memo_get(&cache->memo, key); /* one more than the way back to a far switch */
+    if (refusal) {
+        leads->far_switch = refusal > 1 ? start - (refusal - 1) : 0;
         return NULL;
+    }
     struct run *run = run_from(emulator, start, leads->mode);
     if (!run || !run->settled)
         return NULL;
     struct evidence evidence = run->first_impression;
     if (evidence.contradicted || (evidence_is_odd(evidence) && !run->is_root)) {
-        memo_put(&cache->memo, key, 1);
+        leads->far_switch = run->first_switch && run->first_switch + FAR_SWITCH < start ? run->first_switch : 0;
+        memo_put(&cache->memo, key, 1 + (leads->far_switch ? (uint32_t)(start - leads->far_switch) : 0));
         return NULL;
     }
     bool is_sound = evidence_is_sound(evidence) || run->is_root;
@@ -61,13 +68,13 @@ static struct run *try_start(struct emulator *emulator, uint64_t start, struct l
 
 static bool has_looked_enough(const struct leads *leads)
 {
-    return leads->framed_misses >= 2 || leads->miss_count == MISS_LIMIT;
+    return leads->framed_misses >= 2 || leads->miss_count == MISS_LIMIT || (leads->far_switch && !leads->has_leapt);
 }
 
-static struct run *look_backwards(struct emulator *emulator, struct location location, struct leads *leads)
+static struct run *look_backwards(struct emulator *emulator, uint64_t address, struct location location,
+                                  struct leads *leads)
 {
     const struct unspool_arch *arch = emulator->code->arch;
-    uint64_t address = location_lookup_address(location);
     const struct unspool_module *module = code_module_at(emulator->code, address);
     struct range limits = {0, UINT64_MAX};
     if (module && range_holds(module_layout(module)->text, address))
@@ -75,11 +82,11 @@ static struct run *look_backwards(struct emulator *emulator, struct location loc
     else if (space_code_at(emulator->code->space, address, &limits) == CODE_ABSENT)
         return NULL;
     uint64_t last_window = module && module_constant_bytes(module, address, 1).size ? LAST_WINDOW : UNMAPPED_WINDOW;
-    uint64_t tried_from = address + 1;
-    for (uint64_t window = FIRST_WINDOW; window <= last_window && tried_from > limits.start; window *= 4) {
+    uint64_t tried_from = address + 1, high = tried_from;
+    for (uint64_t window = FIRST_WINDOW; window <= last_window && tried_from > limits.start;) {
         uint64_t low = address - limits.start > window ? address - window : limits.start;
         low -= low % MAX(arch->instruction_alignment, low == limits.start ? 1U : 4U);
-        size_t count = candidates_find(emulator, (struct range){low, address + 1}, leads->mode, emulator->candidates);
+        size_t count = candidates_find(emulator, (struct range){low, high}, leads->mode, emulator->candidates);
         /* The sweep needs a few instructions to fall into step, and takes its own start for a boundary. */
         uint64_t trusted_from = low == limits.start ? low : low + 64;
         for (size_t i = 0; i < count && emulator->fuel >= 0 && !has_looked_enough(leads); i++) {
@@ -91,9 +98,26 @@ static struct run *look_backwards(struct emulator *emulator, struct location loc
         }
         if (emulator->fuel < 0 || has_looked_enough(leads))
             break;
-        tried_from = trusted_from;
+        bool has_more = count == CANDIDATE_LIMIT && emulator->candidates[count - 1] > trusted_from;
+        tried_from = has_more ? MIN(tried_from, emulator->candidates[count - 1]) : trusted_from;
+        high = has_more ? emulator->candidates[count - 1] : high;
+        window *= has_more ? 1 : 4;
     }
     return NULL;
+}
+
+/* A switch in a loop can have thousands of cases. Each reads as a start, but the true one lies before the switch. */
+static struct run *look_for_start(struct emulator *emulator, struct location location, struct leads *leads)
+{
+    uint64_t address = location_lookup_address(location);
+    struct run *run = look_backwards(emulator, address, location, leads);
+    if (run || !leads->far_switch)
+        return run;
+    struct leads afresh = {.mode = leads->mode, .has_leapt = true};
+    uint64_t far_switch = leads->far_switch;
+    *leads = afresh;
+    run = look_backwards(emulator, far_switch, location, &afresh);
+    return run ? run : look_backwards(emulator, address, location, leads);
 }
 
 static struct run *among_misses(struct emulator *emulator, struct location location, const struct leads *leads,
@@ -209,7 +233,7 @@ static struct run *search(struct emulator *emulator, struct location location, u
 {
     struct inquiry inquiry = inquiry_at(emulator, location, NULL, depth);
     struct leads leads = {.mode = inquiry.at.mode};
-    struct run *run = look_backwards(emulator, location, &leads);
+    struct run *run = look_for_start(emulator, location, &leads);
     run = run ? run : by_own_landing_pads(&inquiry, leads);
     run = run ? run : by_references(&inquiry, close_or_earlier(&inquiry), false);
     run = run ? run : by_references(&inquiry, (struct range){0}, false);
