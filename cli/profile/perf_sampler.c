@@ -281,12 +281,25 @@ static bool open_event(struct perf_sampler *perf, pid_t tid, const struct perf_r
     return slot;
 }
 
+/* Between threads whose events are all inherited, the kernel swaps them in place of switching, and a long-lived
+ * thread's timer then dies with each short-lived one. One event that is not inherited prevents that. */
+static bool pin_events(struct perf_sampler *perf, pid_t tid)
+{
+    struct perf_event_attr attributes = {.config = PERF_COUNT_SW_DUMMY, .disabled = 1, .exclude_kernel = 1};
+    AUTO_CLOSE int fd = perf_open_event(&attributes, tid, -1);
+    int *slot = fd < 0 ? NULL : ARRAY_PUSH(&perf->events);
+    if (slot)
+        *slot = TAKE(fd, -1);
+    return slot || errno == ESRCH;
+}
+
 static bool open_events(struct perf_sampler *perf, size_t first, const pid_array *tids)
 {
     close_events_from(perf, first);
     for (size_t i = 0; i < tids->count; i++)
         for (size_t k = 0; k < perf->rings.rings.count; k++)
-            if (!open_event(perf, tids->items[i], &perf->rings.rings.items[k]))
+            if ((k == 0 && !pin_events(perf, tids->items[i])) ||
+                !open_event(perf, tids->items[i], &perf->rings.rings.items[k]))
                 return false;
     errno = ESRCH;
     return perf->events.count > first;

@@ -66,8 +66,6 @@ static struct task *task_of(struct ptrace_sampler *tracer, struct observed_threa
         return thread->context;
     *task = (struct task){thread, tracer->tasks.count - 1, .visited_tick = tracer->tick,
                           .schedule_fd = proc_open_schedule(thread->tid)};
-    if (thread->tid == thread->pid)
-        proc_keep_open(thread->pid);
     return thread->context = TAKE(task, NULL);
 }
 
@@ -91,7 +89,6 @@ static void loses(void *context, struct observed_thread *thread)
         remove_task(tracer, thread->context);
     if (tracer->observer.is_leaving || (thread->tid != thread->pid && thread->event.kind != TRACEE_EXEC))
         return;
-    proc_close_kept(thread->pid);
     tracer->base.sink.forget(tracer->base.sink.context, thread->pid);
 }
 

@@ -2,7 +2,6 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "target/observe/leak_checker.h"
 
 enum {
     DEATH_POLL_LIMIT = 2000,
@@ -91,15 +90,6 @@ static bool is_failing_process(const struct observed_thread *thread)
            call.number == thread->cpu.arch->exit_calls[1] && (uint8_t)call.arguments[0] != 0;
 }
 
-/* What cannot be opened once a program has cleared its dumpable flag is opened while it still can. */
-static void welcome(struct follow *follow, struct observed_thread *thread)
-{
-    if (thread->tid == thread->pid)
-        proc_keep_open(thread->pid);
-    if (thread->event.kind == TRACEE_EXEC || follow->has_leak_checker)
-        follow->has_leak_checker |= thread->watches_calls = leak_checker_is_in(thread->pid);
-}
-
 static bool is_news(struct follow *follow, struct observed_thread *thread)
 {
     switch (thread->event.kind) {
@@ -107,8 +97,6 @@ static bool is_news(struct follow *follow, struct observed_thread *thread)
         return take_signal(follow, thread);
     case TRACEE_EXITING:
         return thread->context && is_failing_process(thread);
-    case TRACEE_SYSTEM_CALL:
-        return thread->watches_calls && leak_checker_is_starting(&thread->registers);
     default:
         return false;
     }
@@ -118,8 +106,6 @@ static bool keeps(void *context, struct observed_thread *thread)
 {
     struct follow *follow = context;
     bool is_root = thread->tid == follow->observer.root;
-    if (thread->is_new)
-        welcome(follow, thread);
     if (thread->event.kind == TRACEE_EXEC)
         return is_root && TAKE(follow->awaits_exec, false);
     /* The shell is waiting for us, not for the program. */
@@ -136,8 +122,6 @@ static void loses(void *context, struct observed_thread *thread)
 {
     (void)context;
     free(thread->context);
-    if (thread->tid == thread->pid)
-        proc_close_kept(thread->pid);
 }
 
 static bool would_die_of(pid_t pid, int signal)
@@ -174,7 +158,7 @@ static struct observed_thread *find_news(struct follow *follow)
 {
     size_t position = 0;
     for (struct observed_thread *thread; follow->has_news && (thread = map_next(&follow->observer.threads, &position));)
-        if (thread->is_held && !observed_thread_is_halted(thread))
+        if (thread->is_held && !thread->is_dismissed && !observed_thread_is_halted(thread))
             return thread;
     follow->has_news = false;
     return NULL;
@@ -186,11 +170,7 @@ struct observed_thread *follow_serve(struct follow *follow, uint64_t until_ns)
         observer_serve(&follow->observer, until_ns);
     if (TAKE(follow->stops_too, false))
         kill(getpid(), SIGSTOP);
-    struct observed_thread *thread = find_news(follow);
-    if (!thread || thread->event.kind != TRACEE_SYSTEM_CALL)
-        return thread;
-    observer_dismiss(&follow->observer, thread->pid);
-    return NULL;
+    return find_news(follow);
 }
 
 bool follow_launch(struct follow *follow, const struct spawn_plan *plan, bool *cannot_execute)

@@ -27,7 +27,6 @@ struct follow {
     bool stops_too;
     pid_t quit_sender;
     uint64_t quit_ns;
-    bool has_leak_checker;
 };
 
 /* Leaves the program held at its exec, unless it has ended. False with errno, which is why it cannot be run if

@@ -4,12 +4,13 @@
 #include "base/clock.h"
 #include "target/linux/host.h"
 #include "target/linux/spawn.h"
+#include "target/observe/leak_checker.h"
 
 #include <elf.h>
 
 enum {
     FEW_THREADS = 64,
-    SWEEP_NS_PER_THREAD = 1000, /* about ten times what one costs */
+    SWEEP_NS_PER_THREAD = 3000, /* over ten times what one costs */
     EVENTS_PER_SWEEP = 256,
     ATTACH_ROUND_LIMIT = 200,
     REFUSAL_PAUSE_NS = 500000,
@@ -55,6 +56,8 @@ static void remove_thread(struct observer *observer, struct observed_thread *thr
     map_remove(&observer->threads, (uint64_t)thread->tid);
     if (observer->client.loses)
         observer->client.loses(observer->client.context, thread);
+    if (thread->tid == thread->pid)
+        proc_close_kept(thread->pid);
     regcache_free(&thread->registers);
     free(thread);
 }
@@ -120,9 +123,10 @@ static void stall(struct observer *observer, struct observed_thread *thread, int
 /* Every stop swallows an interrupt. */
 static void depart(struct observer *observer, struct observed_thread *thread)
 {
-    enum ptrace_resume how = thread->event.kind == TRACEE_GROUP_STOP        ? TRACEE_LISTEN
-                             : thread->is_followed || thread->watches_calls ? TRACEE_TO_SYSTEM_CALL
-                                                                            : TRACEE_CONTINUE;
+    enum ptrace_resume how = thread->event.kind == TRACEE_GROUP_STOP ? TRACEE_LISTEN
+                             : thread->is_followed || thread->watches_calls || thread->has_leak_checker
+                                 ? TRACEE_TO_SYSTEM_CALL
+                                 : TRACEE_CONTINUE;
     bool interrupts = thread->is_wanted || restart_wants_interrupt(&thread->restart);
     bool has_gone = regcache_flush(&thread->registers) &&
                     (thread->is_detaching ? ptrace_detach(thread->tid, signal_of(thread))
@@ -228,16 +232,27 @@ static bool take_exec(struct observer *observer, const struct ptrace_event *even
     return was_wanted;
 }
 
+/* What cannot be opened once a program has cleared its dumpable flag is opened while it still can. */
+static void welcome(struct observer *observer, struct observed_thread *thread, bool is_new_program)
+{
+    if (thread->tid == thread->pid)
+        proc_keep_open(thread->pid);
+    if (is_new_program || observer->has_seen_leak_checker)
+        observer->has_seen_leak_checker |= thread->has_leak_checker = leak_checker_is_in(thread->pid);
+}
+
 /* A child can stop before its parent has reported it, so it is known by its first stop. */
 static struct observed_thread *take_newcomer(struct observer *observer, const struct ptrace_event *event)
 {
     struct proc_status status;
     struct observed_thread *thread =
         add_thread(observer, event->tid, proc_read_status(event->tid, &status) ? status.process : event->tid);
-    if (thread)
-        thread->restart.has_stopped = true;
-    else
+    if (!thread) {
         ptrace_detach(event->tid, event->kind == TRACEE_SIGNAL ? event->value : 0);
+        return NULL;
+    }
+    thread->restart.has_stopped = true;
+    welcome(observer, thread, event->kind == TRACEE_EXEC);
     return thread;
 }
 
@@ -251,13 +266,18 @@ static void arrive(struct observer *observer, struct observed_thread *thread, bo
     }
     thread->is_held = true;
     thread->is_wanted &= !observed_thread_is_halted(thread);
-    bool is_hidden = is_described && restart_take_stop(&thread->restart, &thread->registers, thread->event.kind) &&
-                     !thread->watches_calls;
-    if (!is_hidden && !observer->is_leaving && !thread->is_dismissed &&
-        observer->client.keeps(observer->client.context, thread))
-        thread->is_wanted = false;
-    else
+    if (is_described)
+        restart_take_stop(&thread->restart, &thread->registers, thread->event.kind);
+    bool is_call = thread->event.kind == TRACEE_SYSTEM_CALL;
+    bool is_shown = (!is_call || thread->watches_calls) && !observer->is_leaving && !thread->is_dismissed;
+    if (is_call && is_described && thread->has_leak_checker && !thread->is_dismissed &&
+        leak_checker_is_starting(&thread->registers)) {
+        observer->has_starting_checker = thread->is_dismissed = true;
+    } else if (!is_shown || !observer->client.keeps(observer->client.context, thread)) {
         observer_resume(observer, thread);
+        return;
+    }
+    thread->is_wanted = false;
 }
 
 static void take_stop(struct observer *observer, const struct ptrace_event *event)
@@ -268,7 +288,6 @@ static void take_stop(struct observer *observer, const struct ptrace_event *even
     if (is_new && !(thread = take_newcomer(observer, event)))
         return;
     thread->event = *event;
-    thread->is_new = is_new;
     thread->is_stuck = false;
     thread->stall = STALL_NONE;
     thread->is_wanted |= was_wanted;
@@ -354,7 +373,7 @@ static void keep_deadlines(struct observer *observer)
     free(tids.items);
 }
 
-void observer_serve(struct observer *observer, uint64_t until_ns)
+static void serve_turn(struct observer *observer, uint64_t until_ns)
 {
     uint64_t now = clock_ns();
     if (observer->deadline_ns)
@@ -389,8 +408,13 @@ static int seize_round(struct observer *observer, pid_t pid, const pid_array *on
     for (size_t i = 0; i < tids->count; i++) {
         if (observer_thread(observer, tids->items[i]))
             continue;
-        if (!add_thread(observer, tids->items[i], pid))
+        struct observed_thread *thread = add_thread(observer, tids->items[i], pid);
+        if (!thread)
             return ENOMEM;
+        if (!only)
+            welcome(observer, thread, i == 0);
+        if (thread->has_leak_checker)
+            observer_want(observer, thread);
         error = error || only ? error : EAGAIN;
     }
     return error;
@@ -406,7 +430,7 @@ bool observer_attach(struct observer *observer, pid_t pid, const pid_array *only
     for (int round = 1; round < ATTACH_ROUND_LIMIT && (error == EAGAIN || error == EPERM); round++) {
         observer->sweep_ns = 0;
         observer->is_sweep_owed = error != EPERM;
-        observer_serve(observer, clock_ns() + REFUSAL_PAUSE_NS);
+        serve_turn(observer, clock_ns() + REFUSAL_PAUSE_NS);
         error = seize_round(observer, pid, only, &tids);
     }
     bool has_any = only || tids.count || observer->threads.count > count;
@@ -447,7 +471,7 @@ static void await_wanted(struct observer *observer)
                 examine(thread, waited);
         }
         if (!found)
-            observer_serve(observer, is_due ? 0 : clock_ns() + (uint64_t)POLL_MS * NS_PER_MS);
+            serve_turn(observer, is_due ? 0 : clock_ns() + (uint64_t)POLL_MS * NS_PER_MS);
     }
     free(tids.items);
 }
@@ -473,22 +497,36 @@ static bool is_held_dismissed(const struct observed_thread *thread)
     return thread->is_held && thread->is_dismissed;
 }
 
-static void dismiss_each(struct observer *observer, pid_t pid, bool only_unfinished)
+/* Those of a process that is starting its leak checker, or else all that are in a call which we are finishing. */
+static void dismiss_each(struct observer *observer, pid_t pid)
 {
     size_t position = 0;
     for (struct observed_thread *thread; (thread = map_next(&observer->threads, &position));) {
-        if (only_unfinished ? restart_is_unfinished(&thread->restart) : thread->pid == pid) {
+        if (pid ? thread->pid == pid : restart_is_unfinished(&thread->restart)) {
             thread->is_dismissed = true;
             observer_want(observer, thread);
         }
     }
-    await_wanted(observer);
+}
+
+/* The thread that starts a leak checker goes on only when no other of its process is traced. */
+static void see_off_dismissed(struct observer *observer)
+{
+    while (TAKE(observer->has_starting_checker, false)) {
+        size_t position = 0;
+        for (const struct observed_thread *thread; (thread = map_next(&observer->threads, &position));)
+            if (is_held_dismissed(thread))
+                dismiss_each(observer, thread->pid);
+        await_wanted(observer);
+    }
     resume_each(observer, is_held_dismissed);
 }
 
-void observer_dismiss(struct observer *observer, pid_t pid)
+void observer_serve(struct observer *observer, uint64_t until_ns)
 {
-    dismiss_each(observer, pid, false);
+    serve_turn(observer, observer->has_starting_checker ? 0 : until_ns);
+    if (observer->has_starting_checker)
+        see_off_dismissed(observer);
 }
 
 static bool has_unfinished_call(const struct observer *observer)
@@ -518,7 +556,7 @@ bool observer_leave(struct observer *observer, uint64_t until_ns)
 void observer_finish(struct observer *observer)
 {
     observer->is_leaving = true;
-    dismiss_each(observer, 0, true);
+    dismiss_each(observer, 0);
     observer_leave(observer, clock_ns() + (uint64_t)ABANDON_PATIENCE_MS * NS_PER_MS);
     struct map threads = TAKE(observer->threads, (struct map){0});
     size_t position = 0;

@@ -18,7 +18,6 @@ struct observed_thread {
     pid_t tid;
     pid_t pid;
     struct ptrace_event event; /* its latest */
-    bool is_new;               /* this is its first stop, or the exec that made it */
     bool is_held;
     bool is_wanted;     /* it has been asked to stop, and has yet to for that reason */
     bool is_stuck;      /* it was wanted, and nobody waits for it any more */
@@ -33,7 +32,8 @@ struct observed_thread {
     } stall;
     unsigned failures;
     bool is_followed;
-    bool is_dismissed;
+    bool has_leak_checker;
+    bool is_dismissed; /* it is detached at its next stop, whatever it is doing */
     bool is_detaching;
     struct target_cpu cpu;
     struct regcache registers;
@@ -66,6 +66,8 @@ struct observer {
     bool is_sweep_owed;
     uint64_t sweep_ns;
     uint64_t deadline_ns;
+    bool has_seen_leak_checker;
+    bool has_starting_checker; /* some thread is held where it starts one */
     bool is_leaving;
 };
 
@@ -94,9 +96,6 @@ void observer_halt(struct observer *observer, struct stopped_thread *threads, si
 /* Lets a held thread go on, with any signal that its `event` names. It may be freed. */
 void observer_resume(struct observer *observer, struct observed_thread *thread);
 void observer_resume_halted(struct observer *observer);
-
-/* Detaches from every thread of a process, whatever it is doing. */
-void observer_dismiss(struct observer *observer, pid_t pid);
 
 /* Lets go of held threads, and of others as they stop; the client hears of no more stops. It gives true once the tracer
  * can exit unnoticed, and false if at `until_ns` a thread is still in a call that we are finishing for it. */

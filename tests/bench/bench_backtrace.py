@@ -3,13 +3,12 @@ import os
 import re
 import resource
 import statistics
-import subprocess
 import tempfile
 from pathlib import Path
 
 from bench.measure import ROUNDS, Report, compare, running
 from support.debugging import Server, gdb
-from support.scenes import status_field
+from support.scenes import states, status_field, until
 from support.tools import UNSPOOL, backtrace, compile_program, functions, require, run
 
 MEMORY_LIMIT_MIB = 64
@@ -30,12 +29,19 @@ def theirs(pid, lines):
     return [require("eu-stack"), "-n", 0, *(("-i", "-s") if lines else ()), "-p", pid]
 
 
-def stop_ms(pid):
-    timer = compile_program("bench/stop_timer.c", flags=("-O2", "-D_GNU_SOURCE", "-shared", "-fPIC"))
-    command = [str(word) for word in ours(pid, lines=False)]
-    runs = [subprocess.run(command, env={**os.environ, "LD_PRELOAD": str(timer)}, stdout=subprocess.DEVNULL,
-                           stderr=subprocess.PIPE, text=True, check=True) for _ in range(4 * ROUNDS + 1)]
-    return statistics.median(float(re.search(r"stopped for (\S+)", result.stderr)[1]) for result in runs)
+def pause_ms(target, command):
+    """The longest that the busy thread of pauses.c was held while the command ran."""
+    def ask():
+        target.stdin.write("\n")
+        target.stdin.flush()
+        return float(target.stdout.readline())
+    ask()
+    run(*command)
+    return ask()
+
+
+def wakeups(pid):
+    return sum(int(status_field(task.name, "voluntary_ctxt_switches")) for task in Path(f"/proc/{pid}/task").iterdir())
 
 
 def against_eu_stack(report):
@@ -57,11 +63,23 @@ def against_eu_stack(report):
 
 
 def stop_times(report):
-    report.table("From the first interrupt to the last detach", "Load", "Median ms", "Target")
-    for name, threads, frames, limit in (("1 thread, 34 frames", 1, 34, 1), ("1,000 threads, 53 frames", 1000, 53, 50)):
-        with load(threads, frames) as target:
-            median = stop_ms(target.pid)
-        report.row(name, median, report.target(f"{limit} ms", median < limit))
+    report.table("The longest pause that a busy thread measures", "Blocked threads", "eu-stack ms", "unspool ms",
+                 "Target")
+    for threads in (1, 1000):
+        with running(compile_program("bench/pauses.c", flags=("-O2", "-g", "-pthread")), threads - 1) as target:
+            commands = theirs(target.pid, lines=True), ours(target.pid, lines=True)
+            rounds = [[pause_ms(target, command) for command in commands] for _ in range(2 * ROUNDS + 1)]
+        peer, own = map(statistics.median, zip(*rounds))
+        report.row(f"{threads:,}", peer, own, report.target("less than eu-stack's", own < peer))
+
+    report.table("Wake-ups in a process that is all blocked", "Threads", "eu-stack", "unspool", "Target")
+    with load(1000, 53) as target:
+        until(lambda: states(target.pid) == {"S"}, "every thread block")
+        counts = [wakeups(target.pid)]
+        for command in (ours(target.pid, lines=False), theirs(target.pid, lines=False)):
+            run(*command)
+            counts.append(wakeups(target.pid))
+    report.row("1,000", counts[2] - counts[1], counts[1] - counts[0], report.target("none", counts[1] == counts[0]))
 
 
 def growth(report):

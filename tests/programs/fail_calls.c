@@ -9,6 +9,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -17,7 +18,8 @@ void *__libc_calloc(size_t count, size_t size);
 void *__libc_realloc(void *block, size_t size);
 void __libc_free(void *block);
 
-static _Atomic long allocations, ptrace_calls, live_blocks;
+static _Atomic long allocations, live_blocks;
+static _Atomic long *ptrace_calls; /* shared, since a child may do the tracing */
 static long failing_allocation, failing_ptrace, failing_count, crashing_ptrace, refuses_writes;
 static long (*real_syscall)(long sysno, ...);
 
@@ -28,6 +30,7 @@ static long setting(const char *name)
 
 __attribute__((constructor)) static void begin(void)
 {
+    ptrace_calls = mmap(NULL, sizeof *ptrace_calls, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     real_syscall = dlsym(RTLD_NEXT, "syscall");
     failing_allocation = setting("FAIL_ALLOCATION");
     failing_ptrace = setting("FAIL_PTRACE");
@@ -43,8 +46,8 @@ __attribute__((destructor)) static void report(void)
     if (!getenv("FAIL_REPORT"))
         return;
     failing_allocation = 0;
-    dprintf(open(getenv("FAIL_REPORT"), O_WRONLY | O_CREAT | O_TRUNC, 0600), "%ld %ld %ld\n", allocations, ptrace_calls,
-            live);
+    dprintf(open(getenv("FAIL_REPORT"), O_WRONLY | O_CREAT | O_TRUNC, 0600), "%ld %ld %ld\n", allocations,
+            *ptrace_calls, live);
 }
 
 static bool allocation_fails(void)
@@ -95,7 +98,7 @@ ssize_t pwrite64(int fd, const void *buf, size_t n, off64_t offset)
 static bool ptrace_fails(void)
 {
     static int *volatile nowhere;
-    long number = ++ptrace_calls;
+    long number = ++*ptrace_calls;
     if (number == crashing_ptrace && number % 2 == 0)
         abort();
     if (number == crashing_ptrace)

@@ -39,7 +39,7 @@ def fail_each(tmp_path, kind, *arguments, statuses=(0, 1), after=lambda: None, o
         assert attempt(number)[2] <= kept_by_libraries, f"{kind}={number} leaks"
 
 
-@pytest.mark.parametrize("kind", ["FAIL_ALLOCATION"])
+@pytest.mark.parametrize("kind", ["FAIL_ALLOCATION", "FAIL_PTRACE"])
 def test_a_live_process(spawn, tmp_path, kind):
     process = waiting(spawn, program(), "workers", 1)
     fail_each(tmp_path, kind, "bt", "--group", "--registers", process.pid, after=lambda: assert_runs(process))
@@ -72,3 +72,18 @@ def test_a_remote_stub(spawn, tmp_path, options):
 def test_a_profile(tmp_path, kind):
     fail_each(tmp_path, kind, "profile", "--no-source", "--wall", "-o", tmp_path / "folded", "--", program(),
               "thread-fault", 0, statuses=(139, 1))
+
+
+@pytest.mark.parametrize("command", [["bt", "--registers"], ["profile", "--wall", "--duration", 0.05]])
+def test_lasting_ptrace_failures_spoil_no_call(spawn, command):
+    shim = compile_program("programs/fail_calls.c", flags=("-O2", "-D_GNU_SOURCE", "-shared", "-fPIC"))
+    blocking = compile_program("programs/blocking.c",
+                               flags=("-O2", "-D_GNU_SOURCE", "-pthread", "-static", "-DVARYING_FRAMES"))
+    for first in range(40 + SEED % 60, 400, 60):
+        process = spawn(blocking)
+        process.stdout.readline()
+        assert_runs(process)
+        settings = {"LD_PRELOAD": shim, "FAIL_PTRACE": str(first), "FAIL_COUNT": "20"}
+        result = run(UNSPOOL, *command, "--no-source", process.pid, env={**os.environ, **settings}, check=False)
+        assert result.returncode in (0, 1)
+        assert process.communicate("\n")[0] == "done\n", first

@@ -4,6 +4,7 @@ import json
 import os
 import random
 import re
+import resource
 import signal
 import time
 from pathlib import Path
@@ -219,6 +220,7 @@ def test_a_sanitized_program_keeps_its_exit_status(sanitizer, leaks, status):
     result = run(UNSPOOL, "bt", "--", "sh", "-c", '"$@"; exit $?', "-", program, "leak", leaks, **options)
     assert (result.returncode, "detected memory leaks" in result.stderr) == (alone.returncode, bool(leaks))
     assert result.returncode == status
+    assert run(UNSPOOL, "profile", "--wall", "--", program, "leak", leaks, **options).returncode == status
     result = run(UNSPOOL, "bt", "--no-source", "--", program, "abort", preexec_fn=forbid_cores, **options)
     assert "SIGABRT" in result.stdout
 
@@ -229,3 +231,18 @@ def test_a_deep_stack_of_a_running_thread_is_copied_whole(spawn):
     thread = backtrace("--no-source", "--strict", process.pid)["threads"][0]
     assert functions(thread).count("descend") == 5001 and "signal" in {frame["method"] for frame in thread["frames"]}
     assert finish(process)["faults"] == 0
+
+
+@pytest.mark.parametrize("command", [["bt", "--json"], ["profile", "--wall", "--duration", 0.05]])
+def test_a_write_that_fails_leaves_the_old_output(spawn, tmp_path, command):
+    process, pid = blocked(spawn, blocking())
+    output = tmp_path / "output"
+    output.write_text("precious\n")
+    (tmp_path / "link").hardlink_to(output)
+    words = [UNSPOOL, *command, "--no-source", "-o", output, pid]
+    result = run(*words, check=False, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500)))
+    assert (result.returncode, output.read_text()) == (1, "precious\n") and "File too large" in result.stderr
+    run(*words)
+    text = (tmp_path / "link").read_text()
+    assert "precious" not in text and "in_epoll_wait" in text
+    assert_unharmed(process)

@@ -2,15 +2,17 @@
 import os
 import pty
 import re
+import shutil
 import signal
+import tempfile
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
-from support.scenes import scenes, status_field, until
+from support.scenes import forbid_cores, scenes, status_field, until
 from support.tableless import symbols
-from support.tools import UNSPOOL, compile_program, require, run
+from support.tools import UNSPOOL, backtrace, compile_program, require, run
 from truth.elf import Elf
 
 ODD_NAME = '<a:b&"\\x1b\\xff>'
@@ -228,3 +230,73 @@ def test_an_ordinary_user_needs_no_privilege():
         result = run(f"/proc/self/fd/{unspool.fileno()}", "profile", "--no-source", "--rate", 1000, "--", "sh", "-c",
                      loop, user=65534, group=65534, cwd="/", pass_fds=[unspool.fileno()])
     assert Profile(result.stdout, result.stderr).rooted() > 80, result.stderr
+
+
+def turnover():
+    return compile_program("programs/turnover.c", flags=["-O2", "-pthread"])
+
+
+def two_builds(directory):
+    """The arguments for a library that is replaced by another build of it."""
+    builds = [compile_program("programs/turnover.c", name=name,
+                              flags=["-O2", "-shared", "-fPIC", f"-DPLUG={name}", f"-DROOM={room}"])
+              for name, room in (("in_early", 200), ("in_later", 900))]
+    return [*(shutil.copy(build, directory) for build in builds), Path(directory) / "plug.so"]
+
+
+def test_a_library_that_takes_the_place_of_another(tmp_path):
+    found = profile("--no-perf", "--rate", 2000, "--", turnover(), "libraries", *two_builds(tmp_path))
+    assert found.count("first", "in_early", "burn") and found.count("second", "in_later", "burn")
+    assert found.count("first", "in_later") + found.count("second", "in_early") == 0
+
+
+@pytest.mark.plain_build
+def test_generated_code_whose_address_is_used_again():
+    """The map is read again every few milliseconds, and the program runs in each piece of code for 150."""
+    found = profile("--no-perf", "--rate", 2000, "--", turnover(), "generated")
+    assert found.count("first", "in_early") and found.count("second", "in_later") > found.count("second", "in_early")
+
+
+@pytest.mark.plain_build
+@pytest.mark.parametrize("mechanism", ["perf"], indirect=True)
+def test_threads_that_live_for_less_than_a_period(mechanism):
+    found = profile("--", turnover(), "threads")
+    assert 0.5 < found.count("second", "burn") / found.count("first", "burn") < 2
+
+
+def test_several_processes_and_the_workers_that_they_have(busy, mechanism, spawn):
+    master = spawn("sh", "-c", '"$0" share & trap "kill $!" EXIT; read line', busy)
+    other = spawn(busy, "library")
+    master.stdout.readline(), other.stdout.readline()
+    for seconds in 0.2, 2:
+        found = profile(*mechanism, "--duration", seconds, master.pid, other.pid)
+        if found.count("share", "spin") and found.count("use_library"):
+            break
+    assert found.count("share", "spin") and found.count("use_library")
+    assert profile(*mechanism, "--duration", 0.05, "--thread", "nobody", other.pid).total == 0
+    master.stdin.close()
+    master.wait()
+
+
+def test_a_worker_of_io_uring_is_said_to_have_no_stack(spawn):
+    target = spawn(turnover(), "io_uring")
+    if target.stdout.readline() == "absent\n":
+        pytest.skip("the kernel does not allow io_uring")
+    _, worker = backtrace("--no-source", target.pid)["threads"]
+    assert worker["frames"] == [] and "no user stack" in worker["note"]
+    assert profile("--wall", "--duration", 0.1, target.pid).count("[no user stack]") > 0
+
+
+@pytest.mark.plain_build
+def test_a_program_that_clears_its_dumpable_flag():
+    if os.geteuid() != 0:
+        pytest.skip("changing user needs root")
+
+    def as_nobody(*command):
+        with tempfile.TemporaryDirectory() as directory:
+            os.chmod(directory, 0o777)
+            ours, program = (shutil.copy(path, directory) for path in (UNSPOOL, turnover()))
+            return run(ours, *command, "--no-source", "--", program, "secret", *two_builds(directory), user=65534,
+                       group=65534, check=False, preexec_fn=forbid_cores).stdout
+    assert Profile(as_nobody("profile", "--no-perf", "--rate", 1000)).count("main", "first", "entry", "burn") > 0
+    assert re.search(r"SIGABRT.*main.*outermost", as_nobody("bt"), re.S)

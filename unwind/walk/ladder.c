@@ -232,7 +232,9 @@ const struct rung_info *ladder_rung(enum rung rung)
 static struct site *site_at(struct unspool_walker *walker, struct location location)
 {
     struct site *site = site_cache_find(&walker->cache, location);
-    if (!site) {
+    /* Code that is mapped where there was none leaves the cache as it is. */
+    if (!site ||
+        (site->code == CODE_ABSENT && space_code_at(walker->space, location.at.address, NULL) != CODE_ABSENT)) {
         site = site_cache_add(&walker->cache, location);
         site->code = (uint8_t)space_code_at(walker->space, location_lookup_address(location), NULL);
         /* A trampoline is returned to without a call, so it may be the first thing in its mapping. */
