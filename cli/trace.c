@@ -276,7 +276,7 @@ static void find_starts(struct trace *trace)
         struct function function;
         if (!site->module || site->is_trampoline || site->has_start || site->place->has_symbol)
             continue;
-        finder = finder ? finder : start_finder_create(target_space(trace->target));
+        finder = finder ? finder : start_finder_create(target_space(trace->target), NULL);
         site->has_start = finder && start_finder_find(finder, site->lookup_pc, &function);
         site->function_start = site->has_start ? function.start.address : 0;
     }

@@ -113,7 +113,7 @@ static bool name_module(struct naming *naming)
         process_create_space(target->processes, naming->module->arch, &accessors, UNSPOOL_SPACE_ALL_MAPPED) &&
         unspool_space_add_file(target_space(target), naming->path, 0) == UNSPOOL_OK;
     struct unspool_names *names = is_open ? look_up(naming, target_space(target)) : NULL;
-    naming->finder = is_open ? start_finder_create(target_space(target)) : NULL;
+    naming->finder = is_open ? start_finder_create(target_space(target), NULL) : NULL;
     bool ok = take_places(naming, names);
     start_finder_destroy(naming->finder);
     if (names)

@@ -6,7 +6,6 @@
 #include "stub/companions/files.h"
 #include "target/link_map.h"
 #include "target/space.h"
-#include "unwind/modules/files.h"
 
 #include <elf.h>
 #include <inttypes.h>
@@ -31,7 +30,7 @@ static bool linker_has_probes(struct process *process)
     uint64_t base = process_auxv_value(process, AT_BASE);
     struct unspool_module *linker =
         base && process_update_space(process) ? space_module_at(process->space, base) : NULL;
-    return linker && module_image(linker) && image_section_named(module_image(linker), ".note.stapsdt");
+    return linker && module_names_section(linker, ".note.stapsdt");
 }
 
 /* In non-stop mode gdb steps out of line, and cannot be told of a library in the middle of that. */
@@ -48,8 +47,10 @@ static struct companions *update_for_list(struct request *request)
     struct process *process = request_shown_process(request);
     if (!companions_of(connection) || awaits_linker(process))
         return NULL;
-    companions_update(connection, process, request->ops->run && !can_tell_later(connection, process));
-    return companions_of(connection);
+    struct companions *companions = companions_of(connection);
+    companions->can_tell_later = can_tell_later(connection, process);
+    companions_update(connection, process, request->ops->run && !companions->can_tell_later);
+    return companions;
 }
 
 static void put_name(struct buffer *list, const struct request *request, const struct companion *companion)
@@ -113,8 +114,7 @@ static struct thread *update_for_stop(struct connection *connection, const struc
     struct thread *thread = is_plain ? target_find_thread(connection->target, stop->tid) : NULL;
     if (!companions || !(companions->is_watching || companions->directory) || !thread ||
         thread->process->shown_pid != thread->process->pid || is_covered_step(companions, thread, stop) ||
-        !process_update_space(thread->process) || !can_tell_later(connection, thread->process) ||
-        awaits_linker(thread->process))
+        !companions->can_tell_later || awaits_linker(thread->process))
         return NULL;
     companions_update(connection, thread->process, false);
     return companions_take_news(connection, thread->process) ? thread : NULL;

@@ -1,12 +1,13 @@
 /* Which modules need tables, and which parts of them. */
 #include "stub/companions/companions.h"
 
-#include "base/build_size.h"
 #include "base/cleanup.h"
 #include "base/sorted.h"
 #include "stub/companions/files.h"
+#include "stub/log.h"
 #include "target/space.h"
 #include "unwind/memo.h"
+#include "unwind/modules/files.h"
 #include "unwind/synthesis/gaps.h"
 
 #include <elf.h>
@@ -38,7 +39,7 @@ static void release_companions(void *state)
 
 struct companions *companions_of(struct connection *connection)
 {
-    if (IS_SMALL_BUILD || !connection->server->options.synthesis)
+    if (!connection->server->options.synthesis)
         return NULL;
     return connection_state(connection, sizeof(struct companions), release_companions);
 }
@@ -70,7 +71,11 @@ static bool lacks_tables(struct companions *companions, struct process *process,
     void *verdict = map_get(&companions->verdicts, key);
     if (verdict)
         return verdict == &lacking;
-    verdict = module_lacks_tables(process->space, module) ? &lacking : &complete;
+    /* The few gaps in the kernel's code would otherwise set every program to be watched. */
+    const char *path = module_path(module);
+    verdict = path && strcmp(path, "[vdso]") != 0 && module_lacks_tables(process->space, module) ? &lacking : &complete;
+    if (verdict == &lacking)
+        log_debug("%s lacks unwind tables", path);
     return map_put(&companions->verdicts, key, verdict) && verdict == &lacking;
 }
 
@@ -145,10 +150,10 @@ static void make(struct connection *connection, struct process *process, struct 
 static void make_around(struct connection *connection, struct process *process, struct unspool_module *module,
                         const uint64_t *addresses, size_t count)
 {
-    struct start_finder *finder = start_finder_create(process->space);
+    struct start_finder *finder = start_finder_create(process->space, space_memory(process->space));
     range_array ranges = {0};
     ARRAY(struct function) seeds = {0};
-    bool is_listed = finder;
+    bool is_listed = true;
     for (size_t i = 0; is_listed && i < count; i++) {
         struct function seed;
         struct range *last = ranges.count ? &ranges.items[ranges.count - 1] : NULL;
@@ -157,7 +162,7 @@ static void make_around(struct connection *connection, struct process *process, 
             last->end = range.end;
         else
             is_listed = ARRAY_ADD(&ranges, range);
-        if ((i == 0 || addresses[i] != addresses[i - 1]) && start_finder_find(finder, addresses[i], &seed))
+        if (finder && (i == 0 || addresses[i] != addresses[i - 1]) && start_finder_find(finder, addresses[i], &seed))
             is_listed &= ARRAY_ADD(&seeds, seed);
     }
     start_finder_destroy(finder);

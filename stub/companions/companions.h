@@ -31,6 +31,7 @@ struct companions {
     ARRAY(struct companion) list;
     struct map verdicts; /* by a module's key, whether it lacks tables; and by a key and a pc, that it was tried */
     bool is_watching;    /* the client reads lists of libraries, and some module still lacks tables */
+    bool can_tell_later; /* as of the last list */
     struct map resumed;  /* each thread's registers as they were when it was last resumed */
     struct stop held;    /* kept back while gdb reads the list; STOP_NONE if there is none */
     char *directory;     /* of lldb's files, or NULL */

@@ -18,6 +18,7 @@
 enum {
     PATIENCE_MS = 500, /* gdb waits two seconds for each byte of a reply */
     DOWNLOAD_LIMIT = 4096,
+    TAIL_SIZE = 8 << 10,
 };
 
 /* lldb keeps what it downloads, so this outlives its connections. It holds the hashes of files' base names. */
@@ -142,6 +143,20 @@ void companion_files_remove(struct companions *companions)
     free(companions->directory);
 }
 
+/* Linkers and strip end a file with the names of its sections, and then their headers. */
+bool module_names_section(struct unspool_module *module, const char *name)
+{
+    if (module_image(module))
+        return image_section_named(module_image(module), name);
+    char tail[TAIL_SIZE];
+    struct stat status;
+    AUTO_CLOSE int fd = module_open_file(module);
+    if (fd < 0 || fstat(fd, &status) != 0)
+        return false;
+    ssize_t size = pread(fd, tail, sizeof tail, MAX(status.st_size - (off_t)sizeof tail, 0));
+    return size > 0 && memmem(tail, (size_t)size, name, strlen(name) + 1);
+}
+
 struct unspool_module *program_module(struct process *process)
 {
     uint64_t entry = process_auxv_value(process, AT_ENTRY);
@@ -177,7 +192,7 @@ bool companion_suits_lldb(struct connection *connection, struct process *process
 {
     struct companions *companions = companions_of(connection);
     const char *path = module_path(module);
-    if (module_debug_image(module, false) || image_section_named(module_image(module), ".debug_info") ||
+    if (module_debug_image(module, false) || module_names_section(module, ".debug_info") ||
         (module == program_module(process) && companions->inquiry != INQUIRY_CLIENT_HAS_NO_MORE))
         return false;
     if (is_small_enough && (connection_is_local(connection) || was_downloaded(path)))

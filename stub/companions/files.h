@@ -10,6 +10,9 @@ MUST_CHECK bool companion_file_make(struct connection *connection, struct proces
 void companion_free(struct companion *companion);
 void companion_files_remove(struct companions *companions);
 
+/* Whether a module's file has a section of some name. It needs no libelf. */
+bool module_names_section(struct unspool_module *module, const char *name);
+
 /* The module of the program itself, or NULL. */
 struct unspool_module *program_module(struct process *process);
 

@@ -7,6 +7,7 @@ import pytest
 
 from support.builds import BARE, ENVIRONMENT, build
 from support.debugging import gdb
+from support.tableless import frame_names, install, stripped_static
 from support.tools import ROOT, compile_program, require, run
 
 pytestmark = pytest.mark.plain_build
@@ -108,6 +109,13 @@ def test_musl_server_is_small(musl_server, tmp_path, spawn):
     server = spawn(tmp_path / "server", "--multi", "127.0.0.1:0", stderr=subprocess.PIPE)
     assert "Listening" in server.stderr.readline()
     assert int(re.search(r"VmHWM:\s+(\d+) kB", Path(f"/proc/{server.pid}/status").read_text())[1]) * 1024 < 2_000_000
+
+
+def test_musl_server_gives_gdb_tables_with_no_libelf(musl_server, tmp_path):
+    for program in install(tmp_path, cc="musl-gcc"), stripped_static(tmp_path):
+        text = gdb(f"target remote | {musl_server} - {program} abort", "continue", "bt", program=program)
+        assert 8 <= len(frame_names(text)) <= 11
+        assert "0x0000000000000000" not in text and "Backtrace stopped" not in text
 
 
 def test_musl_server_debugs_on_a_kernel_with_only_old_calls(musl_server):

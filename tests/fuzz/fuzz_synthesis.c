@@ -83,13 +83,13 @@ static void seed_for(unsigned choice, unsigned short random[3])
     static const char frames[] = "\x1c\0\0\0\0\0\0\0\1zPLR\0\1\x78\x10\7\x9b\x10\0\0\0\x1b\x1b\x0c\7\x08\x90\1\0\0"
                                  "\x14\0\0\0\x24\0\0\0\xd8\xfb\xff\xff\x10\0\0\0\4\x20\0\0\0\x41\x0e\x10\0\0\0\0";
     const struct unspool_arch *arch = made_up_arch(choice);
+    struct code_point at = {MADE_UP_BASE, arch_code_pointer(arch, 1, 0).mode};
     uint8_t text[160] = {0};
     for (size_t size = 0; size + INSTRUCTION_MAX_LENGTH <= sizeof text;) {
         struct instruction instruction;
         for (size_t i = 0; i < INSTRUCTION_MAX_LENGTH; i++)
             text[size + i] = (uint8_t)nrand48(random);
-        if (arch->decode(arch, (struct span){text + size, INSTRUCTION_MAX_LENGTH}, (struct code_point){0},
-                         &instruction) == STATUS_OK)
+        if (arch->decode(arch, (struct span){text + size, INSTRUCTION_MAX_LENGTH}, at, &instruction) == STATUS_OK)
             size += instruction.length;
     }
     AUTO_BUFFER struct buffer file = {0}, symbols = {0};
@@ -109,6 +109,6 @@ void fuzz_make_seeds(void)
 {
     unsigned short random[3] = {1};
     for (unsigned choice = 0; arch_registry[choice]; choice++)
-        if (!arch_registry[choice]->big_endian && arch_registry[choice]->decode)
+        if (!arch_registry[choice]->big_endian)
             seed_for(choice, random);
 }

@@ -17,11 +17,11 @@ THROUGH_THE_LIBRARY = r"callback (\?\?|sub_\w+) (\?\?|sub_\w+) library_call oute
 
 def debug(program: Path, *commands: str, arguments: tuple[str, ...] = (), options: tuple[str, ...] = (),
           before: tuple[str, ...] = (), sysroot: str = "/") -> tuple[str, list[str]]:
-    """What gdb prints, and the server's replies."""
+    """What gdb prints, and the server's replies and verdicts."""
     with Server(*options, "127.0.0.1:0", program, *arguments) as server:
         text = gdb(*before, f"target remote {server.address}", *commands, program=program, sysroot=sysroot, gdb=GDB)
         assert "internal-error" not in text
-        return text, server.replies()
+        return text, server.replies() + re.findall(r".* lacks unwind tables", server.log.read_text())
 
 
 def gets_through(text: str) -> bool:

@@ -1,7 +1,7 @@
 /* The files behind a module, for the readers of names and lines. Unlike module.h, these may allocate and open files. */
 #pragma once
 
-#include "unwind/elf/image.h"
+#include "unwind/elf/elf_bytes.h"
 #include "unwind/modules/module.h"
 
 #include <unspool/names.h>
@@ -20,6 +20,12 @@ bool space_is_device(const struct unspool_space *space, uint64_t address);
 
 /* The module's own file, or NULL if it is missing or does not match the target. */
 struct image *module_image(struct unspool_module *module);
+
+/* These three need no libelf. The headers are NULL unless they truly describe what is loaded. The descriptor is the
+ * caller's, or -1; its file has not been checked against the target. */
+const struct elf_headers *module_headers(const struct unspool_module *module);
+int module_open_file(const struct unspool_module *module);
+struct elf_symbols module_dynamic_symbols(struct unspool_module *module);
 
 /* Its separate debug file, or NULL. Each kind of search is made once. A walk never downloads; a debug file that arrives
  * later lends its symbols too, unless the space is prepared. */

@@ -192,9 +192,6 @@ void dynamic_section_read(const struct unspool_module *module, struct dynamic_se
 bool dynamic_value(const struct dynamic_section *section, uint64_t tag, uint64_t *value);
 uint64_t dynamic_address(const struct dynamic_section *section, uint64_t tag);
 
-/* .dynsym, from the file's sections or else by the dynamic section. The module frees `dynamic_symbols`. */
-struct elf_symbols module_dynamic_symbols(struct unspool_module *module);
-
 /* imports.c */
 MUST_CHECK enum status imports_prepare(struct unspool_module *module);
 

@@ -106,6 +106,16 @@ struct cfi_tables **module_cfi_tables(struct unspool_module *module)
     return &module->cfi_tables;
 }
 
+const struct elf_headers *module_headers(const struct unspool_module *module)
+{
+    return module_has_true_headers(module) ? module->headers : NULL;
+}
+
+int module_open_file(const struct unspool_module *module)
+{
+    return access_open(module->access, &module->first);
+}
+
 const char *module_path(const struct unspool_module *module)
 {
     return module->path;

@@ -17,7 +17,7 @@ enum {
 };
 
 struct start_finder {
-    struct unspool_memory files;
+    struct unspool_memory memory;
     struct code_reader code;
     struct site_cache cache;
     struct arena scratch;
@@ -25,7 +25,7 @@ struct start_finder {
     uint32_t mode; /* of the last start */
     struct range swept;
     struct chart chart;
-    _Alignas(16) uint8_t memory[];
+    _Alignas(16) uint8_t room[];
 };
 
 static size_t read_files(void *space, uint64_t address, void *buffer, size_t size)
@@ -38,14 +38,14 @@ static size_t read_files(void *space, uint64_t address, void *buffer, size_t siz
     return size;
 }
 
-struct start_finder *start_finder_create(struct unspool_space *space)
+struct start_finder *start_finder_create(struct unspool_space *space, const struct unspool_memory *memory)
 {
     struct start_finder *finder = malloc(sizeof *finder + CACHE_SIZE + SCRATCH_SIZE);
     if (!finder)
         return NULL;
-    *finder =
-        (struct start_finder){.files = {read_files, space}, .scratch = {finder->memory, CACHE_SIZE + SCRATCH_SIZE, 0}};
-    code_reader_begin(&finder->code, space, &finder->files);
+    *finder = (struct start_finder){.memory = memory ? *memory : (struct unspool_memory){read_files, space},
+                                    .scratch = {finder->room, CACHE_SIZE + SCRATCH_SIZE, 0}};
+    code_reader_begin(&finder->code, space, &finder->memory);
     site_cache_begin(&finder->cache, &finder->scratch, CACHE_SIZE);
     emulator_begin(&finder->emulator, &finder->code, &finder->cache, &finder->scratch);
     finder->mode = arch_code_pointer(finder->code.arch, 1, 0).mode;
@@ -62,7 +62,7 @@ void start_finder_destroy(struct start_finder *finder)
 static bool find_by_table(struct start_finder *finder, struct unspool_module *module, uint64_t address,
                           struct function *function)
 {
-    struct table_query query = {finder->code.arch, module, &finder->files, &finder->scratch, address};
+    struct table_query query = {finder->code.arch, module, &finder->memory, &finder->scratch, address};
     struct table_extent extent;
     struct row row;
     size_t mark = finder->scratch.used;
@@ -85,7 +85,7 @@ static void look_further_back(struct start_finder *finder, struct function *func
     uint64_t from = start - MIN(start - text.start, (uint64_t)LEAF_REACH);
     if (from < finder->swept.start || start >= finder->swept.end) {
         finder->swept = (struct range){from, MIN(start + LEAF_REACH, text.end)};
-        struct sweep_options options = {.wanted = &finder->swept, .wanted_count = 1, .memory = &finder->files};
+        struct sweep_options options = {.wanted = &finder->swept, .wanted_count = 1, .memory = &finder->memory};
         chart_free(&finder->chart);
         if (sweep_module(finder->code.space, module, &options, &finder->chart) != STATUS_OK)
             chart_free(&finder->chart);
@@ -121,7 +121,7 @@ bool start_finder_find(struct start_finder *finder, uint64_t address, struct fun
 {
     const struct unspool_arch *arch = finder->code.arch;
     struct unspool_module *module = space_module_at(finder->code.space, address);
-    if (!module || module_file_bytes(module, address, 1).size == 0)
+    if (!module || !memory_read(&finder->memory, address, &(uint8_t){0}, 1))
         return false;
     if (find_by_table(finder, module, address, function) || find_in_mode(finder, address, function))
         return true;

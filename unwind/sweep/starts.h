@@ -1,13 +1,14 @@
 /* Where the function around an address begins, in code that has no symbol: by its table entry, or else by the search
- * that the walk makes, which costs far less than a sweep. It reads only files, so the target may be running or gone. */
+ * that the walk makes, which costs far less than a sweep. */
 #pragma once
 
 #include "unwind/emulate/engine/emulator.h"
 
 struct start_finder;
 
-struct start_finder *start_finder_create(struct unspool_space *space); /* NULL when out of memory */
-void start_finder_destroy(struct start_finder *finder);                /* takes NULL */
+/* With NULL for `memory` it reads only files, so the target may be running or gone. NULL when out of memory. */
+struct start_finder *start_finder_create(struct unspool_space *space, const struct unspool_memory *memory);
+void start_finder_destroy(struct start_finder *finder); /* takes NULL */
 
 /* `address` is inside an instruction, as a frame's `lookup_pc` is. Neighbouring addresses are fastest in a row. */
 bool start_finder_find(struct start_finder *finder, uint64_t address, struct function *function);

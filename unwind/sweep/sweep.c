@@ -9,8 +9,10 @@
 #include <stdlib.h>
 
 enum {
-    CACHE_SIZE = 8 << 20,
-    SCRATCH_SIZE = 48 << 20, /* only a huge function touches much of it */
+    MOST_ROOM = 56 << 20, /* only a huge function touches much of it */
+    LEAST_ROOM = 1 << 20,
+    ROOM_PER_BYTE = 512,
+    CACHE_SHARE = 7,
     PADDING_REACH = 64,
     NEAR_JUMP = 256,
     FAR_JUMP = 128 << 10,
@@ -108,13 +110,16 @@ static bool sweep_begin(struct sweep *sweep, struct unspool_space *space, struct
     sweep->arch = unspool_space_arch(space);
     sweep->claims.hull = hull;
     sweep->claims.marks = calloc((size_t)(hull.end - hull.start), 1);
-    sweep->scratch = (struct arena){malloc(CACHE_SIZE + SCRATCH_SIZE), CACHE_SIZE + SCRATCH_SIZE, 0};
+    /* A small board may refuse the full size, and less only leaves out the largest functions. */
+    uint64_t room = LEAST_ROOM + (hull.end - hull.start) * ROOM_PER_BYTE;
+    for (size_t size = (size_t)MIN(room, (uint64_t)MOST_ROOM); !sweep->scratch.memory && size >= LEAST_ROOM; size /= 4)
+        sweep->scratch = (struct arena){malloc(size), size, 0};
     if (!sweep->claims.marks || !sweep->scratch.memory)
         return false;
     for (size_t i = 0; i < sweep->options->wanted_count; i++)
         claims_mark(&sweep->claims, sweep->options->wanted[i], BYTE_WANTED);
     code_reader_begin(&sweep->code, space, sweep->options->memory ? sweep->options->memory : space_memory(space));
-    site_cache_begin(&sweep->cache, &sweep->scratch, CACHE_SIZE);
+    site_cache_begin(&sweep->cache, &sweep->scratch, sweep->scratch.size / CACHE_SHARE);
     emulator_begin(&sweep->emulator, &sweep->code, &sweep->cache, &sweep->scratch);
     sweep->emulator.function_at = function_at;
     sweep->emulator.begins_other_code = begins_other_code;
@@ -139,8 +144,11 @@ enum status sweep_module(struct unspool_space *space, struct unspool_module *mod
         return STATUS_NO_MEMORY;
     const struct module_layout *layout = module_layout(module);
     sweep->mode = arch_code_pointer(sweep->arch, layout->entry ? layout->entry : layout->init, 0).mode;
-    for (size_t i = 0; i < options->wanted_count; i++)
+    for (size_t i = 0; i < options->wanted_count; i++) {
+        /* Fetched in one piece, the code is not also left mapped. */
+        module_file_bytes(module, options->wanted[i].start, options->wanted[i].end - options->wanted[i].start);
         note_leaps(sweep, options->wanted[i]);
+    }
     functions_follow_known(sweep, layout);
     pass_over(sweep, functions_try_whole);
     pass_over(sweep, functions_try_given);

@@ -51,10 +51,9 @@ static void put_build_id(struct elf_writer *writer)
 /* Tools work out the load bias from these. */
 static size_t put_segments(struct elf_writer *writer, uint32_t flags)
 {
-    size_t count, kept = 0;
-    const struct image_segment *segments = image_segments(writer->synthesis->image, &count);
-    for (size_t i = 0; i < count; i++) {
-        struct image_segment segment = segments[i];
+    size_t kept = 0;
+    for (size_t i = 0; i < writer->synthesis->headers->count; i++) {
+        struct image_segment segment = writer->synthesis->headers->segments[i];
         if (segment.type != PT_LOAD || (segment.flags & flags) != flags)
             continue;
         segment.file_size = 0;

@@ -2,7 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/cursor.h"
-#include "unwind/modules/internal.h"
+#include "unwind/modules/files.h"
 #include "unwind/synthesis/encode.h"
 
 #include <elf.h>
@@ -114,8 +114,8 @@ static void add_section(struct elf_writer *writer, const char *name, struct sect
 /* Tools find code by its section, so a file with none gets one for each segment. */
 static void stand_in_for_sections(struct elf_writer *writer)
 {
-    size_t count;
-    const struct image_segment *segments = image_segments(writer->synthesis->image, &count);
+    const struct image_segment *segments = writer->synthesis->headers->segments;
+    size_t count = writer->synthesis->headers->count;
     add_section(writer, "", (struct section_header){0});
     for (const struct image_segment *segment = segments; segment < segments + count; segment++) {
         bool is_code = segment->flags & PF_X, is_data = segment->flags & PF_W;
@@ -133,13 +133,25 @@ static void stand_in_for_sections(struct elf_writer *writer)
     }
 }
 
+static bool read_header(const struct synthesis *synthesis, uint8_t *header)
+{
+    const struct image_segment *first = elf_headers_find(synthesis->headers, PT_LOAD);
+    size_t size = elf_header_size(synthesis->arch);
+    if (synthesis->image)
+        return image_read(synthesis->image, 0, header, size);
+    return first &&
+           memory_read(space_memory(synthesis->space),
+                       arch_wrap(synthesis->arch, first->address - first->offset + synthesis->bias), header, size);
+}
+
 enum status elf_writer_begin(struct elf_writer *writer, const struct synthesis *synthesis)
 {
     *writer = (struct elf_writer){.synthesis = synthesis};
-    if (!image_read(synthesis->image, 0, writer->header, elf_header_size(synthesis->arch)))
+    if (!read_header(synthesis, writer->header))
         return STATUS_CORRUPT;
-    size_t count;
-    image_sections(synthesis->image, &count);
+    size_t count = 0;
+    if (synthesis->image)
+        image_sections(synthesis->image, &count);
     if (count > SECTION_LIMIT)
         return STATUS_OVER_BUDGET;
     writer->has_own_sections = names_index(writer) > 0 && names_index(writer) < count;
@@ -269,7 +281,7 @@ void elf_writer_put_symbols(struct elf_writer *writer)
                                            .link = strings,
                                            .info = table.local_count,
                                            .alignment = arch->address_size,
-                                           .entry_size = elf_symbol_size(image_header(synthesis->image))},
+                                           .entry_size = elf_symbol_size(&synthesis->headers->header)},
                    &table.entries);
     buffer_free(&table.entries);
     buffer_free(&table.strings);

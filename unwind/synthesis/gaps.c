@@ -48,18 +48,24 @@ bool module_tables_cover(struct unspool_space *space, struct unspool_module *mod
     return find_entry(&survey, address, &function);
 }
 
+/* A segment of code may hold constants too. GNU ld puts .init before all the code, and .fini after. */
 static struct range text_of(struct unspool_module *module)
 {
     const struct module_layout *layout = module_layout(module);
-    const struct image_section *text = image_section_named(module_image(module), ".text");
-    uint64_t start = text ? arch_wrap(module_arch(module), text->address + layout->load_bias) : 0;
-    return text ? (struct range){start, start + text->size} : layout->text;
+    const struct unspool_arch *arch = module_arch(module);
+    const struct image_section *text = module_image(module) ? image_section_named(module_image(module), ".text") : NULL;
+    uint64_t start = text ? arch_wrap(arch, text->address + layout->load_bias) : 0;
+    struct range between = {arch_code_pointer(arch, layout->init, 0).address,
+                            arch_code_pointer(arch, layout->fini, 0).address};
+    if (text)
+        return (struct range){start, start + text->size};
+    return between.start && between.start + START_UP_SIZE < between.end ? between : layout->text;
 }
 
 bool module_lacks_tables(struct unspool_space *space, struct unspool_module *module)
 {
     /* Debuggers unwind PA-RISC by its descriptors, and read no DWARF rows there. */
-    if (!module_image(module) || module_layout(module)->parisc_unwind.end)
+    if (!module_headers(module) || module_layout(module)->parisc_unwind.end)
         return false;
     struct survey survey;
     struct instruction instruction;

@@ -39,9 +39,10 @@ static bool add_range(range_array *ranges, struct range range)
 static bool list_code(const struct synthesis *synthesis, range_array *code)
 {
     const struct module_layout *layout = module_layout(synthesis->module);
-    size_t count;
-    const struct image_section *sections = image_sections(synthesis->image, &count);
-    for (const struct image_section *section = sections; section < sections + count; section++) {
+    size_t count = 0;
+    const struct image_section *sections = synthesis->image ? image_sections(synthesis->image, &count) : NULL;
+    for (size_t i = 0; i < count; i++) {
+        const struct image_section *section = &sections[i];
         uint64_t start = arch_wrap(synthesis->arch, section->address + synthesis->bias);
         if ((section->flags & SHF_ALLOC) && (section->flags & SHF_EXECINSTR) && section->type != SHT_NOBITS &&
             !ARRAY_ADD(code, (struct range){start, start + section->size}))
@@ -62,7 +63,8 @@ static bool find_code(struct synthesis *synthesis)
     for (size_t i = 0; is_listed && i < claimed.count; i++) {
         struct range range = claimed.items[i];
         const struct module_segment *segment = module_segment_at(synthesis->module, range.start);
-        range.end = segment ? MIN(range.end, segment->range.start + segment->file_size) : 0;
+        if (synthesis->image)
+            range.end = segment ? MIN(range.end, segment->range.start + segment->file_size) : 0;
         is_listed = add_range(&synthesis->code, range);
     }
     free(claimed.items);
@@ -183,9 +185,10 @@ enum status synthesis_make(struct unspool_space *space, struct unspool_module *m
     *synthesis = (struct synthesis){.arch = unspool_space_arch(space),
                                     .space = space,
                                     .module = module,
+                                    .headers = module_headers(module),
                                     .image = module_image(module),
                                     .bias = module_layout(module)->load_bias};
-    if (!synthesis->image)
+    if (!synthesis->headers)
         return STATUS_ABSENT;
     if (!find_code(synthesis) || !find_tabled(synthesis))
         return STATUS_NO_MEMORY;

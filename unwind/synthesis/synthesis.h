@@ -1,7 +1,7 @@
 /* The rows and names that a module lacks, ready for a writer. docs/synthesis.md describes the formats. */
 #pragma once
 
-#include "unwind/elf/image.h"
+#include "unwind/elf/elf_bytes.h"
 #include "unwind/sweep/starts.h"
 #include "unwind/sweep/sweep.h"
 
@@ -19,7 +19,8 @@ struct synthesis {
     const struct unspool_arch *arch;
     struct unspool_space *space;
     struct unspool_module *module;
-    struct image *image;
+    const struct elf_headers *headers;
+    struct image *image; /* NULL where there is only memory, which serves for a companion or a stand-in */
     uint64_t bias;
     range_array code;
     range_array tabled; /* the entries of the module's own CFI */
@@ -37,7 +38,7 @@ struct synthesis_scope {
     void *context;
 };
 
-/* STATUS_ABSENT if the module has no file. Free the result whatever the status. */
+/* STATUS_ABSENT if the module has no headers. Free the result whatever the status. */
 MUST_CHECK enum status synthesis_make(struct unspool_space *space, struct unspool_module *module,
                                       const struct synthesis_scope *scope, struct synthesis *synthesis);
 
