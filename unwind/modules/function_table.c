@@ -150,6 +150,20 @@ static struct image *full_symbols_image(struct unspool_module *module)
     return module_embedded_image(module);
 }
 
+/* A full table repeats every dynamic symbol, unless it was partly stripped or spells them with their versions. */
+static bool repeats_dynamic_symbols(const struct unspool_module *module, const struct image *full)
+{
+    if (!full || !module->image || full == module->embedded_image ||
+        image_section_of_type(module->image, SHT_GNU_verdef))
+        return false;
+    const struct image_section *all = image_section_of_type(full, SHT_SYMTAB);
+    const struct image_section *dynamic = image_section_of_type(module->image, SHT_DYNSYM);
+    size_t entry_size = elf_symbol_size(image_header(full));
+    /* An import that has two versions is there twice only in the dynamic table, so the counts need not be equal. */
+    uint64_t wanted = dynamic ? dynamic->size / entry_size : UINT64_MAX;
+    return all && all->size / entry_size - MIN(all->info, all->size / entry_size) >= wanted - wanted / 256;
+}
+
 struct function_table *function_table_build(struct unspool_module *module, struct range values)
 {
     struct function_table *table = calloc(1, sizeof *table);
@@ -159,7 +173,8 @@ struct function_table *function_table_build(struct unspool_module *module, struc
     struct image *full = full_symbols_image(module);
     table->complete = full != NULL;
     table->tried_debug_image = module->debug_image || (full && full == module->image);
-    if (add_symbols(module, table, module->image, module_dynamic_symbols(module), values) &&
+    if ((repeats_dynamic_symbols(module, full) ||
+         add_symbols(module, table, module->image, module_dynamic_symbols(module), values)) &&
         add_symbols(module, table, full, elf_symbols_of_image(full, SHT_SYMTAB), values) &&
         ARRAY_SORT(&table->functions) && choose_among_aliases(table))
         return table;
