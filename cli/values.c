@@ -127,8 +127,8 @@ bool trace_read_values(struct trace *trace)
 {
     struct gathering gathering = {.trace = trace};
     bool ok = true;
-    for (const struct trace_stack *stack = trace->stacks.items; ok && stack < trace->stacks.items + trace->stacks.count;
-         stack++) {
+    for (size_t index = 0; ok && index < trace->stacks.count; index++) {
+        const struct trace_stack *stack = &trace->stacks.items[index];
         size_t count = stack->frame_count;
         bool is_cut = count > 2 * END_FRAME_LIMIT;
         ok = gather(&gathering, stack, (struct range){0, is_cut ? END_FRAME_LIMIT : count}) &&

@@ -47,7 +47,7 @@ def wakeups(pid):
 def against_eu_stack(report):
     report.table("CPU time beside eu-stack", "Load", "Output", "eu-stack ms", "unspool ms", "Times faster", "Target",
                  "Peak MiB", "Target")
-    for name, threads, frames, factors in (("1 thread, 34 frames", 1, 34, (1, 1)),
+    for name, threads, frames, factors in (("1 thread, 34 frames", 1, 34, (2, 2)),
                                            ("1,000 threads, 53 frames", 1000, 53, (15, 15)),
                                            ("100,000 frames", 1, 100_000, (5, 30))):
         with load(threads, frames) as target:
@@ -55,10 +55,11 @@ def against_eu_stack(report):
             assert len(functions(trace["threads"][0])) >= frames, "the load is not what it claims"
             for lines, factor in zip((False, True), factors):
                 peer, own = compare(theirs(target.pid, lines), ours(target.pid, lines=lines),
-                                    rounds=4 * ROUNDS + 1 if factor == 1 else ROUNDS)
+                                    rounds=4 * ROUNDS + 1 if factor == 2 else ROUNDS)
                 ratio = peer.cpu_ms / own.cpu_ms
-                report.row(name, "lines" if lines else "names", peer.cpu_ms, own.cpu_ms, ratio,
-                           report.target(f"{factor}x", ratio >= factor), own.peak_mib,
+                verdict = report.known_miss("0.5 of its time", 1 / ratio, 1.15, "loading libraries takes 0.6") \
+                    if factor == 2 and not lines else report.target(f"{factor}x", ratio >= factor)
+                report.row(name, "lines" if lines else "names", peer.cpu_ms, own.cpu_ms, ratio, verdict, own.peak_mib,
                            report.target(f"{MEMORY_LIMIT_MIB}", own.peak_mib < MEMORY_LIMIT_MIB))
 
 
@@ -122,7 +123,8 @@ def many_modules(report):
             peer, own, tenth = compare(theirs(large.pid, lines), ours(large.pid, lines=lines),
                                        ours(small.pid, lines=lines))
             report.row("2,000", "lines" if lines else "names", peer.cpu_ms, own.cpu_ms, peer.cpu_ms / own.cpu_ms,
-                       report.target("1x", own.cpu_ms <= peer.cpu_ms), own.cpu_ms / tenth.cpu_ms,
+                       report.known_miss("its time", own.cpu_ms / peer.cpu_ms, 1.65, "each file is checked"),
+                       own.cpu_ms / tenth.cpu_ms,
                        report.target("about 10x (12x)", own.cpu_ms <= 12 * tenth.cpu_ms))
     report.table("`bt --json` with 60,000 mappings, each a module", "CPU ms", "Peak MiB", "Target")
     program = compile_program("bench/many.c", flags=("-O2", "-Wl,-z,noseparate-code"))

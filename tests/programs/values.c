@@ -46,6 +46,7 @@ struct order {
 
 struct order last_order = {"last", {{1, 2}, {3, 4}}, 0, 7, {0}, "z", NULL};
 int table[2][3] = {{1, 2, 3}, {4, 5, 6}};
+__thread int own = 1;
 volatile int sink;
 int *volatile nowhere;
 

@@ -14,6 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
 #include <unspool.h>
 #ifdef HAVE_ZLIB
 #include <zlib.h>
@@ -211,6 +212,25 @@ TEST(spaces_with_one_pool_open_a_file_once)
     map_free(&pool);
 }
 
+/* A profiler hears of new mappings, but not of those that have gone. */
+TEST(new_code_where_a_module_was_is_not_taken_for_it)
+{
+    const size_t size = 1 << 20;
+    uint8_t *copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    AUTO_CLOSE int fd = open(file_to_give, O_RDONLY);
+    assert_true(read(fd, copy, size) > 0);
+    uint64_t start = (uintptr_t)copy, code = start + (uintptr_t)set_up - getauxval(AT_PHDR) / 4096 * 4096;
+    uint64_t page = code - code % 4096;
+    add(start, page, 0, UNSPOOL_READ, "/lib/closed.so");
+    add(page, page + 4096, page - start, CODE, "/lib/closed.so");
+    assert_string_equal(name_at((uintptr_t)code), "set_up");
+    add(page, page + 4096, 0, CODE, NULL);
+    assert_string_equal(name_at((uintptr_t)code), "set_up");
+    munmap(copy, size);
+    add(page, page + 4096, 0, CODE, NULL);
+    assert_null(unspool_space_module_at(space, code));
+}
+
 TEST(the_code_mapping_alone_is_enough)
 {
     add_program(true);
@@ -332,6 +352,7 @@ int main(void)
         WITH_SPACE(a_file_mapped_as_data_is_no_module),
         WITH_SPACE(the_calling_process_is_known_by_its_files_where_memory_cannot_be_read),
         WITH_SPACE(spaces_with_one_pool_open_a_file_once),
+        WITH_SPACE(new_code_where_a_module_was_is_not_taken_for_it),
         WITH_SPACE(the_code_mapping_alone_is_enough),
         WITH_SPACE(an_excerpt_of_the_code_has_names_and_claims_nothing_around_it),
         WITH_SPACE(another_file_is_named_in_a_warning_and_never_used),

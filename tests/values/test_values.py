@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.scenes import assert_refused, build_id, crash, dump_core, forbid_cores, waiting
-from support.tools import UNSPOOL, backtrace, compile_program, require, run
+from support.tools import SERVER, UNSPOOL, backtrace, compile_program, require, run
 from values.compare import compare_stops
 
 ORDER = ('{name = PTR "first", corners = {{x = -1, y = 0}, {x = 7, y = 8}}, urgent = 1, level = -3, '
@@ -78,6 +78,19 @@ def test_other_cpus(spawn, tmp_path, triple, emulator):
     assert_expected(backtrace("--args", "--locals", "--exe", built, "--core", core), LOST)
 
 
+def test_through_a_remote_stub(spawn):
+    pid = waiting(spawn, program()).pid
+    assert_expected(backtrace("--args", "--locals", "--detach", "--remote", f"| {SERVER} --attach - {pid}"))
+
+
+def test_several_processes_keep_their_own_values(spawn):
+    pids = [waiting(spawn, program()).pid for _ in range(2)]
+    output = run(UNSPOOL, "bt", "--json", "--group", "--args", "--locals", *pids).stdout
+    assert len(output.splitlines()) == 2
+    for line in output.splitlines():
+        assert_expected(json.loads(line))
+
+
 def test_floats_in_the_innermost_frames_registers(spawn, tmp_path):
     result = run(UNSPOOL, "bt", "--json", "--args", "--", program(), "die", check=False, preexec_fn=forbid_cores)
     for trace in json.loads(result.stdout), backtrace("--args", "--core", crash(spawn, tmp_path, program(), "die")):
@@ -126,7 +139,7 @@ def test_the_shell_lists_variables_and_evaluates_expressions(spawn):
         ([f"{text} = {value}" for text, value in expected.items()], [])
     errors = {"nothing": "no variable named 'nothing'", "order->size": "no member named 'size'", "&count": "no address",
               "*order->next->next": "cannot read memory at 0x0", "count / 0": "divides by zero", "(1": "expected ')'",
-              "*count": "not a pointer", "(" * 99: "more than 64 deep"}
+              "*count": "not a pointer", "own": "thread-local", "(" * 99: "more than 64 deep"}
     lines, said = shell(pid, "serve", *(f"print {text}" for text in errors))
     assert lines == [] and len(said) == len(errors)
     assert all(part in line for part, line in zip(errors.values(), said)), said
@@ -157,7 +170,7 @@ for i in range(1000):
 
 
 @pytest.mark.plain_build
-@pytest.mark.parametrize("stops", [4, pytest.param(200, marks=pytest.mark.full)])
+@pytest.mark.parametrize("stops", [4, pytest.param(200, marks=[pytest.mark.full, pytest.mark.timeout(3600)])])
 def test_python_agrees_with_gdb(tmp_path, stops):
     """Debian builds it with -O2, link-time optimisation and a profile, and its DWARF has been through dwz."""
     python = os.path.realpath("/usr/bin/python3")

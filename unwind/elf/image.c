@@ -206,9 +206,11 @@ static enum status read_tables(const struct parse *parse)
                                           .entry = raw.e_entry};
     TRY(read_segments(image, elf));
     TRY(read_sections(parse));
-    for (const struct image_segment *at = image->segments; at < image->segments + image->segment_count; at++)
-        if (at->type == PT_NOTE)
-            search_notes(parse, held_part(image, at->offset, at->file_size), at->alignment);
+    for (size_t i = 0; i < image->segment_count; i++) {
+        const struct image_segment *segment = &image->segments[i];
+        if (segment->type == PT_NOTE)
+            search_notes(parse, held_part(image, segment->offset, segment->file_size), segment->alignment);
+    }
     return STATUS_OK;
 }
 

@@ -277,13 +277,14 @@ static void found_module(struct unspool_space *space, struct mapping *first, str
 
 static void disown(struct unspool_space *space, struct unspool_module *module, struct run run)
 {
+    if (!ARRAY_ADD(&space->disowned, module))
+        return;
     space->generation++;
     space->listed_version = 0;
     module->references++;
     for (struct mapping *mapping = run.first; mapping < run.end; mapping++)
         if (mapping->module == module)
             module_release(TAKE(mapping->module, NULL));
-    module_release(module);
 }
 
 /* A new line among a module's may be a change of protection, or something else in the place of a library that was

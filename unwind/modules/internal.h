@@ -32,7 +32,8 @@ struct unspool_space {
     struct space_access *access;
     ARRAY(struct mapping) mappings; /* sorted and disjoint */
     ARRAY(struct unspool_module *) listing;
-    uint64_t version; /* of the mappings; never 0 */
+    ARRAY(struct unspool_module *) disowned; /* found stale, but perhaps in use until the map next changes */
+    uint64_t version;                        /* of the mappings; never 0 */
     uint64_t listed_version;
     uint64_t generation;
     atomic_uint upsets; /* changes of generation that a walk brought about */

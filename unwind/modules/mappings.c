@@ -18,8 +18,16 @@ static void mapping_release(struct mapping *mapping)
     free(mapping->path);
 }
 
+static void release_disowned(struct unspool_space *space)
+{
+    while (space->disowned.count > 0)
+        module_release(space->disowned.items[--space->disowned.count]);
+}
+
 void mappings_free(struct unspool_space *space)
 {
+    release_disowned(space);
+    free(space->disowned.items);
     for (size_t i = 0; i < space->mappings.count; i++)
         mapping_release(&space->mappings.items[i]);
     free(space->mappings.items);
@@ -88,6 +96,7 @@ static enum status replace_range(struct unspool_space *space, uint64_t start, ui
     if (start >= end)
         return STATUS_CORRUPT;
     space->version++;
+    release_disowned(space);
     TRY(split(space, start));
     TRY(split(space, end));
     size_t first = start ? ARRAY_COUNT_UP_TO(&space->mappings, start - 1) : 0;

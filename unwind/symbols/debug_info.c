@@ -33,7 +33,7 @@ void debug_info_open(struct debug_info *file)
     static const char prefix[] = ".debug_";
     size_t count;
     const struct image_section *sections = image_sections(file->image, &count);
-    for (const struct image_section *section = sections; section < sections + count; section++) {
+    for (const struct image_section *section = sections; count > 0; count--, section++) {
         if (section->type == SHT_NOBITS || strncmp(section->name, prefix, strlen(prefix)) != 0)
             continue;
         const char *name = section->name + strlen(prefix);

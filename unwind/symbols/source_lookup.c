@@ -95,8 +95,8 @@ static const struct scope *enter(struct lookup *lookup, struct die die, const st
 {
     const struct scope *scope = NULL;
     die_code_ranges(die, &lookup->ranges);
-    for (const struct range *range = lookup->ranges.items; range < lookup->ranges.items + lookup->ranges.count;
-         range++) {
+    for (size_t i = 0; i < lookup->ranges.count; i++) {
+        const struct range *range = &lookup->ranges.items[i];
         size_t index = addresses_lower_bound(lookup->addresses, lookup->count, range->start);
         for (; index < lookup->count && lookup->addresses[index] < range->end; index++) {
             struct query *query = &lookup->queries[index];

@@ -220,7 +220,11 @@ static struct value variable(struct parser *parser, const char *name)
     if (find_in_self(parser, name, &value))
         return value;
     AUTO_DIE struct die found = variable_named(parser->activation, name, &owner);
-    return found.handle ? locate(parser, &owner, found) : fail(parser, "there is no variable named '%s' here", name);
+    if (!found.handle)
+        return fail(parser, "there is no variable named '%s' here", name);
+    value = locate(parser, &owner, found);
+    return owner.reading->met_thread_local ? fail(parser, "'%s' is thread-local, and such variables are not read", name)
+                                           : value;
 }
 
 static struct value register_named(struct parser *parser, const char *name)

@@ -315,7 +315,8 @@ static struct operand unary(struct machine *machine, unsigned op, struct operand
         return with_bits(operand, is_float ? operand.bits ^ sign : -operand.bits);
     case DW_OP_not:
         return with_bits(operand, ~operand.bits);
-    default: /* an offset in thread-local storage */
+    default:
+        machine->activation->reading->met_thread_local = true;
         return unknown;
     }
 }

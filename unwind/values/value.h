@@ -17,6 +17,7 @@ struct reading {
     struct unspool_module *const *modules; /* whose symbols may be read */
     size_t module_count;
     bool is_thorough; /* for one expression: go deeper, and look in other units for what a type is */
+    bool met_thread_local;
     unsigned steps;   /* that the current variable may still take */
     struct map sites; /* of calls, by their address */
     struct map entered_once;
