@@ -4,10 +4,18 @@
 
 #include "arch/arch.h"
 
+/* An extension that gives some encodings another meaning, so that only the file can say which is meant. */
+struct file_extension {
+    const char *name; /* as the file's attributes spell it */
+    uint32_t mode;    /* for the decoder, which does not pass it on to the next instruction */
+};
+
 struct elf_abi {
-    const char *got_section;          /* what DT_PLTGOT and the global pointer address, if that is not .got */
-    bool pltgot_is_not_got;           /* DT_PLTGOT names .plt, which the global pointer does not address */
-    bool has_exidx;                   /* the segment type of ARM's index means something else on other CPUs */
+    const char *attributes_section;
+    const struct file_extension *extensions; /* an empty one ends them */
+    const char *got_section;                 /* what DT_PLTGOT and the global pointer address, if that is not .got */
+    bool pltgot_is_not_got;                  /* DT_PLTGOT names .plt, which the global pointer does not address */
+    bool has_exidx;                          /* the segment type of ARM's index means something else on other CPUs */
     bool has_mips_dynamic_tags;       /* a GOT that runs parallel to the symbols, and DT_MIPS_RLD_MAP for DT_DEBUG */
     bool relocation_symbol_leads;     /* r_info is a structure, whose first four bytes are the symbol */
     bool aligns_64_bits_to_4;         /* as a member of a structure */

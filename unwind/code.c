@@ -19,6 +19,8 @@ static bool view_file(struct code_reader *reader, uint64_t address)
 {
     const struct unspool_module *module = space_module_at(reader->space, address);
     const struct module_segment *segment = module ? module_segment_at(module, address) : NULL;
+    reader->file_mode = module ? module_layout(module)->code_mode : 0;
+    reader->refill_from = 0;
     if (!segment || !(segment->permissions & UNSPOOL_EXECUTE))
         return false;
     /* Loops go backwards, so the window opens a little before. */
@@ -55,7 +57,7 @@ enum status code_decode(struct code_reader *reader, struct code_point at, struct
     if (!in_window && !view_file(reader, at.address) && !view_memory(reader, at.address))
         return STATUS_UNREADABLE;
     struct span code = {reader->bytes + (at.address - reader->window.start), (size_t)(reader->window.end - at.address)};
-    at.mode &= MODE_DECODER_MASK;
+    at.mode = (at.mode & MODE_DECODER_MASK) | reader->file_mode;
     return arch->decode(arch, code, at, out);
 }
 

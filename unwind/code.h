@@ -10,6 +10,7 @@ struct code_reader {
     struct range window; /* what `bytes` holds */
     const uint8_t *bytes;
     uint64_t refill_from; /* an instruction that starts here or later may run past the window */
+    uint32_t file_mode;   /* of the module that the window lies in */
     uint8_t copy[128];
 };
 

@@ -2,7 +2,10 @@
 
 #include "arch/riscv/riscv.h"
 
-const struct elf_abi riscv_elf_abi = {0};
+static const struct file_extension extensions[] = {
+    {"_zcmp", RISCV_MODE_ZCM}, {"_zcmt", RISCV_MODE_ZCM}, {"_zce", RISCV_MODE_ZCM}, {0}};
+
+const struct elf_abi riscv_elf_abi = {.attributes_section = ".riscv.attributes", .extensions = extensions};
 
 const struct linux_abi riscv_linux_abi = {
     .tls = {.glibc_vector = -2, .musl_vector = -1, .musl_entry_bias = 0x800},

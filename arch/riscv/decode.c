@@ -348,12 +348,16 @@ enum status riscv_decode(const struct unspool_arch *arch, struct span code, stru
         return STATUS_UNREADABLE;
     uint16_t half = (uint16_t)bytes_load(code.data, 2, false);
     struct fetched in = {arch, out, at.address, 0};
+    bool is_zcm = (at.mode & RISCV_MODE_ZCM) && (half & 0xe003) == 0xa002;
+    at.mode &= ~(uint32_t)RISCV_MODE_ZCM;
     if ((half & 3) == 3) {
         TRY(opcode_fetch_word(arch, code, at, out, &in));
     } else {
         emit_begin(out, 2, at.mode);
         in.word = riscv_expand(half, arch->address_size == 8);
     }
+    if (is_zcm)
+        return riscv_decode_zcm(arch, half, at.address, out);
     if (half == 0) {
         out->flow = FLOW_TRAP;
         out->traits = TRAIT_PADDING;

@@ -27,6 +27,7 @@ enum {
 
 enum {
     RISCV_MODE_VECTOR_SHIFT = 0x1f, /* the logarithm of vlenb, or 0 if that is not known */
+    RISCV_MODE_ZCM = 0x20,          /* the file is built for Zcmp or Zcmt */
 };
 
 extern const struct unspool_arch arch_riscv64, arch_riscv32;
@@ -41,3 +42,6 @@ enum status riscv_decode(const struct unspool_arch *arch, struct span code, stru
 
 /* The 32-bit instruction that does what a compressed one does, or 0 for a reserved encoding. */
 uint32_t riscv_expand(uint16_t half, bool rv64);
+
+/* For the encodings of c.fsdsp, after `emit_begin`. */
+enum status riscv_decode_zcm(const struct unspool_arch *arch, uint16_t half, uint64_t address, struct instruction *out);

@@ -3,8 +3,9 @@ import re
 
 import pytest
 
-from decoders.oracle import Expected, Flow, Port, Trait, check_file
+from decoders.oracle import Expected, Flow, Line, Port, Trait, check_file, check_lines
 from decoders.words import check_words, random_words, split
+from support.tools import require, run
 
 pytestmark = pytest.mark.cross
 
@@ -73,3 +74,37 @@ def test_every_compressed_instruction_and_random_words(bits, tmp_path):
     pairs = [low | high << 16 for low, high in zip(halves[::2], halves[1::2])]
     words = [word | 3 for word in random_words(40000, (0xf80, 0xf8000, 0x1f00000, 0xfe000000)) if ~word & 0x1c]
     check_words(port(bits, expect_defined), f"riscv:rv{bits}", pairs + words, tmp_path, 50000)
+
+
+def expect_zcm(line, word):
+    mnemonic, _, operands = line.text.partition(" ")
+    if mnemonic == "<unknown>" or re.fullmatch(r"cm.mvsa01 (\w+), \1", line.text):  # the manual reserves these too
+        return None
+    if mnemonic in ("cm.jt", "cm.jalt"):
+        links = mnemonic == "cm.jalt"
+        return Expected((Flow.CALL_INDIRECT if links else Flow.JUMP_INDIRECT,), writes={"ra"} if links else set(),
+                        may_write=())
+    numbers = [int(number) for number in re.findall(r"s(\d+)", operands)]
+    if mnemonic.startswith("cm.mv"):
+        saved = {f"s{number}" if number else "fp" for number in numbers}
+        return Expected(writes=saved if mnemonic == "cm.mvsa01" else {"a0", "a1"}, may_write=())
+    listed = ["ra", "fp", *(f"s{number}" for number in range(1, 12))][:numbers[-1] + 2 if numbers else 1]
+    if mnemonic == "cm.push":
+        stores = [("sp", (index - len(listed)) * word, word) for index in range(len(listed))]
+        return Expected(writes={"sp"}, may_write=(),
+                        check=lambda found: found.stores != stores and f"stores {found.stores}")
+    return Expected((Flow.RETURN if "ret" in mnemonic else Flow.NEXT,), may_write=(),
+                    writes={"sp", *listed, *(["a0"] if mnemonic == "cm.popretz" else [])})
+
+
+@pytest.mark.parametrize("bits", (32, 64))
+def test_every_zcmp_and_zcmt_instruction(bits, tmp_path):
+    """Debian 12's binutils does not know them, so LLVM is the oracle."""
+    halves = [0xa002 | middle << 2 for middle in range(1 << 11)]
+    run(require("clang-19"), f"--target=riscv{bits}", f"-march=rv{bits}imac_zcmp_zcmt", "-c", "-xassembler", "-",
+        "-o", tmp_path / "zcm.o", input="".join(f".insn 2, {half}\n" for half in halves))
+    listing = run(require("llvm-objdump-19"), "-d", "--mattr=+zcmp,+zcmt", tmp_path / "zcm.o").stdout
+    lines = [Line(int(address, 16), [code], " ".join(text.split()))
+             for address, code, text in re.findall(r"^ *(\w+): (\w{4}) +\t(.*)", listing, re.MULTILINE)]
+    zcm = Port(f"riscv{bits}", (), lambda line: expect_zcm(line, bits // 8), mode=lambda line: 0x20)
+    check_lines(zcm, lines, at_least=560)

@@ -94,6 +94,10 @@ PROGRAMS = [
             "-lm", f"{BARE} newlib.c", "qemu-arm", quick=True),
     Program("riscv32-O2", "riscv32", "riscv64-linux-gnu-gcc", "-O2 -march=rv32imac -mabi=ilp32 -static -nostdlib "
             "-ffreestanding -fno-pie", BARE, "qemu-riscv32", quick=True),
+    Program("riscv32-zcmp", "riscv32", "clang-19 --target=riscv32-unknown-elf", "-Os -march=rv32imac_zcmp -nostdlib "
+            "-ffreestanding -fuse-ld=lld", BARE, "qemu-riscv32", quick=True),
+    Program("riscv32-e", "riscv32", "riscv64-linux-gnu-gcc", "-Os -march=rv32emc -mabi=ilp32e -static -nostdlib "
+            "-ffreestanding -fno-pie", BARE, "qemu-riscv32"),
     Program("riscv32-Os", "riscv32", "riscv64-linux-gnu-gcc", "-Os -march=rv32im -mabi=ilp32 -static -nostdlib "
             "-ffreestanding -fno-pie", BARE, "qemu-riscv32"),
 ]

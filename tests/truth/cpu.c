@@ -279,6 +279,9 @@ struct step cpu_classify(const struct cpu *cpu, const struct machine_state *stat
         return classify_thumb(code);
     if (family == FAMILY_POWERPC && calls_what_follows(cpu, code))
         return (struct step){STEP_LINKING_CALL, 4};
+    /* cm.popret and cm.popretz */
+    if (family == FAMILY_RISCV && cpu->word_size == 4 && (bytes_load(code, 2, false) & 0xfd03) == 0xbc02)
+        return (struct step){STEP_INDIRECT, 2};
     bool compressed = family == FAMILY_RISCV && (code[0] & 3) != 3;
     return match(patterns[family], bytes_load(code, 4, cpu->big_endian), compressed ? 2 : 4);
 }

@@ -2,6 +2,7 @@
 #include "base/cursor.h"
 #include "tests/truth/recorder.h"
 #include "tests/truth/wire.h"
+#include "tests/truth/zcmp.h"
 
 #include <err.h>
 #include <inttypes.h>
@@ -124,6 +125,18 @@ static int run_to(struct emulator *emulator, uint64_t address)
     return signal;
 }
 
+/* For a CPU whose registers are all little-endian words of 32 bits. */
+static int write_state(struct emulator *emulator)
+{
+    AUTO_BUFFER struct buffer packet = {0};
+    buffer_add_string(&packet, "G");
+    for (int i = 0; i < emulator->recorder->register_count; i++)
+        buffer_printf(&packet, "%08" PRIx32, __builtin_bswap32((uint32_t)emulator->state.value[i]));
+    ask(emulator, buffer_string(&packet));
+    read_state(emulator);
+    return GDB_SIGTRAP;
+}
+
 /* QEMU runs a system call and the next instruction as one step, so those use a breakpoint. Stepping breaks an atomic
  * sequence, so at its store it is wound back and run whole. */
 static int advance(struct emulator *emulator, struct step step)
@@ -134,6 +147,8 @@ static int advance(struct emulator *emulator, struct step step)
         int link = cpu->model->links[cpu->model->family == FAMILY_PARISC];
         return run_to(emulator, cpu_address(cpu, emulator->state.value[link]));
     }
+    if (zcmp_execute(emulator->recorder, &emulator->state))
+        return write_state(emulator);
     if (step.kind == STEP_LOAD_LINKED) {
         buffer_truncate(&emulator->before_load_link, 0);
         buffer_printf(&emulator->before_load_link, "G%s", buffer_string(&emulator->registers));

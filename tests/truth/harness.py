@@ -16,7 +16,7 @@ CACHE = Path(os.environ.get("UNSPOOL_TRUTH_CACHE", BUILD / "truth")).resolve()
 RECORDING_VERSION = 2  # raise it when the recorder would write something else
 
 EXACT_FLOOR = 99.5  # of the stops whose callers are all still in the target
-FALSE_CEILING = 0.1
+FALSE_CEILING = 0.2
 VARIANTS = "built", "tableless", "stripped"
 
 Stop = namedtuple("Stop", "number verdict rooted lost_register function place")

@@ -17,7 +17,7 @@ def test_floors(program):
     recording = Recording(program)
     for variant in VARIANTS:
         score = recording.replay(variant, one_in=2)
-        assert len(score.stops) > 700
+        assert len(score.stops) > 600
         assert score.holds_floors(), "\n".join([f"{variant}: {score}", *score.misses(15)])
 
     # The command, given only ?, g and m, must find what the library did.

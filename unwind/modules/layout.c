@@ -8,6 +8,7 @@
 #include <string.h>
 
 enum {
+    ATTRIBUTES_LIMIT = 64 << 10,
     SEGMENT_SFRAME = 0x6474e554, /* PT_GNU_SFRAME */
 };
 
@@ -65,6 +66,18 @@ static void lay_out_segments(struct unspool_module *module)
     }
 }
 
+static uint32_t mode_of_attributes(const struct unspool_module *module, const struct image_section *section)
+{
+    struct span bytes;
+    uint32_t mode = 0;
+    if (section->size > ATTRIBUTES_LIMIT || image_section_bytes(module->image, section, &bytes) != STATUS_OK)
+        return 0;
+    for (const struct file_extension *known = module->access->arch->elf_abi->extensions; known->name; known++)
+        if (bytes.size && memmem(bytes.data, bytes.size, known->name, strlen(known->name)))
+            mode |= known->mode;
+    return mode;
+}
+
 static void lay_out_sections(struct unspool_module *module)
 {
     struct module_layout *layout = &module->layout;
@@ -76,6 +89,8 @@ static void lay_out_sections(struct unspool_module *module)
     for (size_t i = 0; i < count; i++) {
         const struct image_section *section = &sections[i];
         struct range range = biased(module, section->address, section->size);
+        if (abi->attributes_section && strcmp(section->name, abi->attributes_section) == 0)
+            layout->code_mode = mode_of_attributes(module, section);
         if (!(section->flags & SHF_ALLOC))
             continue;
         if (section->flags & SHF_EXECINSTR)
@@ -248,6 +263,7 @@ bool module_decode(const struct unspool_module *module, struct code_point at, st
     struct span code = module_file_bytes(module, at.address, sizeof bytes);
     if (code.size == 0)
         code = (struct span){bytes, module_read(module, at.address, bytes, sizeof bytes)};
+    at.mode |= module->layout.code_mode;
     return arch->decode(arch, code, at, instruction) == STATUS_OK;
 }
 

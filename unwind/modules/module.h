@@ -34,8 +34,9 @@ struct module_layout {
     struct range sframe;
     struct range exidx;
     struct range parisc_unwind;
-    bool is_go;       /* Go's linker made it */
-    bool relocatable; /* ET_DYN: words in the file lack the load bias */
+    uint32_t code_mode; /* the bits of a mode that hold for all of its code */
+    bool is_go;         /* Go's linker made it */
+    bool relocatable;   /* ET_DYN: words in the file lack the load bias */
 };
 
 /* A function as a symbol table bounds it. */

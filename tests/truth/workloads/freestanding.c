@@ -11,9 +11,14 @@ __asm__(".globl _start\n.type _start, @function\n_start:\n"
 #endif
         "bl main\nnop\nli 0, 1\nsc\n1: b 1b\n.size _start, . - _start");
 #else
+#ifdef __riscv_32e
+#define CALL_NUMBER "t0"
+#else
+#define CALL_NUMBER "a7"
+#endif
 __asm__(".globl _start\n.type _start, @function\n_start:\n"
         ".option push\n.option norelax\nla gp, __global_pointer$\n.option pop\n"
-        "call main\nli a7, 93\necall\n1: j 1b\n.size _start, . - _start");
+        "call main\nli " CALL_NUMBER ", 93\necall\n1: j 1b\n.size _start, . - _start");
 #endif
 
 void *memset(void *to, int byte, size_t size);
@@ -36,4 +41,14 @@ void *memcpy(void *to, const void *from, size_t size)
 #elif defined(__thumb__)
 __asm__(".text\n.globl _start\n.thumb_func\n.type _start, %function\n_start:\n"
         "bl main\nmov r7, #1\nsvc 0\n1: b 1b\n.size _start, . - _start");
+#endif
+
+#if defined __riscv && defined __clang__
+#define MOVE_ALL(verb)                                                                                           \
+    "la a0, escape\n.irp reg, s0, s1, s2, s3, s4, s5, s6, s7, s8, s9, s10, s11, ra, sp\n" verb " \\reg, 0(a0)\n" \
+    "addi a0, a0, 4\n.endr\n"
+#define FUNCTION(name, body) \
+    ".globl " name "\n.type " name ", @function\n" name ":\n" body "ret\n.size " name ", . - " name "\n"
+__asm__(".comm escape, 56, 4\n" FUNCTION("bare_setjmp", MOVE_ALL("sw") "li a0, 0\n")
+            FUNCTION("bare_longjmp", MOVE_ALL("lw") "mv a0, a1\n"));
 #endif

@@ -33,3 +33,11 @@ static inline int opaque(int value)
     __asm__ volatile("" : "+r"(value));
     return value;
 }
+
+/* clang has no built-in setjmp for RISC-V, so freestanding.c has one, with room of its own for one escape. */
+#if defined __riscv && defined __clang__ && !__STDC_HOSTED__
+__attribute__((returns_twice)) int bare_setjmp(void *unused);
+__attribute__((noreturn)) void bare_longjmp(void *unused, int result);
+#define __builtin_setjmp bare_setjmp
+#define __builtin_longjmp bare_longjmp
+#endif
