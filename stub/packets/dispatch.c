@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "stub/log.h"
 #include "stub/packets/stop_reply.h"
+#include "target/debug/tracing/experiment.h"
 
 #include <string.h>
 
@@ -46,6 +47,14 @@ static size_t match(const struct packet *entry, const char *packet, size_t size)
     return (entry->needs & NEEDS_NO_SEPARATOR) && !is_word ? length : 0;
 }
 
+static bool suits_view(const struct connection *connection, const struct packet *packet)
+{
+    if (!(packet->needs & NEEDS_TRACE_FRAME))
+        return true;
+    const struct experiment *experiment = connection->target->ops->start ? experiment_of(connection->target) : NULL;
+    return experiment && experiment->selected >= 0;
+}
+
 static const struct packet *find(const struct connection *connection, const char *packet, size_t size, size_t *skip)
 {
     const struct packet *found = NULL;
@@ -53,7 +62,7 @@ static const struct packet *find(const struct connection *connection, const char
     for (const struct packet *const *family = packet_families; size > 0 && *family; family++) {
         for (const struct packet *entry = *family; entry->name; entry++) {
             size_t length = match(entry, packet, size);
-            if (length > *skip && suits_dialect(connection, entry)) {
+            if (length > *skip && suits_dialect(connection, entry) && suits_view(connection, entry)) {
                 found = entry;
                 *skip = length;
             }

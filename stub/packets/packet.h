@@ -36,6 +36,9 @@ enum packet_need {
     NEEDS_LLDB = 1 << 4,
     NEEDS_NO_SEPARATOR = 1 << 5, /* a number or thread id follows the name at once, as in "m1000,4" */
 
+    NEEDS_TRACE_FRAME =
+        1 << 10, /* the entry counts only while the client looks at a frame that a tracepoint collected */
+
     /* Groups of the target's operations. Without them, a packet is not announced. It is refused if it would change the
      * target, and otherwise unknown. */
     NEEDS_WRITE = 1 << 6,
@@ -71,6 +74,9 @@ struct process *request_shown_process(const struct request *request);
 
 /* The thread whose stop the client last heard of, which is not the one that it last read; or else the selected one. */
 struct thread *request_stopped_thread(const struct request *request);
+
+/* How many registers `g` has. */
+unsigned request_register_count(const struct request *request);
 
 void reply_ok(struct request *request);
 

@@ -9,8 +9,8 @@ enum {
     SAVED_STATE_LIMIT = 1024,
 };
 
-/* How many registers `g` has. A client that has not read the description expects only the default ones. */
-static unsigned block_count(const struct request *request)
+/* A client that has not read the description expects only the default ones. */
+unsigned request_register_count(const struct request *request)
 {
     const struct target_cpu *cpu = &request->process->cpu;
     unsigned count = 0;
@@ -43,7 +43,8 @@ static bool is_readable(struct request *request)
 
 static void read_all(struct request *request)
 {
-    for (unsigned number = 0, count = is_readable(request) ? block_count(request) : 0; number < count; number++)
+    for (unsigned number = 0, count = is_readable(request) ? request_register_count(request) : 0; number < count;
+         number++)
         write_value(request, process_register(request->process, number));
 }
 

@@ -1,11 +1,9 @@
 #include "target/debug/breakpoints.h"
 
 #include "base/cleanup.h"
-#include "base/cursor.h"
-#include "target/debug/agent/agent.h"
 #include "target/debug/orders.h"
+#include "target/debug/thread_agent.h"
 #include "target/debug/vetting.h"
-#include "target/inspect.h"
 
 enum status breakpoint_insert(struct process *process, uint64_t address, unsigned kind,
                               struct breakpoint_script *script)
@@ -32,19 +30,6 @@ void breakpoint_remove(struct process *process, uint64_t address)
     trap_update(traps_of(process), trap);
 }
 
-static bool read_register(void *context, unsigned number, uint64_t *value)
-{
-    struct thread *thread = context;
-    const struct register_info *info = process_register(thread->process, number);
-    uint8_t bytes[REGISTER_SIZE_LIMIT];
-    if (!info || !regcache_read(registers_of(thread), info, bytes))
-        return false;
-    bool big_endian = thread->process->cpu.arch->big_endian;
-    size_t size = MIN(info->bits / 8U, sizeof *value);
-    *value = bytes_load(bytes + (big_endian ? info->bits / 8U - size : 0), size, big_endian);
-    return true;
-}
-
 static bool condition_holds(const bytecode_list *conditions, const struct agent_target *agent)
 {
     for (size_t i = 0; i < conditions->count; i++) {
@@ -59,12 +44,8 @@ bool breakpoint_judge(struct thread *thread, const struct trap *trap)
 {
     struct process *process = thread->process;
     AUTO_BUFFER struct buffer output = {0};
-    struct agent_target agent = {.memory = process_memory(process),
-                                 .read_register = read_register,
-                                 .context = thread,
-                                 .address_size = process->cpu.arch->address_size,
-                                 .big_endian = process->cpu.arch->big_endian,
-                                 .output = &output};
+    struct agent_target agent = thread_agent(thread);
+    agent.output = &output;
     if (!trap->for_client || process->phase != PROCESS_DEBUGGED || !condition_holds(&trap->script.conditions, &agent))
         return false;
     bool failed = false;

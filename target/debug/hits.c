@@ -3,10 +3,13 @@
 #include "target/debug/breakpoints.h"
 #include "target/debug/stepping.h"
 #include "target/debug/stop_queue.h"
+#include "target/debug/tracing/collect.h"
 
 void thread_finish_step(struct thread *thread)
 {
     struct code_point at;
+    if (tracing_is_stepping(thread))
+        tracing_step(thread);
     if (thread->intent.kind != INTENT_STEP || !regcache_location(registers_of(thread), &at) ||
         range_holds(thread->intent.range, at.address))
         return;
@@ -32,13 +35,20 @@ static bool handle_breakpoint(struct thread *thread)
     if (advance > 0 && !host_set_location(registers_of(thread), at))
         return true;
     /* It may have been left in for want of a stopped thread to take it out. */
-    if (!trap->for_client && trap->steppers == 0)
+    if (!trap_is_used(trap))
         trap_lift(traps_of(process), trap);
-    if (step_ends_at(thread, at.address))
+    if (step_ends_at(thread, at.address)) {
         thread_finish_step(thread);
-    else if (breakpoint_judge(thread, trap))
+        return true;
+    }
+    bool is_traced = !IS_SMALL_BUILD && trap->for_tracing;
+    if (is_traced)
+        tracing_hit(thread, at.address);
+    bool stops = breakpoint_judge(thread, trap);
+    if (stops)
         thread_queue_stop(thread, STOP_BREAKPOINT, 0, at.address);
-    else if (trap->inserted)
+    /* A client steps over its own breakpoint, but knows nothing of a tracepoint's trap. */
+    if (trap->inserted && (!stops || is_traced))
         step_over_owe(thread, at);
     return true;
 }

@@ -9,6 +9,7 @@
 #include "target/debug/step_over.h"
 #include "target/debug/stepping.h"
 #include "target/debug/stop_queue.h"
+#include "target/debug/tracing/experiment.h"
 
 /* Whether a process of the client's runs in the same memory, as between vfork and exec. */
 static bool shares_with_client(const struct process *process)
@@ -51,6 +52,7 @@ static void thread_detach(struct thread *thread)
 static void begin_leaving(struct process *process)
 {
     process->phase = PROCESS_LEAVING;
+    experiment_stop(experiment_in(process), TRACE_DISCONNECTED, NULL);
     /* A child that shares its traps may now go too, on the next turn. */
     tracer_of(process->target)->sweep_owed |= traps_of(process)->users > 1;
     for (struct thread *thread = process->threads; thread; thread = thread->next) {
@@ -154,11 +156,26 @@ void process_dismiss_clone_children(struct process *process)
     }
 }
 
+/* Ends a run of tracepoints, unless the client has asked that it go on without it. */
+static bool goes_on_tracing(struct process *process)
+{
+    struct experiment *experiment = experiment_in(process);
+    if (experiment && experiment->survives_client)
+        return true;
+    experiment_stop(experiment, TRACE_DISCONNECTED, NULL);
+    return false;
+}
+
 void process_detach(struct process *process)
 {
     process_dismiss_clone_children(process);
     forget_catches(process);
     drop_stops_of(process->target, process->pid);
+    if (goes_on_tracing(process)) {
+        trap_table_remove_breakpoints(traps_of(process));
+        process_run_on(process);
+        return;
+    }
     if (!shares_with_client(process) || traps_of(process)->inserted_count == 0) {
         process_release(process);
         return;
@@ -189,7 +206,7 @@ void process_kill(struct process *process)
 
 static void abandon(struct process *process)
 {
-    bool runs = process->attached;
+    bool runs = goes_on_tracing(process) || process->attached;
     process_dismiss_clone_children(process);
     trap_table_remove_breakpoints(traps_of(process));
     forget_catches(process);
@@ -213,6 +230,8 @@ void target_abandon(struct target *target)
 {
     struct schedule *schedule = schedule_of(target);
     target->has_client = false;
+    if (experiment_of(target))
+        experiment_of(target)->selected = -1;
     for (struct process *process = target->processes; process; process = process->next)
         if (process->phase == PROCESS_DEBUGGED)
             abandon(process);

@@ -5,6 +5,7 @@
 #include "target/debug/step_over.h"
 #include "target/debug/stepping.h"
 #include "target/debug/stop_queue.h"
+#include "target/debug/tracing/experiment.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -17,6 +18,7 @@ void traced_target_close(struct target *target)
     for (size_t i = 0; i < tracer->targets.count; i++)
         if (tracer->targets.items[i] == target)
             tracer->targets.items[i] = tracer->targets.items[--tracer->targets.count];
+    experiment_close(target);
     free(schedule_of(target)->stops.items);
 }
 
@@ -35,6 +37,7 @@ struct process *process_create(struct target *target, pid_t pid, struct trap_tab
 
 void process_forget_program(struct process *process)
 {
+    experiment_stop(experiment_in(process), TRACE_STOPPED, "the program has ended");
     traced_process_forget_space(process);
     trap_table_release(TAKE(traced_process(process)->traps, NULL));
     watcher_forget(&traced_process(process)->points_note);
@@ -78,6 +81,7 @@ void thread_destroy(struct thread *thread)
     regcache_free(registers_of(thread));
     free(traced(thread)->step_traps.items);
     free(traced(thread)->signals.items);
+    free(traced(thread)->trace_steps.items);
     process_remove_thread(thread);
 }
 

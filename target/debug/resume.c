@@ -101,7 +101,7 @@ void thread_depart(struct thread *thread)
     signal_judge_held(thread);
     if (own->pending > 0)
         return;
-    enum departure departure = thread->intent.kind == INTENT_STEP ? step_begin(thread) : DEPART_CONTINUE;
+    enum departure departure = thread_is_stepping(thread) ? step_begin(thread) : DEPART_CONTINUE;
     if (departure == DEPART_NOT_YET)
         return;
     signal_take_due(thread);

@@ -68,7 +68,7 @@ static void mask_if_signal_waits(struct thread *thread)
 static enum departure enter_slot(struct thread *thread, const struct displaced_instruction *displaced)
 {
     struct step_over *step_over = &traced(thread)->step_over;
-    bool must_stop = thread->intent.kind == INTENT_STEP || signal_is_waiting(thread);
+    bool must_stop = thread_is_stepping(thread) || signal_is_waiting(thread);
     mask_if_signal_waits(thread);
     step_over->stage = STEP_OVER_IN_SLOT;
     step_over->slot = displaced->slot;

@@ -5,11 +5,17 @@
 #include "target/debug/signals.h"
 #include "target/debug/step_plan.h"
 #include "target/debug/stop_queue.h"
+#include "target/debug/tracing/collect.h"
 #include "target/inspect.h"
 
 enum {
     STEPS_BEFORE_RUNNING = 12, /* most lines end sooner than traps on their exits would pay */
 };
+
+bool thread_is_stepping(const struct thread *thread)
+{
+    return thread->intent.kind == INTENT_STEP || tracing_is_stepping(thread);
+}
 
 bool step_ends_at(const struct thread *thread, uint64_t address)
 {
@@ -125,7 +131,7 @@ enum departure step_begin(struct thread *thread)
     /* A fork or clone has stopped the thread in the middle of its step. */
     if (own->step_traps.count > 0 || enter_handler(thread))
         return DEPART_CONTINUE;
-    if (++own->range_steps % STEPS_BEFORE_RUNNING == 0 && trap_range_exits(thread))
+    if (++own->range_steps % STEPS_BEFORE_RUNNING == 0 && !tracing_is_stepping(thread) && trap_range_exits(thread))
         return DEPART_CONTINUE;
     return step_one_instruction(thread);
 }

@@ -3,6 +3,9 @@
 
 #include "target/debug/traced.h"
 
+/* For the client, or for a tracepoint. */
+bool thread_is_stepping(const struct thread *thread);
+
 bool step_ends_at(const struct thread *thread, uint64_t address);
 void step_end(struct thread *thread);
 enum departure step_one_instruction(struct thread *thread);

@@ -69,6 +69,13 @@ struct arrival {
     bool has_signal_ahead; /* one that must be taken before the thread counts as stopped */
 };
 
+/* The steps that a tracepoint's hit has yet to collect. */
+struct trace_steps {
+    unsigned run; /* of the experiment */
+    size_t tracepoint;
+    uint64_t left;
+};
+
 struct traced_thread {
     struct regcache registers;
     bool ready; /* on the schedule's list */
@@ -86,6 +93,7 @@ struct traced_thread {
     uint64_t signalled_sp;
     unsigned range_steps;
     ARRAY(uint64_t) step_traps;
+    ARRAY(struct trace_steps) trace_steps;
     ARRAY(struct owed_signal) signals;
     struct step_over step_over;
     struct restart restart;
@@ -122,6 +130,7 @@ struct schedule {
     struct thread *ready, *last_ready; /* stopped threads that may have to move */
     struct thread *in_place;           /* passes a trap in place as soon as the others have stopped */
     size_t resumed;                    /* the client's threads whose intent is not to stay */
+    struct experiment *experiment;
     pid_t last_started;
     bool paused;
     bool interrupt_wanted;

@@ -120,7 +120,7 @@ struct trap *trap_table_plant(struct trap_table *table, uint64_t address, struct
 
 void trap_update(struct trap_table *table, struct trap *trap)
 {
-    if (!trap->for_client && trap->steppers == 0)
+    if (!trap_is_used(trap))
         trap_lift(table, trap);
     else if (!trap->inserted)
         insert(table, trap);

@@ -25,6 +25,7 @@ struct trap {
     uint8_t saved[TRAP_SIZE_LIMIT];
     bool inserted;
     bool for_client;
+    bool for_tracing;
     unsigned note;     /* the watcher's, while it is inserted */
     unsigned steppers; /* threads whose step ends here */
     struct breakpoint_script script;
@@ -62,6 +63,11 @@ void trap_table_release(struct trap_table *table);
 static inline struct trap *trap_table_find(const struct trap_table *table, uint64_t address)
 {
     return map_get(&table->traps, address);
+}
+
+static inline bool trap_is_used(const struct trap *trap)
+{
+    return trap->for_client || trap->for_tracing || trap->steppers > 0;
 }
 
 /* Makes sure that `code` is in memory at `address`. The caller then marks the trap as used. NULL with errno set. */

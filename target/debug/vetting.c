@@ -63,3 +63,16 @@ bool vet_breakpoint(struct process *process, uint64_t address, unsigned *kind)
     }
     return !problem;
 }
+
+bool vet_choose_kind(struct process *process, uint64_t address, unsigned *kind)
+{
+    *kind = 0;
+    if (process->cpu.arch->transient_mode == 0)
+        return true;
+    unsigned narrow = 2, wide = 4;
+    bool may_be_narrow = suits_instruction_set(process, address, &narrow);
+    bool may_be_wide = suits_instruction_set(process, address, &wide);
+    *kind = may_be_wide ? wide : narrow;
+    errno = ENOEXEC;
+    return may_be_narrow != may_be_wide || (may_be_wide && (narrow == 4 || wide != 4));
+}

@@ -7,6 +7,7 @@
 #include "target/debug/signals.h"
 #include "target/debug/traced.h"
 #include "target/debug/tracer.h"
+#include "target/debug/tracing/experiment.h"
 
 #include <unistd.h>
 
@@ -20,6 +21,7 @@ enum {
 
 bool target_wind_up(struct target *target)
 {
+    experiment_stop(experiment_of(target), TRACE_DISCONNECTED, NULL);
     bool still = target_pause(target);
     for (struct process *process = target->processes, *next; process; process = next) {
         next = process->next;

@@ -309,7 +309,7 @@ def test_malformed_packets_change_nothing(echo):
     with attached(echo) as server, connect(server.port) as client:
         for packet in packets:
             assert client.ask(packet).startswith("E.malformed"), packet
-        for packet in ("", "vMustReplyEmpty", "MultiBreakpoint:0", "qExecAndArgs", "qTStatus", "Z9,0,0"):
+        for packet in ("", "vMustReplyEmpty", "MultiBreakpoint:0", "qTfSTM", "Z9,0,0"):
             assert client.ask(packet) == ""
         assert client.ask("m0,1") == "E.cannot read memory at 0x0"
         assert client.ask("vRun;" + hex_text("/no/such")) == "E.cannot execute /no/such: No such file or directory"

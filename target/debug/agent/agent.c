@@ -14,7 +14,9 @@ enum opcode {
     OP_LSH,
     OP_RSH_SIGNED,
     OP_RSH_UNSIGNED,
-    OP_LOG_NOT = 0x0e,
+    OP_TRACE,
+    OP_TRACE_QUICK,
+    OP_LOG_NOT,
     OP_BIT_AND,
     OP_BIT_OR,
     OP_BIT_XOR,
@@ -39,6 +41,11 @@ enum opcode {
     OP_POP,
     OP_ZERO_EXT,
     OP_SWAP,
+    OP_GETV,
+    OP_SETV,
+    OP_TRACEV,
+    OP_TRACENZ,
+    OP_TRACE16,
     OP_PICK = 0x32,
     OP_ROT,
     OP_PRINTF,
@@ -202,7 +209,31 @@ static enum status print(struct machine *machine, struct step step)
     return agent_format(machine->target, (const char *)format.data, arguments, (size_t)step.operand);
 }
 
-/* Left out: floating point, which gdb never emits, and what only tracepoints use. */
+static enum status record(struct machine *machine, struct step step)
+{
+    const struct agent_tracing *tracing = machine->target->tracing;
+    if (!tracing)
+        return STATUS_UNSUPPORTED;
+    uint64_t size = step.opcode == OP_TRACE || step.opcode == OP_TRACENZ ? step.slots[1] : step.operand;
+    machine->steps += READ_COST;
+    tracing->record_memory(tracing->context, zero_extend(step.slots[0], machine->target->address_size * 8U), size,
+                           step.opcode == OP_TRACENZ);
+    return STATUS_OK;
+}
+
+static enum status use_variable(struct machine *machine, struct step step)
+{
+    const struct agent_tracing *tracing = machine->target->tracing;
+    if (!tracing)
+        return STATUS_UNSUPPORTED;
+    unsigned number = (unsigned)step.operand;
+    bool exists = step.opcode == OP_TRACEV
+                      ? tracing->record_variable(tracing->context, number)
+                      : tracing->variable(tracing->context, number, step.slots, step.opcode == OP_SETV);
+    return exists ? STATUS_OK : STATUS_ABSENT;
+}
+
+/* Left out: floating point, which gdb never emits. */
 static const struct operation {
     enum status (*run)(struct machine *machine, struct step step);
     uint8_t inputs;
@@ -219,6 +250,8 @@ static const struct operation {
     [OP_LSH] = {binary, 2, 1, 0},
     [OP_RSH_SIGNED] = {binary, 2, 1, 0},
     [OP_RSH_UNSIGNED] = {binary, 2, 1, 0},
+    [OP_TRACE] = {record, 2, 0, 0},
+    [OP_TRACE_QUICK] = {record, 1, 1, 1},
     [OP_LOG_NOT] = {invert, 1, 1, 0},
     [OP_BIT_AND] = {binary, 2, 1, 0},
     [OP_BIT_OR] = {binary, 2, 1, 0},
@@ -243,6 +276,11 @@ static const struct operation {
     [OP_POP] = {nothing, 1, 0, 0},
     [OP_ZERO_EXT] = {extend, 1, 1, 1},
     [OP_SWAP] = {rotate, 2, 2, 0},
+    [OP_GETV] = {use_variable, 0, 1, 2},
+    [OP_SETV] = {use_variable, 1, 1, 2},
+    [OP_TRACEV] = {use_variable, 0, 0, 2},
+    [OP_TRACENZ] = {record, 2, 0, 0},
+    [OP_TRACE16] = {record, 1, 1, 2},
     [OP_PICK] = {pick, 0, 1, 1},
     [OP_ROT] = {rotate, 3, 3, 0},
     [OP_PRINTF] = {print, 2, 0, 1},

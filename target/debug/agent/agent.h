@@ -13,6 +13,14 @@ enum {
     AGENT_OUTPUT_LIMIT = 1 << 20,
 };
 
+/* What a tracepoint's expressions can do besides. The first two give false for a variable that does not exist. */
+struct agent_tracing {
+    bool (*variable)(void *context, unsigned number, uint64_t *value, bool sets);
+    bool (*record_variable)(void *context, unsigned number);
+    void (*record_memory)(void *context, uint64_t address, uint64_t size, bool ends_at_zero);
+    void *context;
+};
+
 /* What an expression can see of the thread that hit the breakpoint. */
 struct agent_target {
     struct unspool_memory memory;
@@ -21,7 +29,8 @@ struct agent_target {
     void *context;
     uint8_t address_size;
     bool big_endian;
-    struct buffer *output; /* gets what the expression prints; may be NULL for a condition */
+    struct buffer *output;               /* gets what the expression prints; may be NULL for a condition */
+    const struct agent_tracing *tracing; /* NULL for a breakpoint */
 };
 
 /* `value` gets the top of the stack, which must exist; pass NULL for a command. On any failure, a condition must count
