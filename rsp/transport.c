@@ -1,6 +1,5 @@
 #include "rsp/transport.h"
 
-#include "base/build_size.h"
 #include "base/cleanup.h"
 #include "base/text.h"
 
@@ -115,22 +114,6 @@ static const char *resolve_unix(const char *path, struct endpoints *endpoints)
     return NULL;
 }
 
-/* The C library's resolver would be a twentieth of a board's server. With no `host`, this gives every interface or the
- * loopback addresses. */
-static const char *resolve_numeric(const struct rsp_address *address, const char *host, bool is_any,
-                                   struct endpoints *endpoints)
-{
-    struct sockaddr_in v4 = {.sin_family = AF_INET, .sin_port = htons(address->port)};
-    struct sockaddr_in6 v6 = {.sin6_family = AF_INET6, .sin6_port = v4.sin_port};
-    v4.sin_addr.s_addr = htonl(is_any ? INADDR_ANY : INADDR_LOOPBACK);
-    v6.sin6_addr.s6_addr[15] = !is_any;
-    if (address->family != AF_INET6 && (!host || inet_pton(AF_INET, host, &v4.sin_addr) == 1))
-        add_endpoint(endpoints, (struct sockaddr *)&v4, sizeof v4);
-    if (address->family != AF_INET && (!host || inet_pton(AF_INET6, host, &v6.sin6_addr) == 1))
-        add_endpoint(endpoints, (struct sockaddr *)&v6, sizeof v6);
-    return endpoints->count > 0 ? NULL : "cannot resolve name: a board's server takes only addresses and localhost";
-}
-
 /* Returns why it could not, or NULL. "localhost" means loopback even on a board with no hosts file. */
 static const char *resolve(const struct rsp_address *address, bool listening, struct endpoints *endpoints)
 {
@@ -139,8 +122,6 @@ static const char *resolve(const struct rsp_address *address, bool listening, st
         return resolve_unix(address->path, endpoints);
     bool loopback = strcasecmp(address->host, "localhost") == 0;
     const char *host = address->host[0] && !loopback ? address->host : NULL;
-    if (IS_SMALL_BUILD)
-        return resolve_numeric(address, host, listening && !loopback, endpoints);
     struct addrinfo *found, hints = {.ai_family = address->family, .ai_socktype = SOCK_STREAM};
     hints.ai_flags = AI_NUMERICSERV | (listening && !loopback ? AI_PASSIVE : 0);
     char port[8];

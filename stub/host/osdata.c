@@ -1,6 +1,5 @@
 #include "stub/host/osdata.h"
 
-#include "base/build_size.h"
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "stub/host/peer.h"
@@ -97,8 +96,7 @@ static void command_line_column(struct buffer *out, const char *name, long pid)
 static void time_column(struct buffer *out, const char *name, long seconds)
 {
     char text[NAME_SIZE] = "";
-    struct tm parts;
-    if (seconds && (IS_SMALL_BUILD ? gmtime_r : localtime_r)(&(time_t){seconds}, &parts) && asctime_r(&parts, text))
+    if (seconds && ctime_r(&(time_t){seconds}, text))
         text[strcspn(text, "\n")] = 0;
     column(out, name, "%s", text);
 }

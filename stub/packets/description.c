@@ -7,6 +7,10 @@
 #include <errno.h>
 #include <string.h>
 
+enum {
+    LINE_LENGTH = 700,
+};
+
 static const char gdb_feature_prefix[] = "org.gnu.gdb.";
 
 /* lldb takes gdb's names and types, and adds its own attributes. It lists registers by group. */
@@ -74,6 +78,20 @@ static void write_description(struct buffer *out, const struct target_cpu *cpu, 
     buffer_add_string(out, "</target>");
 }
 
+/* gdb copies the description into a trace file, whose lines it can read only if they are short. */
+static void add_in_lines(struct buffer *out, const struct buffer *text)
+{
+    size_t line = 0;
+    for (size_t i = 0; i < text->size; i++) {
+        if (text->data[i] == '<' && i - line > LINE_LENGTH && text->data[i + 1] != '/') {
+            buffer_add_char(out, '\n');
+            line = i;
+        }
+        buffer_add_char(out, text->data[i]);
+    }
+    out->failed |= text->failed;
+}
+
 static bool make_description(struct request *request, struct rsp_scan annex, struct buffer *xml)
 {
     rsp_scan_expect(&annex, "target.xml");
@@ -81,7 +99,9 @@ static bool make_description(struct request *request, struct rsp_scan annex, str
         reply_malformed(request);
         return false;
     }
-    write_description(xml, &request->process->cpu, request->connection->dialect);
+    AUTO_BUFFER struct buffer text = {0};
+    write_description(&text, &request->process->cpu, request->connection->dialect);
+    add_in_lines(xml, &text);
     /* A gdb that was built without XML fetches the description all the same. Only on x86 does it give itself away. */
     struct client_features *features = &request->connection->features;
     features->read_description = !features->names_no_xml_cpu || !request->process->cpu.arch->gdb->announces_xml;

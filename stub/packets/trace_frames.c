@@ -3,10 +3,15 @@
 #include "stub/connection.h"
 #include "stub/packets/tracepoints.h"
 #include "stub/packets/transfer.h"
+#include "target/linux/process_view.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
+
+enum {
+    CONSTANT_CHUNK = 4096,
+};
 
 /* What QTFrame asks for, after the selected frame. */
 struct search {
@@ -106,6 +111,27 @@ TRACE_HANDLER(read_registers)
         reply_malformed(request);
 }
 
+/* What was collected from an address to the end of its block. */
+static struct span collected_at(const struct experiment *experiment, uint64_t address)
+{
+    size_t position = 0;
+    for (struct trace_block block; next_block(experiment, BLOCK_MEMORY, &position, &block);)
+        if (address - block.key < block.data.size)
+            return (struct span){block.data.data + (address - block.key),
+                                 block.data.size - (size_t)(address - block.key)};
+    return (struct span){0};
+}
+
+/* Code and constants are as they were. The map says where, since gdb's own list is wrong for a PIE. */
+static size_t read_constant(struct process *process, uint64_t address, uint8_t *bytes, size_t size)
+{
+    const struct proc_maps *maps = process->target->ops->mappings(process);
+    const struct unspool_mapping *mapping = maps ? process_mapping_at(maps, address) : NULL;
+    if (!mapping || !mapping->path || (mapping->permissions & UNSPOOL_WRITE))
+        return 0;
+    return process_read(process, address, bytes, (size_t)MIN((uint64_t)size, mapping->end - address));
+}
+
 /* A reply may be short, so one block is enough. */
 TRACE_HANDLER(read_memory)
 {
@@ -114,20 +140,19 @@ TRACE_HANDLER(read_memory)
     uint64_t size = rsp_scan_hex(&scan);
     if (!request_parsed(request, &scan))
         return;
-    size_t position = 0;
-    for (struct trace_block block; next_block(experiment, BLOCK_MEMORY, &position, &block);) {
-        if (address - block.key >= block.data.size)
-            continue;
-        size_t offset = (size_t)(address - block.key), count = (size_t)MIN(size, (uint64_t)(block.data.size - offset));
-        if (request->packet->name[0] == 'm') {
-            rsp_put_hex(request->reply, block.data.data + offset, count);
-        } else {
-            buffer_add_char(request->reply, 'b');
-            buffer_add(request->reply, block.data.data + offset, count);
-        }
-        return;
+    uint8_t constants[CONSTANT_CHUNK];
+    struct span found = collected_at(experiment, address);
+    if (found.size == 0)
+        found = (struct span){constants, read_constant(request->process, address, constants, sizeof constants)};
+    size_t count = (size_t)MIN(size, (uint64_t)found.size);
+    if (count == 0) {
+        reply_error(request, EFAULT, "the memory at 0x%" PRIx64 " was not collected", address);
+    } else if (request->packet->name[0] == 'm') {
+        rsp_put_hex(request->reply, found.data, count);
+    } else {
+        buffer_add_char(request->reply, 'b');
+        buffer_add(request->reply, found.data, count);
     }
-    reply_error(request, EFAULT, "the memory at 0x%" PRIx64 " was not collected", address);
 }
 
 static void refuse_change(struct request *request)

@@ -11,7 +11,7 @@ from support.tools import compile_program
 
 @pytest.fixture
 def program():
-    return compile_program("programs/traced.c", flags=("-O0", "-g", "-pthread"))
+    return compile_program("programs/traced.c", flags=("-O0", "-g", "-pthread", "-no-pie"))
 
 
 def run_script(tmp_path, program, address, script):
