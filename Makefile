@@ -42,7 +42,7 @@ show = $(if $(filter-out 0,$(V)),,@printf '  %-5s %s\n' $1 $@;) mkdir -p $(@D);
 LIBRARY_OBJECTS := $(call objects_in,base arch $(PORTS:%=arch/%) unwind unwind/* unwind/*/*)
 TARGET_OBJECTS := $(call objects_in,target target/debug target/debug/* target/waits target/linux target/linux/$(HOST_PORT) \
 	$(if $(filter no,$(SERVER_ONLY)),target/*))
-SERVER_OBJECTS := $(call objects_in,stub stub/*)
+SERVER_OBJECTS := $(filter-out $(if $(filter no,$(SERVER_ONLY)),,$(BUILD)/obj/stub/relay/%),$(call objects_in,stub stub/*))
 CLI_OBJECTS := $(call objects_in,cli cli/* cli/*/*)
 RSP_OBJECTS := $(call objects_in,rsp rsp/*)
 

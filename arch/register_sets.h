@@ -20,8 +20,8 @@ static inline struct span register_set(const struct register_sets *sets, uint32_
 
 /* Any member may be NULL. */
 struct register_set_quirks {
-    /* The variant of `arch` that such a thread runs on, or NULL when out of memory. `features` comes with those whose
-     * sets are there. `lldb_aliases` is as in a target's CPU. */
+    /* The variant of `arch` that such a thread runs on, which the caller frees if it is another; or NULL when out of
+     * memory. `features` comes with those whose sets are there. `lldb_aliases` is as in a target's CPU. */
     const struct unspool_arch *(*describe)(const struct unspool_arch *arch, const struct register_sets *sets,
                                            uint32_t *features, const char **lldb_aliases);
 

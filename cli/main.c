@@ -52,12 +52,14 @@ static const struct subcommand subcommands[] = {
         .name = "serve",
         .command = COMMAND_SERVE,
         .run = serve_main,
-        .targets = 1 << TARGET_CORE | 1 << TARGET_DUMP,
+        .targets = 1 << TARGET_CORE | 1 << TARGET_REMOTE | 1 << TARGET_DUMP,
         .operand = "address for the debugger, such as :2345 or -",
-        .summary = "Give gdb or lldb a core or a firmware's dump",
+        .summary = "Give gdb or lldb a core, a firmware's dump, or a chip's tasks",
         .synopsis = "[OPTION]... COMM --core FILE\n"
+                    "[OPTION]... COMM --remote ADDRESS [--exe FILE]\n"
                     "[OPTION]... COMM --exe FILE --memory ADDRESS=FILE --set-register NAME=VALUE...",
         .examples = "gdb -ex 'target remote | unspool serve - --core core.zst'\n"
+                    "unspool serve :2331 --remote localhost:3333 --exe firmware.elf\n"
                     "unspool serve :2345 --core core --sysroot /srv/boards/mips",
     },
     {

@@ -26,6 +26,7 @@ enum {
 /* One wait for a reply. */
 struct exchange {
     bool wants_stop;
+    bool wants_output;
     bool is_acknowledged;
     bool may_be_answered_twice;
     unsigned retries;
@@ -136,7 +137,7 @@ static bool take_packet(struct rsp_client *client, struct exchange *exchange)
     char kind = buffer_string(packet)[0];
     bool is_unasked_stop = !exchange->wants_stop && (kind == 'T' || kind == 'S') && is_hex_from(packet, 1, 3);
     client->announced_stop |= is_unasked_stop;
-    bool is_output = take_console_output(client, packet);
+    bool is_output = !exchange->wants_output && take_console_output(client, packet);
     /* A probe shows that it is busy with an empty line of output, or with that of a monitor command. */
     if (is_output && (packet->size == 1 || strncmp(client->request.data, "$qRcmd", strlen("$qRcmd")) == 0))
         exchange->deadline = clock_ms() + client->timeout_ms;
@@ -297,6 +298,24 @@ enum status rsp_client_await_stop(struct rsp_client *client, int timeout_ms, str
             !fill_input(client, timeout_ms < 0 ? -1 : (int)MAX(left, 0)))
             return rsp_client_is_lost(client) ? STATUS_SYSTEM : STATUS_ABSENT;
     }
+}
+
+bool rsp_client_forward(struct rsp_client *client, const struct buffer *packet)
+{
+    client->has_taken_forwarded = false;
+    return send_request(client, packet);
+}
+
+enum status rsp_client_receive(struct rsp_client *client, struct rsp_scan *packet)
+{
+    struct exchange exchange = {
+        .wants_stop = true, .wants_output = true, .is_acknowledged = client->has_taken_forwarded};
+    bool has_come = take_input(client, &exchange);
+    while (!has_come && !rsp_client_is_lost(client) && fill_input(client, 0))
+        has_come = take_input(client, &exchange);
+    client->has_taken_forwarded = has_come || exchange.is_acknowledged;
+    *packet = rsp_scan_make(buffer_string(&client->reply), client->reply.size);
+    return has_come ? STATUS_OK : rsp_client_is_lost(client) ? STATUS_SYSTEM : STATUS_ABSENT;
 }
 
 /* The acknowledgements are for a reply that may be on its way, and for the one to this. Closing with a reply unread

@@ -27,6 +27,7 @@ struct rsp_client {
     bool is_serial;
     bool acknowledges;
     bool peer_acknowledges;
+    bool has_taken_forwarded; /* the stub has acknowledged it */
     struct rsp_framer framer;
     struct buffer request; /* framed */
     struct buffer reply;
@@ -71,6 +72,10 @@ enum status rsp_client_ask_stop(struct rsp_client *client, struct rsp_scan *repl
 /* Sends a request that lets the target run, or the byte that interrupts it. */
 MUST_CHECK bool rsp_client_resume(struct rsp_client *client, const char *request);
 MUST_CHECK bool rsp_client_interrupt(struct rsp_client *client);
+
+/* For a relay: sends any packet, and takes the next of any kind without waiting. STATUS_ABSENT if none has come. */
+MUST_CHECK bool rsp_client_forward(struct rsp_client *client, const struct buffer *packet);
+MUST_CHECK enum status rsp_client_receive(struct rsp_client *client, struct rsp_scan *packet);
 
 /* Waits for a running target's stop reply. STATUS_ABSENT after `timeout_ms` (-1: never) or a signal handler. */
 MUST_CHECK enum status rsp_client_await_stop(struct rsp_client *client, int timeout_ms, struct rsp_scan *reply);

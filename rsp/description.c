@@ -52,9 +52,13 @@ static enum status take_register(struct reading *reading, const char **attribute
     if (rsp_xml_attribute(attributes, "value_regnums"))
         return STATUS_OK;
     struct rsp_register *added = add_register(reading->description, name, number, (bits + 7) / 8);
-    if (added)
-        added->has_offset = rsp_xml_number(attributes, "offset", &added->offset) && added->offset <= RSP_PACKET_LIMIT;
-    return added ? STATUS_OK : STATUS_NO_MEMORY;
+    if (!added)
+        return STATUS_NO_MEMORY;
+    added->has_offset = rsp_xml_number(attributes, "offset", &added->offset) && added->offset <= RSP_PACKET_LIMIT;
+    const char *type = rsp_xml_attribute(attributes, "type"), *group = rsp_xml_attribute(attributes, "group");
+    added->is_float = (type && (strstr(type, "float") || strstr(type, "single") || strstr(type, "double"))) ||
+                      (group && strcmp(group, "float") == 0);
+    return STATUS_OK;
 }
 
 static enum status start_element(void *context, const char *element, const char **attributes)
@@ -130,8 +134,8 @@ bool rsp_description_has_feature(const struct rsp_description *description, cons
     return strstr(buffer_string(&description->features), line) != NULL;
 }
 
-static const struct rsp_register *described_as(const struct rsp_description *description,
-                                               const struct unspool_arch *arch, unsigned number)
+const struct rsp_register *rsp_description_find(const struct rsp_description *description,
+                                                const struct unspool_arch *arch, unsigned number)
 {
     for (size_t i = 0; i < description->registers.count; i++)
         if (arch_register_number(arch, description->registers.items[i].name) == number)
@@ -145,13 +149,13 @@ bool rsp_description_fits(const struct rsp_description *description, const struc
     bool is_named = strcmp(architecture, arch->gdb_name) == 0 || strcmp(architecture, arch->name) == 0;
     if (description->registers.count == 0)
         return !architecture[0] || is_named || strncmp(architecture, arch->gdb_name, strcspn(arch->gdb_name, ":")) == 0;
-    const struct rsp_register *pc = described_as(description, arch, arch->pc);
+    const struct rsp_register *pc = rsp_description_find(description, arch, arch->pc);
     if (!pc || (pc->size != arch->address_size && !(arch->gdb->widened_reply && pc->size == 8)))
         return false;
     if (rsp_description_has_feature(description, arch->features[0].name))
         return true;
     return !strstr(buffer_string(&description->features), "\norg.gnu.gdb.") && (is_named || !architecture[0]) &&
-           described_as(description, arch, arch->sp);
+           rsp_description_find(description, arch, arch->sp);
 }
 
 static enum status add_default_register(struct rsp_description *description, const struct unspool_arch *arch,
@@ -180,7 +184,7 @@ static enum status describe_by_default(struct rsp_description *description, cons
          feature++)
         for (size_t i = 0; !feature->optional && i < feature->count; i++)
             TRY(add_default_register(description, arch, &feature->registers[i], reply_size));
-    const struct rsp_register *pc = described_as(description, arch, arch->pc);
+    const struct rsp_register *pc = rsp_description_find(description, arch, arch->pc);
     return pc && pc->offset + pc->size <= reply_size ? STATUS_OK : STATUS_CORRUPT;
 }
 

@@ -10,6 +10,7 @@ struct rsp_register {
     uint64_t size;   /* in bytes */
     uint64_t offset;
     bool has_offset; /* the description gave it, as lldb-server's does */
+    bool is_float;
 };
 
 /* Starts zeroed. With no registers, the stub has no description. */
@@ -24,6 +25,10 @@ MUST_CHECK enum status rsp_description_read(struct rsp_client *client, struct rs
 void rsp_description_free(struct rsp_description *description);
 
 bool rsp_description_has_feature(const struct rsp_description *description, const char *name);
+
+/* The register that has one of the unwinder's numbers, or NULL. */
+const struct rsp_register *rsp_description_find(const struct rsp_description *description,
+                                                const struct unspool_arch *arch, unsigned number);
 
 /* Whether the description is of this CPU, in either byte order. One that says nothing fits every CPU. */
 bool rsp_description_fits(const struct rsp_description *description, const struct unspool_arch *arch);

@@ -37,7 +37,7 @@ static const struct {
 
 static int number_in(const struct unspool_arch *arch, const struct signal_row *row)
 {
-    return row->numbers[(arch ? arch : host_arch())->linux_abi->signals];
+    return row->numbers[(arch && arch->linux_abi ? arch : host_arch())->linux_abi->signals];
 }
 
 static const struct signal_row *row_of_linux(const struct unspool_arch *arch, int signal)

@@ -154,6 +154,8 @@ void connection_close(struct connection *connection)
     while (*place != connection)
         place = &(*place)->next;
     *place = connection->next;
+    if (server->options.front)
+        server->options.front->part(server->options.front->context, connection);
     for (size_t i = 0; i < connection->attachments.count; i++) {
         connection->attachments.items[i].release(connection->attachments.items[i].state);
         free(connection->attachments.items[i].state);
@@ -234,7 +236,12 @@ bool connection_take_interrupt(struct connection *connection)
     return true;
 }
 
-static void send_packet(struct connection *connection, const struct buffer *payload)
+struct buffer *connection_packet(struct connection *connection)
+{
+    return &connection->link->protocol.framer.packet;
+}
+
+void connection_send(struct connection *connection, const struct buffer *payload)
 {
     log_packet("->", buffer_string(payload), payload->size);
     connection->link->broken |= payload->failed;
@@ -248,7 +255,7 @@ void connection_print(struct connection *connection, const char *text, size_t si
         buffer_truncate(&packet, 0);
         buffer_add_char(&packet, 'O');
         rsp_put_hex(&packet, text + done, MIN(size - done, (size_t)CONSOLE_CHUNK));
-        send_packet(connection, &packet);
+        connection_send(connection, &packet);
     }
 }
 
@@ -263,7 +270,7 @@ static bool conclude(struct connection *connection)
     if (request->reply->failed)
         reply_error(request, ENOMEM, "out of memory");
     if (!request->silent)
-        send_packet(connection, request->reply);
+        connection_send(connection, request->reply);
     return true;
 }
 
@@ -281,13 +288,28 @@ static struct request *begin_request(struct connection *connection)
 static void handle_packet(struct connection *connection)
 {
     struct link *link = connection->link;
-    struct buffer *packet = &link->protocol.framer.packet;
+    struct buffer *packet = connection_packet(connection);
     log_packet("<-", buffer_string(packet), packet->size);
     if (!link->heard && strcmp(buffer_string(packet), "QStartNoAckMode") == 0)
         connection->dialect = DIALECT_LLDB;
     link->heard = true;
-    dispatch_packet(begin_request(connection), packet->data, packet->size);
+    const struct front *front = connection->server->options.front;
+    if (front)
+        front->take_packet(front->context, begin_request(connection));
+    else
+        dispatch_packet(begin_request(connection), packet->data, packet->size);
     conclude(connection);
+}
+
+/* gdb may send one just as a stop is on its way, and still expects the program to stop for the user. */
+static void handle_interrupt(struct connection *connection)
+{
+    const struct front *front = connection->server->options.front;
+    log_debug("<- interrupt");
+    if (front)
+        front->interrupt(front->context, connection);
+    else if (connection->target->ops->run && (connection->awaits_stop || connection->dialect == DIALECT_GDB))
+        connection->target->ops->run->interrupt(connection->target);
 }
 
 static bool take_input(struct connection *connection)
@@ -300,10 +322,7 @@ static bool take_input(struct connection *connection)
     if (event == RSP_PACKET) {
         handle_packet(connection);
     } else if (event == RSP_INTERRUPT) {
-        log_debug("<- interrupt");
-        /* gdb may send one just as a stop is on its way, and still expects the program to stop for the user. */
-        if (connection->target->ops->run && (connection->awaits_stop || connection->dialect == DIALECT_GDB))
-            connection->target->ops->run->interrupt(connection->target);
+        handle_interrupt(connection);
     } else if (event == RSP_TOO_LONG) {
         log_error("refused a packet that is longer than %d bytes", RSP_PACKET_LIMIT);
         reply_error(begin_request(connection), E2BIG, "the packet is too long");
@@ -339,7 +358,7 @@ static bool report_stop(struct connection *connection)
         announce_with_stop(connection, &stop, reply);
     }
     connection->awaits_stop = false;
-    send_packet(connection, reply);
+    connection_send(connection, reply);
     return true;
 }
 

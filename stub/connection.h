@@ -80,5 +80,9 @@ bool connection_advance(struct connection *connection);
 bool connection_flush(struct connection *connection);
 void connection_close(struct connection *connection);
 
+/* For a front: the packet that is being handled, and a way to send one at any time. */
+struct buffer *connection_packet(struct connection *connection);
+void connection_send(struct connection *connection, const struct buffer *payload);
+
 /* Sends text to the client's console in `O` packets: allowed before the reply to `qRcmd`, or while it awaits a stop. */
 void connection_print(struct connection *connection, const char *text, size_t size);

@@ -15,6 +15,17 @@ enum disabled_packet {
     DISABLE_VCONT_STEP = 1 << 5,  /* "vConts": the client is to step by breakpoints */
 };
 
+struct connection;
+struct request;
+
+/* Takes what a client sends, in place of the packet table and the target. */
+struct front {
+    void (*take_packet)(void *context, struct request *request);
+    void (*interrupt)(void *context, struct connection *connection);
+    void (*part)(void *context, struct connection *connection); /* it is about to close */
+    void *context;
+};
+
 struct server_options {
     bool multi; /* stay when there is no program */
     bool once;  /* exit when the last connection closes; set it for stdio and any other link that cannot return */
@@ -26,6 +37,7 @@ struct server_options {
     bool stdio_is_link;        /* programs read /dev/null, and write to our standard error */
     unsigned disabled_packets; /* enum disabled_packet */
     char *const *wrapper;      /* NULL-terminated, or NULL */
+    const struct front *front; /* or NULL */
 };
 
 /* A descriptor, a deadline, or both. The owner keeps it alive while it is watched, and may change it at any time. */

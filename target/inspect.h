@@ -46,3 +46,8 @@ void thread_describe(struct thread *thread, struct thread_snapshot *snapshot);
 
 /* Adds a stopped thread with an empty snapshot, for the caller to fill. NULL, with a failure, when out of memory. */
 struct thread_snapshot *process_add_snapshot(struct process *process, uint64_t tid);
+
+static inline void process_set_pid(struct process *process, pid_t pid)
+{
+    process->pid = process->shown_pid = pid;
+}

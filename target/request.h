@@ -67,6 +67,7 @@ struct target_request {
     range_list readable;
     struct optional_number attach;
     bool detach;
+    bool is_relayed;                   /* a debugger will drive the stub, which so need not have a target yet */
     void (*console)(const char *text); /* takes what the stub prints; may be NULL */
 
     const char *sysroot;

@@ -171,6 +171,8 @@ static enum status find_block(const struct lookup *lookup, uint64_t link_map, ui
 enum status tls_block_address(struct thread *thread, uint64_t link_map, uint64_t *address)
 {
     const struct unspool_arch *arch = thread->process->cpu.arch;
+    if (!arch->linux_abi)
+        return STATUS_UNSUPPORTED;
     struct lookup lookup = {.process = thread->process, .abi = &arch->linux_abi->tls, .word = arch->address_size};
     uint64_t pointer;
     if (!thread_pointer(thread, &pointer))

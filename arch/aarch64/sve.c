@@ -62,39 +62,8 @@ size_t sve_arrange(const struct unspool_arch *arch, struct span set, struct span
     return size;
 }
 
-struct description {
-    struct unspool_arch arch;
-    struct register_feature features[AARCH64_FEATURE_COUNT];
-    struct aarch64_sve_description sve;
-};
-
-static struct description *description_make(unsigned granules)
-{
-    struct description *made = malloc(sizeof *made);
-    if (!made)
-        return NULL;
-    aarch64_describe_sve(granules, &made->sve);
-    struct register_info *length = &made->sve.registers[AARCH64_SVE_REGISTER_COUNT - 1];
-    length->note = NOTE_ARM_SVE;
-    length->offset = (uint16_t)(SVE_HEADER_SIZE + sve_form_at(granules * 8UL).control + SVE_CONTROL_SIZE);
-    memcpy(made->features, aarch64_features, sizeof made->features);
-    made->features[AARCH64_FEATURE_SVE] = made->sve.feature;
-    made->arch = arch_aarch64;
-    made->arch.features = made->features;
-    return made;
-}
-
-const struct unspool_arch *aarch64_with_sve(size_t length)
-{
-    static struct description *descriptions[AARCH64_MAX_GRANULES + 1];
-    struct description **description = &descriptions[length / 8];
-    if (!*description)
-        *description = description_make((unsigned)length / 8);
-    return *description ? &(*description)->arch : NULL;
-}
-
 /* lldb needs v0 to return a floating-point value, and derives no view by itself unless it can derive them all. */
-const char *sve_lldb_aliases(void)
+static void write_lldb_aliases(struct buffer *xml)
 {
     static const struct view {
         char letter;
@@ -109,23 +78,45 @@ const char *sve_lldb_aliases(void)
     enum {
         DWARF_V0 = 64
     };
-    static struct buffer xml;
-    if (xml.size > 0 && !xml.failed)
-        return xml.data;
-    buffer_truncate(&xml, 0);
-    buffer_add_string(&xml, "<feature name=\"org.unspool.aarch64.views\">");
+    buffer_add_string(xml, "<feature name=\"org.unspool.aarch64.views\">");
     for (const struct view *view = views; view < views + COUNT_OF(views); view++) {
         unsigned first = view->letter == 'w' ? 0 : aarch64_features[AARCH64_FEATURE_CORE].count;
         for (unsigned i = 0; i < (view->letter == 'w' ? (unsigned)AARCH64_SP : SVE_VECTOR_COUNT); i++) {
-            buffer_printf(&xml, "<reg name=\"%c%u\" bitsize=\"%u\" value_regnums=\"%u\" %s", view->letter, i,
-                          view->bits, first + i, view->presentation);
+            buffer_printf(xml, "<reg name=\"%c%u\" bitsize=\"%u\" value_regnums=\"%u\" %s", view->letter, i, view->bits,
+                          first + i, view->presentation);
             if (view->letter == 'v')
-                buffer_printf(&xml, " dwarf_regnum=\"%u\" ehframe_regnum=\"%u\"", DWARF_V0 + i, DWARF_V0 + i);
-            buffer_add_string(&xml, "/>");
+                buffer_printf(xml, " dwarf_regnum=\"%u\" ehframe_regnum=\"%u\"", DWARF_V0 + i, DWARF_V0 + i);
+            buffer_add_string(xml, "/>");
         }
     }
-    buffer_add_string(&xml, "</feature>");
-    return xml.failed ? NULL : xml.data;
+    buffer_add_string(xml, "</feature>");
+}
+
+struct description {
+    struct unspool_arch arch;
+    struct register_feature features[AARCH64_FEATURE_COUNT];
+    struct aarch64_sve_description sve;
+    char lldb_aliases[];
+};
+
+struct unspool_arch *aarch64_with_sve(size_t vector_size, const char **lldb_aliases)
+{
+    AUTO_BUFFER struct buffer xml = {0};
+    write_lldb_aliases(&xml);
+    struct description *made = xml.failed ? NULL : malloc(sizeof *made + xml.size + 1);
+    if (!made)
+        return NULL;
+    *lldb_aliases = memcpy(made->lldb_aliases, xml.data, xml.size + 1);
+    unsigned granules = (unsigned)vector_size / 8;
+    aarch64_describe_sve(granules, &made->sve);
+    struct register_info *length = &made->sve.registers[AARCH64_SVE_REGISTER_COUNT - 1];
+    length->note = NOTE_ARM_SVE;
+    length->offset = (uint16_t)(SVE_HEADER_SIZE + sve_form_at(granules * 8UL).control + SVE_CONTROL_SIZE);
+    memcpy(made->features, aarch64_features, sizeof made->features);
+    made->features[AARCH64_FEATURE_SVE] = made->sve.feature;
+    made->arch = arch_aarch64;
+    made->arch.features = made->features;
+    return &made->arch;
 }
 
 static const struct unspool_arch *describe(const struct unspool_arch *arch, const struct register_sets *sets,
@@ -135,8 +126,7 @@ static const struct unspool_arch *describe(const struct unspool_arch *arch, cons
     if (length == 0)
         return arch;
     *features = (*features & ~(1U << AARCH64_FEATURE_FPU)) | 1U << AARCH64_FEATURE_SVE;
-    *lldb_aliases = sve_lldb_aliases();
-    return aarch64_with_sve(length);
+    return aarch64_with_sve(length, lldb_aliases);
 }
 
 static struct span arrange(const struct unspool_arch *arch, const struct register_sets *sets, uint32_t note,

@@ -38,9 +38,8 @@ size_t sve_length(struct span set);
 size_t sve_arrange(const struct unspool_arch *arch, struct span set, struct span plain,
                    uint8_t room[REGSET_SIZE_LIMIT]);
 
-/* AArch64 with SVE at that vector length, and the views of its registers that lldb needs. Neither is ever freed, and
- * each is NULL when out of memory. */
-const struct unspool_arch *aarch64_with_sve(size_t length);
-const char *sve_lldb_aliases(void);
+/* AArch64 with SVE at that vector length, in one block with the views of its registers that lldb needs. The caller
+ * frees it. NULL when out of memory. */
+struct unspool_arch *aarch64_with_sve(size_t vector_size, const char **lldb_aliases);
 
 extern const struct register_set_quirks aarch64_register_sets;

@@ -15,6 +15,7 @@
 #define CORTEX_M_FPCAR 0xe000ef38U
 
 enum {
+    CORTEX_M_FEATURE_SYSTEM = 1, /* of `cortex_m_features`: msp and psp */
     CORTEX_M_XPSR_EXCEPTION = 0x1ff,
     CORTEX_M_XPSR_PADDED = 1 << 9,
     CORTEX_M_XPSR_THUMB = 1 << 24,

@@ -78,6 +78,7 @@ void announce_in_svr4_list(struct request *request, struct list_end end, struct 
     }
 }
 
+/* gdb adds a section's "address" to the one in the file. */
 void announce_in_plain_list(struct request *request, struct buffer *list)
 {
     struct companions *companions = update_for_list(request);
@@ -85,7 +86,7 @@ void announce_in_plain_list(struct request *request, struct buffer *list)
     for (const struct companion *companion;
          (companion = companions_next(companions, request_shown_process(request), &position));) {
         put_name(list, request, companion);
-        buffer_printf(list, "\"><section address=\"0x%" PRIx64 "\"/></library>", companion->text_address);
+        buffer_printf(list, "\"><section address=\"0x%" PRIx64 "\"/></library>", companion->load_bias);
     }
 }
 

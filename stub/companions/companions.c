@@ -3,6 +3,7 @@
 
 #include "base/cleanup.h"
 #include "base/sorted.h"
+#include "stub/companions/crossings.h"
 #include "stub/companions/files.h"
 #include "stub/log.h"
 #include "target/space.h"
@@ -79,16 +80,29 @@ static bool lacks_tables(struct companions *companions, struct process *process,
     return map_put(&companions->verdicts, key, verdict) && verdict == &lacking;
 }
 
+static bool covers(const struct companion *companion, uint64_t address)
+{
+    size_t count = ARRAY_COUNT_UP_TO(&companion->covered, address);
+    return count && address < companion->covered.items[count - 1].end;
+}
+
+bool companions_have_row(const struct companions *companions, struct process *process, uint64_t address)
+{
+    for (size_t i = 0; i < companions->list.count; i++)
+        if (companions->list.items[i].pid == process->pid && covers(&companions->list.items[i], address))
+            return true;
+    struct unspool_module *module = space_module_at(process->space, address);
+    return module && module_tables_cover(process->space, module, address);
+}
+
 /* Whether there is a companion for all of a module, or for 0 any that covers the address. */
 static bool is_provided(const struct companions *companions, const struct process *process, uint64_t key,
                         uint64_t address)
 {
     for (size_t i = 0; i < companions->list.count; i++) {
         const struct companion *companion = &companions->list.items[i];
-        if (companion->pid != process->pid || companion->module != key)
-            continue;
-        size_t count = ARRAY_COUNT_UP_TO(&companion->covered, address);
-        if (companion->is_whole || (count && address < companion->covered.items[count - 1].end))
+        if (companion->pid == process->pid && companion->module == key &&
+            (companion->is_whole || covers(companion, address)))
             return true;
     }
     return false;
@@ -204,6 +218,20 @@ static void provide_for_stacks(struct connection *connection, struct process *pr
     free(needs.items);
 }
 
+/* It comes last, since gdb takes the first row that it finds. */
+static void provide_crossings(struct connection *connection, struct process *process)
+{
+    struct companions *companions = companions_of(connection);
+    struct unspool_module *program = crossings_are_needed(connection, process) ? program_module(process) : NULL;
+    if (!program || companions->has_crossings)
+        return;
+    struct companion companion = {.pid = process->pid, .module = key_of(program)};
+    companions->has_crossings =
+        crossings_make_file(connection, program, &companion) && ARRAY_ADD(&companions->list, companion);
+    if (!companions->has_crossings)
+        companion_free(&companion);
+}
+
 void companions_update(struct connection *connection, struct process *process, bool is_last_chance)
 {
     struct companions *companions = companions_of(connection);
@@ -223,6 +251,7 @@ void companions_update(struct connection *connection, struct process *process, b
     companions->is_watching = is_lacking || (companions->is_watching && !is_alone);
     if (is_lacking)
         provide_for_stacks(connection, process);
+    provide_crossings(connection, process);
 }
 
 static bool is_current(const struct companion *companion, const struct process *process)
@@ -262,5 +291,5 @@ bool companions_program_lacks_tables(struct connection *connection, struct proce
 {
     struct companions *companions = companions_of(connection);
     struct unspool_module *program = companions && process_update_space(process) ? program_module(process) : NULL;
-    return program && lacks_tables(companions, process, program);
+    return program && (lacks_tables(companions, process, program) || crossings_are_needed(connection, process));
 }

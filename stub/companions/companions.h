@@ -36,6 +36,7 @@ struct companions {
     struct stop held;    /* kept back while gdb reads the list; STOP_NONE if there is none */
     char *directory;     /* of lldb's files, or NULL */
     enum symbol_inquiry inquiry;
+    bool has_crossings;
 };
 
 /* NULL with --no-synthesis, and when out of memory. */
@@ -50,8 +51,11 @@ bool companions_take_news(struct connection *connection, const struct process *p
 /* The next companion of a module that the process still has, which then counts as given; or NULL. */
 const struct companion *companions_next(struct companions *companions, struct process *process, size_t *position);
 
-/* Whether the program itself lacks tables. */
+/* Whether the program itself lacks tables, or rows that lead out of its handlers. */
 bool companions_program_lacks_tables(struct connection *connection, struct process *process);
+
+/* Whether a module's tables, or a companion, have a row for an address. */
+bool companions_have_row(const struct companions *companions, struct process *process, uint64_t address);
 
 /* Whether a module's tables, or a companion, have a row for an address; or nothing more can be done about it. */
 bool companions_cover(struct companions *companions, struct process *process, uint64_t address);

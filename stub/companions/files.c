@@ -95,6 +95,24 @@ static bool store_for_lldb(struct companions *companions, struct companion *comp
     return false;
 }
 
+static bool store_for_gdb(const struct companions *companions, const struct synthesis *synthesis,
+                          struct companion *companion)
+{
+    companion->load_bias = synthesis->bias;
+    AUTO_BUFFER struct buffer path = {0};
+    buffer_printf(&path, "/[unspool]/%s.tables.%zu", path_base_name(companion->original), companions->list.count + 1);
+    companion->path = path.failed ? NULL : TAKE(path.data, NULL);
+    return companion->path && write_companion(synthesis, companion->text_address, &companion->bytes) == STATUS_OK;
+}
+
+/* gdb takes two libraries whose code starts at one address to be the same. */
+static void place(const struct companions *companions, struct unspool_module *module, struct companion *companion)
+{
+    companion->text_address = module_layout(module)->text.start + 1;
+    for (size_t i = 0; i < companions->list.count; i++)
+        companion->text_address += companions->list.items[i].module == companion->module;
+}
+
 bool companion_file_make(struct connection *connection, struct process *process, struct unspool_module *module,
                          const struct synthesis_scope *scope, struct companion *companion)
 {
@@ -110,18 +128,31 @@ bool companion_file_make(struct connection *connection, struct process *process,
     companion->original = strdup(module_path(module));
     if (companion->covered.count == 0 || companion->bytes.failed || !companion->original)
         return false;
-    /* gdb takes two libraries whose code starts at one address to be the same. */
-    companion->text_address = module_layout(module)->text.start + 1;
-    for (size_t i = 0; i < companions->list.count; i++)
-        companion->text_address += companions->list.items[i].module == companion->module;
+    place(companions, module, companion);
     if (connection->dialect == DIALECT_LLDB)
         return synthesis_discover(&synthesis) == STATUS_OK &&
                write_stand_in(&synthesis, &companion->bytes) == STATUS_OK && store_for_lldb(companions, companion);
-    companion->load_bias = synthesis.bias;
-    AUTO_BUFFER struct buffer path = {0};
-    buffer_printf(&path, "/[unspool]/%s.tables.%zu", path_base_name(companion->original), companions->list.count + 1);
-    companion->path = path.failed ? NULL : TAKE(path.data, NULL);
-    return companion->path && write_companion(&synthesis, companion->text_address, &companion->bytes) == STATUS_OK;
+    return store_for_gdb(companions, &synthesis, companion);
+}
+
+bool companion_file_of_rows(struct connection *connection, struct unspool_module *module, const char *name,
+                            const struct given_row *rows, size_t count, struct companion *companion)
+{
+    struct companions *companions = companions_of(connection);
+    struct synthesis synthesis = {.arch = connection->target->processes->cpu.arch,
+                                  .module = module,
+                                  .headers = module_headers(module),
+                                  .image = module_image(module),
+                                  .given = rows,
+                                  .given_count = count};
+    companion->original = strdup("exceptions");
+    place(companions, module, companion);
+    if (!synthesis.headers || !companion->original)
+        return false;
+    if (connection->dialect == DIALECT_LLDB)
+        return write_lone_function(&synthesis, name, &companion->bytes) == STATUS_OK &&
+               store_for_lldb(companions, companion);
+    return store_for_gdb(companions, &synthesis, companion);
 }
 
 void companion_free(struct companion *companion)

@@ -7,6 +7,10 @@
 MUST_CHECK bool companion_file_make(struct connection *connection, struct process *process,
                                     struct unspool_module *module, const struct synthesis_scope *scope,
                                     struct companion *companion);
+
+/* The same for rows that are not the module's own. lldb's file holds the first as a function of that name. */
+MUST_CHECK bool companion_file_of_rows(struct connection *connection, struct unspool_module *module, const char *name,
+                                       const struct given_row *rows, size_t count, struct companion *companion);
 void companion_free(struct companion *companion);
 void companion_files_remove(struct companions *companions);
 

@@ -66,8 +66,8 @@ static void write_description(struct buffer *out, const struct target_cpu *cpu, 
 {
     buffer_printf(out,
                   "<?xml version=\"1.0\"?><target version=\"1.0\"><architecture>%s</architecture>"
-                  "<osabi>GNU/Linux</osabi>",
-                  cpu->arch->gdb_name);
+                  "<osabi>%s</osabi>",
+                  cpu->arch->gdb_name, cpu->arch->linux_abi ? "GNU/Linux" : "none");
     /* For some CPUs gdb takes no register descriptions, and warns if it gets any. */
     bool describable = dialect == DIALECT_LLDB ||
                        strncmp(cpu->arch->features[0].name, gdb_feature_prefix, strlen(gdb_feature_prefix)) == 0;

@@ -1,4 +1,5 @@
 /* Reading, writing and allocating memory. */
+#include "stub/companions/crossings.h"
 #include "stub/packets/backtrace.h"
 #include "stub/packets/dispatch.h"
 
@@ -34,6 +35,13 @@ static void refuse_access(struct request *request, const char *verb, uint64_t ad
     reply_error(request, EFAULT, "cannot %s memory at 0x%" PRIx64, verb, address);
 }
 
+static size_t read_memory(struct request *request, uint64_t address, void *bytes, size_t size)
+{
+    return crossings_own(request->connection, address)
+               ? crossings_read(request->connection, request->thread, address, bytes, size)
+               : backtrace_or_memory_read(request, address, bytes, size);
+}
+
 static void read_as_hex(struct request *request)
 {
     uint64_t address;
@@ -43,7 +51,7 @@ static void read_as_hex(struct request *request)
     uint8_t chunk[HEX_CHUNK];
     size_t done = 0;
     for (size_t count = sizeof chunk; done < size && count == sizeof chunk; done += count) {
-        count = backtrace_or_memory_read(request, address + done, chunk, MIN(size - done, sizeof chunk));
+        count = read_memory(request, address + done, chunk, MIN(size - done, sizeof chunk));
         rsp_put_hex(request->reply, chunk, count);
     }
     if (done == 0 && size > 0)
@@ -65,7 +73,7 @@ static void read_as_binary(struct request *request)
     char *room = buffer_extend(request->reply, size);
     if (!room || size == 0)
         return;
-    size_t count = backtrace_or_memory_read(request, address, room, size);
+    size_t count = read_memory(request, address, room, size);
     buffer_truncate(request->reply, start + count);
     if (count == 0)
         refuse_access(request, "read", address);

@@ -67,7 +67,7 @@ static void write_handle(struct buffer *out, struct thread *thread)
 {
     const struct unspool_arch *arch = thread->process->cpu.arch;
     uint64_t pointer;
-    if (!arch->linux_abi->thread_pointer_is_handle || thread->state != THREAD_STOPPED ||
+    if (!arch->linux_abi || !arch->linux_abi->thread_pointer_is_handle || thread->state != THREAD_STOPPED ||
         !thread_pointer(thread, &pointer) || pointer == 0)
         return;
     uint8_t bytes[sizeof pointer];

@@ -112,6 +112,9 @@ static int64_t scan_id(struct rsp_scan *scan, int64_t limit)
     int64_t id = rsp_scan_signed_hex(scan);
     if (id == (int64_t)UINT32_MAX)
         return -1;
+    /* gdb 13 writes an id as an int, and an RTOS task's is an address. */
+    if (id < -1 && id >= INT32_MIN && limit > INT32_MAX)
+        return (uint32_t)id;
     scan->failed |= id < -1 || id > limit;
     return id;
 }

@@ -267,6 +267,7 @@ static void destroy(struct target *target)
     proc_maps_free(&core->maps);
     free(core->loads.items);
     free(core->executable);
+    free(core->variant);
     free(core);
 }
 

@@ -21,6 +21,7 @@ struct core {
     int fd;
     struct image *image;
     const struct unspool_arch *arch;
+    void *variant;                     /* of `arch`, if the process has one */
     ARRAY(struct image_segment) loads; /* by address */
     struct core_notes notes;
     struct read_ahead cache;

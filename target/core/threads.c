@@ -35,7 +35,7 @@ bool core_add_threads(struct core *core)
 {
     struct core_notes *notes = &core->notes;
     struct process *process = core->target->processes;
-    process->pid = process->shown_pid = (int)(notes->pid ? notes->pid : notes->threads.items[0].tid);
+    process_set_pid(process, (int)(notes->pid ? notes->pid : notes->threads.items[0].tid));
     for (struct core_thread *own = notes->threads.items; own < notes->threads.items + notes->threads.count; own++) {
         struct thread_snapshot *snapshot = process_add_snapshot(process, own->tid);
         if (!snapshot)
@@ -75,6 +75,7 @@ bool core_describe_cpu(struct core *core)
     cpu->features = features_with_sets(core->arch, &sets);
     if (quirks_of(core)->describe)
         cpu->arch = quirks_of(core)->describe(core->arch, &sets, &cpu->features, &cpu->lldb_aliases);
+    core->variant = cpu->arch == core->arch ? NULL : (void *)cpu->arch;
     return cpu->arch || target_fail(core->target, "out of memory");
 }
 

@@ -188,7 +188,7 @@ static const struct unspool_arch *take_process(struct remote *remote, struct rsp
     struct rsp_scan line;
     if (!next_line(&document, "process ", &line))
         return NULL;
-    remote->target->processes->pid = (int)MIN(number_of(line, "pid"), INT_MAX);
+    process_set_pid(remote->target->processes, (int)MIN(number_of(line, "pid"), INT_MAX));
     struct rsp_scan name = value_of(line, "arch");
     for (const struct unspool_arch *const *arch = arch_registry; *arch; arch++)
         if (rsp_scan_is(&name, (*arch)->name))

@@ -55,7 +55,7 @@ void remote_do_without_files(struct remote *remote)
 /* Examining the chip finds more stacks. */
 static bool examine_firmware(struct remote *remote)
 {
-    remote->target->processes->pid = 0;
+    process_set_pid(remote->target->processes, 0);
     remote->firmware.bridges.count = 0;
     return remote_guard_follow_threads(remote) && firmware_examine(&remote->firmware) &&
            remote_guard_follow_threads(remote);
@@ -63,7 +63,7 @@ static bool examine_firmware(struct remote *remote)
 
 static bool read_firmware(struct remote *remote)
 {
-    remote->target->processes->pid = 0;
+    process_set_pid(remote->target->processes, 0);
     remote_do_without_files(remote);
     return remote_guard_begin(remote) && remote_find_modules(remote) && examine_firmware(remote);
 }
@@ -81,12 +81,13 @@ static bool read_description(struct remote *remote)
 }
 
 /* Everything about a process is read afresh at each stop, since it may have run another program meanwhile. */
-static bool read_stopped_target(struct remote *remote)
+bool remote_read_stopped_target(struct remote *remote)
 {
     struct target *target = remote->target;
     target->state = TARGET_STOPPED;
+    remote->core_count = 0;
     process_remove_threads(target->processes);
-    target->processes->pid = (int)MIN(remote->stop.thread.pid, INT_MAX);
+    process_set_pid(target->processes, (int)MIN(remote->stop.thread.pid, INT_MAX));
     remote_memory_forget(remote);
     if (remote->is_bare_metal)
         return remote_read_threads(remote) && examine_firmware(remote);
@@ -144,7 +145,7 @@ static bool take_stop(struct target *target, int timeout_ms, bool interrupts)
     if (status == STATUS_OK)
         status = rsp_parse_stop(&remote->client, reply, &remote->stop);
     if (status == STATUS_OK && !remote->stop.has_exited)
-        return read_stopped_target(remote);
+        return remote_read_stopped_target(remote);
     target->state = TARGET_GONE;
     if (status != STATUS_OK)
         return remote_fail(remote, "run the target", status);
@@ -200,6 +201,12 @@ static void release_target(struct target *target)
     else if (status != STATUS_OK)
         target_warn(target, "%s refused to detach, so the target may still be stopped", remote->request->remote);
     note_release(remote);
+}
+
+void remote_hand_over(struct remote *remote)
+{
+    rescue_set(NULL, NULL);
+    remote->client.farewell[0] = '\0';
 }
 
 /* A running target needs nothing, and some stubs would stop it at any byte. */
@@ -294,7 +301,7 @@ static bool find_stop(struct remote *remote)
         plan_to_detach(remote, remote->stop.thread.pid);
     else
         client->farewell[0] = '\0';
-    return !remote->stop.has_exited ||
+    return !remote->stop.has_exited || request->is_relayed ||
            target_fail(remote->target, "%s: the stub has no process or target; name one with --attach",
                        request->remote);
 }
@@ -332,5 +339,5 @@ bool remote_target_open(struct target *target)
     remote->probe = remote_identify_probe(remote);
     if (!request->attach.is_given && (request->detach || remote->client.announced_stop || remote->probe != PROBE_NONE))
         plan_to_detach(remote, 0);
-    return prepare_stub(remote) && find_stop(remote) && read_stopped_target(remote);
+    return prepare_stub(remote) && find_stop(remote) && (remote->stop.has_exited || remote_read_stopped_target(remote));
 }

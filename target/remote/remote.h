@@ -8,6 +8,7 @@
 #include "target/files/build_ids.h"
 #include "target/files/executable.h"
 #include "target/firmware/firmware.h"
+#include "target/firmware/kernel.h"
 
 /* What may be read on a chip with no operating system, where reading a peripheral can change it. */
 struct remote_guard {
@@ -36,6 +37,12 @@ struct remote_module {
     bool is_program;
 };
 
+/* One of a chip's CPUs. */
+struct remote_core {
+    struct rsp_thread_id id; /* the stub's */
+    struct thread *thread;   /* which is the task that it runs, if any */
+};
+
 struct remote {
     struct target *target;
     const struct target_request *request;
@@ -50,6 +57,8 @@ struct remote {
     enum probe_kind probe;
     bool is_bare_metal; /* while it stays set, a later stop keeps the description, the CPU and the space */
     struct firmware firmware;
+    struct remote_core cores[CORE_LIMIT];
+    unsigned core_count;
     struct remote_guard guard;
     struct map pages;  /* of memory that was read since the target stopped */
     uint64_t read_end; /* of the last block, to notice a walk that climbs a deep stack */
@@ -65,6 +74,12 @@ struct remote {
 
 /* Records that `what` failed, with the connection's own error if that is the cause. */
 bool remote_fail(struct remote *remote, const char *what, enum status status);
+
+/* Reads the target as it is at `stop`. */
+MUST_CHECK bool remote_read_stopped_target(struct remote *remote);
+
+/* Leaves it to another how the target is left. */
+void remote_hand_over(struct remote *remote);
 
 /* Warns, once, that the connection was lost after the stacks could be found. */
 void remote_report_loss(struct remote *remote);

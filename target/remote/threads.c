@@ -44,6 +44,8 @@ static bool add_thread(struct remote *remote, const struct rsp_thread *listed, b
     bool is_cpu = remote->is_bare_metal && (has_stopped || thread->tid < LOWEST_TASK_ID);
     bool is_wanted = request_selects_thread(remote->request, thread->tid) &&
                      (!remote->is_bare_metal || remote->request->task_detail == TASKS_WHOLE);
+    if (is_cpu && remote->core_count < CORE_LIMIT)
+        remote->cores[remote->core_count++] = (struct remote_core){listed->id, remote->target->processes->last_thread};
     if (!is_cpu && !is_wanted)
         return true;
     enum status status = is_only && !listed->id.tid ? STATUS_OK : rsp_select_thread(&remote->client, listed->id);
@@ -83,7 +85,7 @@ static bool list_threads(struct remote *remote)
     for (size_t i = 0; ok && i < threads.count; i++)
         ok = add_thread(remote, &threads.items[i], threads.count == 1);
     if (ok && !remote->target->processes->pid)
-        remote->target->processes->pid = (int)MIN(threads.items[0].id.pid, INT_MAX);
+        process_set_pid(remote->target->processes, (int)MIN(threads.items[0].id.pid, INT_MAX));
     free(threads.items);
     process_put_first(remote->target->processes, remote->stop.thread.tid);
     return ok;

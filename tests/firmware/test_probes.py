@@ -1,23 +1,17 @@
 """Behind debug probes: the real OpenOCD, and stubs that answer as the sources of the others say that they do."""
 import re
-import socket
-import threading
 
 import pytest
 
 from support.chips import CHIPS, HaltedChip, binutil, build, build_tasks, connect
-from support.debugging import Client, symbol_address
+from support.debugging import symbol_address
 from support.openocd import DFSR, HALT_AT_BREAKPOINT, OpenOcd
+from support.probes import FEATURES, OtherProbe
 from support.tools import UNSPOOL, backtrace, functions, run
 
 pytestmark = pytest.mark.boards
 
 TASKS = {"idle", "sensor", "logger", "net", "dsp", "spare"}
-FEATURES = {
-    "pyocd": "qXfer:features:read+;qXfer:threads:read+;QNonStop+;PacketSize=800;qXfer:memory-map:read+",
-    "probe-rs": "PacketSize=1000;vContSupported+;multiprocess+;qXfer:features:read+;qXfer:memory-map:read+",
-    "black magic": "PacketSize=400;qXfer:memory-map:read+;qXfer:features:read+",
-}
 
 
 @pytest.fixture
@@ -29,35 +23,6 @@ def start(spawn, tmp_path):
 def psp_of(chip):
     interrupted = next(frame for frame in chip.trace()["threads"][0]["frames"] if frame["method"] == "exception")
     return int(interrupted["sp"], 16) - 32
-
-
-class OtherProbe:
-    """QEMU's stub with another probe's features. `answers` overrides the reply to a request that starts with a key."""
-
-    def __init__(self, chip, features, answers=()):
-        self.chip, self.requests = chip, []
-        self.answers = {"qSupported": features, "qXfer:threads": "", "qXfer:memory-map": "", "D": "OK", "c": None,
-                        "qSymbol": "OK", **dict(answers)}
-        self.listener = socket.socket(socket.AF_UNIX)
-        self.listener.bind(str(chip.directory / "probe"))
-        self.listener.listen()
-        self.address = f"unix:{chip.directory / 'probe'}"
-        self.thread = threading.Thread(target=self.serve, daemon=True)
-        self.thread.start()
-
-    def serve(self):
-        with self.listener, Client(self.listener.accept()[0]) as peer, connect(self.chip.stub) as qemu:
-            while (request := peer.receive()) is not None:
-                self.requests.append(request)
-                key = next((key for key in self.answers if request.startswith(key)), None)
-                reply = self.answers[key] if key else qemu.ask(request)
-                if reply is not None:
-                    peer.socket.sendall(b"+")
-                    peer.send(reply)
-
-    def finish(self):
-        self.thread.join()
-        return self.requests
 
 
 @pytest.mark.parametrize("options, lines", [((), 1), (("--detach",), 0)])

@@ -1,10 +1,9 @@
 """An RTOS's tasks. The kernel is tests/firmware/kernel, which saves registers in a layout that no table has."""
 import json
-import struct
 
 import pytest
 
-from support.chips import HaltedChip, binutil, build_tasks
+from support.chips import HaltedChip, binutil, build_tasks, dump_options
 from support.debugging import symbol_address
 from support.tools import UNSPOOL, backtrace, functions, run
 
@@ -33,17 +32,6 @@ def by_name(trace):
 def whole_traces(trace):
     assert {thread["end"] for thread in trace["threads"]} == {"outermost"}
     return {name: functions(thread) for name, thread in by_name(trace).items()}
-
-
-def dump_options(chip, changes=()):
-    """The chip's state as a dump, with some of its words replaced."""
-    registers, ram = chip.state()
-    ram = bytearray(ram)
-    for address, value in changes:
-        struct.pack_into("<I", ram, address - chip.chip.ram, value)
-    (chip.directory / "ram").write_bytes(ram)
-    return ["--exe", chip.elf, "--memory", f"{chip.chip.ram:x}={chip.directory / 'ram'}",
-            *(f"--set-register={name}={value:#x}" for name, value in registers.items())]
 
 
 @pytest.mark.parametrize("chip, kernel, flags", [

@@ -70,6 +70,17 @@ def read_state(client, chip):
     return registers, bytes.fromhex("".join(client.ask(f"m{chip.ram + at:x},400") for at in range(0, RAM_SIZE, 0x400)))
 
 
+def dump_options(chip, changes=()):
+    """The chip's state as a dump, with some of its words replaced."""
+    registers, ram = chip.state()
+    ram = bytearray(ram)
+    for address, value in changes:
+        struct.pack_into("<I", ram, address - chip.chip.ram, value)
+    (chip.directory / "ram").write_bytes(ram)
+    return ["--exe", chip.elf, "--memory", f"{chip.chip.ram:x}={chip.directory / 'ram'}",
+            *(f"--set-register={name}={value:#x}" for name, value in registers.items())]
+
+
 def connect(path):
     """A client of QEMU's stub, which halts the chip."""
     connection = socket.socket(socket.AF_UNIX)

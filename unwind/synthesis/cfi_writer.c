@@ -33,6 +33,7 @@ enum {
     OP_REGISTER_LIMIT = 32,
     OP_ANY_REGISTER = 0x92,
 
+    ALTERNATE_RETURN_COLUMN = 64, /* RISC-V's, whose pc has no number */
     POINTER_S32 = POINTER_SIGNED | 0x03,
 };
 
@@ -332,6 +333,8 @@ enum status cfi_write(const struct synthesis *synthesis, struct cfi_output *outp
         const struct register_info *info = arch_register_by_number(synthesis->arch, reg);
         writer.columns[reg] = info ? info->dwarf : DWARF_NONE;
     }
+    if (synthesis->given && writer.columns[synthesis->arch->pc] == DWARF_NONE)
+        writer.columns[synthesis->arch->pc] = ALTERNATE_RETURN_COLUMN;
     writer.old_count = output->index.count;
     synthesis_list_rows(synthesis, (struct row_sink){take_row, output->is_complete ? is_unindexed : NULL, &writer});
     close_fde(&writer);

@@ -136,3 +136,19 @@ enum status write_stand_in(const struct synthesis *synthesis, struct buffer *out
     elf_writer_put_symbols(&writer);
     return finish(&writer, segment_count, &frames, out);
 }
+
+enum status write_lone_function(const struct synthesis *synthesis, const char *name, struct buffer *out)
+{
+    AUTO_ELF_WRITER struct elf_writer writer;
+    AUTO_CFI_OUTPUT struct cfi_output frames = {0};
+    TRY(begin(&writer, synthesis));
+    make_library(&writer);
+    writer.sections.count = 1;
+    writer.has_own_sections = false;
+    uint64_t start = synthesis->given->range.start, size = synthesis->given->range.end - start;
+    struct section_header text = {0, SHT_NOBITS, SHF_ALLOC | SHF_EXECINSTR, .address = start};
+    uint32_t section = elf_writer_put(&writer, 0, ".text", text, &(struct buffer){0});
+    writer.sections.items[section].size = size;
+    elf_writer_put_symbol(&writer, &(struct image_symbol){name, start, size, (uint16_t)section, STT_FUNC, STB_GLOBAL});
+    return finish(&writer, 0, &frames, out);
+}

@@ -247,13 +247,45 @@ static void repeat_symbols(const struct elf_writer *writer, struct symbol_table 
     }
 }
 
+static struct symbol_table begin_table(const struct unspool_arch *arch)
+{
+    struct symbol_table table = {0};
+    buffer_add_char(&table.strings, 0);
+    add_symbol(arch, &table, &(struct image_symbol){.name = ""}, 0);
+    return table;
+}
+
+/* Frees the table. */
+static void put_table(struct elf_writer *writer, struct symbol_table *table)
+{
+    const struct synthesis *synthesis = writer->synthesis;
+    uint32_t old_symbols = 0, old_strings = 0;
+    for (uint32_t i = 1; i < writer->sections.count; i++) {
+        const struct section_header *section = &writer->sections.items[i];
+        if (section->type != SHT_SYMTAB)
+            continue;
+        old_symbols = i;
+        old_strings =
+            section->link < writer->sections.count && section->link != names_index(writer) ? section->link : 0;
+    }
+    uint32_t strings =
+        elf_writer_put(writer, old_strings, ".strtab", (struct section_header){.type = SHT_STRTAB}, &table->strings);
+    elf_writer_put(writer, old_symbols, ".symtab",
+                   (struct section_header){.type = SHT_SYMTAB,
+                                           .link = strings,
+                                           .info = table->local_count,
+                                           .alignment = synthesis->arch->address_size,
+                                           .entry_size = elf_symbol_size(&synthesis->headers->header)},
+                   &table->entries);
+    buffer_free(&table->entries);
+    buffer_free(&table->strings);
+}
+
 void elf_writer_put_symbols(struct elf_writer *writer)
 {
     const struct synthesis *synthesis = writer->synthesis;
     const struct unspool_arch *arch = synthesis->arch;
-    struct symbol_table table = {0};
-    buffer_add_char(&table.strings, 0);
-    add_symbol(arch, &table, &(struct image_symbol){.name = ""}, 0);
+    struct symbol_table table = begin_table(arch);
     repeat_symbols(writer, &table);
     for (size_t i = 0; i < synthesis->discoveries.count; i++) {
         const struct discovery *discovery = &synthesis->discoveries.items[i];
@@ -265,26 +297,14 @@ void elf_writer_put_symbols(struct elf_writer *writer)
                                           section_at(writer, value), STT_FUNC, STB_GLOBAL},
                    STV_HIDDEN);
     }
-    uint32_t old_symbols = 0, old_strings = 0;
-    for (uint32_t i = 1; i < writer->sections.count; i++) {
-        const struct section_header *section = &writer->sections.items[i];
-        if (section->type != SHT_SYMTAB)
-            continue;
-        old_symbols = i;
-        old_strings =
-            section->link < writer->sections.count && section->link != names_index(writer) ? section->link : 0;
-    }
-    uint32_t strings =
-        elf_writer_put(writer, old_strings, ".strtab", (struct section_header){.type = SHT_STRTAB}, &table.strings);
-    elf_writer_put(writer, old_symbols, ".symtab",
-                   (struct section_header){.type = SHT_SYMTAB,
-                                           .link = strings,
-                                           .info = table.local_count,
-                                           .alignment = arch->address_size,
-                                           .entry_size = elf_symbol_size(&synthesis->headers->header)},
-                   &table.entries);
-    buffer_free(&table.entries);
-    buffer_free(&table.strings);
+    put_table(writer, &table);
+}
+
+void elf_writer_put_symbol(struct elf_writer *writer, const struct image_symbol *only)
+{
+    struct symbol_table table = begin_table(writer->synthesis->arch);
+    add_symbol(writer->synthesis->arch, &table, only, 0);
+    put_table(writer, &table);
 }
 
 uint64_t elf_writer_segments_offset(const struct elf_writer *writer)

@@ -45,6 +45,7 @@ uint32_t elf_writer_put(struct elf_writer *writer, uint32_t index, const char *n
 
 /* Writes a .symtab of the module's own symbols and its discoveries. It replaces any that there was. */
 void elf_writer_put_symbols(struct elf_writer *writer);
+void elf_writer_put_symbol(struct elf_writer *writer, const struct image_symbol *only);
 
 uint64_t elf_writer_segments_offset(const struct elf_writer *writer); /* by `header` */
 

@@ -12,6 +12,9 @@ MUST_CHECK enum status write_debug_file(const struct synthesis *synthesis, struc
 MUST_CHECK enum status write_companion(const struct synthesis *synthesis, uint64_t text_address, struct buffer *out);
 MUST_CHECK enum status write_stand_in(const struct synthesis *synthesis, struct buffer *out);
 
+/* A library that holds the range of the first given row, as one function. */
+MUST_CHECK enum status write_lone_function(const struct synthesis *synthesis, const char *name, struct buffer *out);
+
 /* A copy of the module's file with the tables and symbols added, to an empty regular file. STATUS_UNSUPPORTED if its
  * own .eh_frame cannot be moved, and STATUS_OVER_BUDGET if there is no address left within reach of its code. */
 MUST_CHECK enum status write_augmented_copy(const struct synthesis *synthesis, int fd);

@@ -256,6 +256,8 @@ static void list_tabled_rows(const struct synthesis *synthesis, struct range fun
 void synthesis_list_rows(const struct synthesis *synthesis, struct row_sink sink)
 {
     struct row row;
+    for (size_t i = 0; i < synthesis->given_count; i++)
+        sink.take(sink.context, synthesis->given[i].range, synthesis->given[i].row, true);
     for (size_t i = 0; sink.wants_own && i < synthesis->tabled.count; i++)
         if (sink.wants_own(sink.context, synthesis->tabled.items[i].start))
             list_tabled_rows(synthesis, synthesis->tabled.items[i], sink);

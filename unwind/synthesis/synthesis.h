@@ -14,6 +14,12 @@ struct discovery {
     bool is_trampoline;
 };
 
+/* A row that no sweep found. */
+struct given_row {
+    struct range range;
+    const struct row *row;
+};
+
 /* Addresses are the space's. The writers take the load bias off. */
 struct synthesis {
     const struct unspool_arch *arch;
@@ -26,6 +32,8 @@ struct synthesis {
     range_array tabled; /* the entries of the module's own CFI */
     struct chart chart; /* of the rest */
     ARRAY(struct discovery) discoveries;
+    const struct given_row *given;
+    size_t given_count;
 };
 
 /* A part of a module to keep to. */

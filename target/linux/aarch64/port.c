@@ -162,9 +162,8 @@ bool host_describe(pid_t tid, struct target_cpu *cpu)
                                .watch_slots = (uint8_t)watchpoint_capacity};
     if (size == AARCH32_GENERAL_SET_SIZE)
         return true;
-    const struct unspool_arch *with_sve = sve_describe(tid);
+    const struct unspool_arch *with_sve = sve_describe(tid, &cpu->lldb_aliases);
     cpu->arch = with_sve ? with_sve : &arch_aarch64;
-    cpu->lldb_aliases = with_sve ? sve_lldb_aliases() : NULL;
     cpu->features = 1U << AARCH64_FEATURE_CORE | 1U << (with_sve ? AARCH64_FEATURE_SVE : AARCH64_FEATURE_FPU) |
                     (port_regset_size(tid, NOTE_POINTER_MASKS) ? 1U << AARCH64_FEATURE_PAUTH : 0) |
                     1U << AARCH64_FEATURE_TLS;

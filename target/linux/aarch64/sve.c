@@ -72,9 +72,17 @@ bool sve_write(const struct target_cpu *cpu, pid_t tid, const uint8_t *bytes)
     return ptrace_set_regset(tid, NOTE_ARM_SVE, &state, sizeof state.header + form.control + 2 * SVE_CONTROL_SIZE);
 }
 
-const struct unspool_arch *sve_describe(pid_t tid)
+const struct unspool_arch *sve_describe(pid_t tid, const char **lldb_aliases)
 {
+    static struct variant {
+        const struct unspool_arch *arch;
+        const char *lldb_aliases;
+    } variants[AARCH64_MAX_GRANULES + 1];
     struct state state;
     size_t length = read_length(tid, &state);
-    return length ? aarch64_with_sve(length) : NULL;
+    struct variant *variant = &variants[length / 8];
+    if (length && !variant->arch)
+        variant->arch = aarch64_with_sve(length, &variant->lldb_aliases);
+    *lldb_aliases = variant->lldb_aliases;
+    return variant->arch;
 }

@@ -5,7 +5,7 @@
 #include "target/linux/generic/port.h"
 
 /* AArch64 with SVE at the thread's present vector length, or NULL if it has no SVE. It is never freed. */
-const struct unspool_arch *sve_describe(pid_t tid);
+const struct unspool_arch *sve_describe(pid_t tid, const char **lldb_aliases);
 
 /* NT_ARM_SVE as `cpu`'s table has it, whatever form and vector length the kernel now holds it in. */
 bool sve_read(const struct target_cpu *cpu, pid_t tid, uint8_t *bytes, size_t *size);

@@ -1,7 +1,7 @@
 /* Six tasks, of which two deadlock and one never starts. The last to run calls `settled`.
  *
  * With FAULTS that task faults instead, and the handler calls it. With OVERFLOWS, "net" waits beyond its stack's end.
- * USES_FPU has that last task use the FPU. SPARE_TASKS adds tasks that never start. */
+ * USES_FPU has that last task use the FPU, and SAVES_LINK push lr. SPARE_TASKS adds tasks that never start. */
 #include "kernel.h"
 
 #ifndef SPARE_TASKS
@@ -115,6 +115,9 @@ FUNCTION void tidy(void)
 {
 #ifdef USES_FPU
     gain *= 1.5F;
+#endif
+#ifdef SAVES_LINK
+    __asm__ volatile("" ::: "lr");
 #endif
 #ifdef FAULTS
     port_fault();
