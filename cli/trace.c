@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "cli/diagnostic.h"
 #include "cli/download.h"
+#include "target/cause.h"
 #include "target/waits/waits.h"
 #include "unwind/elf/build_id.h"
 #include "unwind/sweep/starts.h"
@@ -91,30 +92,58 @@ static bool copy_walk(struct trace *trace, struct trace_stack *stack, const stru
     for (size_t i = 0; i < walk->frames.count; i++)
         if (!trace_add_frame(trace, &walk->frames.items[i]))
             return false;
+    trace_mark_recovered(stack, walk->frames.count - walk->recovered_count);
+    stack->damage = walk->damage;
     stack->end = walk->end;
     stack->end_detail = walk->end_detail ? strdup(walk->end_detail) : NULL;
     return true;
 }
 
-static bool walk_thread(struct trace *trace, struct unspool_walker *walker, const struct thread_snapshot *thread)
+void trace_mark_recovered(struct trace_stack *stack, size_t certain_count)
 {
-    const struct options *options = trace->options;
+    stack->recovered_count = stack->frame_count - certain_count;
+    stack->frame_count = certain_count;
+}
+
+static bool add_tail_call(struct trace *trace, uint64_t start)
+{
+    const struct trace_site *site =
+        site_of(trace, &(struct unspool_frame){.pc = start, .lookup_pc = start, .exact_pc = true});
+    return (site &&
+            ARRAY_ADD(&trace->tail_calls, (struct trace_tail_call){.frame = trace->frames.count - 1, .site = site})) ||
+           complain("out of memory");
+}
+
+static bool add_steps(struct trace *trace, struct unspool_walker *walker)
+{
+    for (struct unspool_frame frame; unspool_walk_step(walker, &frame);) {
+        uint64_t left = unspool_walk_tail_call(walker);
+        if (!trace_add_frame(trace, &frame) || (left && !add_tail_call(trace, left)))
+            return false;
+        if ((trace->options->explain || trace->options->show_registers) && !add_detail(trace, walker))
+            return false;
+    }
+    return true;
+}
+
+static bool walk_thread(struct trace *trace, struct unspool_walker *walker, struct thread_snapshot *thread)
+{
     struct trace_stack *stack = trace_add_stack(trace, thread);
     if (!stack)
         return false;
     if (thread->walked)
         return copy_walk(trace, stack, thread->walked);
-    unspool_walk_begin(walker, target_space(trace->target), &thread->registers, &options->target.walk);
-    for (struct unspool_frame frame; unspool_walk_step(walker, &frame);) {
-        if (!trace_add_frame(trace, &frame))
-            return false;
-        if ((options->explain || options->show_registers) && !add_detail(trace, walker))
-            return false;
-    }
+    snapshot_find_cause(thread, trace->target->processes);
+    unspool_walk_begin(walker, target_space(trace->target), &thread->registers, &trace->options->target.walk);
+    if (!add_steps(trace, walker))
+        return false;
     const char *detail;
     stack->end = unspool_walk_end(walker, &detail);
     stack->end_detail = detail ? strdup(detail) : NULL;
-    return true;
+    size_t certain_count = stack->frame_count;
+    bool ok = !unspool_walk_recover(walker, &stack->damage) || add_steps(trace, walker);
+    trace_mark_recovered(stack, certain_count);
+    return ok;
 }
 
 bool trace_complain_of_thread(const struct options *options)
@@ -427,9 +456,9 @@ static bool stacks_are_alike(const struct trace_stack *a, const struct trace_sta
         return false;
     const struct thread_snapshot *first = a->thread;
     const struct thread_snapshot *second = b->thread;
-    if (a->frame_count != b->frame_count || a->end != b->end || strcmp(first->signal, second->signal) != 0 ||
-        first->fault_address != second->fault_address || strcmp(first->note, second->note) != 0 ||
-        !conditions_are_alike(&first->condition, &second->condition))
+    if (a->recovered_count || b->recovered_count || a->frame_count != b->frame_count || a->end != b->end ||
+        strcmp(first->signal, second->signal) != 0 || first->fault_address != second->fault_address ||
+        strcmp(first->note, second->note) != 0 || !conditions_are_alike(&first->condition, &second->condition))
         return false;
     const struct trace_frame *ours = trace_frames(a->trace, a), *theirs = trace_frames(b->trace, b);
     for (size_t i = 0; i < a->frame_count; i++)
@@ -473,6 +502,11 @@ void trace_free(struct trace *trace)
         free(trace->sites.items[i]);
     for (size_t i = 0; i < trace->modules.count; i++)
         free(trace->modules.items[i]);
+    for (size_t i = 0; i < trace->tail_calls.count; i++) {
+        free(trace->tail_calls.items[i].function);
+        free(trace->tail_calls.items[i].file);
+    }
+    free(trace->tail_calls.items);
     free(trace->stacks.items);
     free(trace->frames.items);
     free(trace->details.items);

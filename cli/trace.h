@@ -42,6 +42,15 @@ struct trace_frame {
     bool has_cfa;
 };
 
+/* A function that was left by a jump, as the code proves or a saved trace says. See tail_calls.h. */
+struct trace_tail_call {
+    uint64_t frame;                /* the one that it jumped to, in the trace's `frames` */
+    const struct trace_site *site; /* its start; or NULL, and then the rest says what was saved */
+    char *function;
+    char *file;
+    unsigned line;
+};
+
 /* What --explain and --registers add to a frame. */
 struct trace_detail {
     char *explanation;
@@ -53,7 +62,9 @@ struct trace_stack {
     size_t first_frame;
     size_t frame_count;
     enum unspool_end end;
-    char *end_detail; /* may be NULL */
+    char *end_detail;       /* may be NULL */
+    size_t recovered_count; /* of frames beyond `damage`, which follow the others in the trace's `frames` */
+    struct unspool_damage damage;
     const struct trace *trace;
     struct trace_stack *next_alike; /* after `trace_group`, the next identical stack, or NULL */
     bool is_repeat;                 /* after `trace_group`, an earlier stack is identical */
@@ -65,7 +76,8 @@ struct trace {
     const struct options *options;
     ARRAY(struct trace_stack) stacks;
     ARRAY(struct trace_frame) frames;
-    ARRAY(struct trace_detail) details; /* empty, or one for each frame */
+    ARRAY(struct trace_detail) details;       /* empty, or one for each frame */
+    ARRAY(struct trace_tail_call) tail_calls; /* in order of frame */
     ARRAY(struct trace_site *) sites;
     ARRAY(struct trace_module *) modules;
     struct variables variables; /* their frames are places in `frames` */
@@ -118,6 +130,7 @@ void trace_free(struct trace *trace);
 /* For building a trace from something other than a walk. A frame goes on the last stack. */
 struct trace_stack *trace_add_stack(struct trace *trace, const struct thread_snapshot *thread);
 struct trace_site *trace_add_frame(struct trace *trace, const struct unspool_frame *frame);
+void trace_mark_recovered(struct trace_stack *stack, size_t certain_count); /* the frames after those */
 struct trace_module *trace_add_module(struct trace *trace, const char *path, const char *build_id, uint64_t load_bias);
 
 /* The flags of enum unspool_names_flag that the options ask for. */

@@ -15,9 +15,11 @@ struct signal_facts signal_facts_parse(const struct unspool_arch *arch, struct s
     int second = (int)cursor_signed(&cursor, 4);
     int third = (int)cursor_signed(&cursor, 4);
     cursor_take(&cursor, arch->address_size - 4U);
+    struct cursor as_sent = cursor;
+    uint32_t sender = cursor_u32(&as_sent), user = cursor_u32(&as_sent);
     uint64_t address = cursor_unsigned(&cursor, arch->address_size);
-    return (struct signal_facts){cursor.failed ? 0 : number, true,
-                                 arch->linux_abi->code_precedes_errno ? second : third, address};
+    return (struct signal_facts){
+        cursor.failed ? 0 : number, true, arch->linux_abi->code_precedes_errno ? second : third, address, sender, user};
 }
 
 bool signal_has_address(const struct unspool_arch *arch, struct signal_facts facts)
@@ -32,6 +34,7 @@ void snapshot_set_signal(struct thread_snapshot *thread, const struct unspool_ar
 {
     if (!linux_signal_name(arch, facts.number, thread->signal))
         return;
+    thread->signal_facts = facts;
     thread->has_fault_address = signal_has_address(arch, facts);
     thread->fault_address = thread->has_fault_address ? arch_wrap(arch, facts.address) : 0;
 }

@@ -9,17 +9,28 @@ enum {
     THREAD_NAME_SIZE = 64,
 };
 
+struct signal_facts {
+    int number;
+    bool has_details; /* the rest is known */
+    int code;         /* si_code */
+    uint64_t address; /* si_addr, if it is a fault */
+    uint32_t sender;  /* si_pid and si_uid, if it was sent */
+    uint32_t sender_user;
+};
+
 /* A stack that the other side has already walked. */
 struct finished_walk {
     ARRAY(struct unspool_frame) frames;
     enum unspool_end end;
     char *end_detail;
+    size_t recovered_count; /* the last of `frames`, which lie beyond `damage` */
+    struct unspool_damage damage;
 };
 
 /* A `kind` is spelled as in the JSON output, and is empty where there is no such thing or it is not known. */
 struct thread_cause {
     char kind[16];
-    char text[256];
+    char text[512];
 };
 
 struct thread_wait {
@@ -51,6 +62,8 @@ struct thread_snapshot {
     char signal[16];             /* such as "SIGSEGV"; empty if none */
     uint64_t fault_address;
     bool has_fault_address;
+    bool is_handling_signal; /* a handler has caught it, and the registers may be the handler's */
+    struct signal_facts signal_facts;
     char note[256]; /* a sentence about the thread's state, such as a fault's cause; empty if none */
     struct thread_condition condition;
     struct unspool_registers registers;

@@ -280,7 +280,7 @@ static void lay_out_physical(const struct frame_table *table, const struct trace
     }
     print_spaces(out, lay_out_cells(table, line));
     bool is_inferred = frame->method == UNSPOOL_METHOD_EMULATION || frame->method == UNSPOOL_METHOD_FRAME_POINTER ||
-                       frame->method == UNSPOOL_METHOD_BAD_CALL;
+                       frame->method == UNSPOOL_METHOD_BAD_CALL || frame->method == UNSPOOL_METHOD_SEARCH;
     print_styled(printer, out, is_inferred ? STYLE_GUESS : STYLE_QUIET, unspool_method_name(frame->method));
 }
 
@@ -307,6 +307,24 @@ void frame_table_put(struct frame_table *table, const struct trace_frame *frame,
     buffer_add(out, line->whole.data, line->whole.size);
     if (is_physical && !out->failed)
         decimal_store(out->data + start + strlen("  #"), number);
+}
+
+void frame_table_put_tail_call(struct frame_table *table, const struct tail_call *call)
+{
+    static const char label[] = "(tail call)";
+    struct buffer *out = &table->printer->text;
+    print_spaces(out, strlen("  #") + table->layout.number_width + GAP);
+    print_styled(table->printer, out, STYLE_QUIET, label);
+    print_spaces(out, strlen("0x") + table->address_digits + GAP - strlen(label));
+    size_t start = out->size;
+    print_styled(table->printer, out, STYLE_FUNCTION, call->function ? call->function : "??");
+    if (call->file) {
+        size_t width = visible_width(buffer_string(out) + start), column = table->layout.widths[COLUMN_FUNCTION];
+        print_spaces(out, column - MIN(width, column) + GAP);
+        print_styled(table->printer, out, STYLE_FILE, shown_path(table, call->file));
+        buffer_printf(out, ":%u", call->line);
+    }
+    buffer_add_char(out, '\n');
 }
 
 bool frame_table_begin(struct frame_table *table, struct printer *printer, const struct trace *trace)

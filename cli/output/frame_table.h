@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/output/printer.h"
-#include "cli/trace.h"
+#include "cli/tail_calls.h"
 
 enum column {
     COLUMN_FUNCTION,
@@ -36,3 +36,4 @@ void frame_table_measure(struct frame_table *table, const struct trace_frame *fr
 
 /* Prints one inline level of a frame that was measured. */
 void frame_table_put(struct frame_table *table, const struct trace_frame *frame, size_t number, size_t depth);
+void frame_table_put_tail_call(struct frame_table *table, const struct tail_call *call);

@@ -2,7 +2,9 @@
 
 #include "base/text.h"
 #include "cli/output/variables.h"
+#include "cli/tail_calls.h"
 #include "target/waits/deadlocks.h"
+#include "unwind/walk/damage_text.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -118,6 +120,20 @@ static void put_detail(struct buffer *out, const struct trace *trace, const stru
     buffer_add_char(out, '}');
 }
 
+static void put_tail_calls(struct buffer *out, const struct trace *trace, size_t frame)
+{
+    struct tail_call call;
+    size_t nth = 0;
+    for (; trace_tail_call(trace, frame, nth, &call); nth++) {
+        put_string(out, nth ? ", {\"function\": " : ", \"tail_calls\": [{\"function\": ", call.function);
+        put_string(out, ", \"file\": ", call.file);
+        put_number(out, ", \"line\": ", call.line, call.line);
+        buffer_add_char(out, '}');
+    }
+    if (nth)
+        buffer_add_char(out, ']');
+}
+
 static void put_frame(struct json_writer *writer, size_t index)
 {
     const struct trace *trace = writer->trace;
@@ -133,10 +149,24 @@ static void put_frame(struct json_writer *writer, size_t index)
         buffer_add_string(out, unspool_method_name(frame->method));
         buffer_add(out, levels[i].tail.data, levels[i].tail.size);
         output_variables_json(out, trace, frame, i);
+        if (is_physical)
+            put_tail_calls(out, trace, index);
         if (is_physical && trace->details.count)
             put_detail(out, trace, &trace->details.items[index]);
         buffer_add_string(out, is_physical ? "}" : "},");
     }
+}
+
+static void put_frames(struct json_writer *writer, const char *key, size_t first, size_t count)
+{
+    struct buffer *out = &writer->printer->text;
+    buffer_add_string(out, key);
+    for (size_t i = 0; i < count && printer_drain(writer->printer); i++) {
+        if (i)
+            buffer_add_char(out, ',');
+        put_frame(writer, first + i);
+    }
+    buffer_add_char(out, ']');
 }
 
 static void put_group(struct buffer *out, const struct trace_stack *stack)
@@ -206,13 +236,12 @@ static void put_stack(struct json_writer *writer, const struct trace_stack *stac
     put_condition(out, &shared);
     put_string(out, ", \"end\": ", stack->end == UNSPOOL_END_NONE ? NULL : unspool_end_name(stack->end));
     put_string(out, ", \"end_detail\": ", stack->end_detail);
-    buffer_add_string(out, ", \"frames\": [");
-    for (size_t i = 0; i < stack->frame_count && printer_drain(writer->printer); i++) {
-        if (i)
-            buffer_add_char(out, ',');
-        put_frame(writer, stack->first_frame + i);
+    put_frames(writer, ", \"frames\": [", stack->first_frame, stack->frame_count);
+    if (stack->recovered_count) {
+        buffer_printf(out, ",\n   " DAMAGE_JSON_FORMAT, DAMAGE_JSON_ARGUMENTS(stack->damage));
+        put_frames(writer, ", \"recovered\": [", stack->first_frame + stack->frame_count, stack->recovered_count);
     }
-    buffer_add_string(out, "]}");
+    buffer_add_char(out, '}');
 }
 
 static void put_command(struct buffer *out, const struct buffer *command)

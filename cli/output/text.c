@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/output/frame_table.h"
 #include "cli/output/variables.h"
+#include "unwind/walk/damage_text.h"
 
 enum {
     CYCLE_LENGTH_LIMIT = 128,
@@ -94,23 +95,40 @@ static void put_end(struct printer *printer, const struct trace_stack *stack)
     buffer_add_char(out, '\n');
 }
 
-static void put_stack(struct frame_table *table, const struct trace_stack *stack)
+static void put_frames(struct frame_table *table, const struct trace_stack *stack, size_t number, size_t count)
 {
     const struct trace_frame *frames = trace_frames(table->trace, stack);
-    size_t count = stack->frame_count;
-    output_thread_heading(table->printer, table->trace, stack);
-    frame_table_measure(table, frames, count, count ? count - 1 : 0);
-    for (size_t number = 0; number < count && printer_drain(table->printer);) {
+    while (number < count && printer_drain(table->printer)) {
         struct cycle cycle =
             table->trace->options->no_fold ? (struct cycle){.length = 1} : find_cycle(frames + number, count - number);
-        for (size_t i = 0; i < cycle.length; i++)
-            put_frame(table, stack, number + i);
+        for (size_t i = number; i < number + cycle.length; i++) {
+            struct tail_call call;
+            put_frame(table, stack, i);
+            for (size_t nth = 0; trace_tail_call(table->trace, stack->first_frame + i, nth, &call); nth++)
+                frame_table_put_tail_call(table, &call);
+        }
         if (cycle.repeats)
             put_fold(table->printer, number, cycle);
         number += cycle.length * (cycle.repeats + 1);
     }
-    if (printer_drain(table->printer))
-        put_end(table->printer, stack);
+}
+
+static void put_stack(struct frame_table *table, const struct trace_stack *stack)
+{
+    struct printer *printer = table->printer;
+    size_t count = stack->frame_count + stack->recovered_count;
+    output_thread_heading(printer, table->trace, stack);
+    frame_table_measure(table, trace_frames(table->trace, stack), count, count ? count - 1 : 0);
+    put_frames(table, stack, 0, stack->frame_count);
+    if (printer_drain(printer))
+        put_end(printer, stack);
+    if (!stack->recovered_count)
+        return;
+    print_style(printer, &printer->text, STYLE_GUESS);
+    buffer_printf(&printer->text, "  " DAMAGE_FORMAT, DAMAGE_ARGUMENTS(stack->damage));
+    print_style(printer, &printer->text, STYLE_PLAIN);
+    buffer_add_char(&printer->text, '\n');
+    put_frames(table, stack, stack->frame_count, count);
 }
 
 void output_text(struct printer *printer, const struct trace *trace)

@@ -57,6 +57,28 @@ static void read_local(struct json_reader *reader, void *entry)
     saved_variable_read(reader, ((struct entry *)entry)->trace, ((struct entry *)entry)->level, false);
 }
 
+static void read_tail_call(struct json_reader *reader, void *context)
+{
+    struct said {
+        char *function, *file;
+        struct optional_number line;
+    } said = {0};
+    static const struct json_member members[] = {
+        {"function", json_read_string, offsetof(struct said, function), false},
+        {"file", json_read_string, offsetof(struct said, file), false},
+        {"line", json_read_number, offsetof(struct said, line), false},
+        {0},
+    };
+    struct trace *trace = ((struct entry *)context)->trace;
+    json_read_object(reader, members, &said);
+    if (!ARRAY_ADD(&trace->tail_calls, (struct trace_tail_call){trace->frames.count, NULL, said.function, said.file,
+                                                                (unsigned)said.line.value})) {
+        free(said.function);
+        free(said.file);
+        json_fail(reader, json_no_memory);
+    }
+}
+
 #define ENTRY(member) offsetof(struct entry, member)
 static const struct json_member entry_members[] = {
     {"pc", json_read_address, ENTRY(pc), false},
@@ -76,6 +98,7 @@ static const struct json_member entry_members[] = {
     {"trampoline", json_read_flag, ENTRY(is_trampoline), false},
     {"args", read_argument, 0, true},
     {"locals", read_local, 0, true},
+    {"tail_calls", read_tail_call, 0, true},
     {"lookup_pc", json_read_address, ENTRY(lookup_pc), false},
     {0},
 };
@@ -86,6 +109,8 @@ struct saved_thread {
     struct optional_number tid, fault_address;
     char *name, *signal, *note, *end_detail;
     enum unspool_end end;
+    struct unspool_damage damage;
+    size_t recovered_count;
     struct thread_condition condition;
     ARRAY(uint64_t) group;
 };
@@ -155,6 +180,34 @@ static void read_entry(struct json_reader *reader, void *context)
     free(entry.file);
 }
 
+/* They are read after the certain frames, whatever the order of the members. */
+static void read_recovered(struct json_reader *reader, void *context)
+{
+    struct saved_thread *thread = context;
+    size_t before = thread->saved->trace.frames.count;
+    read_entry(reader, thread);
+    thread->recovered_count += thread->saved->trace.frames.count - before;
+}
+
+static void read_damage(struct json_reader *reader, void *into)
+{
+    struct said {
+        char *kind;
+        struct optional_number value, start, end;
+    } said = {0};
+    static const struct json_member members[] = {
+        {"kind", json_read_string, offsetof(struct said, kind), false},
+        {"value", json_read_address, offsetof(struct said, value), false},
+        {"start", json_read_address, offsetof(struct said, start), false},
+        {"end", json_read_address, offsetof(struct said, end), false},
+        {0},
+    };
+    json_read_object(reader, members, &said);
+    *(struct unspool_damage *)into = (struct unspool_damage){said.value.value, said.start.value, said.end.value,
+                                                             said.kind && strcmp(said.kind, "frame-pointer") == 0, 0};
+    free(said.kind);
+}
+
 static void read_group_member(struct json_reader *reader, void *context)
 {
     struct saved_thread *thread = context;
@@ -182,6 +235,8 @@ static const struct json_member thread_members[] = {
     {"end", read_end, THREAD(end), false},
     {"end_detail", json_read_string, THREAD(end_detail), false},
     {"frames", read_entry, 0, true},
+    {"damage", read_damage, THREAD(damage), false},
+    {"recovered", read_recovered, 0, true},
     {0},
 };
 
@@ -205,6 +260,8 @@ static bool add_thread(const struct saved_thread *thread, uint64_t tid, struct t
     added->has_fault_address = thread->fault_address.is_given;
     stack->first_frame = frames.first_frame;
     stack->frame_count = frames.frame_count;
+    trace_mark_recovered(stack, frames.frame_count - thread->recovered_count);
+    stack->damage = thread->damage;
     stack->end = thread->end;
     stack->end_detail = thread->end_detail ? strdup(thread->end_detail) : NULL;
     return true;

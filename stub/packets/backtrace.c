@@ -1,9 +1,11 @@
 /* The server's own backtraces for programs to read. docs/packets.md gives the format. */
 #include "stub/packets/backtrace.h"
 
+#include "base/build_size.h"
 #include "rsp/signals.h"
 #include "stub/connection.h"
 #include "stub/packets/transfer.h"
+#include "target/cause.h"
 #include "target/linux/proc.h"
 #include "target/space.h"
 
@@ -56,10 +58,11 @@ static void write_registers(const struct report *report)
     }
 }
 
-static void write_frame(struct report *report, const struct unspool_frame *frame)
+static void write_frame(struct report *report, const char *kind, const struct unspool_frame *frame)
 {
     struct buffer *out = report->out;
-    put_number(out, "frame pc=", frame->pc);
+    buffer_add_string(out, kind);
+    put_number(out, " pc=", frame->pc);
     if (frame->lookup_pc != frame->pc - !frame->exact_pc)
         put_number(out, " lookup=", frame->lookup_pc);
     if (frame->has_sp)
@@ -82,6 +85,19 @@ static void write_frame(struct report *report, const struct unspool_frame *frame
         out->failed = true;
 }
 
+static void write_recovered(struct report *report)
+{
+    struct unspool_damage damage;
+    if (!unspool_walk_recover(report->walker, &damage))
+        return;
+    put_number(report->out, "damage value=", damage.value);
+    put_number(report->out, " start=", damage.start);
+    put_number(report->out, " end=", damage.end);
+    buffer_add_string(report->out, damage.is_frame_pointer ? " pointer=1\n" : "\n");
+    for (struct unspool_frame frame; report->out->size <= DOCUMENT_LIMIT && unspool_walk_step(report->walker, &frame);)
+        write_frame(report, "recovered", &frame);
+}
+
 static void write_thread(struct report *report, struct thread *thread)
 {
     struct buffer *out = report->out;
@@ -93,13 +109,19 @@ static void write_thread(struct report *report, struct thread *thread)
         put_number(out, " signal=", (uint64_t)rsp_signal_from_linux(report->process->cpu.arch, thread->stop.value));
     if (snapshot.has_fault_address)
         put_number(out, " fault=", snapshot.fault_address);
+    if (!IS_SMALL_BUILD)
+        snapshot_find_cause(&snapshot, report->process);
+    if (snapshot.condition.cause.kind[0]) {
+        buffer_printf(out, " cause=%s", snapshot.condition.cause.kind);
+        put_text(out, " because=", snapshot.condition.cause.text);
+    }
     buffer_add_char(out, '\n');
     enum unspool_end end = UNSPOOL_END_UNREADABLE;
     const char *detail = "the thread is not stopped";
     if (thread->state == THREAD_STOPPED) {
         unspool_walk_begin(report->walker, report->process->space, &snapshot.registers, &report->options);
         for (struct unspool_frame frame; unspool_walk_step(report->walker, &frame);) {
-            write_frame(report, &frame);
+            write_frame(report, "frame", &frame);
             if (out->size > DOCUMENT_LIMIT)
                 break;
         }
@@ -108,6 +130,8 @@ static void write_thread(struct report *report, struct thread *thread)
     buffer_printf(out, "end reason=%s", unspool_end_name(end == UNSPOOL_END_NONE ? UNSPOOL_END_FRAME_LIMIT : end));
     put_text(out, " detail=", detail);
     buffer_add_char(out, '\n');
+    if (!IS_SMALL_BUILD && thread->state == THREAD_STOPPED)
+        write_recovered(report);
 }
 
 static void write_maps(const struct report *report)

@@ -5,10 +5,12 @@
 #include "rsp/fields.h"
 #include "stub/connection.h"
 #include "stub/log.h"
+#include "target/cause.h"
 #include "target/space.h"
 #include "target/waits/deadlocks.h"
 #include "target/waits/text.h"
 #include "target/waits/waits.h"
+#include "unwind/walk/damage_text.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -66,12 +68,41 @@ static void print_heading(struct buffer *out, const struct thread_snapshot *thre
     buffer_add_char(out, '\n');
 }
 
+static void print_frames(struct console *console, struct unspool_walker *walker, const struct process *process,
+                         size_t *count)
+{
+    struct buffer *out = &console->text;
+    for (struct unspool_frame frame; unspool_walk_step(walker, &frame); ++*count) {
+        buffer_printf(out, "  #%-2zu 0x%0*" PRIx64 "  ", *count, process->cpu.arch->address_size * 2, frame.pc);
+        print_place(out, process->space, &frame);
+        buffer_printf(out, "%s\n", unspool_method_name(frame.method));
+        uint64_t left = IS_SMALL_BUILD ? 0 : unspool_walk_tail_call(walker);
+        if (left) {
+            buffer_printf(out, "      %-*s  ", process->cpu.arch->address_size * 2 + 2, "(tail call)");
+            print_place(out, process->space, &(struct unspool_frame){.pc = left, .lookup_pc = left});
+            buffer_add_char(out, '\n');
+        }
+    }
+}
+
+static void print_cause(struct buffer *out, struct thread_snapshot *snapshot, const struct process *process)
+{
+    snapshot_find_cause(snapshot, process);
+    if (!snapshot->condition.cause.kind[0])
+        return;
+    buffer_add_string(out, "  ");
+    text_escape_terminal(out, snapshot->condition.cause.text);
+    buffer_add_char(out, '\n');
+}
+
 static void print_thread(struct console *console, struct unspool_walker *walker, struct thread *thread)
 {
     struct buffer *out = &console->text;
     struct thread_snapshot snapshot;
     thread_describe(thread, &snapshot);
     print_heading(out, &snapshot);
+    if (!IS_SMALL_BUILD)
+        print_cause(out, &snapshot, thread->process);
     if (!IS_SMALL_BUILD)
         wait_put_line(out, thread->process->target, &snapshot.condition);
     if (thread->state != THREAD_STOPPED) {
@@ -81,12 +112,7 @@ static void print_thread(struct console *console, struct unspool_walker *walker,
     unspool_walk_begin(walker, thread->process->space, &snapshot.registers,
                        &(struct unspool_walk_options){.max_frames = MAX(console->frames_left, 1U)});
     size_t count = 0;
-    for (struct unspool_frame frame; unspool_walk_step(walker, &frame); count++) {
-        buffer_printf(out, "  #%-2zu 0x%0*" PRIx64 "  ", count, thread->process->cpu.arch->address_size * 2, frame.pc);
-        print_place(out, thread->process->space, &frame);
-        buffer_printf(out, "%s\n", unspool_method_name(frame.method));
-    }
-    console->frames_left -= MIN(count, console->frames_left);
+    print_frames(console, walker, thread->process, &count);
     const char *detail;
     enum unspool_end end = unspool_walk_end(walker, &detail);
     buffer_printf(out, "  end: %s", end == UNSPOOL_END_OUTERMOST ? "outermost frame" : unspool_end_name(end));
@@ -95,6 +121,12 @@ static void print_thread(struct console *console, struct unspool_walker *walker,
         text_escape_terminal(out, detail);
     }
     buffer_add_char(out, '\n');
+    struct unspool_damage damage;
+    if (!IS_SMALL_BUILD && unspool_walk_recover(walker, &damage)) {
+        buffer_printf(out, "  " DAMAGE_FORMAT "\n", DAMAGE_ARGUMENTS(damage));
+        print_frames(console, walker, thread->process, &count);
+    }
+    console->frames_left -= MIN(count, console->frames_left);
 }
 
 /* A live process's threads have no snapshots, so they are lent some. */

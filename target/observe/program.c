@@ -82,7 +82,8 @@ static enum capture_result look_at(struct target *target, pid_t pid, pid_t only_
 static void set_signal(const struct process *process, struct thread_snapshot *snapshot, const siginfo_t *info)
 {
     snapshot_set_signal(snapshot, process->cpu.arch,
-                        (struct signal_facts){info->si_signo, true, info->si_code, (uintptr_t)info->si_addr});
+                        (struct signal_facts){info->si_signo, true, info->si_code, (uintptr_t)info->si_addr,
+                                              (uint32_t)info->si_pid, info->si_uid});
 }
 
 /* A signal that its own handler raises waits until that has returned, to the very place. */
@@ -115,6 +116,7 @@ static bool show_first_fault(struct target *target, const siginfo_t *fatal)
         snprintf(snapshot->note, sizeof snapshot->note, "a handler caught this signal, and then %s%s",
                  fatal ? "came " : "exited", fatal ? process->threads->snapshot->signal : "");
         set_signal(process, snapshot, &fault->info);
+        snapshot->is_handling_signal = true;
         process_put_first(process, thread->tid);
         return true;
     }

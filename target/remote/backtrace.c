@@ -71,6 +71,11 @@ static enum status take_thread(struct remote *remote, struct rsp_scan line)
     snprintf(thread->name, sizeof thread->name, "%s", name ? name : "");
     remote_name_signal(thread, (int)(number_of(line, "signal") & 0xff));
     thread->has_fault_address = thread->signal[0] && take_number(line, "fault", &thread->fault_address);
+    struct rsp_scan kind = value_of(line, "cause");
+    AUTO_FREE char *because = string_of(line, "because");
+    struct thread_cause *cause = &thread->condition.cause;
+    snprintf(cause->kind, sizeof cause->kind, "%.*s", (int)MIN(rsp_scan_left(&kind), sizeof cause->kind), kind.at);
+    snprintf(cause->text, sizeof cause->text, "%s", because ? because : "");
     return STATUS_OK;
 }
 
@@ -109,6 +114,11 @@ static enum status take_walks(struct remote *remote, struct rsp_scan document)
             TRY(take_frame(walk, line));
         else if (walk && rsp_scan_accept(&line, "end "))
             TRY(take_end(walk, line));
+        else if (walk && rsp_scan_accept(&line, "damage "))
+            walk->damage = (struct unspool_damage){number_of(line, "value"), number_of(line, "start"),
+                                                   number_of(line, "end"), number_of(line, "pointer") != 0, 0};
+        else if (walk && walk->frames.count && rsp_scan_accept(&line, "recovered ") && ++walk->recovered_count)
+            TRY(take_frame(walk, line));
     }
     return remote->walks.count ? STATUS_OK : STATUS_ABSENT;
 }

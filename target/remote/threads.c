@@ -27,6 +27,7 @@ static void read_fault_address(struct remote *remote, struct thread_snapshot *th
     if (strcmp(told.signal, thread->signal) == 0) {
         thread->fault_address = told.fault_address;
         thread->has_fault_address = told.has_fault_address;
+        thread->signal_facts = told.signal_facts;
     }
 }
 

@@ -195,6 +195,6 @@ def test_jvm(start, frame_pointers):
 
 
 @pytest.mark.plain_build
-def test_a_luajit_trace_ends_without_inventing_a_frame(start):
+def test_a_luajit_trace_leads_to_whoever_entered_the_interpreter(start):
     thread = thread_in(start(require("luajit"), HERE / "hot.lua"), "")
-    assert (len(thread["frames"]), thread["end"]) == (1, "no-method")
+    assert (thread["frames"][0]["module"], functions(thread)[1], thread["end"]) == (None, "lua_pcall", "outermost")

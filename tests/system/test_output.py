@@ -40,7 +40,8 @@ def test_an_empty_result_replaces_an_earlier_one(tmp_path, command):
 
 
 def test_the_layout():
-    heading, *frames, end = text("--", scenes(), "fault").splitlines()
+    heading, cause, *frames, end = text("--", scenes(), "fault").splitlines()
+    assert cause == "  null pointer: write to 0x120"
     assert re.fullmatch(r'Thread \d+ "scenes" \(SIGSEGV at 0x120\)', heading) and end == "  end: outermost frame"
     assert re.fullmatch(rf"  #0  0x[0-9a-f]{{16}}  fault\+0x\w+ +scenes.c:{line_of('fault')[1]} +scenes +registers",
                         frames[0])

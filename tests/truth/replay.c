@@ -1,13 +1,14 @@
-/* replay RECORDING ROOT [--one-in N] [--seed N] [--rungs MASK] [--stop N | --truth]
+/* replay RECORDING ROOT [--one-in N] [--seed N] [--rungs MASK] [--stop N | --truth | --damage KIND]
  * Unwinds recorded stops with the files under ROOT, and prints a line for each: its number, the verdict, whether the
  * walk ended cleanly at the true root, whether it lost a callee-saved register, and the function to blame.
  * With --stop it explains that one stop instead. With --truth it unwinds nothing, and each line is the stop's number,
  * how many frames an exact trace needs, and the true pcs.
+ * With --damage it measures recovery instead; see damage.h.
  * The true frames of a sampled stop are those that its tables give. Where they give none, its verdict is "untold".
 
  * A trace that is true as far as the last return address that the program still holds is "gone". */
 #include "base/cleanup.h"
-#include "tests/truth/recording.h"
+#include "tests/truth/damage.h"
 
 #include <err.h>
 #include <getopt.h>
@@ -46,6 +47,7 @@ struct replay {
     struct unspool_walker *table_walker;
     struct unspool_walk_options options;
     bool explains;
+    enum damage_kind damage;
     bool is_partial; /* the true frames end before the root, so nothing beyond them is judged */
 };
 
@@ -196,8 +198,7 @@ static void explain_frame(struct replay *replay, size_t index, const struct unsp
     printf("\n%s\n", text);
 }
 
-static void begin_walk(struct replay *replay, struct unspool_walker *walker, struct unspool_space *space,
-                       const struct unspool_walk_options *options)
+static struct unspool_registers stopped_registers(const struct replay *replay)
 {
     struct unspool_registers registers = {0};
     for (size_t i = 0; i < CPU_REGISTER_LIMIT; i++) {
@@ -206,6 +207,13 @@ static void begin_walk(struct replay *replay, struct unspool_walker *walker, str
             registers.known |= BIT(replay->numbers[i]);
         }
     }
+    return registers;
+}
+
+static void begin_walk(struct replay *replay, struct unspool_walker *walker, struct unspool_space *space,
+                       const struct unspool_walk_options *options)
+{
+    struct unspool_registers registers = stopped_registers(replay);
     unspool_walk_begin(walker, space, &registers, options);
 }
 
@@ -304,6 +312,12 @@ static void report_truth(struct replay *replay)
     putchar('\n');
 }
 
+static void report_damage(struct replay *replay)
+{
+    if (prepare_stop(replay))
+        damage_report(replay->recording, replay->walker, replay->space, stopped_registers(replay), replay->damage);
+}
+
 static void number_registers(struct replay *replay)
 {
     const struct cpu *cpu = replay->recording->cpu;
@@ -325,17 +339,24 @@ int main(int count, char **arguments)
         SEED,
         RUNGS,
         TRUTH,
+        DAMAGE,
         STOP
     };
-    static const struct option options[] = {{"one-in", 1, NULL, ONE_IN}, {"seed", 1, NULL, SEED},
-                                            {"rungs", 1, NULL, RUNGS},   {"truth", 0, NULL, TRUTH},
-                                            {"stop", 1, NULL, STOP},     {0}};
+    static const struct option options[] = {{"one-in", 1, NULL, ONE_IN},
+                                            {"seed", 1, NULL, SEED},
+                                            {"rungs", 1, NULL, RUNGS},
+                                            {"truth", 0, NULL, TRUTH},
+                                            {"stop", 1, NULL, STOP},
+                                            {"damage", 1, NULL, DAMAGE},
+                                            {0}};
     uint64_t values[] = {[ONE_IN] = 1, [SEED] = 1, [RUNGS] = 0, [STOP] = UINT64_MAX};
     int option;
     while ((option = getopt_long(count, arguments, "", options, NULL)) >= 0 && option <= STOP)
         values[option] = optarg ? strtoull(optarg, NULL, 0) : 1;
     if (option >= 0 || count - optind != 2)
-        errx(2, "usage: replay RECORDING ROOT [--one-in N] [--seed N] [--rungs MASK] [--stop N | --truth]");
+        errx(
+            2,
+            "usage: replay RECORDING ROOT [--one-in N] [--seed N] [--rungs MASK] [--stop N | --truth | --damage KIND]");
 
     AUTO_FREE void *memory = must_have(malloc(UNSPOOL_WALKER_DEFAULT_SIZE));
     AUTO_FREE void *table_memory = must_have(malloc(UNSPOOL_WALKER_DEFAULT_SIZE));
@@ -345,6 +366,7 @@ int main(int count, char **arguments)
         .walker = must_have(unspool_walker_create(memory, UNSPOOL_WALKER_DEFAULT_SIZE)),
         .table_walker = must_have(unspool_walker_create(table_memory, UNSPOOL_WALKER_DEFAULT_SIZE)),
         .options = {.rungs = (unsigned)values[RUNGS], .max_frames = TRUE_DEPTH_LIMIT + 2},
+        .damage = (enum damage_kind)values[DAMAGE],
         .explains = values[STOP] != UINT64_MAX,
     };
     number_registers(&replay);
@@ -352,7 +374,7 @@ int main(int count, char **arguments)
         if (replay.recording->stop_count - 1 == values[STOP])
             explain_stop(&replay);
         else if (!replay.explains && recording_is_sampled(replay.recording, values[ONE_IN], values[SEED]))
-            (values[TRUTH] ? report_truth : report_stop)(&replay);
+            (values[TRUTH] ? report_truth : replay.damage ? report_damage : report_stop)(&replay);
     }
     destroy_spaces(&replay);
     recording_close(replay.recording);

@@ -65,9 +65,31 @@ static bool was_sent(const struct death *death)
            (death->code == CODE_BY_KILL || death->code == CODE_BY_QUEUE || death->code == CODE_BY_THREAD_KILL);
 }
 
+static void leave_handler(struct inquest *inquest)
+{
+    inquest_walk(inquest, HANDLER_FRAMES);
+    for (struct unspool_frame frame; unspool_walk_step(inquest->walker, &frame);) {
+        if (frame.method == UNSPOOL_METHOD_SIGNAL) {
+            inquest->registers = *unspool_walk_registers(inquest->walker);
+            return;
+        }
+    }
+}
+
+/* A handler that raises a signal hides the first one's details, but the instruction that it interrupted may still be
+ * one that cannot but fault. */
+static bool explain_first_fault(struct inquest *inquest)
+{
+    struct inquest earlier = *inquest;
+    earlier.death = &(struct death){.signal = FATAL_SEGV};
+    leave_handler(&earlier);
+    return explain_fault(&earlier);
+}
+
 static bool explain_abort(struct inquest *inquest)
 {
-    if (explain_abort_message(inquest) || explain_panic(inquest) || explain_exception(inquest))
+    if (explain_abort_message(inquest) || explain_panic(inquest) || explain_exception(inquest) ||
+        explain_first_fault(inquest))
         return true;
     return was_sent(inquest->death) && inquest_conclude(inquest, "abort", "the program aborted itself");
 }
@@ -76,6 +98,8 @@ static bool explain_abort(struct inquest *inquest)
 static bool explain_sending(struct inquest *inquest)
 {
     const struct death *death = inquest->death;
+    if (death->sender == death->pid && death->signal != FATAL_OTHER && explain_first_fault(inquest))
+        return true;
     if (death->sender == death->pid)
         return (death->code != CODE_BY_KILL || death->signal != FATAL_OTHER) &&
                inquest_conclude(inquest, "sent", "the program sent itself %s", death->signal_name);
@@ -95,17 +119,6 @@ static bool explain(struct inquest *inquest)
     if (was_sent(death))
         return explain_sending(inquest);
     return death->signal != FATAL_OTHER && (!death->has_details || death->code > 0) && explain_fault(inquest);
-}
-
-static void leave_handler(struct inquest *inquest)
-{
-    inquest_walk(inquest, HANDLER_FRAMES);
-    for (struct unspool_frame frame; unspool_walk_step(inquest->walker, &frame);) {
-        if (frame.method == UNSPOOL_METHOD_SIGNAL) {
-            inquest->registers = *unspool_walk_registers(inquest->walker);
-            return;
-        }
-    }
 }
 
 bool cause_find(struct unspool_walker *walker, struct unspool_space *space, const struct unspool_registers *registers,

@@ -62,7 +62,8 @@ static bool is_culprit(const struct inquest *inquest, const uint64_t *reported, 
         return *reported - address < MAX(size, inquest->arch->address_size);
     if (inquest->death->has_details)
         return !is_canonical(address);
-    return !space_region_at(inquest->space, address, &region) && !memory_read(inquest->memory, address, &byte, 1);
+    return space_region_at(inquest->space, address, &region) ? !region.permissions
+                                                             : !memory_read(inquest->memory, address, &byte, 1);
 }
 
 /* Goes through the instruction's operations one at a time, since an address may come from an earlier one. */

@@ -107,8 +107,8 @@ static struct verdict check_call(const struct trial *trial)
     if (rung->needs_pointer_call && (site->code != CODE_PRESENT || call_arrival(walker, site) != ARRIVAL_INDIRECT_CALL))
         return reject("nothing shows a call through a pointer");
     /* The landing pad that a throw is going to may do no more than a coroutine's end does. */
-    if (ladder_is_trampoline(walker, site) ||
-        (!may_give_destination(walker->arch, trial->row) && root_is_planted(walker, rung, trial->caller)))
+    if (ladder_is_trampoline(walker, site) || (!may_give_destination(walker->arch, trial->row) &&
+                                               root_is_planted(walker, rung, trial->callee, trial->caller)))
         return accepted;
     switch (call_arrival(walker, site)) {
     case ARRIVAL_NO_CALL:
@@ -234,9 +234,11 @@ static enum status apply(const struct trial *trial, uint64_t *cfa)
     struct unspool_walker *walker = trial->walker;
     const struct frame *callee = trial->callee;
     uint64_t sp;
-    if (trial->rung->find_sp && trial->rung->find_sp(walker, callee, trial->row, &sp)) {
+    if (trial->rung->find_sp) {
+        if (!trial->rung->find_sp(walker, callee, trial->row, &sp))
+            return STATUS_ABSENT;
         walker->placed = *callee;
-        registers_set(&walker->placed.registers, walker->arch->sp, sp);
+        walker->placed.registers.value[walker->arch->sp] = sp;
         walker->placed.inexact_sp = false;
         callee = &walker->placed;
     }

@@ -1,5 +1,6 @@
 /* The rungs: each proposes a row for a site from the code and its tables alone. */
 #include "unwind/emulate/stack_pointer.h"
+#include "unwind/walk/luajit.h"
 #include "unwind/walk/roots.h"
 
 enum {
@@ -34,8 +35,9 @@ static bool find_signal_frame(struct unspool_walker *walker, const struct frame 
                               uint64_t *sp)
 {
     const struct unspool_arch *arch = walker->arch;
+    *sp = frame->registers.value[arch->sp];
     if (!frame->inexact_sp)
-        return false;
+        return true;
     unsigned pointer = arch->frame_layouts->frame_pointer;
     uint64_t record = frame->registers.value[pointer], saved_pointer, saved_link;
     if (!registers_has(&frame->registers, pointer) || !read_at(walker, record, 0, &saved_pointer) ||
@@ -210,6 +212,8 @@ static const struct rung_info rungs[] = {
                           .if_absent = "no start was found", .is_guess = true, .is_firm = true},
     [RUNG_FROM_SP] = {"emulation of the frame's size, in place of its frame pointer", EMULATED, propose_from_sp,
                       .is_guess = true, .is_last_resort = true, .doubts_frame_pointer = true},
+    [RUNG_LUAJIT] = {"the frame of LuaJIT's interpreter", EMULATED, luajit_propose, .is_guess = true,
+                     .is_last_resort = true, .find_sp = luajit_find_frame},
     [RUNG_OTHER_STACK] = {"another stack", 0, UNSPOOL_METHOD_EMULATION, propose_other_stack,
                           .barrier = "the code is switching stacks, and nothing leads back to its caller"},
     [RUNG_LOST_RETURN] = {"lost return address", EMULATED, propose_lost_return,

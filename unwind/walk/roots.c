@@ -124,9 +124,14 @@ enum status root_propose_planted(struct unspool_walker *walker, struct site *sit
 }
 
 /* A weak rung's row may have found any pointer to a function that exits, unless the chain of frames ends with it. */
-bool root_is_planted(struct unspool_walker *walker, const struct rung_info *rung, const struct frame *caller)
+bool root_is_planted(struct unspool_walker *walker, const struct rung_info *rung, const struct frame *callee,
+                     const struct frame *caller)
 {
     const struct unspool_arch *arch = walker->arch;
+    /* A function that never returns may read its own pc into the link register, and its table not say so. */
+    uint64_t start = callee->site->table_start;
+    if (start && range_holds((struct range){start, callee->location.at.address + 1}, caller->location.at.address))
+        return false;
     unsigned pointer = arch->frame_layout_count ? arch->frame_layouts->frame_pointer : REGISTER_NONE;
     bool ends_chain = registers_has(&caller->registers, pointer) && caller->registers.value[pointer] == 0;
     return (rung->is_firm || rung->marks_roots || ends_chain) && ladder_row(walker, caller->site, RUNG_PLANTED);
@@ -202,6 +207,6 @@ enum root root_by_caller(struct unspool_walker *walker, const struct rung_info *
         return root_by_zero(walker, rung, callee, caller);
     /* With no symbol to go by, the exit function is known as the end of a coroutine is. */
     bool is_planted = (rung->marks_roots && is_planted_by_scheduler(walker, callee, caller->site)) ||
-                      (code_is_bare_metal(&walker->code) && root_is_planted(walker, rung, caller));
+                      (code_is_bare_metal(&walker->code) && root_is_planted(walker, rung, callee, caller));
     return is_planted ? ROOT_TASK : ROOT_NONE;
 }

@@ -23,4 +23,5 @@ enum root root_by_caller(struct unspool_walker *walker, const struct rung_info *
                          const struct frame *caller);
 
 /* Whether `caller` is a planted root, which no call has to explain. */
-bool root_is_planted(struct unspool_walker *walker, const struct rung_info *rung, const struct frame *caller);
+bool root_is_planted(struct unspool_walker *walker, const struct rung_info *rung, const struct frame *callee,
+                     const struct frame *caller);

@@ -20,6 +20,7 @@ enum rung {
     RUNG_FORWARD,
     RUNG_FOUND_START,
     RUNG_FROM_SP,
+    RUNG_LUAJIT,
     RUNG_OTHER_STACK,
     RUNG_LOST_RETURN,
     RUNG_FORWARD_UNSURE,
@@ -110,6 +111,7 @@ enum fact {
     FACT_PART,
     FACT_REFERENCES,
     FACT_UNDER_ENTRY_POINT,
+    FACT_HAS_LUAJIT,
 };
 
 void site_cache_begin(struct site_cache *cache, struct arena *memory, size_t size);

@@ -146,6 +146,13 @@ static bool omits_epilogue(const struct unspool_arch *arch, const struct row *ta
     return table->cfa.offset != row->cfa.offset && stack_depth(arch, 0, (uint64_t)(int64_t)row->cfa.offset) >= 0;
 }
 
+/* A helper that restores its caller's registers has a way in for each number of them, and one row for all. */
+static bool restores_too_much(const struct unspool_arch *arch, const struct row *table, const struct row *row)
+{
+    return arch->link != REGISTER_NONE && row_counts_from_scratch(arch, table) &&
+           (table->described & ~row->described & arch->preserved);
+}
+
 static bool moves_return_address(const struct row *table, const struct row *row)
 {
     return table->cfa.kind == RULE_VALUE && row->cfa.kind == RULE_VALUE && table->cfa.base == row->cfa.base &&
@@ -163,7 +170,8 @@ enum status table_rung_correct(struct unspool_walker *walker, struct site *site,
         (table->flags & ROW_SIGNAL_FRAME) || table->return_address.kind == RULE_UNDEFINED || table->expression_size)
         return STATUS_ABSENT;
     if (site->location.exact && emulate_forward(&walker->emulator, site->location, FORWARD_CERTAIN, row) == STATUS_OK &&
-        (omits_epilogue(walker->arch, table, row) || judge_sees_context_switch(walker->arch, row)))
+        (omits_epilogue(walker->arch, table, row) || restores_too_much(walker->arch, table, row) ||
+         judge_sees_context_switch(walker->arch, row)))
         return STATUS_OK;
     TRY(emulate_against_table(&walker->emulator, site->location, extent.function, table, row));
     return site->location.exact || moves_return_address(table, row) ? STATUS_OK : STATUS_ABSENT;

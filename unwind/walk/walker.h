@@ -119,7 +119,7 @@ struct rung_info {
     /* For a rung that suits only some values of the registers; NULL for the others. */
     bool (*applies)(const struct unspool_arch *arch, const struct frame *frame);
 
-    /* For one whose row counts from a place that only the stack can show. False leaves the frame's own SP. */
+    /* For one whose row counts from a place that only the stack can show. False if it is not found. */
     bool (*find_sp)(struct unspool_walker *walker, const struct frame *frame, const struct row *row, uint64_t *sp);
 };
 
