@@ -146,7 +146,7 @@ static int run_parsed(const struct subcommand *subcommand, struct options *optio
     request->downloads = options->no_source ? NULL : &downloads;
     request->console = print_console_output;
     request->is_interactive = options->command != COMMAND_BT;
-    request->needs_registers = options->explain || options->show_registers;
+    request->needs_registers = options->show_registers || (options->explain && request->kind == TARGET_REMOTE);
     request->needs_values = options->show_arguments || options->show_locals;
     request->reserves_output = options->json && (!options->output || strcmp(options->output, "-") == 0);
     int status = subcommand->run(options);

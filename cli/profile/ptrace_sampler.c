@@ -161,8 +161,7 @@ static bool has_run(struct task *task)
 
 static void ask_to_stop(struct ptrace_sampler *tracer, struct task *task, uint64_t samples, enum parking parking)
 {
-    observer_want(&tracer->observer, task->thread);
-    if (task->thread->is_wanted) {
+    if (observer_want(&tracer->observer, task->thread)) {
         task->owed = samples;
         task->parking = parking;
     }

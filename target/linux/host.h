@@ -43,6 +43,7 @@ enum host_return {
     HOST_NOT_RETURNING,
     HOST_RETURNING,
     HOST_PERHAPS_RETURNING, /* or else back from a signal's handler, and then the first argument is wrong */
+    HOST_FIRST_ARGUMENT_LOST,
 };
 
 /* At an interrupt or signal stop: the call from which the thread is returning, as it was made, and its result. An error

@@ -24,6 +24,16 @@ static struct cut_call decode(const struct regcache *registers, const struct pro
     return cut_call_decode(registers->tid, registers->cpu->arch, call->number, call->arguments);
 }
 
+/* The first argument of a call that we know is surer than the kernel's copy, which our own changes may have spoilt. */
+static enum host_return read_return(const struct restart *restart, struct regcache *registers, struct proc_call *call,
+                                    int64_t *result)
+{
+    enum host_return state = host_call_returning(registers, call, result);
+    if (state == HOST_FIRST_ARGUMENT_LOST || (host_restarts_calls_early && restart->phase >= RESTART_CUT))
+        call->arguments[0] = restart->call.arguments[0];
+    return state;
+}
+
 static bool is_same_return(const struct restart *restart, const struct proc_call *call, int64_t result)
 {
     return restart->result == result && restart->call.number == call->number && restart->call.pc == call->pc &&
@@ -33,11 +43,13 @@ static bool is_same_return(const struct restart *restart, const struct proc_call
 
 /* Where a return from a handler looks like one from the call that it interrupted, we go by the handlers that we have
  * let in. Of a thread that is new to us, we know that only if it has none. */
-static bool is_back_from_handler(const struct restart *restart, pid_t tid, const struct proc_call *call)
+static bool is_trusted(const struct restart *restart, pid_t tid, const struct proc_call *call, enum host_return state)
 {
     struct proc_status status;
-    return restart->has_stopped ? call->sp == restart->handled_sp
-                                : !proc_read_status(tid, &status) || status.caught.words[0] || status.caught.words[1];
+    if (state != HOST_PERHAPS_RETURNING)
+        return state == HOST_RETURNING;
+    return restart->has_stopped ? call->sp != restart->handled_sp
+                                : proc_read_status(tid, &status) && !status.caught.words[0] && !status.caught.words[1];
 }
 
 static bool begin(struct restart *restart, struct regcache *registers, const struct proc_call *call, int64_t result)
@@ -59,13 +71,12 @@ static void look_for_cut(struct restart *restart, struct regcache *registers)
 {
     struct proc_call call;
     int64_t result;
-    enum host_return state = host_call_returning(registers, &call, &result);
+    enum host_return state = read_return(restart, registers, &call, &result);
     if (state == HOST_NOT_RETURNING || (result != -EINTR && result <= 0))
         return;
     bool is_known = restart->phase != RESTART_NONE && is_same_return(restart, &call, result);
     if (is_known ? restart->phase == RESTART_SETTLED
-                 : (state == HOST_PERHAPS_RETURNING && is_back_from_handler(restart, registers->tid, &call)) ||
-                       !begin(restart, registers, &call, result))
+                 : !is_trusted(restart, registers->tid, &call, state) || !begin(restart, registers, &call, result))
         return;
     restart->phase = RESTART_CUT;
     if (!is_transfer(restart) && host_call_again(registers, &call) &&
@@ -104,9 +115,10 @@ static enum restart_phase account_for(struct restart *restart, const struct regc
     return RESTART_NONE;
 }
 
+/* Where the kernel forgets a call, we may not be able to learn it a second time. */
 static bool is_followed_to_its_end(const struct restart *restart)
 {
-    return is_transfer(restart) || restart->deadline_ns || restart->is_connect;
+    return is_transfer(restart) || restart->deadline_ns || restart->is_connect || host_restarts_calls_early;
 }
 
 static bool take_system_call_stop(struct restart *restart, struct regcache *registers)
@@ -149,7 +161,7 @@ static bool is_at_cut(struct restart *restart, struct regcache *registers)
                         ? register_is(registers, arch->pc, restart->retried_pc) &&
                               register_is(registers, arch->sp, restart->call.sp) &&
                               host_call_return(registers, &restart->call, restart->result)
-                        : host_call_returning(registers, &call, &result) != HOST_NOT_RETURNING &&
+                        : read_return(restart, registers, &call, &result) != HOST_NOT_RETURNING &&
                               is_same_return(restart, &call, result);
     restart->phase = is_there ? RESTART_CUT : is_transfer(restart) ? RESTART_AWAY : RESTART_NONE;
     return is_there;
@@ -194,7 +206,7 @@ bool restart_before_resume(struct restart *restart, struct regcache *registers, 
         return false;
     }
     if (is_cut && (can_follow || !is_transfer(restart))) {
-        bool is_followed = can_follow && (is_followed_to_its_end(restart) || host_restarts_calls_early);
+        bool is_followed = can_follow && is_followed_to_its_end(restart);
         restart->phase = make_again(restart, registers) && is_followed ? RESTART_ENTERING : RESTART_NONE;
     } else if (!can_follow && restart->phase >= RESTART_ENTERING) {
         restart->phase = RESTART_NONE;

@@ -75,12 +75,13 @@ bool observed_thread_registers(struct observed_thread *thread, struct unspool_re
     return describe(thread) && regcache_get_all(&thread->registers, registers);
 }
 
-void observer_want(struct observer *observer, struct observed_thread *thread)
+bool observer_want(struct observer *observer, struct observed_thread *thread)
 {
-    if (thread->is_held || thread->is_wanted)
-        return;
-    thread->is_wanted = thread->stall || ptrace_interrupt(thread->tid);
-    hint(observer, thread->tid);
+    if (!thread->is_held && !thread->is_wanted) {
+        thread->is_wanted = thread->stall || ptrace_interrupt(thread->tid);
+        hint(observer, thread->tid);
+    }
+    return thread->is_wanted;
 }
 
 static bool can_be_detached(const struct observer *observer, const struct observed_thread *thread)
@@ -144,16 +145,16 @@ static void depart(struct observer *observer, struct observed_thread *thread)
 
 /* A signal for the whole process wakes one thread, and is taken by the first to look. If that is the one that we
  * resume, the other comes out of its call with no stop at which to mend that, unless it is asked for one. */
-static void stop_woken_siblings(const struct observer *observer, const struct observed_thread *thread)
+static void stop_woken_siblings(struct observer *observer, const struct observed_thread *thread)
 {
     struct proc_status status;
     if (observer->threads.count == 1 || !proc_read_status(thread->tid, &status) || !status.has_unhandled_signal)
         return;
     size_t position = 0;
     struct proc_thread facts;
-    for (const struct observed_thread *other; (other = map_next(&observer->threads, &position));)
+    for (struct observed_thread *other; (other = map_next(&observer->threads, &position));)
         if (other->pid == thread->pid && other != thread && proc_read_thread(other->tid, &facts) && facts.state == 'R')
-            ptrace_interrupt(other->tid);
+            observer_want(observer, other);
 }
 
 void observer_resume(struct observer *observer, struct observed_thread *thread)
@@ -367,7 +368,7 @@ static void keep_deadlines(struct observer *observer)
             arrive(observer, thread, true);
         else if (stalled == STALL_DEPARTING)
             depart(observer, thread);
-        else if (deadline_ns > now || (!ptrace_interrupt(thread->tid) && errno != ESRCH))
+        else if (deadline_ns > now || !observer_want(observer, thread))
             expect_deadline(observer, MAX(deadline_ns, now + NS_PER_MS));
     }
     free(tids.items);

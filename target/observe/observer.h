@@ -80,7 +80,8 @@ MUST_CHECK bool observer_attach(struct observer *observer, pid_t pid, const pid_
 /* Takes in what has happened, or else sleeps until something does, a signal handler runs, or `until_ns` comes. */
 void observer_serve(struct observer *observer, uint64_t until_ns);
 
-void observer_want(struct observer *observer, struct observed_thread *thread);
+/* Asks a thread to stop. False if it is held, or could not be asked. */
+bool observer_want(struct observer *observer, struct observed_thread *thread);
 
 struct stopped_thread {
     pid_t tid;

@@ -38,7 +38,7 @@ __attribute__((noinline)) static int watch_clock(int depth)
     if (depth > 0)
         return watch_clock(depth - 1) + room[0];
     int schedule = open("/proc/thread-self/schedstat", O_RDONLY);
-    for (long long last = clock_ns(), queued = queued_ns(schedule), now; schedule >= 0; last = now) {
+    for (long long last = clock_ns(), queued = queued_ns(schedule), now; last > 0; last = now) {
         if ((now = clock_ns()) - last < GAP_NS)
             continue;
         long long before = queued, gap = now - last - ((queued = queued_ns(schedule)) - before);

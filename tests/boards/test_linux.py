@@ -26,13 +26,16 @@ pytestmark = [pytest.mark.boards, pytest.mark.timeout(3600)]
 def board(request, tmp_path_factory):
     machine = MACHINES[request.param]
     triple = machine.programs or machine.triple
-    build = cross_build(machine.triple, "all", "build/tests/decoders/lockstep")
+    build = cross_build(machine.triple, "all", "build/tests/decoders/lockstep", "build/tests/boards/stopper")
     options = dict(cc=f"{triple}-gcc")
     flags = ("-O1", "-g", "-D_GNU_SOURCE", *machine.flags)
     files = {
         "init": compile_program("boards/programs/init.c", flags=("-O1", "-static"), cc=f"{machine.triple}-gcc"),
         "server": build / "bin" / "unspool-server",
         "lockstep": build / "tests" / "decoders" / "lockstep",
+        "stopper": build / "tests" / "boards" / "stopper",
+        "blocking": compile_program("programs/blocking.c", flags=("-O1", "-D_GNU_SOURCE", "-pthread", "-static"),
+                                    **options),
         "subject": compile_program("boards/programs/subject.c", flags=(*flags, "-static"), **options),
         "dynamic": compile_program("boards/programs/subject.c", flags=flags, name="dynamic", **options),
     }
@@ -192,6 +195,13 @@ def test_blocked_calls_survive_attach_and_a_function_call(board):
     output = debug(board, "print add(1, 2)", "print release()", "detach", attach=subject)
     assert_in_order(output, "= 3$", "= 2$", "detached")
     assert board.wait(subject)[0] == 0
+
+
+@only_on(lambda name: name in ("aarch64", "aarch64-arm", "armhf", "riscv64"))
+@pytest.mark.parametrize("timeout", [pytest.param([], marks=pytest.mark.full), [3000]], ids=["transfers", "timeouts"])
+def test_calls_that_are_cut_are_finished(board, timeout):
+    status, console = board.wait(board.start("/stopper", "/blocking", *timeout))
+    assert (status, re.findall(r"blocking: (.*)", console)) == (0, ["done"])
 
 
 @pytest.mark.parametrize("with_sysroot", [True, False])

@@ -113,14 +113,15 @@ static unsigned call_length(struct regcache *registers)
 }
 
 /* No register set has it. /proc does, but only for a thread that is in a call, so it is told for a moment that it is.
- */
+ * Newer kernels take that for a new call, whose argument is what the register now holds. */
 static bool first_argument(struct regcache *registers, uint64_t *value)
 {
     int32_t any = 0, none = -1;
     if (!ptrace_set_regset(registers->tid, NT_ARM_SYSTEM_CALL, &any, sizeof any))
         return false;
     bool is_read = port_first_argument_from_proc(registers, value);
-    return ptrace_set_regset(registers->tid, NT_ARM_SYSTEM_CALL, &none, sizeof none) && is_read;
+    return ptrace_set_regset(registers->tid, NT_ARM_SYSTEM_CALL, &none, sizeof none) && is_read &&
+           *value != port_word(registers, 0);
 }
 
 static const struct port port_64 = {

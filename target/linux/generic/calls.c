@@ -83,17 +83,29 @@ static bool follows_call_instruction(struct regcache *registers, uint64_t pc)
            bytes_load(bytes, length, false) == (length == 2 ? arch->linux_abi->thumb_call : port->calls.code[0]);
 }
 
+static bool is_same_but_for_first(const struct unspool_arch *arch, const struct proc_call *seen,
+                                  const struct proc_call *call)
+{
+    bool is_same = seen && seen->pc == call->pc && seen->sp == call->sp && seen->number == call->number;
+    for (size_t i = 1; is_same && i < COUNT_OF(call->arguments); i++)
+        is_same = arch_wrap(arch, seen->arguments[i]) == call->arguments[i];
+    return is_same;
+}
+
 /* The result has replaced the first argument. What we saw before the interrupt may be an earlier call's from the same
- * place, so that is the kernel's to give. */
+ * place, so it serves only where the kernel will not give its own copy. */
 static enum host_return find_forgotten_call(struct regcache *registers, struct proc_call *call, int64_t result)
 {
     const struct port *port = port_of(registers->cpu);
     AUTO_FREE struct proc_call *seen = map_remove(&interrupted_calls, (uint64_t)registers->tid);
     call->number = port_word(registers, port->calls.number_word);
-    if ((result != -EINTR && result <= 0) || !follows_call_instruction(registers, call->pc) ||
-        !port->first_argument(registers, &call->arguments[0]))
+    if ((result != -EINTR && result <= 0) || !follows_call_instruction(registers, call->pc))
         return HOST_NOT_RETURNING;
-    return seen && seen->pc == call->pc && seen->sp == call->sp ? HOST_RETURNING : HOST_PERHAPS_RETURNING;
+    bool was_seen = is_same_but_for_first(registers->cpu->arch, seen, call) && seen->arguments[0] != (uint64_t)result;
+    if (port->first_argument(registers, &call->arguments[0]))
+        return was_seen ? HOST_RETURNING : HOST_PERHAPS_RETURNING;
+    call->arguments[0] = was_seen ? arch_wrap(registers->cpu->arch, seen->arguments[0]) : 0;
+    return was_seen ? HOST_RETURNING : HOST_FIRST_ARGUMENT_LOST;
 }
 
 enum host_return host_call_returning(struct regcache *registers, struct proc_call *call, int64_t *result)

@@ -51,6 +51,8 @@ static void bring_up_network(void)
     request.ifr_flags = IFF_UP;
     if (ioctl(fd, SIOCSIFFLAGS, &request) != 0)
         perror("eth0");
+    if (ioctl(fd, SIOCSIFFLAGS, &(struct ifreq){.ifr_name = "lo", .ifr_flags = IFF_UP}) != 0)
+        perror("lo");
 }
 
 static void *report_exit(void *child)
