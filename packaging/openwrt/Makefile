@@ -18,7 +18,7 @@ define Package/unspool-server
   SECTION:=devel
   CATEGORY:=Development
   TITLE:=Debug server for gdb and lldb
-  DEPENDS:=@(i386||x86_64||arm||aarch64||riscv64||mips||mipsel||mips64||mips64el)
+  DEPENDS:=@(i386||x86_64||arm||aarch64||riscv64||powerpc||mips||mipsel||mips64||mips64el)
 endef
 
 CONFIGURE_ARGS += --server-only --without-libelf --disable-option-checking
