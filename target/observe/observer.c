@@ -107,7 +107,7 @@ static int signal_of(const struct observed_thread *thread)
 
 /* After a request has failed. A thread that has been killed needs nothing more, and any other must not stay stopped for
  * as long as we trace it. */
-static void stall(struct observer *observer, struct observed_thread *thread, int where)
+static void stall(struct observer *observer, struct observed_thread *thread, enum stall where)
 {
     if (errno == ESRCH)
         return;
@@ -363,7 +363,7 @@ static void keep_deadlines(struct observer *observer)
     for (size_t i = 0; i < tids.count; i++) {
         struct observed_thread *thread = observer_thread(observer, tids.items[i]);
         uint64_t deadline_ns = restart_deadline(&thread->restart);
-        int stalled = TAKE(thread->stall, STALL_NONE);
+        enum stall stalled = TAKE(thread->stall, STALL_NONE);
         if (stalled == STALL_ARRIVING)
             arrive(observer, thread, true);
         else if (stalled == STALL_DEPARTING)

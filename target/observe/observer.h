@@ -14,6 +14,13 @@ enum {
     OBSERVER_HINTS = 16,
 };
 
+/* A request for a thread has failed, and what was under way is taken up again at a later turn. */
+enum stall {
+    STALL_NONE,
+    STALL_ARRIVING,
+    STALL_DEPARTING,
+};
+
 struct observed_thread {
     pid_t tid;
     pid_t pid;
@@ -24,12 +31,7 @@ struct observed_thread {
     bool watches_calls; /* the client sets this to hear of its system calls */
     void *context;      /* the client's */
 
-    /* A request for it has failed, and what was under way is taken up again at a later turn. */
-    enum {
-        STALL_NONE,
-        STALL_ARRIVING,
-        STALL_DEPARTING,
-    } stall;
+    enum stall stall;
     unsigned failures;
     bool is_followed;
     bool has_leak_checker;
