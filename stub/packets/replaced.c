@@ -135,16 +135,36 @@ static bool is_interpreter(struct process *process, const char *path)
            memcmp(name, path, size) == 0;
 }
 
+/* A gdb with no XML support reads the link map by itself, and so asks for each library by its old name. */
+static uint64_t find_unlisted_library(const struct request *request, const char *path)
+{
+    const struct suspects *suspects = connection_state(request->connection, sizeof *suspects, release_suspects);
+    struct link_cursor at;
+    uint64_t slot;
+    if (!suspects || suspects->pid != 0 || request->connection->dialect != DIALECT_GDB ||
+        link_map_slot(request->process, &slot) != STATUS_OK || link_map_begin(&at, request->process, slot) != STATUS_OK)
+        return 0;
+    AUTO_BUFFER struct buffer name = {0};
+    for (struct link_entry entry; link_map_next(&at, &entry, &name);)
+        if (strcmp(name.data, path) == 0)
+            return entry.dynamic;
+    return 0;
+}
+
 bool replaced_file_open(const struct request *request, const char *path, int *fd)
 {
     if (path_is_deleted(path))
         return (*fd = open_deleted(request->connection->server->tracer, path)) >= 0;
     struct process *process = request->process;
-    if (!process || !is_interpreter(process, path))
+    if (!process)
+        return false;
+    uint64_t address =
+        is_interpreter(process, path) ? process_auxv_value(process, AT_BASE) : find_unlisted_library(request, path);
+    if (address == 0)
         return false;
     __attribute__((cleanup(proc_maps_free))) struct proc_maps maps = {0};
     pid_t tid = process_live_tid(process);
-    const struct unspool_mapping *mapping = find_replaced(tid, &maps, process_auxv_value(process, AT_BASE), path);
+    const struct unspool_mapping *mapping = find_replaced(tid, &maps, address, path);
     *fd = mapping ? process_open_mapped_file(tid, mapping) : -1;
     if (mapping && *fd < 0)
         *fd = system_open(tid, mapping->path, O_RDONLY, 0);

@@ -43,9 +43,12 @@ def attached(target):
     return Server("127.0.0.1:0", target.pid, mode=["--attach"])
 
 
-def test_gdb_reads_the_running_build(outdated):
+@pytest.mark.parametrize("reads_list", ["auto", "off"])
+def test_gdb_reads_the_running_build(outdated, reads_list):
+    """A gdb with no XML support never reads the server's list of libraries."""
     with attached(outdated) as server:
-        output = gdb(f"target remote {server.address}", "info functions _of_build_", "break answer",
+        output = gdb(f"set remote library-info-svr4-packet {reads_list}", f"target remote {server.address}",
+                     "info functions _of_build_", "break answer",
                      f"shell echo >/proc/{outdated.pid}/fd/0", "continue", "detach", sysroot="target:")
     assert sorted(re.findall(r"\w+_of_build_\d", output)) == ["library_of_build_1", "program_of_build_1"]
     assert "Breakpoint 1, answer" in output
