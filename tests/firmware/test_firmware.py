@@ -1,6 +1,7 @@
 """Bare-metal backtraces: through QEMU's stub, through a probe that has more registers, and from a RAM dump."""
 import functools
 import re
+import shlex
 import socket
 import struct
 import subprocess
@@ -9,7 +10,7 @@ import threading
 import pytest
 
 from support.chips import CHIPS, CORE_REGISTERS, STATUS_REGISTERS, binutil, build, connect, read_state
-from support.debugging import Client, symbol_address
+from support.debugging import Client, gdb, symbol_address
 from support.scenes import until
 from support.tools import UNSPOOL, backtrace, functions, require, run
 
@@ -257,3 +258,13 @@ def test_bad_dumps_get_one_line_that_names_the_cause(tmp_path):
     ]:
         result = run(UNSPOOL, "bt", *arguments, check=False, cwd=tmp_path)
         assert result.returncode == 1 and cause in result.stderr and result.stderr.count("\n") == 1, result
+
+
+def test_plain_gdb_unwinds_a_dump_of_stripped_firmware(board):
+    running = board("m3")
+    expected = [int(frame["pc"], 16) for frame in running.trace()["frames"]]
+    options = [running.stripped() if word == running.elf else word for word in running.dump_options()]
+    text = gdb(f"target remote | {shlex.join(map(str, [UNSPOOL, 'serve', '-', *options]))}", "bt",
+               program=running.stripped(), gdb="gdb-multiarch")
+    found = [int(pc, 16) for pc in re.findall(r"^#\d+ +(0x\w+)", text, re.M)]
+    assert "[unspool]" in text and found == expected

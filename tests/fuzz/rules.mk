@@ -22,6 +22,9 @@ $(BUILD)/bin/fuzz_%: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(FUZZ_SUPPORT) $(INTERNAL
 $(BUILD)/bin/fuzz_packets_in_memory: $(BUILD)/obj/tests/unit/memory_target.o
 $(BUILD)/bin/fuzz_packets: STAND_INS = $(shell sed -n 's/^STAND_IN[^,]*, \([a-z_]*\),.*/\1/p' $(SOURCE)/tests/fuzz/fuzz_packets.c)
 
+# Each of its runs is a whole sweep, so the quick check makes few.
+run-fuzz/synthesis: override FUZZ_LIMIT += $(if $(filter quick,$(FUZZ_CORPUS)),-runs=500)
+
 run-fuzz/%: $(BUILD)/bin/fuzz_%
 	@mkdir -p $(BUILD)/$(FUZZ_CORPUS)/$* $(BUILD)/found
 	@if UNSPOOL_FUZZ_CORPUS=$(BUILD)/$(FUZZ_CORPUS)/$* $< $(FUZZ_LIMIT) -timeout=60 -artifact_prefix=$(BUILD)/found/$*- \

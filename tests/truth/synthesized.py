@@ -21,6 +21,8 @@ CPUS = {
     "gdb": {program.cpu for program in PROGRAMS} - {"hppa"},
     "lldb": {"x86_64", "i386", "aarch64", "arm", "riscv64", "riscv32", "ppc64le"},
 }
+# Elsewhere lldb unwinds the innermost frame by its own emulation, whatever the tables say, so no floor applies.
+LLDB_TRUSTS_TABLES = {"x86_64", "i386"}
 
 
 def recording_of(name: str) -> Recording:
@@ -38,7 +40,8 @@ def replay(debugger: str, recording: Recording, stops: int) -> list[tuple[Truth,
         tables = Path(directory) / "program.tables"
         run(UNSPOOL, "synthesize", recording.file("stripped"), "-o", tables)
         traces = ask_peer(debugger, recording, "stripped", truths, tables, CPU_SECONDS)
-    assert len(traces) >= len(truths), f"{debugger} answered {len(traces)} of {len(truths)} stops"
+    # A debugger that has crashed gave no frames for the stops that were left.
+    traces += [[]] * (len(truths) - len(traces))
     return [(truth, pcs, truth.verdict(pcs[:truth.needed])) for truth, pcs in zip(truths, traces)]
 
 
@@ -48,7 +51,7 @@ def holds_floors(verdicts: Counter[str]) -> bool:
 
 def describe_miss(truth: Truth, pcs: list[int], verdict: str) -> str:
     depth = next((depth for depth, pair in enumerate(zip(pcs, truth.pcs)) if pair[0] != pair[1]), len(pcs))
-    depth = min(depth, len(truth.pcs)) - 1
+    depth = max(min(depth, len(truth.pcs)) - 1, 0)
     return f"  {verdict} at --stop {truth.number}, in frame {depth} at {truth.pcs[depth]:#x}"
 
 
@@ -67,7 +70,8 @@ def main() -> None:
         results = [replay(tool, recording, options.stops) if recording.program.cpu in CPUS[tool] else []
                    for tool in options.tools]
         scores = [Counter(verdict for _, _, verdict in result) for result in results]
-        holds &= all(holds_floors(score) for score in scores if score)
+        holds &= all(holds_floors(score) for tool, score in zip(options.tools, scores)
+                     if score and (tool == "gdb" or recording.program.cpu in LLDB_TRUSTS_TABLES))
         print(f"| {titles.get(name, name)} | {max(map(len, results)):,} |",
               *(f"{cell(score) if score else ''} |" for score in scores), flush=True)
         for tool, result in zip(options.tools, results):

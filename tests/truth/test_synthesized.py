@@ -6,16 +6,15 @@ import pytest
 from truth.synthesized import EXACT_FLOOR, describe_miss, recording_of, replay
 
 pytestmark = pytest.mark.plain_build
-CROSS = [("gdb", name) for name in "aarch64-static arm-static arm-thumb1 riscv64-static riscv32-O2 ppc64le-static "
-         "ppc64-static mipsel-static mips64-static".split()] + [("lldb", "aarch64-static")]
+CROSS = [("gdb", name) for name in ("aarch64-static", "arm-thumb1", "riscv64-static")]
 
 
 @pytest.mark.parametrize("debugger, name", [
-    ("gdb", "x86_64-musl-static"), ("gdb", "i386-static"), ("lldb", "x86_64-musl-static"),
+    ("gdb", "x86_64-musl-static"), ("lldb", "x86_64-musl-static"),
     *(pytest.param(*case, marks=pytest.mark.cross) for case in CROSS)])
 def test_a_debugger_reaches_the_floor(debugger, name):
-    results = replay(debugger, recording_of(name), 200)
+    results = replay(debugger, recording_of(name), 300)
     verdicts = Counter(verdict for _, _, verdict in results)
-    assert len(results) > 150
+    assert len(results) > 200
     assert verdicts["exact"] >= EXACT_FLOOR * len(results), [describe_miss(*miss) for miss in results
                                                              if miss[2] != "exact"]

@@ -1,5 +1,6 @@
 #include "unwind/synthesis/cfi_writer.h"
 
+#include "arch/abi.h"
 #include "base/sorted.h"
 #include "unwind/synthesis/encode.h"
 #include "unwind/tables/cfi.h"
@@ -25,6 +26,7 @@ enum {
     CFA_OFFSET_SIGNED = 0x11,
     CFA_DEFINE_SIGNED = 0x12,
     CFA_VALUE_EXPRESSION = 0x16,
+    CFA_NEGATE_SIGN_STATE = 0x2d, /* AArch64's */
 
     OP_DEREFERENCE = 0x06,
     OP_SIGNED_CONSTANT = 0x11,
@@ -285,6 +287,14 @@ static void advance(struct writer *writer, uint64_t address)
     writer->location = address;
 }
 
+/* The emulator does not follow signing. A debugger only strips a signature, which does no harm where there is none, but
+ * a runtime would check it. */
+static unsigned sign_state(const struct writer *writer, const struct row *row)
+{
+    bool is_assumed = !writer->output->is_eh_frame && writer->arch->elf_abi->sign_state_column;
+    return is_assumed ? ROW_SIGNED_RETURN : row->flags & ROW_SIGNED_RETURN;
+}
+
 static void put_changes(struct writer *writer, const struct row *row)
 {
     const struct row *before = &writer->row;
@@ -297,7 +307,10 @@ static void put_changes(struct writer *writer, const struct row *row)
         if (writer->columns[reg] != DWARF_NONE && differs(rule, row_rule_for(before, (unsigned)reg)))
             put_rule(writer, row, (unsigned)reg, rule);
     }
+    if (sign_state(writer, row) != before->flags)
+        put(writer, CFA_NEGATE_SIGN_STATE);
     writer->row = *row;
+    writer->row.flags = (uint16_t)sign_state(writer, row);
 }
 
 static void take_row(void *context, struct range bytes, const struct row *row, bool begins)
