@@ -5,6 +5,7 @@ import argparse
 import sys
 import tempfile
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 from support.tools import UNSPOOL, run
@@ -29,6 +30,18 @@ def recording_of(name: str) -> Recording:
     return Recording(next(program for program in PROGRAMS if program.name == name))
 
 
+def pair_up(truths: list[Truth], traces: list[list[int]]) -> Iterator[tuple[Truth, list[int]]]:
+    """lldb runs on from an ARM instruction whose predicate fails, so it never shows such a stop. A debugger that has
+    crashed gives no frames for the stops that are left."""
+    missing = len(truths) - len(traces)
+    traces = traces[::-1]
+    for truth in truths:
+        if missing > 0 and traces and traces[-1][:1] != truth.pcs[:1]:
+            missing -= 1
+        else:
+            yield truth, traces.pop() if traces else []
+
+
 def replay(debugger: str, recording: Recording, stops: int) -> list[tuple[Truth, list[int], str]]:
     """About that many stops, or all for 0, each with the debugger's trace and its verdict."""
     truths = recording.truths(max(recording.stop_count // stops, 1) if stops else 1)
@@ -40,9 +53,7 @@ def replay(debugger: str, recording: Recording, stops: int) -> list[tuple[Truth,
         tables = Path(directory) / "program.tables"
         run(UNSPOOL, "synthesize", recording.file("stripped"), "-o", tables)
         traces = ask_peer(debugger, recording, "stripped", truths, tables, CPU_SECONDS)
-    # A debugger that has crashed gave no frames for the stops that were left.
-    traces += [[]] * (len(truths) - len(traces))
-    return [(truth, pcs, truth.verdict(pcs[:truth.needed])) for truth, pcs in zip(truths, traces)]
+    return [(truth, pcs, truth.verdict(pcs[:truth.needed])) for truth, pcs in pair_up(truths, traces)]
 
 
 def holds_floors(verdicts: Counter[str]) -> bool:

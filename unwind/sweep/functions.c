@@ -41,6 +41,26 @@ static void follow_suspicion(struct sweep *sweep, struct code_point at)
         accept_run(sweep, run, true, true);
 }
 
+static bool is_named_part(const struct function *function)
+{
+    return function->name && strstr(function->name, ".cold");
+}
+
+static void accept_if_whole(struct sweep *sweep, const struct function *function)
+{
+    struct run *run = is_named_part(function) ? NULL : sweep_run(sweep, function);
+    if (run && known_is_whole(run))
+        accept_run(sweep, run, true, true);
+}
+
+/* A cold part stays with its parent, and a whole function takes its code back. */
+static void follow_trespass(struct sweep *sweep, struct code_point start)
+{
+    struct function function;
+    if (sweep_given_function(sweep, start, &function))
+        accept_if_whole(sweep, &function);
+}
+
 static void follow_lead(struct sweep *sweep, struct lead lead)
 {
     bool is_called = sweep_marks(sweep, lead.start.address) & BYTE_START;
@@ -69,6 +89,8 @@ void functions_follow_leads(struct sweep *sweep)
         struct lead lead = sweep->leads.items[--sweep->leads.count];
         if (lead.kind == LEAD_SUSPICION)
             follow_suspicion(sweep, lead.start);
+        else if (lead.kind == LEAD_TRESPASS)
+            follow_trespass(sweep, lead.start);
         else
             follow_lead(sweep, lead);
     }
@@ -126,11 +148,6 @@ static bool try_guess(struct sweep *sweep, struct code_point at)
     return !sweep_is_open(sweep, at.address);
 }
 
-static bool is_named_part(const struct function *function)
-{
-    return function->name && strstr(function->name, ".cold");
-}
-
 uint64_t functions_try_whole(struct sweep *sweep, uint64_t address)
 {
     struct function function;
@@ -138,9 +155,8 @@ uint64_t functions_try_whole(struct sweep *sweep, uint64_t address)
     if (sweep_given_around(sweep, address, &function) && !claim_trampoline(sweep, function.start)) {
         bool is_done = (sweep_marks(sweep, function.start.address) & BYTE_QUEUED) &&
                        (sweep_marks(sweep, function.start.address) & BYTE_CLAIMED);
-        struct run *run = is_done || is_named_part(&function) ? NULL : sweep_run(sweep, &function);
-        if (run && known_is_whole(run))
-            accept_run(sweep, run, true, true);
+        if (!is_done)
+            accept_if_whole(sweep, &function);
         if (function.end || !sweep_is_open(sweep, address))
             return MAX(function.end, address + 1);
     }

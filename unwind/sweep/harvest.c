@@ -17,8 +17,10 @@ void harvest_add_lead(struct sweep *sweep, struct lead lead)
     unsigned marks = claims_marks(&sweep->claims, address);
     if (!(marks & BYTE_WANTED) || (lead.kind == LEAD_JUMP && (marks & BYTE_CLAIMED)))
         return;
-    static const uint8_t marks_of[] = {
-        [LEAD_CALL] = BYTE_QUEUED | BYTE_START, [LEAD_JUMP] = BYTE_QUEUED, [LEAD_SUSPICION] = 0};
+    static const uint8_t marks_of[] = {[LEAD_CALL] = BYTE_QUEUED | BYTE_START,
+                                       [LEAD_JUMP] = BYTE_QUEUED,
+                                       [LEAD_TRESPASS] = BYTE_QUEUED,
+                                       [LEAD_SUSPICION] = 0};
     sweep_mark(sweep, address, marks_of[lead.kind]);
     if (!(marks & BYTE_QUEUED))
         sweep->claims.failed |= !ARRAY_ADD(&sweep->leads, lead);
@@ -179,12 +181,12 @@ static void list_blocks(struct sweep *sweep, const struct run *run, uint32_t fir
         qsort(sweep->blocks.items, sweep->blocks.count, sizeof(struct block_place), by_address);
 }
 
-/* What an earlier run took of this one's code is the stretch that is claimed from its start on. */
+/* Where the end is not known, an earlier run can have taken this one's code only by running into its start. */
 static struct range taken_from(const struct sweep *sweep, const struct run *run)
 {
     uint64_t start = run->function.start.address;
     bool is_taken = claims_marks(&sweep->claims, start) & BYTE_CLAIMED;
-    return (struct range){start, !is_taken ? start : run->function.end ? run->function.end : run->highest};
+    return (struct range){start, run->function.end ? run->function.end : is_taken ? run->highest : start};
 }
 
 static void suspect_start(struct sweep *sweep, const struct run *run, const struct node *node)
@@ -197,6 +199,14 @@ static void suspect_start(struct sweep *sweep, const struct run *run, const stru
     if (is_padded || (arch->link != REGISTER_NONE && code_decode(&sweep->code, at, &sweep->instruction) == STATUS_OK &&
                       candidate_begins_frame(arch, &sweep->instruction)))
         harvest_add_lead(sweep, (struct lead){at, arch->link, LEAD_SUSPICION, sweep->owner});
+}
+
+static void note_trespass(struct sweep *sweep, const struct run *run, const struct node *node)
+{
+    struct function other;
+    if (!function_holds(&run->function, node->place.at.address) &&
+        sweep_given_function(sweep, node->place.at, &other) && function_holds(&other, node->place.at.address))
+        harvest_add_lead(sweep, (struct lead){other.start, other.link, LEAD_TRESPASS, sweep->owner});
 }
 
 void harvest_run(struct sweep *sweep, struct run *run, uint32_t owner, uint32_t first_round, bool is_certain)
@@ -216,6 +226,8 @@ void harvest_run(struct sweep *sweep, struct run *run, uint32_t owner, uint32_t 
         struct node *node = sweep->blocks.items[i].node;
         if (node->only_after_call && !function_holds(&run->function, node->place.at.address))
             suspect_start(sweep, run, node);
+        if (run->function.end)
+            note_trespass(sweep, run, node);
         sweep->claimed_end = 0;
         visit_block(run, node, &sweep->visit);
     }

@@ -7,6 +7,7 @@
 enum lead_kind {
     LEAD_CALL,
     LEAD_JUMP,      /* with no frame */
+    LEAD_TRESPASS,  /* a run has entered code that a symbol gives to another function */
     LEAD_SUSPICION, /* what follows a call looks like the start of a function */
 };
 
