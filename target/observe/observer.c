@@ -88,9 +88,10 @@ static bool can_be_detached(const struct observer *observer, const struct observ
 {
     if (!observer->is_leaving && !thread->is_dismissed)
         return false;
-    /* The interrupt that a thread is wanted by may yet cut the call that it is entering. */
-    if (thread->event.kind == TRACEE_SYSTEM_CALL && (thread->is_wanted || restart_is_unfinished(&thread->restart)))
-        return false;
+    /* Detaching wakes a thread as a signal would, which cuts the call that it is entering. The kernel makes the clone
+     * of a leak checker again by itself. */
+    if (thread->event.kind == TRACEE_SYSTEM_CALL)
+        return thread->is_dismissed && !thread->is_wanted && !restart_is_unfinished(&thread->restart);
     return thread->is_dismissed || !restart_is_unfinished(&thread->restart);
 }
 
@@ -124,10 +125,13 @@ static void stall(struct observer *observer, struct observed_thread *thread, enu
 /* Every stop swallows an interrupt. */
 static void depart(struct observer *observer, struct observed_thread *thread)
 {
+    bool is_watched = (thread->watches_calls || thread->has_leak_checker) && !observer->is_leaving;
     enum ptrace_resume how = thread->event.kind == TRACEE_GROUP_STOP ? TRACEE_LISTEN
-                             : thread->is_followed || thread->watches_calls || thread->has_leak_checker
-                                 ? TRACEE_TO_SYSTEM_CALL
-                                 : TRACEE_CONTINUE;
+                             : thread->is_followed || is_watched     ? TRACEE_TO_SYSTEM_CALL
+                                                                     : TRACEE_CONTINUE;
+    thread->is_in_call &= how == TRACEE_TO_SYSTEM_CALL;
+    thread->is_bound_for_entry = how == TRACEE_TO_SYSTEM_CALL && !thread->is_in_call;
+    thread->is_wanted |= observer->is_leaving && thread->is_bound_for_entry && !restart_is_unfinished(&thread->restart);
     bool interrupts = thread->is_wanted || restart_wants_interrupt(&thread->restart);
     bool has_gone = regcache_flush(&thread->registers) &&
                     (thread->is_detaching ? ptrace_detach(thread->tid, signal_of(thread))
@@ -289,6 +293,9 @@ static void take_stop(struct observer *observer, const struct ptrace_event *even
     if (is_new && !(thread = take_newcomer(observer, event)))
         return;
     thread->event = *event;
+    thread->is_in_call = event->kind == TRACEE_SYSTEM_CALL
+                             ? !thread->is_in_call
+                             : !observed_thread_is_halted(thread) && event->kind != TRACEE_SIGNAL;
     thread->is_stuck = false;
     thread->stall = STALL_NONE;
     thread->is_wanted |= was_wanted;
@@ -539,18 +546,20 @@ static bool has_unfinished_call(const struct observer *observer)
     return false;
 }
 
+/* Our exit must not find a thread stopped on its way into a call, which it would cut. */
 bool observer_leave(struct observer *observer, uint64_t until_ns)
 {
     observer->is_leaving = true;
     resume_each(observer, is_held);
-    await_wanted(observer);
+    size_t position = 0;
+    for (struct observed_thread *thread; (thread = map_next(&observer->threads, &position));)
+        if (thread->is_bound_for_entry && !restart_is_unfinished(&thread->restart))
+            observer_want(observer, thread);
     observer->sweep_ns = 0;
-    observer_serve(observer, 0);
-    while (has_unfinished_call(observer)) {
+    for (observer_serve(observer, 0); await_wanted(observer), has_unfinished_call(observer);
+         observer_serve(observer, until_ns))
         if (clock_ns() >= until_ns)
             return false;
-        observer_serve(observer, until_ns);
-    }
     return true;
 }
 

@@ -34,6 +34,8 @@ struct observed_thread {
     enum stall stall;
     unsigned failures;
     bool is_followed;
+    bool is_in_call;
+    bool is_bound_for_entry; /* it was resumed so that it stops on its way into a system call */
     bool has_leak_checker;
     bool is_dismissed; /* it is detached at its next stop, whatever it is doing */
     bool is_detaching;

@@ -94,7 +94,7 @@ KEEP static void *second(void *us)
 
 static int start_io_worker(void)
 {
-    struct io_uring_params parameters = {.flags = IORING_SETUP_SQPOLL};
+    struct io_uring_params parameters = {.flags = IORING_SETUP_SQPOLL, .sq_thread_idle = 1};
     puts(syscall(SYS_io_uring_setup, 4, &parameters) < 0 ? "absent" : "ready");
     fflush(stdout);
     return getchar();

@@ -108,8 +108,13 @@ def test_calls_that_a_backtrace_has_to_cut_are_finished(spawn, cc, frames, optio
 
 def test_calls_that_a_profile_has_to_cut_are_finished(spawn):
     process, pid = blocked(spawn, blocking(frames="varying"))
-    result = run(UNSPOOL, "profile", "--no-source", "--wall", "--duration", 0.3, pid)
-    assert re.search(r"^write;.*;make_call;in_write;", result.stdout, re.M) and "[incomplete]" not in result.stdout
+    before = sleeps(pid)
+    writer = threads_of(pid)[1]
+    profiler = spawn(UNSPOOL, "profile", "--no-source", "--wall", pid)
+    until(lambda: int(sleeps(pid)[writer]) > int(before[writer]) + 1, "the writer go back into its call")
+    profiler.send_signal(signal.SIGINT)
+    folded = profiler.communicate()[0]
+    assert re.search(r"^write;.*;make_call;in_write;", folded, re.M) and "[incomplete]" not in folded
     assert_unharmed(process)
 
 
@@ -240,9 +245,9 @@ def test_a_write_that_fails_leaves_the_old_output(spawn, tmp_path, command):
     output.write_text("precious\n")
     (tmp_path / "link").hardlink_to(output)
     words = [UNSPOOL, *command, "--no-source", "-o", output, pid]
-    result = run(*words, check=False, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500)))
+    result = run(*words, check=False, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50, 50)))
     assert (result.returncode, output.read_text()) == (1, "precious\n") and "File too large" in result.stderr
     run(*words)
     text = (tmp_path / "link").read_text()
-    assert "precious" not in text and "in_epoll_wait" in text
+    assert "precious" not in text and "make_call" in text
     assert_unharmed(process)

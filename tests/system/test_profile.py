@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support.scenes import forbid_cores, scenes, status_field, until
+from support.scenes import forbid_cores, scenes, states, status_field, until
 from support.tableless import symbols
 from support.tools import UNSPOOL, backtrace, compile_program, require, run
 from truth.elf import Elf
@@ -282,6 +282,7 @@ def test_a_worker_of_io_uring_is_said_to_have_no_stack(spawn):
     target = spawn(turnover(), "io_uring")
     if target.stdout.readline() == "absent\n":
         pytest.skip("the kernel does not allow io_uring")
+    until(lambda: states(target.pid) == {"S"}, "the worker rest")
     _, worker = backtrace("--no-source", target.pid)["threads"]
     assert worker["frames"] == [] and "no user stack" in worker["note"]
     assert profile("--wall", "--duration", 0.1, target.pid).count("[no user stack]") > 0
