@@ -309,6 +309,7 @@ TRACE_HANDLER(upload_tracepoint)
     buffer_add_char(request->reply, 'l');
 }
 
+/* Newest first, since gdb reverses the list. */
 TRACE_HANDLER(upload_variable)
 {
     struct upload *upload = connection_state(request->connection, sizeof *upload, release_upload);
@@ -318,7 +319,8 @@ TRACE_HANDLER(upload_variable)
         buffer_add_char(request->reply, 'l');
         return;
     }
-    const struct trace_variable *variable = &experiment->variables.items[upload->variable++];
+    const struct trace_variable *variable =
+        &experiment->variables.items[experiment->variables.count - ++upload->variable];
     buffer_printf(request->reply, "%x:%" PRIx64 ":%d:", variable->number, variable->initial, variable->is_clock);
     rsp_put_hex_string(request->reply, variable->name);
 }
