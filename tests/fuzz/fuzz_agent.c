@@ -21,11 +21,32 @@ static bool read_register(__attribute__((unused)) void *context, unsigned number
     return number < 64;
 }
 
+static bool use_variable(__attribute__((unused)) void *context, unsigned number, uint64_t *value, bool sets)
+{
+    static uint64_t variable;
+    variable = sets ? *value : variable;
+    *value = variable;
+    return number % 2 == 0;
+}
+
+static bool record_variable(__attribute__((unused)) void *context, unsigned number)
+{
+    return number % 2 == 0;
+}
+
+static void record_memory(void *context, uint64_t address, uint64_t size, bool ends_at_zero)
+{
+    (void)context, (void)address, (void)size, (void)ends_at_zero;
+}
+
+static const struct agent_tracing tracing = {use_variable, record_variable, record_memory, NULL};
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct span input = {data, size};
     AUTO_BUFFER struct buffer output = {0};
-    struct agent_target target = {{read_input, &input}, read_register, NULL, size & 1 ? 4 : 8, size & 2, &output};
+    struct agent_target target = {{read_input, &input},      read_register, NULL, size & 1 ? 4 : 8, size & 2, &output,
+                                  size & 8 ? &tracing : NULL};
     uint64_t value;
     enum status status = agent_evaluate(input, &target, size & 4 ? &value : NULL);
     FUZZ_REQUIRE(status != STATUS_SYSTEM && output.size <= AGENT_OUTPUT_LIMIT + 2 * AGENT_STRING_LIMIT);

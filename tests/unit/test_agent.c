@@ -23,7 +23,7 @@ static bool read_register(__attribute__((unused)) void *context, unsigned number
     return number == 7;
 }
 
-static const struct agent_target target = {{read_memory, NULL}, read_register, NULL, 8, false, NULL};
+static const struct agent_target target = {{read_memory, NULL}, read_register, NULL, 8, false, NULL, NULL};
 
 #define CODE(text)                                \
     {                                             \
