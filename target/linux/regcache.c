@@ -1,5 +1,7 @@
 #include "target/linux/regcache.h"
 
+#include "arch/host.h"
+#include "base/build_size.h"
 #include "base/cursor.h"
 #include "target/linux/host.h"
 
@@ -99,6 +101,16 @@ bool regcache_set(struct regcache *cache, unsigned number, uint64_t value)
     return regcache_write(cache, info, bytes);
 }
 
+/* No register set has RISC-V's vector length until the thread has used a vector, but it is the same for us. */
+static void add_host_facts(const struct unspool_arch *arch, struct unspool_registers *registers)
+{
+    static struct host_layout host;
+    if (!host.in_context)
+        host_layout_make(&host);
+    if (host.vector_size && arch == host_arch())
+        host_add_ambient(&host, registers);
+}
+
 bool regcache_get_all(struct regcache *cache, struct unspool_registers *registers)
 {
     const struct unspool_arch *arch = cache->cpu->arch;
@@ -114,6 +126,8 @@ bool regcache_get_all(struct regcache *cache, struct unspool_registers *register
                 registers_set(registers, info->number, bytes_load(bytes, info->bits / 8U, arch->big_endian));
         }
     }
+    if (!IS_SMALL_BUILD)
+        add_host_facts(arch, registers);
     return true;
 }
 

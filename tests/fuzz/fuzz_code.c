@@ -4,6 +4,7 @@
 
 #include "arch/execute.h"
 #include "tests/fuzz/made_up.h"
+#include "unwind/cause/cause.h"
 
 #include <string.h>
 #include <unspool/walk.h>
@@ -45,6 +46,23 @@ static void check_decoder(const struct unspool_arch *arch, struct span code, str
     execute_forecast(arch, &found, at, memory, &registers);
 }
 
+/* What a backtrace asks besides: tail calls, frames beyond damage, and the cause of a death. */
+static void check_inferences(struct unspool_walker *walker, struct unspool_space *space,
+                             const struct unspool_registers *registers, const uint8_t *header)
+{
+    struct unspool_frame frame;
+    struct unspool_damage damage;
+    unspool_walk_begin(walker, space, registers, &(struct unspool_walk_options){.max_frames = FRAME_LIMIT});
+    while (unspool_walk_step(walker, &frame))
+        unspool_walk_tail_call(walker);
+    if (unspool_walk_recover(walker, &damage))
+        FUZZ_REQUIRE(unspool_walk_step(walker, &frame) && frame.method == UNSPOOL_METHOD_SEARCH);
+    struct death death = {.signal = header[1] & 2 ? FATAL_ABRT : FATAL_SEGV, .signal_name = "a signal"};
+    struct cause cause;
+    if (cause_find(walker, space, registers, &death, &cause))
+        FUZZ_REQUIRE(cause.kind && strlen(cause.text) > 0);
+}
+
 static void check_walk(const struct unspool_arch *arch, const struct unspool_accessors *accessors, size_t size,
                        const uint8_t *header)
 {
@@ -68,6 +86,7 @@ static void check_walk(const struct unspool_arch *arch, const struct unspool_acc
     uint64_t cached[FRAME_LIMIT];
     FUZZ_REQUIRE(unspool_backtrace(walker, space, &registers, NULL, cached, COUNT_OF(cached)) == count);
     FUZZ_REQUIRE(memcmp(pcs, cached, count * sizeof *pcs) == 0);
+    check_inferences(walker, space, &registers, header);
     unspool_space_destroy(space);
 }
 

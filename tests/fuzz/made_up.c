@@ -87,6 +87,8 @@ void made_up_inquire(struct unspool_space *space, uint64_t address)
     struct table_extent extent;
     if (cfi_find_row(&query, &row, &extent) == STATUS_OK)
         check_row(&row, &extent, address);
+    if (sframe_find_row(&query, &row, &extent) == STATUS_OK)
+        check_row(&row, &extent, address);
     if (exidx_find_row(&query, &row, &extent) == STATUS_OK)
         check_row(&row, &extent, address);
     if (cfi_next_function(&query, &range) == STATUS_OK)

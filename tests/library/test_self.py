@@ -128,5 +128,5 @@ def test_aarch64_frames_with_scalable_vectors_and_signed_returns(tmp_path):
     cc = require("aarch64-linux-gnu-gcc")
     library = build("library-aarch64-linux-gnu", ["--host=aarch64-linux-gnu", *CROSS_OPTIONS], ARCHIVE)
     program = link("scalable_frame.c", tmp_path / "program", "-static", "-march=armv8.3-a+sve", "-fomit-frame-pointer",
-                   "-mbranch-protection=pac-ret", library=library, cc=cc)
+                   "-mbranch-protection=pac-ret", "-Wl,--eh-frame-hdr", library=library, cc=cc)
     assert run(require("qemu-aarch64"), "-cpu", "max,pauth-impdef=on,sve512=on", program).stdout == "done\n"

@@ -1,5 +1,5 @@
 # The accuracy harness. `make truth` is the full run, and TRUTH narrows it (see tests/truth/run.py --help).
-.PHONY: truth truth-busy truth-synthesis truth-table truth-tools
+.PHONY: truth truth-busy truth-damage truth-synthesis truth-table truth-tools
 
 TRUTH_PROGRAMS := $(addprefix $(BUILD)/tests/truth/,record sample list replay serve)
 TRUTH_SUPPORT := $(filter-out $(TRUTH_PROGRAMS:$(BUILD)/%=$(BUILD)/obj/%.o),$(call objects_in,tests/truth))
@@ -21,6 +21,9 @@ truth: truth-tools
 
 truth-busy: truth-tools
 	$(RUN_TRUTH) truth.run_busy $(TRUTH)
+
+truth-damage: truth-tools
+	$(PYTEST) -rP tests/truth/test_recovery.py
 
 truth-synthesis: all truth-tools
 	$(RUN_TRUTH) truth.synthesized $(TRUTH)

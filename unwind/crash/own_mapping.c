@@ -22,7 +22,9 @@ static char next_character(struct reader *reader)
         reader->offset = 0;
         reader->size = read(reader->fd, reader->bytes, sizeof reader->bytes);
     }
-    return reader->size > 0 ? reader->bytes[reader->offset++] : (char)0;
+    if (reader->size <= 0)
+        return '\0';
+    return reader->bytes[reader->offset++];
 }
 
 static uint64_t next_hex(struct reader *reader)

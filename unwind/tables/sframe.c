@@ -226,5 +226,6 @@ enum status sframe_find_row(const struct table_query *query, struct row *row, st
         return STATUS_UNSUPPORTED;
     *extent = (struct table_extent){.function = function.range};
     TRY(find_row(&table, &function, &found, &extent->row));
+    extent->row.end = MIN(extent->row.end, function.range.end);
     return convert(&table, &function, &found, row);
 }

@@ -17,10 +17,11 @@ enum {
     LINKAGE_AREA = 32,
     LONG_CHAIN = 8,   /* frames; a chain of this many that breaks has met more damage, and is not tried again */
     STALE_REACH = 16, /* frames that returned calls may have left intact beyond the top of the stack */
+    SHORT_CHAIN = 3,
     RIVAL_FRAMES = 8,
     RIVAL_LIMIT = 32,
     PUSHED_REACH = 80,
-    OVERWRITTEN_WORDS = 2, /* in a row, for damage rather than a wild SP */
+    OVERWRITTEN_WORDS = 3, /* in a row, for damage rather than a wild SP */
     PLACING_LIMIT = 4,
     SMALL_NUMBER_LIMIT = 1 << 16,
 };
@@ -180,7 +181,28 @@ static bool leads_to_root(struct search *search, const struct frame *first)
     search->length = count;
     if (count >= LONG_CHAIN && frame.has_sp && stack_depth(walker->arch, search->slot, frame.sp) > 0)
         search->skip_to = frame.sp;
-    return walker->end == UNSPOOL_END_OUTERMOST;
+    if (walker->end != UNSPOOL_END_OUTERMOST || count >= SHORT_CHAIN)
+        return walker->end == UNSPOOL_END_OUTERMOST;
+    /* Two zeros in old data are enough to end a back chain. */
+    struct outcome outcome;
+    walk_judge_current(walker, walker->next, &outcome);
+    return outcome.verdict.root != ROOT_BACK_CHAIN;
+}
+
+/* A live frame's callee has made a call of its own. One that runs straight to its return, as a pc thunk does, is over.
+ */
+static bool calls_a_leaf(struct unspool_walker *walker, const struct site *site)
+{
+    const struct instruction *next = &walker->instruction;
+    struct code_point at = site->call_target;
+    for (unsigned count = 0; site->arrival == ARRIVAL_DIRECT_CALL && count < PROLOGUE_LIMIT; count++) {
+        if (code_decode(&walker->code, at, &walker->instruction) != STATUS_OK)
+            return false;
+        if (next->flow != FLOW_NEXT)
+            return next->flow == FLOW_RETURN && next->condition == CONDITION_ALWAYS;
+        at = (struct code_point){at.address + next->length, next->next_mode};
+    }
+    return false;
 }
 
 static bool try_slot(struct search *search, uint64_t word, struct frame *first)
@@ -192,6 +214,8 @@ static bool try_slot(struct search *search, uint64_t word, struct frame *first)
     site_cache_make_room(&walker->cache);
     struct site *site = ladder_site(walker, location);
     if (call_arrival(walker, site) < ARRIVAL_DIRECT_CALL && !ladder_is_trampoline(walker, site))
+        return false;
+    if (calls_a_leaf(walker, site))
         return false;
     struct placing placings[PLACING_LIMIT];
     unsigned count = list_placings(search, site, placings);
@@ -263,7 +287,8 @@ static bool find_damage(struct search *search, struct unspool_damage *damage)
         return (search->trusts_sp = find_popped_word(search, damage));
     struct rule cfa = verdict->row->cfa, place = verdict->row->return_address;
     damage->start = search->last.registers.value[arch->sp];
-    if (cfa.kind == RULE_VALUE && cfa.base != arch->sp && (search->last.usable & BIT(cfa.base)) &&
+    if (cfa.kind != RULE_UNDEFINED && cfa.base < REGISTER_LIMIT && cfa.base != arch->sp &&
+        (search->last.usable & BIT(cfa.base)) &&
         (!verdict->blames_return_address || stack_depth(arch, damage->start, verdict->cfa) <= 0 ||
          stack_depth(arch, damage->start, verdict->cfa) > SEARCH_LIMIT)) {
         damage->is_frame_pointer = true;
@@ -372,6 +397,19 @@ static void choose_among_rivals(struct search *search, uint64_t intact_from, str
     search->slot = slot;
 }
 
+static bool is_overwritten(const struct search *search, const struct unspool_damage *damage, uint64_t intact_from)
+{
+    const struct unspool_arch *arch = search->walker->arch;
+    int64_t size = stack_depth(arch, damage->start, intact_from);
+    uint64_t word;
+    for (int64_t before = arch->address_size; size < OVERWRITTEN_WORDS * (int64_t)arch->address_size;
+         before += arch->address_size, size += arch->address_size)
+        if (!read_word(search, outward(arch, damage->start, -before), &word) ||
+            looks_intact(search, word, damage->value))
+            return false;
+    return true;
+}
+
 static bool find_first_frame(struct search *search, const struct unspool_damage *damage, struct frame *first)
 {
     const struct unspool_arch *arch = search->walker->arch;
@@ -379,12 +417,8 @@ static bool find_first_frame(struct search *search, const struct unspool_damage 
     if (!find_chain(search, outward(arch, search->slot, (int64_t)room_beyond(search->walker, search->slot)), first))
         return false;
     uint64_t intact_from = end_of_overwriting(search, damage);
-    uint64_t before;
-    bool is_overwritten =
-        stack_depth(arch, damage->start, intact_from) >= OVERWRITTEN_WORDS * arch->address_size ||
-        (read_word(search, outward(arch, damage->start, -arch->address_size), &before) && before == damage->value);
-    /* One bad word is just what a wild SP would find. */
-    if (!search->trusts_sp && !is_overwritten && !damage->is_frame_pointer)
+    /* A bad word or two is just what a wild SP would find. */
+    if (!search->trusts_sp && !is_overwritten(search, damage, intact_from) && !damage->is_frame_pointer)
         return false;
     choose_among_rivals(search, intact_from, first);
     if (!search->trusts_sp && damage->value == 0)

@@ -182,11 +182,9 @@ static enum root root_by_zero(struct unspool_walker *walker, const struct rung_i
     /* RISC-V's makecontext calls the coroutine, from code whose table names a register that holds zero. */
     if (rung->is_table && !callee->location.exact && only_ends_coroutine(walker, callee->location.at))
         return ROOT_PLANTED;
-    if (ends_back_chain(walker, callee, caller))
-        return ROOT_BACK_CHAIN;
-    if (bridges_start_stack(space_bridges(walker->space), caller->registers.value[walker->arch->sp]))
-        return ROOT_TASK_STACK;
-    return is_under_entry_point(walker, callee->location) ? ROOT_UNDER_ENTRY_POINT : ROOT_NONE;
+    if (is_under_entry_point(walker, callee->location))
+        return ROOT_UNDER_ENTRY_POINT;
+    return ends_back_chain(walker, callee, caller) ? ROOT_BACK_CHAIN : ROOT_NONE;
 }
 
 /* An RTOS starts a task with the address of an exit function in its link register. */
