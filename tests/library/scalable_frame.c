@@ -2,22 +2,19 @@
 #include "check.h"
 
 #include <arm_sve.h>
-#include <string.h>
 #include <ucontext.h>
 #include <unspool.h>
 
 static struct unspool_self *self;
 static int numbers[256];
+static uintptr_t in_main;
 
 static void walk_to_main(const void *context)
 {
     struct unspool_self_walk walk;
-    struct unspool_symbol symbol = {.name = ""};
     CHECK(unspool_self_begin(self, context, &walk));
-    for (struct unspool_frame frame; strcmp(symbol.name, "main") != 0;) {
+    for (struct unspool_frame frame = {0}; frame.pc != in_main;)
         CHECK(unspool_walk_step(walk.walker, &frame));
-        CHECK(unspool_space_symbol(walk.space, frame.lookup_pc, &symbol) == UNSPOOL_OK);
-    }
     unspool_self_finish(&walk);
 }
 
@@ -33,6 +30,7 @@ __attribute__((noipa)) static void leaf(void)
 __attribute__((noipa)) static void spill(void)
 {
     svint32_t vector = svld1_s32(svptrue_b32(), numbers);
+    in_main = (uintptr_t)__builtin_return_address(0);
     leaf();
     svst1_s32(svptrue_b32(), numbers + 64, vector);
 }
