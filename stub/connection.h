@@ -12,6 +12,7 @@ enum dialect {
 
 /* What the client has asked for, or said that it understands. */
 struct client_features {
+    bool is_real_gdb; /* and not some other client that speaks its dialect */
     bool multiprocess;
     bool software_break;
     bool hardware_break;

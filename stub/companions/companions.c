@@ -40,7 +40,9 @@ static void release_companions(void *state)
 
 struct companions *companions_of(struct connection *connection)
 {
-    if (!connection->server->options.synthesis)
+    /* Any other client would take a companion for one of the program's own libraries. */
+    bool is_debugger = connection->features.is_real_gdb || connection->dialect == DIALECT_LLDB;
+    if (!is_debugger || !connection->server->options.synthesis)
         return NULL;
     return connection_state(connection, sizeof(struct companions), release_companions);
 }

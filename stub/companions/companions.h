@@ -39,7 +39,7 @@ struct companions {
     bool has_crossings;
 };
 
-/* NULL with --no-synthesis, and when out of memory. */
+/* NULL with --no-synthesis, for a client that is neither gdb nor lldb, and when out of memory. */
 struct companions *companions_of(struct connection *connection);
 
 /* Makes whatever the stacks of a process need. With `is_last_chance`, it makes whatever they may come to need. */

@@ -52,6 +52,7 @@ static void supported(struct request *request)
     struct client_features *features = &connection->features;
     struct target_policy *policy = &request->target->policy;
     recognise_dialect(request);
+    features->is_real_gdb = offers(request, "qRelocInsn+");
     bool is_lldb = connection->dialect == DIALECT_LLDB;
     buffer_printf(request->reply, "PacketSize=%zx", connection_packet_size(connection));
     list_features(request);
@@ -69,10 +70,9 @@ static void supported(struct request *request)
     features->hardware_break = agree(request, "hwbreak+");
     features->error_text = agree(request, "error-message+");
     features->single_argument = agree(request, "single-inf-arg+");
-    bool is_real_gdb = offers(request, "qRelocInsn+"); /* and not some other client that speaks its dialect */
-    features->names_no_xml_cpu = is_real_gdb && !strstr(request->arguments, "xmlRegisters=");
-    policy->report_signal_at_attach = is_real_gdb;
-    features->one_initial_stop = is_real_gdb && !offers(request, "QThreadOptions+");
+    features->names_no_xml_cpu = features->is_real_gdb && !strstr(request->arguments, "xmlRegisters=");
+    policy->report_signal_at_attach = features->is_real_gdb;
+    features->one_initial_stop = features->is_real_gdb && !offers(request, "QThreadOptions+");
     policy->report_none_resumed = agree(request, "no-resumed+");
 }
 

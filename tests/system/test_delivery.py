@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.debugging import Server, gdb, lldb
+from support.debugging import Client, Server, gdb, lldb
 from support.tableless import (LIBRARY, NO_TABLES, SOURCES, frame_names, install, install_large, names_of,
                                static_program, stripped_static, symbols)
 from support.tools import SERVER, UNSPOOL, compile_program, require, run
@@ -91,6 +91,13 @@ def test_another_threads_stack_and_non_stop_mode(tmp_path):
 def test_a_stripped_static_program(tmp_path):
     text, _ = debug(stripped_static(tmp_path), "continue", "bt", arguments=("abort",))
     assert "abort callback inner middle library_call outer main" in " ".join(names_of(pcs_in(text), static_program()))
+
+
+def test_another_client_gets_only_the_programs_own_libraries(tmp_path):
+    for opening, is_given in ("qSupported:qRelocInsn+", True), ("qSupported:multiprocess+", False):
+        with Server("127.0.0.1:0", stripped_static(tmp_path)) as server, Client(server.port) as client:
+            client.ask(opening)
+            assert ("[unspool]" in client.ask("qXfer:libraries-svr4:read::0,1000")) == is_given
 
 
 def test_a_real_debug_file_wins(tmp_path):
