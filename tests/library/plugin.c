@@ -10,6 +10,7 @@ void plugin_call(void (*callback)(void))
     for (unsigned i = 0; i < ROOM / 8; i++)
         decoys[i] = __builtin_return_address(0);
     (void)decoys;
+    __asm__ volatile(".rept %c0; nop; .endr" : : "i"(ROOM / 8)); /* so that the calls lie at different places */
 #endif
     callback();
     KEEP_FRAME();

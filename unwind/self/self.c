@@ -221,7 +221,10 @@ static bool get_ready(struct unspool_self *self, const void *context, const stru
 
 static bool is_current(const struct unspool_self_walk *walk, const uint64_t *pcs, size_t count, struct range *checked)
 {
-    return unloading_check(&((struct slot *)walk->reserved)->watch, walk->space, pcs, count, checked);
+    struct unloading_watch *watch = &((struct slot *)walk->reserved)->watch;
+    return unloading_check(watch, walk->space, pcs, count, checked) &&
+           (count == 0 || unspool_walk_end(walk->walker, NULL) != UNSPOOL_END_NO_METHOD ||
+            unloading_check_dead_end(watch, walk->space, pcs[count - 1]));
 }
 
 /* A cursor cannot take a frame back, so the stack is walked once beforehand, to find what has been closed. */

@@ -7,6 +7,7 @@
 
 enum {
     FINGERPRINT_WORDS = 128,
+    DEAD_END_PERIOD = 64,
 };
 
 uint64_t loaded_fingerprint(const struct unspool_space *space, uint64_t header_address)
@@ -48,6 +49,15 @@ static bool is_same_stranger(struct unloading_watch *watch, struct unspool_space
     return is_new_ground;
 }
 
+static bool is_still_loaded(struct unspool_space *space, struct unspool_module *module)
+{
+    if (loaded_fingerprint(space, module->range.start) == module->fingerprint)
+        return true;
+    atomic_store(&module->is_gone, true);
+    space_forget_rows(space);
+    return false;
+}
+
 static bool check_address(struct unloading_watch *watch, struct unspool_space *space, uint64_t address,
                           struct range *checked)
 {
@@ -63,11 +73,7 @@ static bool check_address(struct unloading_watch *watch, struct unspool_space *s
         return true;
     }
     *checked = module->range;
-    if (loaded_fingerprint(space, module->range.start) == module->fingerprint)
-        return true;
-    atomic_store(&module->is_gone, true);
-    space_forget_rows(space);
-    return false;
+    return is_still_loaded(space, module);
 }
 
 /* Most stacks are runs of frames in the program and the C library, which cost one comparison each here. */
@@ -97,4 +103,16 @@ bool unloading_check(struct unloading_watch *watch, struct unspool_space *space,
             return false;
     }
     return true;
+}
+
+bool unloading_check_dead_end(struct unloading_watch *watch, struct unspool_space *space, uint64_t last_pc)
+{
+    watch->dead_end_count = last_pc == watch->dead_end ? watch->dead_end_count + 1 : 0;
+    watch->dead_end = last_pc;
+    bool are_loaded = true;
+    for (size_t i = 0; watch->dead_end_count % DEAD_END_PERIOD == 0 && i < space->listing.count; i++) {
+        struct unspool_module *module = space->listing.items[i];
+        are_loaded &= !module->fingerprint || module_is_gone(module) || is_still_loaded(space, module);
+    }
+    return are_loaded;
 }

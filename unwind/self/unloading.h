@@ -17,6 +17,8 @@ struct unloading_watch {
         uint64_t fingerprint;
     } strangers[STRANGER_LIMIT];
     unsigned stranger_count;
+    uint64_t dead_end; /* the last pc of the latest walk that stopped short */
+    unsigned dead_end_count;
 };
 
 /* A hash of the start of a loaded ELF file, which holds its build id. */
@@ -27,3 +29,7 @@ uint64_t loaded_fingerprint(const struct unspool_space *space, uint64_t header_a
  * passed, and starts empty for each walk. */
 bool unloading_check(struct unloading_watch *watch, struct unspool_space *space, const uint64_t *pcs, size_t count,
                      struct range *checked);
+
+/* The same for a walk that stopped short at `last_pc`, perhaps because a closed library's code refuted the caller.
+ * Every library is checked, but only now and then where walks keep stopping at one place. */
+bool unloading_check_dead_end(struct unloading_watch *watch, struct unspool_space *space, uint64_t last_pc);
