@@ -1,6 +1,7 @@
 /* AArch64: walks out of a frame whose size is a multiple of the vector length, and from a pc that is still signed. */
 #include "check.h"
 
+#ifdef __ARM_FEATURE_SVE
 #include <arm_sve.h>
 #include <ucontext.h>
 #include <unspool.h>
@@ -42,3 +43,4 @@ int main(void)
     puts("done");
     return 0;
 }
+#endif
