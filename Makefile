@@ -55,6 +55,8 @@ $(INTERNAL): $(filter-out %/main.o,$(SERVER_OBJECTS) $(if $(filter no,$(SERVER_O
 $(BUILD)/obj/%.o: $(SOURCE)/%.c build/config.mk
 	$(call show,CC) $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
 
+# It stores registers that MIPS16 cannot name.
+$(BUILD)/obj/unwind/self/self.o: ALL_CFLAGS += $(if $(filter mips,$(HOST_PORT)),-mno-mips16)
 $(BUILD)/obj/arch/registry.o: ALL_CPPFLAGS += $(PORTS:%=-DPORT_%)
 $(BUILD)/obj/arch/registry.o: $(SOURCE)/arch
 

@@ -6,8 +6,10 @@
 
 /* An extension that gives some encodings another meaning, so that only the file can say which is meant. */
 struct file_extension {
-    const char *name; /* as the file's attributes spell it */
+    const char *name; /* as the file's attributes spell it; NULL if the flags in its header say so */
     uint32_t mode;    /* for the decoder, which does not pass it on to the next instruction */
+    uint32_t flag_mask, flags;
+    const char *refusal; /* if the decoder does not know it: why a trace ends there */
 };
 
 struct elf_abi {
@@ -17,6 +19,7 @@ struct elf_abi {
     bool pltgot_is_not_got;                  /* DT_PLTGOT names .plt, which the global pointer does not address */
     bool has_exidx;                          /* the segment type of ARM's index means something else on other CPUs */
     bool has_mips_dynamic_tags;       /* a GOT that runs parallel to the symbols, and DT_MIPS_RLD_MAP for DT_DEBUG */
+    bool marks_compressed_code;       /* by odd addresses in DWARF, and by a bit of st_other in a local symbol */
     bool relocation_symbol_leads;     /* r_info is a structure, whose first four bytes are the symbol */
     bool aligns_64_bits_to_4;         /* as a member of a structure */
     uint8_t sign_state_column;        /* of CFI, which says whether the return address is signed */

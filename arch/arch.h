@@ -162,6 +162,12 @@ static inline uint32_t arch_start_mode(const struct unspool_arch *arch, uint32_t
     return mode & MODE_DECODER_MASK & ~arch->transient_mode;
 }
 
+/* The inverse of `arch_code_pointer`, for a function's start. */
+static inline uint64_t arch_pointer_to(const struct unspool_arch *arch, struct code_point at)
+{
+    return at.address | (arch_code_pointer(arch, 0, at.mode).mode != at.mode);
+}
+
 /* Bytes that a call pushes. */
 static inline int32_t arch_call_pushes(const struct unspool_arch *arch)
 {

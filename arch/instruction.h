@@ -116,18 +116,26 @@ struct instruction {
     uint32_t target_mode; /* the mode at `target` */
     uint32_t next_mode;   /* the mode of the instruction that follows */
     uint8_t length;
-    uint8_t flow;      /* enum flow */
-    uint8_t condition; /* enum condition, tested after this instruction's own COMPARE unless it is predicated */
-    uint8_t flags;     /* the flags register that `condition` tests */
-    uint8_t delay;     /* enum delay */
-    uint8_t link;      /* the register that a call leaves its return address in; REGISTER_NONE if it is pushed */
-    uint8_t traits;    /* enum instruction_trait */
+    uint8_t flow;        /* enum flow */
+    uint8_t condition;   /* enum condition, tested after this instruction's own COMPARE unless it is predicated */
+    uint8_t flags;       /* the flags register that `condition` tests */
+    uint8_t delay;       /* enum delay */
+    uint8_t slot_length; /* 0 if it is as long as this instruction */
+    uint8_t link;        /* the register that a call leaves its return address in; REGISTER_NONE if it is pushed */
+    uint8_t traits;      /* enum instruction_trait */
     /* With TRAIT_USES_PC: the byte offset of a 32-bit displacement from the instruction's end, whose adjustment is all
      * that moving the instruction needs; 0 if there is none. */
     uint8_t displacement_offset;
     uint8_t operation_count;
     struct operation operations[INSTRUCTION_MAX_OPERATIONS]; /* they take effect in order */
 };
+
+/* With its delay slot, if it has one. */
+static inline unsigned instruction_extent(const struct instruction *instruction)
+{
+    unsigned slot = instruction->slot_length ? instruction->slot_length : instruction->length;
+    return instruction->length + (instruction->delay == DELAY_NONE ? 0 : slot);
+}
 
 /* Where an instruction is, and how the CPU would read it. The port defines the low 24 bits of `mode` (instruction set,
  * IT state, vector length), and 0 is its plain mode. */

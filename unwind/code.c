@@ -1,5 +1,7 @@
 #include "unwind/code.h"
 
+#include "arch/abi.h"
+
 #include <string.h>
 
 enum {
@@ -83,6 +85,16 @@ struct unspool_memory code_as_memory(struct code_reader *reader)
     return (struct unspool_memory){read_constant, reader};
 }
 
+const char *code_refusal(const struct code_reader *reader, uint64_t address)
+{
+    const struct unspool_module *module = space_module_at(reader->space, address);
+    for (const struct file_extension *known = reader->arch->elf_abi->extensions; module && known && known->mode;
+         known++)
+        if (known->refusal && (module_layout(module)->code_mode & known->mode))
+            return known->refusal;
+    return NULL;
+}
+
 /* A CPU with no indirect call copies the pc to the link register, and then jumps. */
 static bool follows_link(struct code_reader *reader, struct code_point start, uint64_t after, struct instruction *jump)
 {
@@ -105,7 +117,7 @@ enum status code_call_before(struct code_reader *reader, struct code_point after
     for (size_t i = 0; i < sizeof reader->arch->call_lengths && lengths[i]; i++) {
         *start = (struct code_point){after.address - lengths[i], after.mode};
         enum status decoded = code_decode(reader, *start, call);
-        if (decoded != STATUS_UNREADABLE)
+        if (decoded != STATUS_UNREADABLE && decoded != STATUS_UNSUPPORTED)
             status = STATUS_ABSENT;
         if (decoded != STATUS_OK || instruction_end(start->address, call) != after.address)
             continue;

@@ -43,6 +43,9 @@ static inline bool code_is_bare_metal(const struct code_reader *reader)
 /* As the port's decoder, and STATUS_UNREADABLE outside code. */
 MUST_CHECK enum status code_decode(struct code_reader *reader, struct code_point at, struct instruction *out);
 
+/* If the code at an address is of a kind that is not decoded, a constant sentence that names it; else NULL. */
+const char *code_refusal(const struct code_reader *reader, uint64_t address);
+
 /* Code or constant data as a memory accessor, which lives as long as the reader. */
 struct unspool_memory code_as_memory(struct code_reader *reader);
 
@@ -55,7 +58,7 @@ static inline int64_t stack_depth(const struct unspool_arch *arch, uint64_t sp, 
 /* The address after an instruction and its delay slot, if it has one. */
 static inline uint64_t instruction_end(uint64_t address, const struct instruction *instruction)
 {
-    return address + (instruction->delay == DELAY_NONE ? instruction->length : 2U * instruction->length);
+    return address + instruction_extent(instruction);
 }
 
 static inline bool instruction_is_call(const struct instruction *instruction)

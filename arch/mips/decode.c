@@ -1,6 +1,5 @@
-/* MIPS32 and MIPS64 up to release 5, with the DSP and MSA modules. */
-#include "arch/mips/mips.h"
-#include "arch/opcode_table.h"
+/* MIPS32 and MIPS64 up to release 5, with the DSP and MSA modules, and Octeon's additions. */
+#include "arch/mips/decoder.h"
 
 enum {
     WORD = 4 | OPERAND_SIGNED,
@@ -15,6 +14,7 @@ enum {
     LIKELY = 0x100,
     LINKS = 0x200,
     TWO_REGISTERS = 0x400,
+    SWITCHES_MODE = 0x800,
 
     /* Where the register fields start. */
     RS = 21,
@@ -30,8 +30,7 @@ enum {
 
 static unsigned reg(const struct fetched *in, unsigned field)
 {
-    unsigned number = fetched_bits(in, field + 4, field);
-    return number ? number : REGISTER_NONE;
+    return mips_register(fetched_bits(in, field + 4, field));
 }
 
 static int64_t immediate(const struct fetched *in)
@@ -47,8 +46,7 @@ static struct operation *sized(const struct fetched *in, struct operation *opera
 
 static void clobber(const struct fetched *in, unsigned field)
 {
-    if (reg(in, field) != REGISTER_NONE)
-        emit_clobber(in->out, reg(in, field));
+    mips_clobber(in, reg(in, field));
 }
 
 static void add_immediate(const struct fetched *in, unsigned operand)
@@ -153,75 +151,36 @@ static void store_conditional(const struct fetched *in, unsigned size)
     clobber(in, RT);
 }
 
-static void link_in(const struct fetched *in, unsigned link)
-{
-    emit_set(in->out, link, fetched_relative(in, 8));
-    in->out->link = (uint8_t)link;
-    in->out->traits |= TRAIT_USES_PC;
-}
-
-/* What a comparison of a register with itself gives. */
-static enum condition settled(enum condition condition)
-{
-    bool holds =
-        condition == CONDITION_EQUAL || condition == CONDITION_GREATER_OR_EQUAL || condition == CONDITION_LESS_OR_EQUAL;
-    return holds ? CONDITION_ALWAYS : CONDITION_NEVER;
-}
-
 static void branch(const struct fetched *in, unsigned form)
 {
-    struct instruction *out = in->out;
-    enum condition condition = form & CONDITION_MASK;
-    unsigned right = form & TWO_REGISTERS ? reg(in, RT) : REGISTER_NONE;
-    if (condition != CONDITION_OTHER && reg(in, RS) == right)
-        condition = settled(condition);
-    else if (condition != CONDITION_OTHER)
-        with_index(emit_compare(out, REGISTER_LOCAL_FLAGS, reg(in, RS), 0, 0), right, 0);
-    out->condition = (uint8_t)condition;
-    out->flags = REGISTER_LOCAL_FLAGS;
-    out->flow = form & LINKS ? FLOW_CALL : FLOW_JUMP;
-    out->delay = form & LIKELY ? DELAY_IF_TAKEN : DELAY_ALWAYS;
-    out->target = fetched_relative(in, 4 + immediate(in) * 4);
+    mips_set_slot(in, 4);
+    in->out->delay = form & LIKELY ? DELAY_IF_TAKEN : DELAY_ALWAYS;
+    mips_branch(in, form & CONDITION_MASK, reg(in, RS), form & TWO_REGISTERS ? reg(in, RT) : REGISTER_NONE,
+                immediate(in) * 4);
     if (form & LINKS)
-        link_in(in, MIPS_RA);
+        mips_link(in, MIPS_RA);
 }
 
 /* nal: a branch and link that is never taken, and so acts as a call to the end of its slot. */
 static void read_pc(const struct fetched *in, unsigned link)
 {
-    in->out->flow = FLOW_CALL;
-    in->out->delay = DELAY_ALWAYS;
-    in->out->target = fetched_relative(in, 8);
-    link_in(in, link);
+    mips_set_slot(in, 4);
+    mips_branch(in, CONDITION_EQUAL, REGISTER_NONE, REGISTER_NONE, 4);
+    mips_link(in, link);
 }
 
 static void jump(const struct fetched *in, unsigned form)
 {
-    in->out->flow = form & LINKS ? FLOW_CALL : FLOW_JUMP;
-    in->out->delay = DELAY_ALWAYS;
-    in->out->target = (fetched_relative(in, 4) & ~UINT64_C(0x0fffffff)) | fetched_bits(in, 25, 0) << 2;
+    mips_set_slot(in, 4);
+    mips_jump(in, fetched_bits(in, 25, 0) << 2, 28, form & SWITCHES_MODE);
     if (form & LINKS)
-        link_in(in, MIPS_RA);
+        mips_link(in, MIPS_RA);
 }
 
 static void jump_register(const struct fetched *in, unsigned form)
 {
-    emit_add(in->out, REGISTER_TARGET, reg(in, RS), 0);
-    in->out->delay = DELAY_ALWAYS;
-    if (form & LINKS && reg(in, RD) != REGISTER_NONE) {
-        in->out->flow = FLOW_CALL_INDIRECT;
-        link_in(in, reg(in, RD));
-    } else {
-        in->out->flow = reg(in, RS) == MIPS_RA ? FLOW_RETURN : FLOW_JUMP_INDIRECT;
-    }
-}
-
-/* Linux may change at, v0, v1, a3 and the temporaries. */
-static void system_call(const struct fetched *in, unsigned unused)
-{
-    (void)unused;
-    in->out->flow = FLOW_SYSTEM_CALL;
-    emit_clobber_mask(in->out, 0x0300ff8e);
+    mips_set_slot(in, 4);
+    mips_jump_register(in, reg(in, RS), form & LINKS ? reg(in, RD) : REGISTER_NONE);
 }
 
 static void trap_if_equal(const struct fetched *in, unsigned unused)
@@ -268,7 +227,7 @@ static const struct opcode special[] = {
     {THREE_REGISTERS(0x2c), add, 0, 0, 8},
     {THREE_REGISTERS(0x22), alu_register, ALU_SUBTRACT | ON_WORDS, 0, 0},
     {THREE_REGISTERS(0x2e), alu_register, ALU_SUBTRACT, 0, 8},
-    {FUNCTION(0, 0x0c, 0), system_call, 0, 0, 0},
+    {FUNCTION(0, 0x0c, 0), mips_system_call, 0, 0, 0},
     {FUNCTION(0, 0x0d, 0), describe_trap, 0, 0, 0}, /* break */
     {FUNCTION(0, 0x34, 0), trap_if_equal, 0, 0, 0},
     {0x38, 0x30, describe_nothing, 0, 0, 0}, /* the other conditional traps */
@@ -320,6 +279,7 @@ static const struct opcode others[] = {
 
     {MAJOR(0x02), jump, 0, RELATIVE, 0},
     {MAJOR(0x03), jump, LINKS, RELATIVE, 0},
+    {MAJOR(0x1d), jump, LINKS | SWITCHES_MODE, 0, 4},
     {0xfc1f0000, 0x18000000, branch, CONDITION_LESS_OR_EQUAL, RELATIVE, 0},
     {0xfc1f0000, 0x1c000000, branch, CONDITION_GREATER, RELATIVE, 0},
     {MAJOR(0x14), branch, CONDITION_EQUAL | TWO_REGISTERS | LIKELY, RELATIVE, 0},
@@ -389,15 +349,25 @@ static const struct opcode others[] = {
     {MAJOR(0x3e), scribble, 8, TRAIT_UNLIKELY, 0},
 };
 
+/* bbit0 and bbit1 take the place of the second coprocessor's loads and stores. */
+static const struct opcode octeon_bit_test = {0xcc000000, 0xc8000000, branch, CONDITION_OTHER, 0, 0};
+
 enum status mips_decode(const struct unspool_arch *arch, struct span code, struct code_point at,
                         struct instruction *out)
 {
-    /* An odd pc is in MIPS16 or microMIPS code, which must not be read as this. */
-    if (at.address % 4)
+    uint32_t file_mode = at.mode;
+    at.mode &= MIPS_MODE_COMPRESSED;
+    if (file_mode & MIPS_MODE_RELEASE_6)
+        return STATUS_UNSUPPORTED;
+    if (at.mode && arch->address_size == 4)
+        return (file_mode & MIPS_MODE_MICRO ? micromips_decode : mips16_decode)(arch, code, at, out);
+    if (at.mode || at.address % 4)
         return STATUS_CORRUPT;
     struct fetched in;
     TRY(opcode_fetch_word(arch, code, at, out, &in));
     if (fetched_bits(&in, 31, 26) == 0)
         return opcode_describe(special, COUNT_OF(special), &in);
+    if ((file_mode & MIPS_MODE_OCTEON) && opcode_describe(&octeon_bit_test, 1, &in) == STATUS_OK)
+        return STATUS_OK;
     return opcode_describe(others, COUNT_OF(others), &in);
 }

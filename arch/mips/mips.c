@@ -45,13 +45,25 @@ static bool signal_row(const struct unspool_arch *arch, const struct unspool_mem
     return false;
 }
 
-/* `break 5`, the code that the kernel sets aside for debuggers. */
+static struct code_point code_pointer(uint64_t value, uint32_t mode)
+{
+    (void)mode;
+    return (struct code_point){value & ~UINT64_C(1), value & 1 ? MIPS_MODE_COMPRESSED : 0};
+}
+
+/* `break 5`, the code that the kernel sets aside for debuggers. gdb's kinds are 2 for MIPS16, 3 and 5 for short and
+ * long microMIPS, and 4. */
 static struct span breakpoint(const struct unspool_arch *arch, unsigned kind, uint32_t mode)
 {
-    static const uint8_t little[] = {0x0d, 0x00, 0x05, 0x00};
-    static const uint8_t big[] = {0x00, 0x05, 0x00, 0x0d};
-    (void)mode;
-    return (struct span){arch->big_endian ? big : little, kind == 0 || kind == sizeof big ? sizeof big : 0};
+    static const uint8_t codes[][2][4] = {
+        {{0xa5, 0xe8}, {0xe8, 0xa5}},
+        {{0x85, 0x46}, {0x46, 0x85}},
+        {{0x0d, 0x00, 0x05, 0x00}, {0x00, 0x05, 0x00, 0x0d}},
+        {{0x05, 0x00, 0x07, 0x00}, {0x00, 0x05, 0x00, 0x07}},
+    };
+    if (kind == 0)
+        kind = !(mode & MIPS_MODE_COMPRESSED) ? 4 : mode & MIPS_MODE_MICRO ? 3 : 2;
+    return kind - 2 < COUNT_OF(codes) ? (struct span){codes[kind - 2][arch->big_endian], kind & 6} : (struct span){0};
 }
 
 /* clang-format off */
@@ -72,8 +84,9 @@ static struct span breakpoint(const struct unspool_arch *arch, unsigned kind, ui
     .system_call_number = MIPS_V0, \
     .system_call_result = MIPS_V0, \
     .global_pointer_bias = 0x7ff0, \
-    .instruction_alignment = 4, \
-    .call_lengths = {8}, \
+    .instruction_alignment = 2, \
+    .call_lengths = {8, 6, 4, 2}, \
+    .code_pointer = code_pointer, \
     .decode = mips_decode, \
     .signal_row = signal_row, \
     .breakpoint = breakpoint

@@ -17,6 +17,14 @@ enum {
     MIPS_FEATURE_COUNT = 8,
 };
 
+/* The mode. An odd code pointer leads to compressed code, and the file's header says the rest. */
+enum {
+    MIPS_MODE_COMPRESSED = 1 << 0,
+    MIPS_MODE_MICRO = 1 << 1, /* compressed code is microMIPS, not MIPS16e; no CPU has both */
+    MIPS_MODE_OCTEON = 1 << 2,
+    MIPS_MODE_RELEASE_6 = 1 << 3,
+};
+
 extern const struct unspool_arch arch_mips64el, arch_mips64, arch_mipsel, arch_mips;
 extern const struct elf_abi mips64_elf_abi, mips_elf_abi;
 extern const struct linux_abi mips64_linux_abi, mips_linux_abi;

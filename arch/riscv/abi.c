@@ -3,7 +3,7 @@
 #include "arch/riscv/riscv.h"
 
 static const struct file_extension extensions[] = {
-    {"_zcmp", RISCV_MODE_ZCM}, {"_zcmt", RISCV_MODE_ZCM}, {"_zce", RISCV_MODE_ZCM}, {0}};
+    {"_zcmp", .mode = RISCV_MODE_ZCM}, {"_zcmt", .mode = RISCV_MODE_ZCM}, {"_zce", .mode = RISCV_MODE_ZCM}, {0}};
 
 const struct elf_abi riscv_elf_abi = {.attributes_section = ".riscv.attributes", .extensions = extensions};
 

@@ -56,10 +56,14 @@ static void apply_first_match(const struct request *request, struct thread *thre
         action++;
     if (action == actions + count)
         return;
-    if (action->intent.kind == INTENT_STOP)
+    /* On MIPS, gdb's addresses in compressed code are odd. */
+    struct intent intent = action->intent;
+    intent.range = (struct range){arch_code_pointer(thread->process->cpu.arch, intent.range.start, 0).address,
+                                  arch_code_pointer(thread->process->cpu.arch, intent.range.end, 0).address};
+    if (intent.kind == INTENT_STOP)
         request->ops->run->request_stop(thread, STOP_NONE);
     else if (thread->intent.kind == INTENT_STAY && !is_unacknowledged(request->connection, thread))
-        request->ops->run->resume(thread, action->intent, action->signal);
+        request->ops->run->resume(thread, intent, action->signal);
 }
 
 static void apply(struct request *request, const struct action *actions, size_t count)

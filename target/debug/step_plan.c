@@ -25,12 +25,12 @@ static enum status decode_at(const struct planner *planner, struct code_point at
     return planner->arch->decode(planner->arch, (struct span){bytes, size}, at, instruction);
 }
 
-/* Where control goes on from, past any delay slot. A slot is as long as its branch on every CPU that has them. */
+/* Where control goes on from, past any delay slot. */
 static struct code_point after(const struct planner *planner, struct code_point at,
                                const struct instruction *instruction)
 {
-    unsigned length = instruction->delay == DELAY_NONE ? instruction->length : 2U * instruction->length;
-    return (struct code_point){arch_wrap(planner->arch, at.address + length), instruction->next_mode};
+    return (struct code_point){arch_wrap(planner->arch, at.address + instruction_extent(instruction)),
+                               instruction->next_mode};
 }
 
 static void add_trap(struct planner *planner, struct code_point at, unsigned kind)

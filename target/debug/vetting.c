@@ -33,7 +33,7 @@ static bool is_inside_instruction(struct process *process, uint64_t address)
     const struct unspool_arch *arch = process->cpu.arch;
     uint8_t code[LEAD_IN + INSTRUCTION_MAX_LENGTH];
     uint64_t first = address - LEAD_IN;
-    if (arch->transient_mode != 0 || process_read(process, first, code, sizeof code) != sizeof code)
+    if (arch_code_pointer(arch, 1, 0).mode != 0 || process_read(process, first, code, sizeof code) != sizeof code)
         return false;
     size_t unit = MAX(arch->instruction_alignment, 1);
     for (size_t start = 0; start < INSTRUCTION_MAX_LENGTH; start += unit) {

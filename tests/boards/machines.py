@@ -70,6 +70,9 @@ MACHINES = {
     # A CPU with no FPU, as in most routers.
     "mipsel": Machine("mipsel-linux-gnu", "mipsel -M malta -cpu 24Kc",
                       lambda: debian_kernel("mipsel", "linux-image-4kc-malta"), serial=MALTA_SERIAL),
+    "mipsel-mips16": Machine("mipsel-linux-gnu", "mipsel -M malta -cpu 24Kc",
+                             lambda: debian_kernel("mipsel", "linux-image-4kc-malta"), serial=MALTA_SERIAL,
+                             flags=("-mips16", "-minterlink-mips16")),
     "hppa": Machine("hppa-linux-gnu", "hppa", lambda: built_kernel("hppa", "parisc", "hppa-linux-gnu"),
                     network="tulip,netdev=net"),
 }

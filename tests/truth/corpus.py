@@ -35,6 +35,8 @@ BARE = f"{OWN} freestanding.c"
 HARDENED = "-fstack-protector-strong -fstack-clash-protection -fcf-protection -D_FORTIFY_SOURCE=2"
 I386 = "i686-linux-gnu-gcc"
 CLANG_I386 = "clang --target=i686-linux-gnu"
+# QEMU's CPUs with microMIPS and its Octeon have no FPU, which Debian's C library needs.
+BARE_MIPS = "-msoft-float -static -nostdlib -ffreestanding -fno-pie -fno-pic -mno-abicalls -G0"
 LUA = "-llua5.4"
 
 
@@ -86,6 +88,12 @@ PROGRAMS = [
     cross("aarch64-hardened", "-O3 -static -mbranch-protection=standard -fstack-clash-protection -march=armv8.3-a+sve",
           OWN, emulator_options="-cpu max,pauth-impdef=on"),
     cross("arm-armel", "-O2 -static", compiler="arm-linux-gnueabi-gcc"),
+    cross("mips-mips16", "-Os -mips16 -minterlink-mips16 -Wl,-z,lazy", f"{OWN} signals.c", quick=True),
+    cross("mipsel-mips16-static", "-O2 -mips16 -minterlink-mips16 -static -fno-pie -mno-shared -mplt", OWN),
+    cross("mipsel-mips16-O0", "-O0 -mips16 -static", "shapes.c"),
+    cross("mipsel-micromips", f"-Os -mmicromips {BARE_MIPS}", BARE, emulator_options="-cpu M14Kc", quick=True),
+    cross("mips-micromips", f"-O2 -mmicromips {BARE_MIPS}", BARE, emulator_options="-cpu M14Kc"),
+    cross("mips64-octeon", f"-O2 -march=octeon {BARE_MIPS}", BARE, emulator_options="-cpu Octeon68XX"),
     cross("ppc-soft-float", "-Os -msoft-float -mcpu=405 -static -nostdlib -ffreestanding -fno-pie -lgcc", BARE),
     cross("ppc-bss-plt", "-O2 -mbss-plt -fpic -Wl,-z,lazy,--no-warn-rwx-segments", OWN),
     cross("ppc64-elfv2", "-O2 -mabi=elfv2 -static -nostdlib -ffreestanding -fno-pie", BARE),

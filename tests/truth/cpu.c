@@ -96,6 +96,7 @@ static const struct cpu_model mips = {
     .sp = 29,
     .links = {31, NONE},
     .callee_saved = BITS(16, 23) | BIT(30),
+    .pc_tag_bits = 1,
     .delay_slot = 4,
 };
 
@@ -113,11 +114,13 @@ static const struct cpu_model parisc = {
 };
 
 static const struct cpu cpus[] = {
-    {"x86_64", &x86_64, 8, false},   {"i386", &x86_32, 4, false},   {"aarch64", &aarch64, 8, false},
-    {"arm", &arm, 4, false},         {"riscv64", &riscv, 8, false}, {"riscv32", &riscv, 4, false},
-    {"ppc64le", &powerpc, 8, false}, {"ppc64", &powerpc, 8, true},  {"mips64el", &mips, 8, false},
-    {"mips64", &mips, 8, true},      {"mipsel", &mips, 4, false},   {"mips", &mips, 4, true},
-    {"hppa", &parisc, 4, true},      {"ppc", &powerpc_32, 4, true},
+    {"x86_64", &x86_64, 8, false, false},   {"i386", &x86_32, 4, false, false},
+    {"aarch64", &aarch64, 8, false, false}, {"arm", &arm, 4, false, false},
+    {"riscv64", &riscv, 8, false, false},   {"riscv32", &riscv, 4, false, false},
+    {"ppc64le", &powerpc, 8, false, false}, {"ppc64", &powerpc, 8, true, false},
+    {"mips64el", &mips, 8, false, false},   {"mips64", &mips, 8, true, false},
+    {"mipsel", &mips, 4, false, false},     {"mips", &mips, 4, true, false},
+    {"hppa", &parisc, 4, true, false},      {"ppc", &powerpc_32, 4, true, false},
 };
 
 const struct cpu *cpu_by_name(const char *name)
@@ -233,7 +236,7 @@ static struct step match(const struct pattern *pattern, uint64_t word, unsigned 
 {
     while ((word & pattern->mask) != pattern->value)
         pattern++;
-    return (struct step){pattern->kind, length};
+    return (struct step){.kind = pattern->kind, .length = length};
 }
 
 static struct step classify_x86(const struct cpu *cpu, const uint8_t *code)
@@ -266,7 +269,30 @@ static bool calls_what_follows(const struct cpu *cpu, const uint8_t *code)
     return bytes_load(code, 4, cpu->big_endian) == 0x48000005 && (next == 0x7c0802a6 || next >> 16 == 0x9421);
 }
 
-struct step cpu_classify(const struct cpu *cpu, const struct machine_state *state, const uint8_t *code)
+static struct step classify_mips16(uint64_t first)
+{
+    if (first >> 11 == 0x03)
+        return (struct step){STEP_LINKING_CALL, 4, 2};
+    if ((first & 0xf81f) == 0xe800)
+        return (struct step){STEP_INDIRECT, 2, first & 0x80 ? 0 : 2};
+    return (struct step){STEP_PLAIN, first >> 11 == 0x1e ? 4 : 2, 0};
+}
+
+static struct step classify_micromips(uint64_t first, uint64_t second)
+{
+    unsigned major = (unsigned)(first >> 10), rt = first >> 5 & 31;
+    if (major == 0x11 && (rt >> 2 == 3 || rt == 0x18))
+        return (struct step){STEP_INDIRECT, 2, rt == 0x0e ? 4 : rt == 0x0d || rt == 0x18 ? 0 : 2};
+    if (major % 8 - 1 < 3)
+        return (struct step){STEP_PLAIN, 2, 0};
+    if (major == 0 && (second & 0xafff) == 0x0f3c)
+        return (struct step){STEP_INDIRECT, 4, second & 0x4000 ? 2 : 4};
+    if (major == 0x1d || (major == 0x10 && (rt | 2) == 0x13))
+        return (struct step){STEP_PLAIN, 4, 2};
+    return (struct step){STEP_PLAIN, 4, major >> 1 == 0x1e || (major == 0x10 && (rt | 2) == 3) ? 4 : 0};
+}
+
+static struct step classify_fixed(const struct cpu *cpu, const struct machine_state *state, const uint8_t *code)
 {
     static const struct pattern *const patterns[] = {
         [FAMILY_AARCH64] = aarch64_patterns, [FAMILY_ARM] = arm_patterns,   [FAMILY_RISCV] = riscv_patterns,
@@ -278,10 +304,20 @@ struct step cpu_classify(const struct cpu *cpu, const struct machine_state *stat
     if (family == FAMILY_ARM && (state->value[ARM_CPSR] & ARM_THUMB))
         return classify_thumb(code);
     if (family == FAMILY_POWERPC && calls_what_follows(cpu, code))
-        return (struct step){STEP_LINKING_CALL, 4};
+        return (struct step){STEP_LINKING_CALL, 4, 0};
     /* cm.popret and cm.popretz */
     if (family == FAMILY_RISCV && cpu->word_size == 4 && (bytes_load(code, 2, false) & 0xfd03) == 0xbc02)
-        return (struct step){STEP_INDIRECT, 2};
+        return (struct step){STEP_INDIRECT, 2, 0};
     bool compressed = family == FAMILY_RISCV && (code[0] & 3) != 3;
     return match(patterns[family], bytes_load(code, 4, cpu->big_endian), compressed ? 2 : 4);
+}
+
+struct step cpu_classify(const struct cpu *cpu, const struct machine_state *state, const uint8_t *code)
+{
+    uint64_t first = bytes_load(code, 2, cpu->big_endian), second = bytes_load(code + 2, 2, cpu->big_endian);
+    if (cpu->model->family == FAMILY_MIPS && state->value[cpu->model->pc] % 2)
+        return cpu->has_micromips ? classify_micromips(first, second) : classify_mips16(first);
+    struct step step = classify_fixed(cpu, state, code);
+    step.slot = cpu->model->delay_slot;
+    return step;
 }

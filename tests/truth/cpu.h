@@ -55,6 +55,7 @@ struct cpu {
     const struct cpu_model *model;
     unsigned word_size;
     bool big_endian;
+    bool has_micromips; /* or else an odd pc is in MIPS16 code */
 };
 
 struct machine_state {
@@ -64,6 +65,7 @@ struct machine_state {
 struct step {
     enum step_kind kind;
     unsigned length; /* 0 on x86, where a call pushes its own end */
+    unsigned slot;   /* the bytes that a call's return address skips */
 };
 
 const struct cpu *cpu_by_name(const char *name);

@@ -186,6 +186,28 @@ static bool is_far_jump(const struct recorder *recorder, const struct machine_st
            unspool_space_symbol(program, target, &to) == UNSPOOL_OK && from.start == to.start && to.start != target;
 }
 
+/* QEMU 7.2's swm stores only half of each register. */
+static void mend_store_of_many(struct emulator *emulator, const struct machine_state *before)
+{
+    const struct cpu *cpu = emulator->recorder->cpu;
+    uint8_t code[4] = {0};
+    recorder_read(emulator->recorder, cpu_pc(cpu, before), code, sizeof code);
+    uint64_t first = bytes_load(code, 2, cpu->big_endian), second = bytes_load(code + 2, 2, cpu->big_endian);
+    bool is_short = (first & 0xffc0) == 0x4540;
+    if (!is_short && (first >> 10 != 0x08 || second >> 12 != 0xd))
+        return;
+    uint64_t list = is_short ? 0x11 + (first >> 4 & 3) : first >> 5 & 31, count = list & 15;
+    uint64_t address = is_short ? cpu_sp(cpu, before) + 4 * (first & 15)
+                                : before->value[first & 31] + (uint64_t)sign_extend(second, 12);
+    for (uint64_t i = 0; i < count + (list >> 4); i++) {
+        uint32_t value = (uint32_t)before->value[i == count ? 31 : i == 8 ? 30 : 16 + i];
+        char packet[40];
+        snprintf(packet, sizeof packet, "M%" PRIx64 ",4:%08" PRIx32, address + 4 * i,
+                 cpu->big_endian ? value : __builtin_bswap32(value));
+        ask(emulator, packet);
+    }
+}
+
 static int take_step(struct emulator *emulator)
 {
     struct recorder *recorder = emulator->recorder;
@@ -194,6 +216,8 @@ static int take_step(struct emulator *emulator)
     if (range_holds(recorder->cpu->model->gateway, cpu_pc(recorder->cpu, &before)))
         step.kind = STEP_SYSTEM_CALL;
     int signal = advance(emulator, step);
+    if (recorder->cpu->has_micromips && signal != ENDED)
+        mend_store_of_many(emulator, &before);
     /* ARM's kernel helpers return through lr, often on behalf of a function that jumped to them. */
     if (recorder->cpu->model->family == FAMILY_ARM &&
         range_holds(recorder->cpu->model->gateway, cpu_pc(recorder->cpu, &before)))
@@ -218,6 +242,11 @@ static int deliver(struct emulator *emulator, int signal)
 int record_emulated(struct recorder *recorder, char **command)
 {
     static struct emulator emulator;
+    static struct cpu cpu;
+    cpu = *recorder->cpu;
+    for (char **word = command; *word; word++)
+        cpu.has_micromips |= strncmp(*word, "M14K", strlen("M14K")) == 0;
+    recorder->cpu = &cpu;
     emulator.recorder = recorder;
     signal(SIGPIPE, SIG_IGN);
     emulator.wire = connect_to_emulator(recorder, command);
@@ -228,7 +257,7 @@ int record_emulated(struct recorder *recorder, char **command)
     if (model->constant_index)
         emulator.state.value[model->constant_index] =
             __builtin_bswap64(strtoull(ask(&emulator, model->constant_request), NULL, 16));
-    uint64_t entry = recorder_entry(recorder);
+    uint64_t entry = cpu_address(&cpu, recorder_entry(recorder));
     if (cpu_pc(recorder->cpu, &emulator.state) != entry)
         stop = run_to(&emulator, entry);
     while (stop != ENDED) {

@@ -33,7 +33,7 @@ void recorder_attach(struct recorder *recorder, pid_t pid, struct range window)
     recorder->memory = recorder_open_proc(pid, "mem", O_RDWR);
 }
 
-static ssize_t read_memory(const struct recorder *recorder, uint64_t address, void *bytes, size_t size)
+ssize_t recorder_read(const struct recorder *recorder, uint64_t address, void *bytes, size_t size)
 {
     return pread(recorder->memory, bytes, size, (off_t)(recorder->window.start + address));
 }
@@ -59,7 +59,7 @@ static void put_range(struct recorder *recorder, uint64_t start, uint64_t end)
     static uint8_t bytes[16 * IMAGE_PAGE_SIZE];
     for (start -= start % IMAGE_PAGE_SIZE; start < end; start += sizeof bytes) {
         size_t pages = (end - start + IMAGE_PAGE_SIZE - 1) / IMAGE_PAGE_SIZE;
-        ssize_t got = read_memory(recorder, start, bytes, MIN(sizeof bytes, pages * IMAGE_PAGE_SIZE));
+        ssize_t got = recorder_read(recorder, start, bytes, MIN(sizeof bytes, pages * IMAGE_PAGE_SIZE));
         for (ssize_t at = 0; at + IMAGE_PAGE_SIZE <= got; at += IMAGE_PAGE_SIZE)
             recording_put_page(recorder->recording, start + (uint64_t)at, bytes + at);
     }
@@ -148,14 +148,14 @@ uint64_t recorder_entry(struct recorder *recorder)
 uint64_t recorder_top_word(const struct recorder *recorder, const struct machine_state *state)
 {
     uint8_t bytes[8] = {0};
-    read_memory(recorder, cpu_sp(recorder->cpu, state), bytes, recorder->cpu->word_size);
+    recorder_read(recorder, cpu_sp(recorder->cpu, state), bytes, recorder->cpu->word_size);
     return bytes_load(bytes, recorder->cpu->word_size, recorder->cpu->big_endian);
 }
 
 struct step recorder_classify(const struct recorder *recorder, const struct machine_state *state)
 {
     uint8_t code[16] = {0};
-    read_memory(recorder, cpu_pc(recorder->cpu, state), code, sizeof code);
+    recorder_read(recorder, cpu_pc(recorder->cpu, state), code, sizeof code);
     return cpu_classify(recorder->cpu, state, code);
 }
 

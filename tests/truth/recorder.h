@@ -32,3 +32,5 @@ void recorder_visit(struct recorder *recorder, const struct machine_state *state
 /* These run `command` to its end and give its exit status. */
 int record_native(struct recorder *recorder, char **command);
 int record_emulated(struct recorder *recorder, char **command);
+
+ssize_t recorder_read(const struct recorder *recorder, uint64_t address, void *bytes, size_t size);

@@ -89,14 +89,14 @@ static bool is_return(const struct true_frame *frame, const struct cpu *cpu, con
 static bool calls_next_function(const struct cpu *cpu, struct step step, const struct machine_state *after)
 {
     return step.kind == STEP_PUSHING_CALL || step.kind == STEP_LINKING_CALL ||
-           (cpu->model->family == FAMILY_MIPS && after->value[MIPS_T9] == cpu_pc(cpu, after));
+           (cpu->model->family == FAMILY_MIPS && cpu_address(cpu, after->value[MIPS_T9]) == cpu_pc(cpu, after));
 }
 
 /* MIPS's lazy stub links only to mark its place. The resolver never returns there: it has the true address in t7. */
 static bool enters_lazy_resolver(const struct shadow *shadow, const struct cpu *cpu, const struct machine_state *after)
 {
     const struct true_frame *frame = top(shadow);
-    return cpu->model->family == FAMILY_MIPS && frame && after->value[MIPS_T7] == frame->pc &&
+    return cpu->model->family == FAMILY_MIPS && frame && cpu_address(cpu, after->value[MIPS_T7]) == frame->pc &&
            cpu_sp(cpu, after) == cpu_sp(cpu, &frame->state);
 }
 
@@ -104,7 +104,7 @@ static bool enters_lazy_resolver(const struct shadow *shadow, const struct cpu *
 static bool follow_call(struct shadow *shadow, const struct cpu *cpu, struct step step, uint64_t from,
                         const struct machine_state *after, uint64_t top_word)
 {
-    uint64_t end = step.kind == STEP_PUSHING_CALL ? top_word : from + step.length + cpu->model->delay_slot;
+    uint64_t end = step.kind == STEP_PUSHING_CALL ? top_word : from + step.length + step.slot;
     uint64_t pc = cpu_pc(cpu, after);
     if (pc == end ? !calls_next_function(cpu, step, after) : pc == from + step.length)
         return false;
@@ -164,9 +164,10 @@ void shadow_step(struct shadow *shadow, const struct cpu *cpu, struct step step,
         shadow->in_delay_slot = cpu_queued_pc(cpu, after) != pc + 4;
         shadow->branch = step;
         shadow->branch_pc = from;
-    } else if (cpu->model->family == FAMILY_MIPS && pc == from + 4) {
+    } else if (cpu->model->family == FAMILY_MIPS && pc == from + step.length) {
         /* QEMU may stop in a slot, and no register says so. */
-        shadow->in_delay_slot = step.kind == STEP_INDIRECT || after->value[cpu->model->links[0]] == pc + 4;
+        shadow->in_delay_slot = step.slot && (step.kind == STEP_INDIRECT ||
+                                              cpu_address(cpu, after->value[cpu->model->links[0]]) == pc + step.slot);
         shadow->branch = step;
         shadow->branch_pc = from;
     } else {
@@ -179,8 +180,10 @@ void shadow_signal(struct shadow *shadow, const struct cpu *cpu, const struct ma
 {
     int link = cpu->model->links[0];
     uint64_t trampoline = link == CPU_NO_REGISTER ? top_word : cpu_address(cpu, after->value[link]);
+    /* MIPS resumes at the branch. */
+    bool repeats = shadow->in_delay_slot && cpu->model->family == FAMILY_MIPS;
     shadow->in_delay_slot = false;
-    push(shadow, cpu_pc(cpu, before), FRAME_INTERRUPTED, before);
+    push(shadow, repeats ? shadow->branch_pc : cpu_pc(cpu, before), FRAME_INTERRUPTED, before);
     push_caller(shadow, cpu, trampoline, FRAME_TRAMPOLINE | (at_entry ? 0 : FRAME_PC_ONLY), *after);
 }
 

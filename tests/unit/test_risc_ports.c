@@ -1,7 +1,7 @@
 /* RISC-V, PowerPC, MIPS and PA-RISC: what no run under qemu-user shows, such as real kernels' signal frames. */
 #include "tests/unit/unit.h"
 
-#include "arch/arch.h"
+#include "arch/mips/mips.h"
 #include "base/cursor.h"
 
 #include <string.h>
@@ -186,7 +186,7 @@ TEST(breakpoints_trap_and_are_never_read_past_their_end)
         assert_int_equal(instruction.flow, FLOW_TRAP);
         assert_int_equal(decode(bytes.size - 1), STATUS_UNREADABLE);
         assert_int_equal(decode(0), STATUS_UNREADABLE);
-        assert_int_equal(arch->breakpoint(arch, 3, 0).size, 0);
+        assert_int_equal(arch->breakpoint(arch, 6, 0).size, 0);
     }
 }
 
@@ -219,12 +219,22 @@ TEST(tables_follow_gdbs_default_layout)
     }
 }
 
-TEST(mips_compressed_code_is_refused)
+static enum status decode_in(uint32_t mode)
 {
-    load("mips", WORDS(0x27bdffe0));
-    assert_int_equal(decode(4), STATUS_OK);
-    assert_int_equal(arch->decode(arch, (struct span){code, 4}, (struct code_point){CODE + 1, 0}, &instruction),
-                     STATUS_CORRUPT);
+    return arch->decode(arch, (struct span){code, 8}, (struct code_point){CODE, mode}, &instruction);
+}
+
+TEST(mips_reads_one_halfword_by_the_mode)
+{
+    load("mips", WORDS(0xe8200c00));
+    assert_int_equal(decode_in(MIPS_MODE_COMPRESSED), STATUS_OK);
+    assert_true(instruction.flow == FLOW_RETURN && instruction_extent(&instruction) == 4);
+    assert_int_equal(decode_in(MIPS_MODE_COMPRESSED | MIPS_MODE_MICRO), STATUS_OK);
+    assert_true(instruction.flow == FLOW_NEXT && instruction.next_mode == MIPS_MODE_COMPRESSED);
+    assert_int_equal(decode_in(MIPS_MODE_OCTEON), STATUS_OK);
+    assert_true(instruction.flow == FLOW_JUMP && instruction.target == CODE + 4 + 0x3000);
+    assert_int_equal(decode_in(MIPS_MODE_RELEASE_6), STATUS_UNSUPPORTED);
+    assert_memory_equal(arch->breakpoint(arch, 0, MIPS_MODE_COMPRESSED).data, "\xe8\xa5", 2);
 }
 
 TEST(mips_float_pairs_share_a_slot_in_o32)
@@ -249,7 +259,7 @@ int main(void)
         cmocka_unit_test(powerpc_traceback_table_is_passed_over_whole),
         cmocka_unit_test(breakpoints_trap_and_are_never_read_past_their_end),
         cmocka_unit_test(tables_follow_gdbs_default_layout),
-        cmocka_unit_test(mips_compressed_code_is_refused),
+        cmocka_unit_test(mips_reads_one_halfword_by_the_mode),
         cmocka_unit_test(mips_float_pairs_share_a_slot_in_o32),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,10 +1,15 @@
 #include "unwind/elf/elf_bytes.h"
 
+#include "arch/abi.h"
 #include "arch/arch.h"
 #include "base/cursor.h"
 
 #include <elf.h>
 #include <string.h>
+
+enum {
+    OTHER_COMPRESSED = 0x80,
+};
 
 static struct image_segment parse_segment(struct cursor *cursor, size_t word)
 {
@@ -137,6 +142,12 @@ void elf_symbols_fetch_names(const struct elf_symbols *symbols)
     file_copy_get(&symbols->strings, 0, symbols->strings.room.size);
 }
 
+static bool marks_compressed_code(const struct image_header *header)
+{
+    const struct unspool_arch *arch = arch_by_elf(header->machine, header->address_size, header->big_endian);
+    return arch && arch->elf_abi->marks_compressed_code;
+}
+
 struct image_symbol elf_symbols_get(const struct elf_symbols *symbols, size_t index)
 {
     size_t size = elf_symbol_size(symbols->header);
@@ -149,7 +160,7 @@ struct image_symbol elf_symbols_get(const struct elf_symbols *symbols, size_t in
         symbol.size = cursor_u32(&cursor);
     }
     uint8_t info = cursor_u8(&cursor);
-    cursor_u8(&cursor); /* st_other */
+    uint8_t other = cursor_u8(&cursor);
     symbol.section = cursor_u16(&cursor);
     if (size != sizeof(Elf32_Sym)) {
         symbol.value = cursor_u64(&cursor);
@@ -157,6 +168,8 @@ struct image_symbol elf_symbols_get(const struct elf_symbols *symbols, size_t in
     }
     symbol.type = ELF32_ST_TYPE(info);
     symbol.binding = ELF32_ST_BIND(info);
+    if (symbol.type == STT_FUNC && (other & OTHER_COMPRESSED) && symbol.value)
+        symbol.value |= marks_compressed_code(symbols->header);
     symbol.name = file_copy_string(&symbols->strings, name);
     symbol.name = symbol.name ? symbol.name : "";
     return symbol;

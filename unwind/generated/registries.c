@@ -72,7 +72,7 @@ static uint64_t run_getter(struct unspool_module *module, uint64_t symbol)
     struct unspool_registers registers = {0};
     registers_set(&registers, arch->sp, MADE_UP_SP);
     if (arch->entry_address != REGISTER_NONE)
-        registers_set(&registers, arch->entry_address, at.address);
+        registers_set(&registers, arch->entry_address, arch_pointer_to(arch, at));
     if (arch->global_pointer != REGISTER_NONE)
         registers_set(&registers, arch->global_pointer, global_pointer_of(module, symbol));
     uint64_t resume = 0, result = 0;

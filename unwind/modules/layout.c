@@ -72,8 +72,17 @@ static uint32_t mode_of_attributes(const struct unspool_module *module, const st
     uint32_t mode = 0;
     if (section->size > ATTRIBUTES_LIMIT || image_section_bytes(module->image, section, &bytes) != STATUS_OK)
         return 0;
-    for (const struct file_extension *known = module->access->arch->elf_abi->extensions; known->name; known++)
-        if (bytes.size && memmem(bytes.data, bytes.size, known->name, strlen(known->name)))
+    for (const struct file_extension *known = module->access->arch->elf_abi->extensions; known->mode; known++)
+        if (known->name && bytes.size && memmem(bytes.data, bytes.size, known->name, strlen(known->name)))
+            mode |= known->mode;
+    return mode;
+}
+
+static uint32_t mode_of_flags(const struct unspool_module *module)
+{
+    uint32_t mode = 0;
+    for (const struct file_extension *known = module->access->arch->elf_abi->extensions; known && known->mode; known++)
+        if (known->flag_mask && (module->headers->header.flags & known->flag_mask) == known->flags)
             mode |= known->mode;
     return mode;
 }
@@ -90,7 +99,7 @@ static void lay_out_sections(struct unspool_module *module)
         const struct image_section *section = &sections[i];
         struct range range = biased(module, section->address, section->size);
         if (abi->attributes_section && strcmp(section->name, abi->attributes_section) == 0)
-            layout->code_mode = mode_of_attributes(module, section);
+            layout->code_mode |= mode_of_attributes(module, section);
         if (!(section->flags & SHF_ALLOC))
             continue;
         if (section->flags & SHF_EXECINSTR)
@@ -183,6 +192,7 @@ void module_lay_out(struct unspool_module *module)
         return;
     }
     layout->relocatable = module->headers->header.type == ET_DYN;
+    layout->code_mode = mode_of_flags(module);
     lay_out_segments(module);
     layout->relro = segment_range(module, PT_GNU_RELRO);
     layout->eh_frame_header = segment_range(module, PT_GNU_EH_FRAME);

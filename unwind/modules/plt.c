@@ -50,7 +50,7 @@ static struct run run_from(const struct unspool_module *module, uint64_t start, 
             run.range.start += instruction.length;
         else
             execute_known(arch, &instruction, &(struct execute_memory){.read = note_load, .context = &run}, &registers);
-        run.range.end += instruction.length * (instruction.delay == DELAY_ALWAYS ? 2U : 1U);
+        run.range.end += instruction.delay == DELAY_ALWAYS ? instruction_extent(&instruction) : instruction.length;
         run.flow = instruction.flow;
     }
     return run;

@@ -139,8 +139,8 @@ static bool discover(struct synthesis *synthesis, struct range range, uint32_t m
     if (unspool_space_symbol(synthesis->space, range.start, &symbol) == UNSPOOL_OK ||
         unspool_space_symbol(synthesis->space, range.end - 1, &symbol) == UNSPOOL_OK)
         return true;
-    bool is_odd = mode != arch_code_pointer(synthesis->arch, 0, mode).mode;
-    return ARRAY_ADD(&synthesis->discoveries, (struct discovery){range, range.start | is_odd, is_trampoline});
+    uint64_t pointer = arch_pointer_to(synthesis->arch, (struct code_point){range.start, mode});
+    return ARRAY_ADD(&synthesis->discoveries, (struct discovery){range, pointer, is_trampoline});
 }
 
 /* Where calls do not push, debuggers know a signal frame better than a table could tell them, by its bare code. */

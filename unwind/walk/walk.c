@@ -1,4 +1,5 @@
 /* The cursor over a stack. */
+#include "arch/abi.h"
 #include "unwind/walk/bridging.h"
 
 enum {
@@ -91,8 +92,11 @@ static struct verdict look_ahead(struct unspool_walker *walker)
     struct outcome outcome;
     walk_judge_current(walker, walker->next, &outcome);
     struct verdict verdict = outcome.verdict;
+    const char *refusal = verdict.end == UNSPOOL_END_NO_METHOD && !verdict.row
+                              ? code_refusal(&walker->code, location_lookup_address(walker->current->location))
+                              : NULL;
     if (verdict.end != UNSPOOL_END_NONE)
-        finish(walker, verdict.end, verdict.reason);
+        finish(walker, verdict.end, refusal ? refusal : verdict.reason);
     else if (closes_cycle(walker, verdict.row))
         finish(walker, UNSPOOL_END_LOOP, "the same frame came round again");
     if (verdict.row)
@@ -175,6 +179,11 @@ void walk_resume(struct unspool_walker *walker, const struct frame *frame, size_
     finish(walker, UNSPOOL_END_NONE, NULL);
 }
 
+static uint64_t address_for_names(const struct unspool_arch *arch, struct location location)
+{
+    return location_lookup_address(location) | (arch->elf_abi->marks_compressed_code ? location.at.mode & 1 : 0);
+}
+
 bool unspool_walk_step(struct unspool_walker *walker, struct unspool_frame *frame)
 {
     if (!advance(walker))
@@ -187,7 +196,7 @@ bool unspool_walk_step(struct unspool_walker *walker, struct unspool_frame *fram
     bool is_trampoline = verdict.row && (verdict.row->flags & ROW_SIGNAL_FRAME);
     *frame = (struct unspool_frame){
         .pc = current->location.at.address,
-        .lookup_pc = is_trampoline ? current->location.at.address : location_lookup_address(current->location),
+        .lookup_pc = is_trampoline ? current->location.at.address : address_for_names(walker->arch, current->location),
         .sp = current->registers.value[walker->arch->sp],
         .cfa = verdict.cfa,
         .method = current->method,

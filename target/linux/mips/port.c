@@ -1,12 +1,15 @@
 /* A MIPS kernel, with n64 and o32 programs. It has no single step. */
 #include "target/linux/generic/port.h"
 #include "arch/mips/mips.h"
+#include "base/cleanup.h"
 #include "base/cursor.h"
+#include "target/linux/proc.h"
 #include "target/linux/ptrace.h"
 
 #include <elf.h>
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
     PEEK_USER = 3,
@@ -168,10 +171,15 @@ static size_t fired_slot(pid_t tid)
     return SLOT_LIMIT;
 }
 
+static bool set_location(struct regcache *registers, struct code_point at)
+{
+    return regcache_set(registers, MIPS_PC, at.address | (at.mode & MIPS_MODE_COMPRESSED));
+}
+
 #define COMMON_TO_BOTH_ABIS                                                                                \
     .read_regset = read_regset, .write_regset = write_regset, .thread_pointer = thread_pointer,            \
     .forget_call = forget_call, .restartable_call = restartable_call, .kept_argument = 3, .watch_size = 8, \
-    .watches_whole_words = true, .write_slots = write_slots, .fired_slot = fired_slot
+    .watches_whole_words = true, .write_slots = write_slots, .fired_slot = fired_slot, .set_location = set_location
 
 static const struct port port_n64 = {
     .calls = {MIPS_V0, MIPS_V0, {4, 5, 6, 7, 8, 9}, {0x0000000c /* syscall */}, {5009, 5011}, A3, 1},
@@ -197,14 +205,50 @@ const struct port *port_of(const struct target_cpu *cpu)
     return cpu->arch->address_size == 8 ? &port_n64 : &port_o32;
 }
 
-bool host_describe(pid_t tid, struct target_cpu *cpu)
+/* No CPU has two meanings for one encoding, so a live program's mode is the machine's. */
+static uint32_t machine_mode(void)
+{
+    static const struct {
+        const char *word;
+        uint32_t mode;
+    } signs[] = {{" micromips", MIPS_MODE_MICRO}, {"Octeon", MIPS_MODE_OCTEON}, {"mips32r6", MIPS_MODE_RELEASE_6}};
+    static uint32_t mode;
+    static bool is_known;
+    AUTO_BUFFER struct buffer text = {0};
+    if (!TAKE(is_known, true) && proc_read(getpid(), "../cpuinfo", &text))
+        for (size_t i = 0; i < COUNT_OF(signs); i++)
+            mode |= strstr(buffer_string(&text), signs[i].word) ? signs[i].mode : 0;
+    return mode;
+}
+
+static enum status decode_here(const struct unspool_arch *arch, struct span code, struct code_point at,
+                               struct instruction *out)
+{
+    return mips_decode(arch, code, (struct code_point){at.address, at.mode | machine_mode()}, out);
+}
+
+static struct span breakpoint_here(const struct unspool_arch *arch, unsigned kind, uint32_t mode)
+{
+    return arch_mips.breakpoint(arch, kind, mode | machine_mode());
+}
+
+static const struct unspool_arch *arch_here(bool is_wide)
 {
     static const struct unspool_arch *const arches[2][2] = {{&arch_mipsel, &arch_mips}, {&arch_mips64el, &arch_mips64}};
+    static struct unspool_arch variants[2];
+    variants[is_wide] = *arches[is_wide][__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__];
+    variants[is_wide].decode = decode_here;
+    variants[is_wide].breakpoint = breakpoint_here;
+    return machine_mode() ? &variants[is_wide] : arches[is_wide][__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__];
+}
+
+bool host_describe(pid_t tid, struct target_cpu *cpu)
+{
     size_t size = port_regset_size(tid, NT_PRSTATUS);
     if (size == 0)
         return false;
     struct watch_registers watch;
-    *cpu = (struct target_cpu){.arch = arches[size == GENERAL_SET_SIZE_64][__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__],
+    *cpu = (struct target_cpu){.arch = arch_here(size == GENERAL_SET_SIZE_64),
                                .watch_before_access = true,
                                .watch_slots = (uint8_t)__builtin_popcount(read_watch_registers(tid, &watch))};
     cpu->features = port_present_features(cpu, tid);

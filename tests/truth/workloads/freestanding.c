@@ -1,8 +1,14 @@
 /* The entry point, and what a compiler may call, for CPUs that have no Linux C library. */
 #include <stddef.h>
 
-#if defined __riscv || defined __powerpc__
-#ifdef __powerpc__
+#if defined __riscv || defined __powerpc__ || defined __mips__
+#ifdef __mips64
+__asm__(".globl __start\n.ent __start\n.type __start, @function\n__start:\n"
+        "jal main\nmove $4, $2\nli $2, 5058\nsyscall\n1: b 1b\n.end __start");
+#elif defined __mips__
+__asm__(".globl __start\n.ent __start\n.type __start, @function\n__start:\n"
+        "addiu $sp, -16\njal main\nmove $4, $2\nli $2, 4001\nsyscall\n1: b 1b\n.end __start");
+#elif defined __powerpc__
 __asm__(".globl _start\n.type _start, @function\n_start:\n"
 #ifdef __powerpc64__
         "lis 2, .TOC.@ha\naddi 2, 2, .TOC.@l\nli 0, 0\nstdu 0, -32(1)\n"

@@ -49,20 +49,31 @@ static uint8_t known_predicate(struct run *run, struct code_point at)
                      !run->arch->condition_holds(instruction->condition, at.mode >> MODE_CONDITION_SHIFT & 15));
 }
 
-/* A CPU with no register for it can still be stopped in a delay slot. */
-static bool is_in_delay_slot(struct run *run, struct code_point at)
+static bool has_length(struct run *run, struct code_point after, unsigned distance, unsigned length)
 {
-    struct code_point before = {at.address - run->arch->instruction_alignment, at.mode};
+    return run_decode(run, (struct code_point){after.address - distance, after.mode}, &run->instruction) &&
+           run->instruction.length == length;
+}
+
+/* The length of the branch whose delay slot this is, or 0. A CPU with no register for it can still be stopped there by
+ * an emulator. In compressed code, the end of a long instruction can read as a branch. */
+static unsigned branch_before(struct run *run, struct code_point at)
+{
     if (run->arch->interrupted_at || run->arch->link == REGISTER_NONE)
-        return at.mode & MODE_IN_DELAY_SLOT;
-    return run_decode(run, before, &run->instruction) && run->instruction.delay != DELAY_NONE;
+        return at.mode & MODE_IN_DELAY_SLOT ? run->arch->instruction_alignment : 0;
+    for (unsigned length = run->arch->instruction_alignment; length <= 4; length += 2)
+        if (has_length(run, at, length, length) && run->instruction.delay != DELAY_NONE &&
+            !has_length(run, at, length + 2, 4))
+            return length;
+    return 0;
 }
 
 static void resume_interrupted(struct run *run, struct code_point at)
 {
     /* Doing a branch again changes nothing that a row needs. */
-    if (is_in_delay_slot(run, at))
-        at.address -= run->arch->instruction_alignment;
+    unsigned branch = branch_before(run, at);
+    if (branch)
+        at.address -= branch;
     else if (at.mode & MODE_NULLIFIED)
         at.address += run->arch->instruction_alignment;
     struct place place = {{at.address, at.mode & MODE_DECODER_MASK}, known_predicate(run, at)};

@@ -66,7 +66,7 @@ void run_enter_function(struct run *run)
     if (run->function.link == REGISTER_NONE)
         state->slots[state->slot_count++] = (struct slot){arch->sp, 0, value_symbolic(arch->pc, 0)};
     if (arch->entry_address != REGISTER_NONE)
-        state->registers[arch->entry_address] = run_constant(run, run->function.start.address);
+        state->registers[arch->entry_address] = run_constant(run, arch_pointer_to(arch, run->function.start));
 }
 
 const struct correction *run_correction(const struct run *run, uint64_t call)
