@@ -3,6 +3,9 @@
 #include "unwind/emulate/engine/entry.h"
 #include "unwind/emulate/engine/memory.h"
 
+#include <string.h>
+#include <unspool/names.h>
+
 enum {
     STUB_LENGTH_LIMIT = 8,
 };
@@ -35,6 +38,12 @@ static bool read_import(struct emulator *emulator, uint64_t slot, struct code_po
     return space_code_at(emulator->code->space, target->address, NULL) == CODE_PRESENT;
 }
 
+static bool loads_fixed_slot(const struct instruction *instruction)
+{
+    const struct operation *first = instruction->operations;
+    return first->kind == OPERATION_LOAD && first->base == REGISTER_NONE && first->index == REGISTER_NONE;
+}
+
 bool emulate_call_target(struct emulator *emulator, struct location location, struct code_point *target)
 {
     const struct unspool_arch *arch = emulator->code->arch;
@@ -42,7 +51,7 @@ bool emulate_call_target(struct emulator *emulator, struct location location, st
     if (code_call_before(emulator->code, location.at, target, &call) != STATUS_OK)
         return false;
     const struct operation *first = call.operations;
-    if (first->kind == OPERATION_LOAD && first->base == REGISTER_NONE && first->index == REGISTER_NONE)
+    if (loads_fixed_slot(&call))
         return read_import(emulator, arch_wrap(arch, (uint64_t)first->immediate), target);
     struct call_value pointer = emulate_value_at_call(emulator, location, arch->entry_address);
     *target = arch_code_pointer(arch, pointer.value, location.at.mode);
@@ -50,29 +59,41 @@ bool emulate_call_target(struct emulator *emulator, struct location location, st
 }
 
 /* A stub is one short block that ends in a jump through a pointer. */
-static bool is_stub(struct code_reader *code, struct code_point at)
+static bool find_stub_jump(struct code_reader *code, struct code_point at, struct instruction *jump)
 {
-    struct instruction next;
-    for (unsigned count = 0; count < STUB_LENGTH_LIMIT && code_decode(code, at, &next) == STATUS_OK; count++) {
-        if (next.flow != FLOW_NEXT)
-            return next.flow == FLOW_JUMP_INDIRECT ||
-                   (next.flow == FLOW_CALL_INDIRECT && next.link != code->arch->link);
-        at = (struct code_point){at.address + next.length, next.next_mode};
+    for (unsigned count = 0; count < STUB_LENGTH_LIMIT && code_decode(code, at, jump) == STATUS_OK; count++) {
+        if (jump->flow != FLOW_NEXT)
+            return jump->flow == FLOW_JUMP_INDIRECT ||
+                   (jump->flow == FLOW_CALL_INDIRECT && jump->link != code->arch->link);
+        at = (struct code_point){at.address + jump->length, jump->next_mode};
     }
     return false;
 }
 
+/* 0 if it is not known. A run is a last resort, since it sorts the module's symbols. */
+static uint64_t stub_slot(struct emulator *emulator, struct code_point start, const struct instruction *jump)
+{
+    const struct unspool_arch *arch = emulator->code->arch;
+    if (loads_fixed_slot(jump))
+        return arch_wrap(arch, (uint64_t)jump->operations->immediate);
+    if (arch->link == REGISTER_NONE && !arch->stub_got_registers)
+        return 0;
+    const struct run *run = emulate_function(emulator, &(struct function){.start = start, .link = arch->link});
+    return run && run->stub_slot.kind == VALUE_GLOBAL ? run_symbol(run, run->stub_slot.symbol)->address : 0;
+}
+
 bool emulate_follow_stub(struct emulator *emulator, struct code_point *target)
 {
-    struct function function = {.start = *target, .link = emulator->code->arch->link};
-    if (!is_stub(emulator->code, *target))
+    struct instruction jump;
+    struct unspool_symbol symbol;
+    if (!find_stub_jump(emulator->code, *target, &jump) ||
+        (!loads_fixed_slot(&jump) &&
+         unspool_space_symbol(emulator->code->space, target->address, &symbol) == UNSPOOL_OK &&
+         !strstr(symbol.name, "plt")))
         return true;
-    if (function_by_symbol(emulator, *target, &function) && function.end && function.start.address == target->address)
-        return true;
-    const struct run *run = emulate_function(emulator, &(struct function){.start = *target, .link = function.link});
-    return run && run->stub_slot.kind == VALUE_GLOBAL &&
-           read_import(emulator, run_symbol(run, run->stub_slot.symbol)->address, target) &&
-           code_module_at(emulator->code, target->address) != run->module;
+    const struct unspool_module *module = code_module_at(emulator->code, target->address);
+    return read_import(emulator, stub_slot(emulator, *target, &jump), target) &&
+           code_module_at(emulator->code, target->address) != module;
 }
 
 bool emulate_sound_start(struct emulator *emulator, struct location location, struct code_point *start)

@@ -3,11 +3,13 @@
 #include "unwind/walk/calls.h"
 
 #include <string.h>
+#include <unspool/names.h>
 
 /* A linker's own code, and the parts that a compiler has moved out of a function. */
 static bool is_no_function(const char *name)
 {
-    static const char marks[][16] = {".cold", "_veneer", "_from_arm", "_from_thumb", "long_branch.", "plt_call."};
+    static const char marks[][16] = {".cold",        "_veneer",   "_from_arm", "_from_thumb",
+                                     "long_branch.", "plt_call.", "@plt"};
     for (size_t i = 0; name && i < COUNT_OF(marks); i++)
         if (strstr(name, marks[i]))
             return true;
@@ -26,12 +28,13 @@ static bool was_left(struct unspool_walker *walker, struct code_point called, co
 {
     struct emulator *emulator = &walker->emulator;
     struct code_point at = {location_lookup_address(callee->location), callee->location.at.mode};
-    struct function first, running;
-    if (called.address == callee->table_start || (function_by_symbol(emulator, called, &first) && first.end &&
-                                                  (function_holds(&first, at.address) || is_no_function(first.name))))
+    /* A few lookups of this kind need no sorted table of the module's symbols. */
+    struct unspool_symbol first = {0}, running;
+    if (called.address == callee->table_start ||
+        (unspool_space_symbol(walker->space, called.address, &first) == UNSPOOL_OK && is_no_function(first.name)))
         return false;
-    if (function_by_symbol(emulator, at, &running) && running.end)
-        return !function_holds(&running, called.address) && !is_no_function(running.name);
+    if (unspool_space_symbol(walker->space, at.address, &running) == UNSPOOL_OK)
+        return running.start != first.start && !is_no_function(running.name);
     struct code_point start = {callee->table_start, arch_start_mode(walker->arch, at.mode)};
     if (start.address ? !begins_a_function(walker, start) : !emulate_sound_start(emulator, callee->location, &start))
         return false;
