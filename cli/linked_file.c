@@ -2,6 +2,7 @@
 
 #include "arch/abi.h"
 #include "cli/diagnostic.h"
+#include "target/firmware/firmware.h"
 #include "unwind/synthesis/synthesis.h"
 
 #include <elf.h>
@@ -56,6 +57,10 @@ bool linked_file_open(struct linked_file *file, const char *path)
         return false;
     const struct image_header *header = image_header(file->image);
     const struct unspool_arch *arch = unspool_arch_by_elf(header->machine, header->address_size, header->big_endian);
+    if (firmware_noted_arch(file->image))
+        arch = firmware_noted_arch(file->image);
+    if (arch_windows(arch))
+        return complain("%s uses register windows, which chain its frames with no table or emulation", path);
     const char *family = arch_machine_name(header->machine);
     if (!arch)
         return complain("%s is for an unsupported CPU (%s%sELF machine %u)", path, family ? family : "",

@@ -1,6 +1,7 @@
 #include "rsp/description.h"
 
 #include "arch/abi.h"
+#include "arch/windows.h"
 #include "base/cursor.h"
 #include "base/text.h"
 #include "rsp/queries.h"
@@ -190,18 +191,27 @@ static enum status describe_by_default(struct rsp_description *description, cons
 
 /* A register that is not available is written as x, which is no digit. */
 static void take_value(const struct unspool_arch *arch, const struct rsp_register *described, struct rsp_scan digits,
-                       struct unspool_registers *registers)
+                       struct unspool_registers *registers, struct window_file *file)
 {
     uint8_t bytes[8];
     rsp_scan_hex_bytes(&digits, bytes, (size_t)described->size);
-    if (!digits.failed)
-        registers_set(registers, arch_register_number(arch, described->name),
-                      arch_wrap(arch, bytes_load(bytes, (size_t)described->size, arch->big_endian)));
+    if (digits.failed)
+        return;
+    uint64_t value = arch_wrap(arch, bytes_load(bytes, (size_t)described->size, arch->big_endian));
+    int physical = window_file_index(arch_windows(arch), described->name);
+    if (physical < 0) {
+        registers_set(registers, arch_register_number(arch, described->name), value);
+        return;
+    }
+    file->value[physical] = (uint32_t)value;
+    file->known |= BIT(physical);
 }
 
 static bool is_wanted(const struct unspool_arch *arch, const struct rsp_register *described)
 {
-    return described->size > 0 && described->size <= 8 && arch_register_number(arch, described->name) != REGISTER_NONE;
+    return described->size > 0 && described->size <= 8 &&
+           (arch_register_number(arch, described->name) != REGISTER_NONE ||
+            window_file_index(arch_windows(arch), described->name) >= 0);
 }
 
 enum status rsp_read_registers(struct rsp_client *client, struct rsp_description *description,
@@ -221,14 +231,18 @@ enum status rsp_read_registers(struct rsp_client *client, struct rsp_description
         TRY(describe_by_default(description, arch, size));
 
     const struct rsp_register *described = description->registers.items;
+    struct window_file file = {0};
     for (size_t i = 0; i < description->registers.count; i++)
         if (described[i].offset + described[i].size <= size && is_wanted(arch, &described[i]))
             take_value(arch, &described[i],
-                       rsp_scan_make(reply.at + 2 * described[i].offset, 2 * (size_t)described[i].size), registers);
+                       rsp_scan_make(reply.at + 2 * described[i].offset, 2 * (size_t)described[i].size), registers,
+                       &file);
     status = STATUS_OK;
     for (size_t i = 0; i < description->registers.count && status != STATUS_UNSUPPORTED; i++)
         if (described[i].offset + described[i].size > size && is_wanted(arch, &described[i]) &&
             (status = rsp_client_ask(client, &reply, "p%" PRIx64, described[i].number)) == STATUS_OK)
-            take_value(arch, &described[i], reply, registers);
+            take_value(arch, &described[i], reply, registers, &file);
+    if (file.known)
+        arch_windows(arch)->take_file(&file, registers);
     return rsp_client_is_lost(client) ? STATUS_SYSTEM : STATUS_OK;
 }

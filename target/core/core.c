@@ -75,7 +75,7 @@ static bool open_image(struct core *core)
                            header->type == ET_REL ? "an object file" : "an executable or a library");
     struct cpu cpu = cpu_of_image(core->image);
     core->arch = cpu_arch(cpu);
-    return core->arch ||
+    return (core->arch && core->arch->linux_abi) ||
            target_fail(core->target, "%s is from %s, which unspool cannot unwind", core->name, cpu_name(cpu).text);
 }
 

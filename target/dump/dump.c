@@ -163,7 +163,7 @@ static bool add_thread(struct dump *dump, uint64_t tid, const struct chip_regist
     if (!thread)
         return false;
     struct unspool_registers *registers = &thread->registers;
-    chip_registers_apply(registers, given);
+    chip_registers_apply(arch, registers, given);
     if (!registers_has(registers, arch->pc) && registers_has(registers, arch->trap_return_address)) {
         registers_set(registers, arch->pc, registers->value[arch->trap_return_address]);
         registers->known &= ~BIT(arch->trap_return_address);

@@ -1,8 +1,10 @@
 /* ESP-IDF's core dump: a header, an ELF core or an older list of tasks, and a checksum. It is kept in a flash
  * partition, or printed in base64. */
+#include "arch/xtensa/xtensa.h"
 #include "rsp/fields.h"
 #include "target/dump/checksums.h"
 #include "target/dump/crash.h"
+#include "target/dump/esp_xtensa.h"
 
 #include <ctype.h>
 #include <elf.h>
@@ -156,7 +158,10 @@ static bool read_note(struct reader *reader, uint32_t type, struct cursor body)
         if (!thread)
             return false;
         cursor_seek(&body, STATUS_REGISTERS_OFFSET);
-        crash_take_registers(crash, &body, general_registers, &thread->registers);
+        if (crash->arch == &arch_xtensa)
+            esp_xtensa_take_note(crash, &body, &thread->registers);
+        else
+            crash_take_registers(crash, &body, general_registers, &thread->registers);
     } else if (type == NOTE_APPLICATION) {
         cursor_u32(&body);
         copy_text(crash->exe_sha256, sizeof crash->exe_sha256, cursor_take(&body, cursor_left(&body)));
@@ -182,11 +187,6 @@ static bool read_notes(struct reader *reader, struct span bytes)
     return true;
 }
 
-static bool refuse_xtensa(struct crash *crash)
-{
-    return crash_fail(crash, "it is from an Xtensa chip (ESP32, S2 or S3), which unspool cannot unwind");
-}
-
 static uint32_t segment_field(const uint8_t *table, size_t index, size_t offset)
 {
     return (uint32_t)bytes_load(table + index * sizeof(Elf32_Phdr) + offset, 4, false);
@@ -195,13 +195,31 @@ static uint32_t segment_field(const uint8_t *table, size_t index, size_t offset)
 #define SEGMENT(field) segment_field(table.data, i, offsetof(Elf32_Phdr, field))
 #define ELF_FIELD(field) bytes_load(elf.data + offsetof(Elf32_Ehdr, field), sizeof(((Elf32_Ehdr *)0)->field), false)
 
+/* A note says less than the frame that it was made from, and nothing true of a task that yielded. */
+static void take_xtensa_stacks(struct reader *reader, uint64_t start, struct span table)
+{
+    struct crash *crash = reader->crash;
+    for (size_t index = 0; index < crash->threads.count; index++) {
+        struct chip_registers *registers = &crash->threads.items[index].registers;
+        for (size_t i = 0; i < table.size / sizeof(Elf32_Phdr) && !registers->file.known; i++) {
+            struct span stack = piece_at(reader, start + SEGMENT(p_offset), SEGMENT(p_filesz));
+            if (SEGMENT(p_type) == PT_LOAD && esp_xtensa_owns_stack(registers, stack)) {
+                esp_xtensa_take_stack(crash, SEGMENT(p_vaddr), stack, registers);
+                break;
+            }
+        }
+    }
+}
+
 static bool read_elf(struct reader *reader, uint64_t start)
 {
     struct span elf = piece_at(reader, start, sizeof(Elf32_Ehdr));
     if (elf.size < sizeof(Elf32_Ehdr) || memcmp(elf.data, ELFMAG, SELFMAG) != 0)
         return crash_fail(reader->crash, "its ELF header is lost");
+    if (!reader->header.container && ELF_FIELD(e_machine) == arch_xtensa.elf_machine)
+        reader->crash->arch = &arch_xtensa;
     if (ELF_FIELD(e_machine) != reader->crash->arch->elf_machine)
-        return refuse_xtensa(reader->crash);
+        return crash_fail(reader->crash, "its ELF header is not for %s", reader->crash->arch->name);
     size_t count = (size_t)ELF_FIELD(e_phnum);
     struct span table = piece_at(reader, start + ELF_FIELD(e_phoff), count * sizeof(Elf32_Phdr));
     if (count > SEGMENT_LIMIT)
@@ -223,6 +241,8 @@ static bool read_elf(struct reader *reader, uint64_t start)
             (SEGMENT(p_type) == PT_LOAD && !crash_add_memory(reader->crash, SEGMENT(p_vaddr), bytes)))
             return false;
     }
+    if (reader->crash->arch == &arch_xtensa)
+        take_xtensa_stacks(reader, start, table);
     return true;
 }
 
@@ -241,7 +261,9 @@ static bool read_task(struct reader *reader, struct cursor *body)
         return true;
     struct cursor frame = cursor_make(stack, false);
     struct crash_thread *thread = crash_add_thread(reader->crash, task);
-    if (thread)
+    if (thread && reader->crash->arch == &arch_xtensa)
+        esp_xtensa_take_stack(reader->crash, top, stack, &thread->registers);
+    else if (thread)
         crash_take_registers(reader->crash, &frame, general_registers, &thread->registers);
     return thread && crash_add_memory(reader->crash, task, block) && crash_add_memory(reader->crash, top, stack);
 }
@@ -280,9 +302,11 @@ static void take_trap_cause(struct crash *crash)
 
 static bool read_body(struct reader *reader)
 {
+    static const uint8_t xtensa_chips[] = {0, 2, 9};
     struct crash *crash = reader->crash;
     const struct container *container = reader->header.container;
-    crash->arch = arch_by_name("riscv32");
+    bool is_xtensa = container && memchr(xtensa_chips, reader->header.chip, sizeof xtensa_chips);
+    crash->arch = is_xtensa ? &arch_xtensa : arch_by_name("riscv32");
     reader->sound_until = reader->bytes.size;
     reader->sound_from = UINT64_MAX;
     if (container && !container->is_elf ? !read_task_list(reader)
@@ -295,7 +319,7 @@ static bool read_body(struct reader *reader)
             crash->threads.items[0] = thread;
         }
     }
-    if (crash->threads.count)
+    if (crash->threads.count && crash->arch != &arch_xtensa)
         take_trap_cause(crash);
     crash->stack_overflowed = strstr(crash->cause, "stack overflow");
     return true;
@@ -303,10 +327,7 @@ static bool read_body(struct reader *reader)
 
 static bool read_container(struct crash *crash, struct span bytes, const struct log_stream *lines)
 {
-    static const uint8_t xtensa_chips[] = {0, 2, 9};
     struct reader reader = {.crash = crash, .header = header_of(bytes), .bytes = bytes};
-    if (memchr(xtensa_chips, reader.header.chip, sizeof xtensa_chips))
-        return refuse_xtensa(crash);
     if (checksum_matches(reader.header, bytes))
         return read_body(&reader);
     if (bytes.size != reader.header.size && lines &&
@@ -325,7 +346,7 @@ bool esp_may_have_written(struct span elf)
         ELF_FIELD(e_type) != ET_CORE)
         return false;
     const struct unspool_arch *arch = arch_by_elf((unsigned)ELF_FIELD(e_machine), 4, false);
-    return !arch || arch == arch_by_name("riscv32");
+    return arch == &arch_xtensa || arch == arch_by_name("riscv32");
 }
 
 /* Espressif's tools also save the ELF core alone. */

@@ -1,5 +1,7 @@
-/* What ESP-IDF prints when a RISC-V chip panics: for each core, its registers and the first kilobyte of its stack. */
-#include "target/dump/crash.h"
+/* What ESP-IDF prints when a chip panics: for each core, its registers, and then the first kilobyte of its stack on
+ * RISC-V, or a line of addresses on Xtensa, which after an abort is all that there is. */
+#include "arch/xtensa/xtensa.h"
+#include "target/dump/esp_xtensa.h"
 #include "target/dump/register_block.h"
 
 #include <stdio.h>
@@ -12,10 +14,15 @@ enum {
     ADDRESS_DIGITS = 8,
 };
 
-static bool starts_line(const char *line)
+static bool starts_core(const char *line)
 {
     const char *core = strstr(line, "Core ");
     return core && strstr(core, " register dump:");
+}
+
+static bool starts_line(const char *line)
+{
+    return starts_core(line) || esp_xtensa_backtrace_in(line);
 }
 
 static const char *cause_in(const char *line)
@@ -73,37 +80,52 @@ static bool read_core(struct crash *crash, const struct serial_log *log, size_t 
 {
     struct register_block block = {.arch = crash->arch, .least_digits = ADDRESS_DIGITS};
     bool in_stack = false;
+    const char *pairs = esp_xtensa_backtrace_in(log->lines.items[*index].text);
     while (++*index < log->lines.count) {
         const struct log_line *line = &log->lines.items[*index];
         const char *digest = strstr(line->text, "ELF file SHA256:");
         if (digest)
             sscanf(digest, "ELF file SHA256: %64[0-9a-f]", crash->exe_sha256);
-        if (digest || starts_line(line->text) || ends_panic(line->text))
+        if (digest || (pairs ? starts_line : starts_core)(line->text) || ends_panic(line->text))
             break;
-        if (strstr(line->text, "EXCCAUSE"))
-            return crash_fail(crash, "it is from an Xtensa chip (ESP32, S2 or S3), which unspool cannot unwind");
+        if (pairs || (crash->arch == &arch_xtensa && (pairs = esp_xtensa_backtrace_in(line->text))))
+            continue;
         in_stack |= strstr(line->text, "Stack memory:") != NULL;
         if (in_stack ? !read_stack_line(crash, line) : !register_block_add_line(&block, line, &crash->error))
             return false;
     }
-    if (!in_stack)
-        crash_note_damage(crash, "it has no stack memory");
+    if (pairs && !esp_xtensa_take_backtrace(crash, pairs, &block.registers))
+        return false;
+    if (!in_stack && !pairs)
+        crash_note_damage(crash, "it has no %s", crash->arch == &arch_xtensa ? "backtrace" : "stack memory");
     struct crash_thread *thread = crash_add_thread(crash, 0);
     if (thread)
         thread->registers = block.registers;
     return thread;
 }
 
+static bool is_from_xtensa(const struct serial_log *log, size_t index)
+{
+    for (size_t i = index; i < MIN(log->lines.count, index + CAUSE_DISTANCE); i++) {
+        const char *text = log->lines.items[i].text;
+        if (strstr(text, "MEPC") || strstr(text, "MCAUSE"))
+            return false;
+        if (strstr(text, "PS      :") || strstr(text, "EXCCAUSE") || esp_xtensa_backtrace_in(text))
+            return true;
+    }
+    return false;
+}
+
 /* The next panic starts with the core that this one started with, or with its own cause. */
 static bool read_lines(struct crash *crash, const struct serial_log *log, size_t *index)
 {
     const char *first = strstr(log->lines.items[*index].text, "Core ");
-    crash->arch = arch_by_name("riscv32");
+    crash->arch = is_from_xtensa(log, *index) ? &arch_xtensa : arch_by_name("riscv32");
     find_cause(crash, log, *index);
     do {
         if (!read_core(crash, log, index))
             return false;
-    } while (*index < log->lines.count && starts_line(log->lines.items[*index].text) &&
+    } while (first && *index < log->lines.count && starts_core(log->lines.items[*index].text) &&
              !strstr(log->lines.items[*index].text, first));
     return true;
 }

@@ -69,7 +69,8 @@ static bool assign(struct register_block *block, const char *name, uint64_t valu
         return false;
     }
     chip_registers_set(&block->registers, number, value);
-    block->lines[number] = line;
+    if (number < CHIP_REGISTER_COUNT)
+        block->lines[number] = line;
     return true;
 }
 

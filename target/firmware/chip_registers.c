@@ -52,6 +52,9 @@ static const struct alias riscv_aliases[] = {
     {"mie", NULL}, {"mip", NULL},   {"mscratch", NULL}, {"misa", NULL},    {NULL, NULL},
 };
 
+static const struct alias xtensa_aliases[] = {
+    {"window_base", "windowbase"}, {"window_start", "windowstart"}, {NULL, NULL}};
+
 static bool is_riscv(const struct unspool_arch *arch)
 {
     return arch == &arch_riscv32 || arch == &arch_riscv64;
@@ -82,12 +85,18 @@ static const char *without_prefix(const char *name, const char *prefix)
 int chip_register_named(const struct unspool_arch *arch, const char *name)
 {
     name = without_prefix(without_prefix(name, "stacked_"), "scb_");
-    const struct alias *alias = arch == &arch_cortex_m ? cortex_m_aliases : is_riscv(arch) ? riscv_aliases : NULL;
+    const struct alias *alias = arch == &arch_cortex_m ? cortex_m_aliases
+                                : is_riscv(arch)       ? riscv_aliases
+                                : arch_windows(arch)   ? xtensa_aliases
+                                                       : NULL;
     while (alias && alias->name && strcasecmp(alias->name, name) != 0)
         alias++;
     if (alias && alias->name && !(name = alias->meaning))
         return CHIP_REGISTER_UNUSED;
-    int number = general_register(arch, name);
+    int number = window_file_index(arch_windows(arch), name);
+    if (number >= 0)
+        return CHIP_FIRST_PHYSICAL + number;
+    number = general_register(arch, name);
     if (number < 0 && arch == &arch_cortex_m)
         number = fault_register(name);
     return number < 0 && arch_register_by_name(arch, name) ? CHIP_REGISTER_UNUSED : number;
@@ -97,12 +106,17 @@ void chip_registers_merge(struct chip_registers *registers, const struct chip_re
 {
     FOR_EACH_BIT (number, given->known)
         chip_registers_set(registers, (int)number, given->value[number]);
+    FOR_EACH_BIT (index, given->file.known)
+        chip_registers_set(registers, CHIP_FIRST_PHYSICAL + (int)index, given->file.value[index]);
 }
 
-void chip_registers_apply(struct unspool_registers *registers, const struct chip_registers *given)
+void chip_registers_apply(const struct unspool_arch *arch, struct unspool_registers *registers,
+                          const struct chip_registers *given)
 {
     FOR_EACH_BIT (number, given->known & (BIT(REGISTER_LIMIT) - 1))
         registers_set(registers, (unsigned)number, given->value[number]);
+    if (given->file.known)
+        arch_windows(arch)->take_file(&given->file, registers);
 }
 
 int chip_status_register_at(const struct unspool_arch *arch, uint64_t address, size_t size)

@@ -1,7 +1,7 @@
 /* The registers that a crash log or a user can give: the unwinder's, and on a Cortex-M those that describe a fault. */
 #pragma once
 
-#include "arch/arch.h"
+#include "arch/windows.h"
 
 enum {
     CHIP_REGISTER_UNKNOWN = -2,
@@ -9,11 +9,13 @@ enum {
     CHIP_EXC_RETURN = REGISTER_LIMIT, /* the unwinder's own numbers lie below */
     CHIP_FIRST_STATUS,
     CHIP_REGISTER_COUNT = CHIP_FIRST_STATUS + 9,
+    CHIP_FIRST_PHYSICAL = CHIP_REGISTER_COUNT, /* these are only for `chip_registers_set` */
 };
 
 struct chip_registers {
     uint64_t known;
     uint64_t value[CHIP_REGISTER_COUNT];
+    struct window_file file;
 };
 
 /* Takes any of a register's names, in either case. */
@@ -21,13 +23,16 @@ int chip_register_named(const struct unspool_arch *arch, const char *name);
 
 static inline bool chip_registers_has(const struct chip_registers *registers, int number)
 {
-    return number >= 0 && registers->known & BIT(number);
+    return number >= 0 && number < CHIP_REGISTER_COUNT && registers->known & BIT(number);
 }
 
 /* Does nothing for a negative number. */
 static inline void chip_registers_set(struct chip_registers *registers, int number, uint64_t value)
 {
-    if (number >= 0) {
+    if (number >= CHIP_FIRST_PHYSICAL) {
+        registers->file.value[number - CHIP_FIRST_PHYSICAL] = (uint32_t)value;
+        registers->file.known |= BIT(number - CHIP_FIRST_PHYSICAL);
+    } else if (number >= 0) {
         registers->value[number] = value;
         registers->known |= BIT(number);
     }
@@ -35,7 +40,8 @@ static inline void chip_registers_set(struct chip_registers *registers, int numb
 
 /* Each lays what `given` has over `registers`. */
 void chip_registers_merge(struct chip_registers *registers, const struct chip_registers *given);
-void chip_registers_apply(struct unspool_registers *registers, const struct chip_registers *given);
+void chip_registers_apply(const struct unspool_arch *arch, struct unspool_registers *registers,
+                          const struct chip_registers *given);
 
 /* The number of the status register that a read is the whole of; CHIP_REGISTER_UNKNOWN for any other read. Reading one
  * changes nothing, so a guard must let these by, and widen none to a block. */

@@ -151,6 +151,38 @@ static bool describe_riscv(const struct unspool_arch *arch, struct thread_snapsh
     return !(cause >> (arch->address_size * 8 - 1)) && (code < FIRST_ECALL || code > LAST_ECALL);
 }
 
+/* EXCCAUSE outlives its handler, so it is told only of a crash. From 64 on, the causes are ESP-IDF's own. */
+static void describe_xtensa(const struct unspool_arch *arch, struct thread_snapshot *thread, struct buffer *note)
+{
+    static const struct {
+        uint8_t cause;
+        bool has_address;
+        const char *text;
+    } exceptions[] = {
+        {0, false, "an illegal instruction"},
+        {2, true, "an error on an instruction fetch"},
+        {3, true, "an error on a load or store"},
+        {6, false, "a division by zero"},
+        {9, true, "a misaligned load or store"},
+        {20, true, "a prohibited instruction fetch"},
+        {28, true, "a prohibited load"},
+        {29, true, "a prohibited store"},
+        {65, false, "a breakpoint or watchpoint"},
+        {66, false, "a double exception"},
+        {69, false, "the interrupt watchdog of core 0"},
+        {70, false, "the interrupt watchdog of core 1"},
+        {71, false, "an access to cached memory with the cache off"},
+    };
+    uint64_t cause, address;
+    for (size_t i = 0; i < COUNT_OF(exceptions) && named_value(arch, thread, "exccause", &cause); i++) {
+        if (exceptions[i].cause != cause)
+            continue;
+        buffer_printf(note, "the exception was %s", exceptions[i].text);
+        if (exceptions[i].has_address && named_value(arch, thread, "excvaddr", &address))
+            add_address(note, thread, address);
+    }
+}
+
 static const char *kind_of_report(const struct firmware *firmware)
 {
     if (firmware->stack_overflowed)
@@ -175,6 +207,10 @@ void firmware_describe_fault(const struct firmware *firmware, struct thread_snap
     bool has_faulted = firmware->report;
     if (!kind && firmware->arch == &arch_cortex_m) {
         has_faulted |= describe_cortex_m(firmware, thread, &told);
+    } else if (!kind && firmware->report && arch_windows(firmware->arch)) {
+        /* A printed report has ESP-IDF's own causes without their offset, and names them itself. */
+        if (!strstr(report, "panic'ed") || strstr(report, "Prohibited") || strstr(report, "LoadStore"))
+            describe_xtensa(firmware->arch, thread, &told);
     } else if (!kind) {
         bool was_fault = describe_riscv(firmware->arch, thread, &told);
         has_faulted |= was_fault && is_in_trap(firmware, thread);

@@ -2,6 +2,7 @@
 
 #include "arch/abi.h"
 #include "arch/arm/cortex_m.h"
+#include "arch/xtensa/xtensa.h"
 #include "base/cleanup.h"
 #include "base/cursor.h"
 #include "target/dump/register_block.h"
@@ -44,9 +45,21 @@ static bool has_m_profile(struct cursor attributes)
     return false;
 }
 
+const struct unspool_arch *firmware_noted_arch(struct image *exe)
+{
+    static const char call0[] = "\nABI=1";
+    struct span note;
+    if (!cpu_is(cpu_of_image(exe), &arch_xtensa) ||
+        image_section_bytes(exe, image_section_named(exe, ".xtensa.info"), &note) != STATUS_OK || !note.size)
+        return NULL;
+    return memmem(note.data, note.size, call0, strlen(call0)) ? &arch_xtensa_call0 : &arch_xtensa;
+}
+
 const struct unspool_arch *firmware_arch(struct image *exe)
 {
     struct span bytes;
+    if (firmware_noted_arch(exe))
+        return firmware_noted_arch(exe);
     const struct unspool_arch *arch = cpu_arch(cpu_of_image(exe));
     if (!arch || !arch->firmware || !arch->firmware->microcontroller ||
         image_section_bytes(exe, image_section_of_type(exe, SHT_ARM_ATTRIBUTES), &bytes) != STATUS_OK)

@@ -31,7 +31,10 @@ struct firmware {
     bool follows_pointers; /* while this is set, a guard lets by any read of what may be RAM */
 };
 
-/* Cortex-M if the file's build attributes say so, and otherwise NULL. */
+/* The port for the ABI that an Xtensa file's note names; NULL for any other file. */
+const struct unspool_arch *firmware_noted_arch(struct image *exe);
+
+/* The same, or Cortex-M if the file's build attributes say so; otherwise NULL. */
 const struct unspool_arch *firmware_arch(struct image *exe);
 
 /* Takes --registers and then --set-register into `given`. False, with a failure, for a file that cannot be read, a name

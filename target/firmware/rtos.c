@@ -1,5 +1,6 @@
 #include "target/firmware/rtos.h"
 
+#include "arch/windows.h"
 #include "target/firmware/resume.h"
 #include "unwind/elf/elf_bytes.h"
 #include "unwind/modules/module.h"
@@ -223,6 +224,10 @@ struct task *rtos_task_of_stack(const struct rtos *rtos, uint64_t address)
 bool rtos_saved_registers(struct rtos *rtos, const struct task *task, struct unspool_registers *registers,
                           const char **why)
 {
+    if (arch_windows(rtos->arch)) {
+        *why = "the top of its stack cannot be read";
+        return arch_windows(rtos->arch)->take_context(space_memory(rtos->space), task->saved_sp, registers);
+    }
     struct task_switch request = {.task = task->address,
                                   .variable = rtos->kernel->next_variable(rtos),
                                   .is_set_by_call = rtos->kernel->schedules_in_switch,

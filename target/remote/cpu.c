@@ -99,7 +99,7 @@ bool remote_accept_cpu(struct remote *remote, const struct unspool_arch *arch)
 /* Only a stub in front of a whole machine shows its privileged registers or has a map of its flash. */
 static bool looks_like_bare_metal(const struct remote *remote, const struct unspool_arch *arch)
 {
-    return remote->auxv.size == 0 && ((arch && arch->bare_metal_only) || remote->request->readable.count > 0 ||
+    return remote->auxv.size == 0 && ((arch && !arch->linux_abi) || remote->request->readable.count > 0 ||
                                       rsp_client_offers(&remote->client, "qXfer:memory-map:read") ||
                                       rsp_description_has_feature(&remote->description, "org.gnu.gdb.riscv.csr"));
 }

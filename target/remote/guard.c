@@ -113,6 +113,8 @@ static bool add_stack(struct remote *remote, uint64_t sp)
     struct remote_guard *guard = &remote->guard;
     if (sp == 0)
         return true;
+    if (arch_windows(remote->arch) && sp > WINDOW_SPILL_SIZE)
+        sp -= WINDOW_SPILL_SIZE;
     if (sp <= guard->stack_top && guard->stack_top - sp <= LARGEST_MAIN_STACK)
         return add_range(remote, &guard->safe, short_of_devices(remote, (struct range){sp, guard->stack_top}));
     const struct range *ram = find_range(&guard->ram, sp);

@@ -20,7 +20,8 @@ void remote_name_signal(struct thread_snapshot *thread, int rsp_signal)
 static void read_fault_address(struct remote *remote, struct thread_snapshot *thread)
 {
     AUTO_BUFFER struct buffer info = {0};
-    if (!thread->signal[0] || rsp_read_object(&remote->client, "siginfo", "", &info) != STATUS_OK)
+    if (!thread->signal[0] || !remote->arch->linux_abi ||
+        rsp_read_object(&remote->client, "siginfo", "", &info) != STATUS_OK)
         return;
     struct thread_snapshot told = {0};
     snapshot_set_signal(&told, remote->arch, signal_facts_parse(remote->arch, buffer_span(&info)));
@@ -104,6 +105,6 @@ bool remote_read_threads(struct remote *remote)
 {
     if (!list_threads(remote) || !firmware_begin(&remote->firmware, remote->target, remote->arch))
         return false;
-    chip_registers_apply(&chosen_thread(remote)->snapshot->registers, &remote->firmware.given);
+    chip_registers_apply(remote->arch, &chosen_thread(remote)->snapshot->registers, &remote->firmware.given);
     return true;
 }

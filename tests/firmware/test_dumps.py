@@ -184,7 +184,7 @@ def test_a_wrong_checksum_is_named(riscv, tmp_path_factory, spawn):
 
 def test_what_cannot_be_read_is_refused_by_name(riscv):
     assert "another build" in riscv.refusal(b"".join(riscv.esp_elf(digest="123456789")))
-    assert "Xtensa" in riscv.refusal(dumps.esp_lines(dumps.esp_container(0x102, riscv.esp_elf(), chip=0)))
+    assert "not for xtensa" in riscv.refusal(dumps.esp_lines(dumps.esp_container(0x102, riscv.esp_elf(), chip=0)))
     assert "erased flash" in riscv.refusal(b"\xff" * 4096)
     assert "is not a core" in riscv.refusal(["I (312) boot: ready"])
     assert "is for arm, not riscv32" in riscv.refusal(riscv.esp_lines(), "--exe", build_tasks("m3"))

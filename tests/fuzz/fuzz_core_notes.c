@@ -13,6 +13,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (size == 0)
         return 0;
     const struct unspool_arch *arch = made_up_arch(data[0]);
+    if (!arch->linux_abi)
+        return 0;
     struct core_notes notes = {0};
     FUZZ_REQUIRE(core_notes_read(&notes, arch, (struct span){data + 1, size - 1}) != STATUS_NO_MEMORY);
     for (size_t i = 0; i < notes.threads.count; i++)

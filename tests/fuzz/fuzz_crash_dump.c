@@ -59,6 +59,17 @@ void fuzz_make_seeds(void)
                    "08000000090000000A0000000B000000\n0C000000\n00000020\nFFFFFFFF0003000000000001\n"
                    "000000200000002003000000\n0000002004000020\n01020304\nEnd of dump\n",
                    HEX_DIGITS, log_stream_add_hex);
+    /* The two again from an Xtensa chip, and its panic text. */
+    seed_both_ways("eAEAAAIBAAAAAAAAAAAAAAAAAAADAAAA\n"
+                   "f0VMRgEBAQAAAAAAAAAAAAQAXgABAAAAAAAAADQAAAAAAAAAAAAAADQAIAACACgA\nAAAAAA==\n"
+                   "BAAAAHQAAAAAAAAAAAAAAOAAAADgAAAABgAAAAAAAAA=\nAQAAAMQAAAAAAMg/AADIP2AAAABgAAAABgAAAAAAAAA=\n"
+                   "CAAAAMwAAAABAAAA\nQ09SRQAAAAA=\n" ZEROS_48 ZEROS_48 ZEROS_48 ZEROS_48 "AAAAAAAAAAAAAAAA\n"
+                   "AQIDBAUGBwg=\nAAAAAA==\n",
+                   BASE64_DIGITS, log_stream_add_base64);
+    seed_both_ways("uAAAAAIAAAABAAAABAAAAAAAAAA=\nAADIPwABxz+QAcc/\nAAAAAA==\n" ZEROS_48 ZEROS_48 ZEROS_48 "AAAAAA==\n",
+                   BASE64_DIGITS, log_stream_add_base64);
+    FUZZ_SEED_TEXT("Core  0 register dump:\nPC      : 0x400d0020  PS      : 0x00060830  AR12 : 0x00000000\n"
+                   "Backtrace: 0x400d001d:0x3ffb0000 0x400d0100:0x3ffb0020 0x400d0200:0x3ffb0040 |<-CORRUPTED\n");
     FUZZ_SEED_TEXT("CD\1\0\14\0\0\0\0\0\0\0\0\0\0\0ZE\1\0\4\0\5\0\0\0\0\0");
     FUZZ_SEED_TEXT("Guru Meditation Error: Core  0 panic'ed\nCore  0 register dump:\nMEPC    : 0x42000020  S0/FP   : "
                    "0x00000000\nStack memory:\n3fc80000: 0x00000000 0x00000001 0x00000002 0x00000003 0x00000004 "

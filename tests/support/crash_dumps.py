@@ -24,16 +24,21 @@ def esp_note(name, kind, body):
     return [words(len(padded), len(body), kind), padded, body + bytes(-len(body) % 4)]
 
 
-def esp_elf(tasks, crashed, exe_digest, panic):
-    """Each task is its address, its registers, and its pieces of memory."""
+def esp_register_block(registers):
+    return words(*(registers if isinstance(registers, list) else map(registers.get, ESP_REGISTERS)), 0)
+
+
+def esp_elf(tasks, crashed, exe_digest, panic, machine=243):
+    """Each task is its address, its registers (by RISC-V's names, or as the note's words), and its pieces of memory."""
     statuses = [write for address, registers, _ in tasks for write in esp_note(
-        "CORE", 1, bytes(24) + words(address) + bytes(44) + words(*(registers[name] for name in ESP_REGISTERS), 0))]
+        "CORE", 1, bytes(24) + words(address) + bytes(44) + esp_register_block(registers))]
     facts = [*esp_note("ESP_CORE_DUMP_INFO", 8266, words(0) + exe_digest[:9].encode().ljust(68, b"\0")),
              *esp_note("ESP_EXTRA_INFO", 677, words(crashed, 0)), *esp_note("ESP_PANIC_DETAILS", 679, panic.encode())]
     segments = [(4, 0, statuses), *((1, address, [data]) for *_, pieces in tasks for address, data in pieces),
                 (4, 0, facts)]
     writes = [
-        b"\x7fELF\1\1\1" + bytes(9) + struct.pack("<2H5I6H", 4, 243, 1, 0, 52, 0, 0, 52, 32, len(segments), 40, 0, 0)]
+        b"\x7fELF\1\1\1" + bytes(9) +
+        struct.pack("<2H5I6H", 4, machine, 1, 0, 52, 0, 0, 52, 32, len(segments), 40, 0, 0)]
     offset = 52 + 32 * len(segments)
     for kind, address, parts in segments:
         size = sum(map(len, parts))

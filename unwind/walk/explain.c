@@ -2,6 +2,7 @@
 
 #include "unwind/walk/bridging.h"
 #include "unwind/walk/roots.h"
+#include "unwind/walk/windows.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -91,6 +92,10 @@ size_t unspool_walk_explain(struct unspool_walker *walker, char *text, size_t si
     if (walker->end == UNSPOOL_END_NONE)
         walker->next->site = ladder_site(walker, walker->next->location);
     const struct verdict *verdict = &outcome.verdict;
+    if (arch_windows(walker->arch)) {
+        put(&sink, "register windows: %s\n", verdict->reason ? verdict->reason : "a0 is zero, which ends the chain");
+        return sink.length;
+    }
     for (enum rung rung = 0; rung < RUNG_COUNT && !is_winner(walker, verdict, rung); rung++)
         explain_passing_over(&sink, walker, &outcome, rung);
     if (verdict->row) {

@@ -3,6 +3,7 @@
 #include "unwind/generated/generated.h"
 #include "unwind/walk/calls.h"
 #include "unwind/walk/roots.h"
+#include "unwind/walk/windows.h"
 
 struct trial {
     struct unspool_walker *walker;
@@ -349,6 +350,10 @@ void judge_find_caller(struct unspool_walker *walker, const struct frame *callee
                        struct outcome *outcome)
 {
     *outcome = (struct outcome){0};
+    if (arch_windows(walker->arch)) {
+        outcome->verdict = windows_find_caller(walker, callee, caller);
+        return;
+    }
     struct trial trial = {walker, callee, caller, NULL, NULL};
     struct verdict standing = {.ruling = RULING_REJECT};
     for (enum rung rung = 0; rung < RUNG_COUNT; rung++) {

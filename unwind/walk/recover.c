@@ -4,6 +4,7 @@
 #include "unwind/emulate/stack_pointer.h"
 #include "unwind/modules/regions.h"
 #include "unwind/walk/calls.h"
+#include "unwind/walk/windows.h"
 
 #include <stdlib.h>
 
@@ -435,6 +436,8 @@ bool unspool_walk_recover(struct unspool_walker *walker, struct unspool_damage *
     struct search search = {.walker = walker};
     struct frame first;
     *damage = (struct unspool_damage){0};
+    if (arch_windows(arch))
+        return windows_recover(walker, damage);
     /* With tables alone there is no call test, and any old chain would pass. */
     if ((end != UNSPOOL_END_NO_METHOD && end != UNSPOOL_END_UNREADABLE) || !walker->current->site || !frames_left ||
         !(walker->rungs & UNSPOOL_RUNG_EMULATION) || !find_damage(&search, damage))
