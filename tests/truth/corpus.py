@@ -100,6 +100,9 @@ PROGRAMS = [
     cross("riscv64-save-restore", "-Os -msave-restore -static", OWN),
     Program("arm-thumb1", "arm", "arm-none-eabi-gcc", "-Os -mthumb -mcpu=cortex-m0 -nostartfiles -specs=nosys.specs "
             "-lm", f"{BARE} newlib.c", "qemu-arm", quick=True),
+    *(Program(f"xtensa-call0{level}", "xtensa-call0", "xtensa-lx106-elf-gcc", f"{level} -ffreestanding -nostdlib "
+              "-L/usr/lib/xtensa-lx106-elf/lib -lc -lgcc", f"{OWN} lx106.c", "qemu-xtensa -xtensa-abi-call0 -cpu lx106",
+              quick=level == "-Os") for level in ("-Os", "-O2", "-O0")),
     Program("riscv32-O2", "riscv32", "riscv64-linux-gnu-gcc", "-O2 -march=rv32imac -mabi=ilp32 -static -nostdlib "
             "-ffreestanding -fno-pie", BARE, "qemu-riscv32", quick=True),
     Program("riscv32-zcmp", "riscv32", "clang-19 --target=riscv32-unknown-elf", "-Os -march=rv32imac_zcmp -nostdlib "

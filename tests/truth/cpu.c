@@ -113,14 +113,24 @@ static const struct cpu_model parisc = {
     .delay_slot = 4,
 };
 
+static const struct cpu_model xtensa = {
+    .family = FAMILY_XTENSA,
+    .names = "a0 a1 a2 a3 a4 a5 a6 a7 a8 a9 a10 a11 a12 a13 a14 a15 pc",
+    .pc = 16,
+    .sp = 1,
+    .links = {0, NONE},
+    .callee_saved = BITS(12, 15),
+};
+
 static const struct cpu cpus[] = {
-    {"x86_64", &x86_64, 8, false, false},   {"i386", &x86_32, 4, false, false},
-    {"aarch64", &aarch64, 8, false, false}, {"arm", &arm, 4, false, false},
-    {"riscv64", &riscv, 8, false, false},   {"riscv32", &riscv, 4, false, false},
-    {"ppc64le", &powerpc, 8, false, false}, {"ppc64", &powerpc, 8, true, false},
-    {"mips64el", &mips, 8, false, false},   {"mips64", &mips, 8, true, false},
-    {"mipsel", &mips, 4, false, false},     {"mips", &mips, 4, true, false},
-    {"hppa", &parisc, 4, true, false},      {"ppc", &powerpc_32, 4, true, false},
+    {"x86_64", &x86_64, 8, false, false},       {"i386", &x86_32, 4, false, false},
+    {"aarch64", &aarch64, 8, false, false},     {"arm", &arm, 4, false, false},
+    {"riscv64", &riscv, 8, false, false},       {"riscv32", &riscv, 4, false, false},
+    {"ppc64le", &powerpc, 8, false, false},     {"ppc64", &powerpc, 8, true, false},
+    {"mips64el", &mips, 8, false, false},       {"mips64", &mips, 8, true, false},
+    {"mipsel", &mips, 4, false, false},         {"mips", &mips, 4, true, false},
+    {"hppa", &parisc, 4, true, false},          {"ppc", &powerpc_32, 4, true, false},
+    {"xtensa-call0", &xtensa, 4, false, false},
 };
 
 const struct cpu *cpu_by_name(const char *name)
@@ -232,6 +242,13 @@ static const struct pattern parisc_patterns[] = {
     {0},
 };
 
+static const struct pattern xtensa_patterns[] = {
+    {0x00003f, 0x000005, STEP_LINKING_CALL}, {0xfff0ff, 0x0000c0, STEP_LINKING_CALL},
+    {0xfff0df, 0x000080, STEP_INDIRECT}, /* ret, jx */
+    {0x00ffff, 0x00f00d, STEP_INDIRECT}, /* ret.n */
+    {0xffffff, 0x005000, STEP_SYSTEM_CALL},  {0},
+};
+
 static struct step match(const struct pattern *pattern, uint64_t word, unsigned length)
 {
     while ((word & pattern->mask) != pattern->value)
@@ -301,6 +318,8 @@ static struct step classify_fixed(const struct cpu *cpu, const struct machine_st
     enum family family = cpu->model->family;
     if (family == FAMILY_X86)
         return classify_x86(cpu, code);
+    if (family == FAMILY_XTENSA)
+        return match(xtensa_patterns, bytes_load(code, 3, false), code[0] & 8 ? 2 : 3);
     if (family == FAMILY_ARM && (state->value[ARM_CPSR] & ARM_THUMB))
         return classify_thumb(code);
     if (family == FAMILY_POWERPC && calls_what_follows(cpu, code))

@@ -26,6 +26,7 @@ enum family {
     FAMILY_POWERPC,
     FAMILY_MIPS,
     FAMILY_PARISC,
+    FAMILY_XTENSA,
 };
 
 /* A register that does not lie at its index times the word size in a `g` reply. */

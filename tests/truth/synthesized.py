@@ -19,7 +19,7 @@ FALSE_CEILING = 0.005
 CPU_SECONDS = 1800
 # The CPUs on which each debugger reads DWARF rows.
 CPUS = {
-    "gdb": {program.cpu for program in PROGRAMS} - {"hppa"},
+    "gdb": {program.cpu for program in PROGRAMS} - {"hppa", "xtensa-call0"},
     "lldb": {"x86_64", "i386", "aarch64", "arm", "riscv64", "riscv32", "ppc64le"},
 }
 # Elsewhere lldb unwinds the innermost frame by its own emulation, whatever the tables say, so no floor applies.

@@ -1,9 +1,10 @@
 """The accuracy floors, on the quick part of the corpus. `make truth` measures all of it."""
 import shlex
+import shutil
 
 import pytest
 
-from support.tools import backtrace
+from support.tools import UNSPOOL, backtrace, run
 from truth.corpus import PROGRAMS
 from truth.harness import VARIANTS, Recording
 
@@ -25,7 +26,9 @@ def test_floors(program):
     truths = [truth for truth in recording.truths(one_in=400) if truth.number in exact]
     for truth in truths[:3] if len(recording.files()) == 1 else []:
         stub = "| " + shlex.join(recording.stub_command("stripped", [truth]))
-        thread, = backtrace("--remote", stub, "--exe", recording.file("stripped"), "--arch", program.cpu)["threads"]
+        # An Xtensa is always taken for a chip, and nothing in its file says that qemu-user's stack is RAM.
+        options = ("--readable", "0x3ff00000-0x40000000") if program.cpu == "xtensa-call0" else ("--arch", program.cpu)
+        thread, = backtrace("--remote", stub, "--exe", recording.file("stripped"), *options)["threads"]
         assert truth.verdict([int(frame["pc"], 16) for frame in thread["frames"]]) == "exact", truth
 
 
@@ -44,6 +47,17 @@ def test_where_longjmp_is_going_is_not_shown_as_its_caller(name):
     misses = [stop for stop in recording.replay("built").stops if stop.verdict != "exact"]
     assert {stop.verdict for stop in misses if stop.function.endswith("longjmp")} <= {"short", "gone"}
     assert any(stop.function.endswith("longjmp") for stop in misses)
+
+
+@pytest.mark.cross
+def test_synthesized_tables_alone_unwind_an_esp8266():
+    """No gdb in Debian can read them."""
+    recording = Recording(next(program for program in PROGRAMS if program.name == "xtensa-call0-Os"))
+    shutil.copytree(recording.root("stripped"), recording.root("synthesized"), dirs_exist_ok=True)
+    run(UNSPOOL, "synthesize", recording.file("stripped"), "--format", "elf", "-o", recording.file("synthesized"))
+    score = recording.replay("synthesized", rungs=1)
+    assert score.share("exact") >= 98 and not score.verdicts["false"], "\n".join([str(score), *score.misses(15)])
+    print(score)
 
 
 @pytest.mark.cross
