@@ -34,9 +34,10 @@ class Stop(NamedTuple):
         return [self.words[0], *(pc for pc, _, _ in self.callers)]
 
 
-def build(bus):
+def build(bus, *flags):
     return compile_program("firmware/windows.S", cc=TOOLS + "gcc", flags=(
-        "-nostdlib", "-Wa,--abi-windowed,--no-transform", f"-Wl,--abi-windowed,--no-relax,-Ttext={bus + 0xd0000:#x}",
+        *flags, "-nostdlib", "-Wa,--abi-windowed,--no-transform",
+        f"-Wl,--abi-windowed,--no-relax,-Ttext={bus + 0xd0000:#x}",
         f"-Wl,-Tbss=0x30000000,--section-start=.rom={bus + ROM.start - BUS:#x}"))
 
 
@@ -194,6 +195,28 @@ def test_a_task_that_yielded_lacks_one_frame_and_says_so(program):
     [thread] = program.trace_dump(b"".join(elf_core([(top, stack)])))
     assert pcs(thread) == stop.pcs[1:2] and thread["end"] == "unreadable"
     assert pcs({"frames": thread["recovered"]}) == stop.pcs[3:]
+
+
+@pytest.mark.parametrize("has_yielded", [False, True])
+def test_a_waiting_task_is_read_from_the_top_of_its_stack(program, has_yielded):
+    """FreeRTOS's variables follow the stack, with one task in the ready list. The CPU runs none."""
+    stop = program.at("leaf", 3)
+    stack = program.spilled(stop)
+    link, top = stop.visible[:2]
+    if has_yielded:
+        struct.pack_into("<3I", stack, top - program.base, 0, link, stop.words[PS])
+    else:
+        top, saved = program.interrupted(stop)
+        stack[top - program.base:] = saved
+    ready, task = program.top + 4, program.top + 24
+    end, item = ready + 8, task + 4
+    kernel = dumps.words(0, 1, end, 0xffffffff, item, item, top, 0, end, end, task, ready, 0, 0, 0, task, 0, 0,
+                         program.base)
+    memory = program.save("memory", bytes(stack) + kernel + b"net".ljust(44, b"\0"))
+    threads = backtrace("--exe", build(BUS, "-DKERNEL"), "--memory", f"{program.base:#x}={memory}", "--registers",
+                        program.save("registers", [f"pc={program.symbols['done']:#x} a1=0x30002000"]))["threads"]
+    [waiting] = [thread for thread in threads if thread["name"] == "net"]
+    assert_whole(waiting, stop.pcs[has_yielded:])
 
 
 @pytest.mark.parametrize("offset", [0, 3])

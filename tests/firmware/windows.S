@@ -93,3 +93,16 @@ dispatched:
 stack:
     .space 1024
 stack_top:
+
+#ifdef KERNEL
+    .macro variable name, size
+    .globl \name
+    .type \name, @object
+    .size \name, \size
+\name:
+    .space \size
+    .endm
+    variable pxCurrentTCB, 4
+    variable pxReadyTasksLists, 20
+    variable control_block, 96
+#endif
