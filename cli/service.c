@@ -2,7 +2,7 @@
 #include "cli/service.h"
 
 #include "base/cleanup.h"
-#include "cli/backtrace.h"
+#include "cli/backtrace_steps.h"
 #include "cli/diagnostic.h"
 #include "cli/output/output.h"
 #include "cli/progress.h"

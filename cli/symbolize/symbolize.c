@@ -3,7 +3,7 @@
 
 #include "base/cleanup.h"
 #include "base/path.h"
-#include "cli/backtrace.h"
+#include "cli/backtrace_steps.h"
 #include "cli/diagnostic.h"
 #include "cli/output/output.h"
 #include "cli/progress.h"
