@@ -11,6 +11,7 @@
 #include "target/debug/start.h"
 #include "target/debug/stops.h"
 #include "target/debug/traced.h"
+#include "target/debug/tracer.h"
 #include "target/debug/write.h"
 #include "target/linux/siginfo.h"
 

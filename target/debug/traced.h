@@ -1,7 +1,7 @@
 /* The state of traced threads, processes and targets, which the other files of this folder work on. */
 #pragma once
 
-#include "target/debug/tracer.h"
+#include "target/debug/tracer_state.h"
 #include "target/debug/trap_table.h"
 #include "target/linux/host.h"
 #include "target/linux/ptrace.h"

@@ -1,4 +1,5 @@
 /* waitpid(-1) visits every tracee, so among many threads we wait by id, and sweep only now and then. */
+#include "target/debug/tracer.h"
 #include "base/clock.h"
 #include "target/debug/events.h"
 #include "target/debug/orders.h"
