@@ -13,7 +13,9 @@ TIDY_TARGET_mips := mips64el-linux-gnuabi64
 TIDY_TARGET_parisc := powerpc64le-linux-gnu
 TIDY_TARGET_powerpc := powerpc64le-linux-gnu
 TIDY_TARGET_riscv := riscv64-linux-gnu
-tidy_target = $(addprefix --target=,$(if $(filter target/linux/%,$1),$(TIDY_TARGET_$(word 3,$(subst /, ,$1)))))
+# clang would prefer a bare-metal gcc for the CPU, which has no C library.
+tidy_target = $(foreach triple,$(if $(filter target/linux/%,$1),$(TIDY_TARGET_$(word 3,$(subst /, ,$1)))), \
+	--target=$(triple) -idirafter /usr/$(triple)/include)
 
 lint: lint-format lint-tidy lint-shell lint-python
 
