@@ -1,7 +1,15 @@
 import os
+import signal
 import subprocess
 
 import pytest
+
+
+def pytest_configure():
+    """A shell has its background jobs ignore these, and the programs under test would inherit that."""
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
 
 
 @pytest.fixture

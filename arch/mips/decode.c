@@ -359,9 +359,9 @@ enum status mips_decode(const struct unspool_arch *arch, struct span code, struc
     at.mode &= MIPS_MODE_COMPRESSED;
     if (file_mode & MIPS_MODE_RELEASE_6)
         return STATUS_UNSUPPORTED;
-    if (at.mode && arch->address_size == 4)
+    if (at.mode)
         return (file_mode & MIPS_MODE_MICRO ? micromips_decode : mips16_decode)(arch, code, at, out);
-    if (at.mode || at.address % 4)
+    if (at.address % 4)
         return STATUS_CORRUPT;
     struct fetched in;
     TRY(opcode_fetch_word(arch, code, at, out, &in));

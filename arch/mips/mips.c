@@ -84,9 +84,6 @@ static struct span breakpoint(const struct unspool_arch *arch, unsigned kind, ui
     .system_call_number = MIPS_V0, \
     .system_call_result = MIPS_V0, \
     .global_pointer_bias = 0x7ff0, \
-    .instruction_alignment = 2, \
-    .call_lengths = {8, 6, 4, 2}, \
-    .code_pointer = code_pointer, \
     .decode = mips_decode, \
     .signal_row = signal_row, \
     .breakpoint = breakpoint
@@ -96,6 +93,8 @@ static struct span breakpoint(const struct unspool_arch *arch, unsigned kind, ui
     .gdb_name = "mips", \
     .triple = arch_name "-unknown-linux-gnuabi64", \
     .address_size = 8, \
+    .instruction_alignment = 4, \
+    .call_lengths = {8}, \
     .elf_abi = &mips64_elf_abi, \
     .linux_abi = &mips64_linux_abi, \
     .preserved = (BIT(8) - 1) << MIPS_S0 | BIT(MIPS_FP) | BIT(MIPS_GP), \
@@ -107,6 +106,9 @@ static struct span breakpoint(const struct unspool_arch *arch, unsigned kind, ui
     .gdb_name = "mips", \
     .triple = arch_name "-unknown-linux-gnu", \
     .address_size = 4, \
+    .instruction_alignment = 2, \
+    .call_lengths = {8, 6, 4, 2}, \
+    .code_pointer = code_pointer, \
     .elf_abi = &mips_elf_abi, \
     .linux_abi = &mips_linux_abi, \
     .preserved = (BIT(8) - 1) << MIPS_S0 | BIT(MIPS_FP), \

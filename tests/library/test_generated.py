@@ -87,7 +87,8 @@ def test_a_stripped_program_still_shows_its_blocks(start):
 
 def test_an_object_lends_its_lines(start):
     frame, _ = generated_frame(backtrace(start(*jit_host("gdb"))))
-    assert (Path(frame["file"]).name, frame["line"]) == ("plugin.c", 8)
+    assert Path(frame["file"]).name == "plugin.c"
+    assert Path(frame["file"]).read_text().splitlines()[frame["line"] - 1].strip() == "callback();"
 
 
 @pytest.mark.plain_build

@@ -1,6 +1,5 @@
 """Past each of the server's limits the refusal is quick, under a cap on memory and time, and the server goes on."""
 import contextlib
-import re
 import sys
 import zlib
 
@@ -104,13 +103,13 @@ def test_a_client_that_never_reads(server):
     """The replies that it asks for are more than the server's cap on memory."""
     with Client(server.port) as greedy:
         greedy.ask("QStartNoAckMode")
-        file = greedy.ask(f"vFile:open:{hex_text('/dev/zero')},0,0")[1:]
+        file = greedy.ask(f"vFile:open:{hex_text('/dev/urandom')},0,0")[1:]
         for _ in range(1000):
             greedy.send(f"vFile:pread:{file},100000,0")
         with connect(server.port) as other:
             assert other.ask("vMustReplyEmpty") == ""
         assert len(server.requests("vFile:pread")) < 100
-        assert re.fullmatch(r"F100000;\0+", greedy.receive())
+        assert greedy.receive().startswith("F100000;")
 
 
 def test_a_search_or_checksum_of_vast_memory_is_bounded_and_holds_nobody_up(spawn):

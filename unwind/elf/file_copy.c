@@ -100,18 +100,19 @@ static bool copy_out(const struct held_file *file, size_t offset, void *buffer, 
 }
 
 /* Applies advice to the pages that lie wholly inside some bytes. */
-static void advise(const uint8_t *start, const uint8_t *end, int advice)
+static void advise(uintptr_t start, uintptr_t end, int advice)
 {
-    start += -(uintptr_t)start % LARGEST_PAGE;
-    end -= (uintptr_t)end % LARGEST_PAGE;
+    start += -start % LARGEST_PAGE;
+    end -= end % LARGEST_PAGE;
     if (start < end)
-        madvise((void *)start, (size_t)(end - start), advice);
+        madvise((void *)start, end - start, advice);
 }
 
 static void unmap_pages_around(const struct held_file *file, size_t offset, size_t size)
 {
     size_t end = MIN(offset + size + LARGEST_PAGE, file->bytes.size);
-    advise(file->bytes.data + offset - MIN(offset, LARGEST_PAGE), file->bytes.data + end, MADV_DONTNEED);
+    uintptr_t base = (uintptr_t)file->bytes.data;
+    advise(base + offset - MIN(offset, LARGEST_PAGE), base + end, MADV_DONTNEED);
 }
 
 bool held_file_read(const struct held_file *file, uint64_t offset, void *buffer, size_t size)
@@ -149,7 +150,7 @@ enum status file_copy_begin(struct file_copy *copy, const struct held_file *file
     if (!room)
         return STATUS_NO_MEMORY;
     if (size >= HUGE_PAGE)
-        advise(room, room + size, MADV_NOHUGEPAGE);
+        advise((uintptr_t)room, (uintptr_t)room + size, MADV_NOHUGEPAGE);
     *copy = (struct file_copy){file, offset, {room, (size_t)size}, memset(room + size, 0, chunks)};
     return STATUS_OK;
 }
