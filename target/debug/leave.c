@@ -11,13 +11,14 @@
 #include "target/debug/stop_queue.h"
 #include "target/debug/tracing/experiment.h"
 
-/* Whether a process of the client's runs in the same memory, as between vfork and exec. */
+/* Whether a process that is the client's, or is about to be, runs in the same memory, as between vfork and exec. */
 static bool shares_with_client(const struct process *process)
 {
     for (const struct process *other = process->target->processes; other && traps_of(process)->users > 1;
          other = other->next)
         if (other != process && traps_of(other) == traps_of(process) &&
-            (other->phase == PROCESS_DEBUGGED || other->phase == PROCESS_UNANNOUNCED))
+            (other->phase == PROCESS_DEBUGGED || other->phase == PROCESS_UNANNOUNCED ||
+             (other->phase == PROCESS_STARTING && other->attached)))
             return true;
     return false;
 }
