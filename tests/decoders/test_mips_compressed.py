@@ -103,7 +103,7 @@ def micromips_code(generator):
         return half >> 10 & 7 in (1, 2, 3)
 
     yield from filter(is_short, range(1 << 16))
-    for _ in range(60000):
+    for _ in range(66000):
         first = generator.getrandbits(generator.choice((10, 16, 16)))
         second = generator.getrandbits(16)
         if not is_short(first):

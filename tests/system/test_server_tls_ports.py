@@ -21,6 +21,7 @@ def test_blocks_are_where_the_dynamic_linker_has_them(cpu):
                               cc=f"{triple}-gcc",
                               flags=("-D_GNU_SOURCE", f"-DLINUX_ABI={port}_linux_abi", f"-I{ROOT}", f"-I{ROOT}/include",
                                      "-pthread", "-rdynamic", "-fvisibility=hidden", "-ffunction-sections",
-                                     "-fdata-sections", "-Wl,--gc-sections"))
+                                     "-fdata-sections", "-Wl,--gc-sections",
+                                     "-Wl,--defsym=aarch64_register_sets=0"))  # only cores use it
     output = run(require(emulator), "-L", f"/usr/{triple}", program, library).stdout
     assert output.splitlines() == ["in_program found", "errno found", "in_loaded found"] * 2

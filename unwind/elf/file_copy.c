@@ -150,7 +150,7 @@ enum status file_copy_begin(struct file_copy *copy, const struct held_file *file
     if (!room)
         return STATUS_NO_MEMORY;
     if (size >= HUGE_PAGE)
-        advise((uintptr_t)room, (uintptr_t)room + size, MADV_NOHUGEPAGE);
+        advise((uintptr_t)room, (uintptr_t)room + (size_t)size, MADV_NOHUGEPAGE);
     *copy = (struct file_copy){file, offset, {room, (size_t)size}, memset(room + size, 0, chunks)};
     return STATUS_OK;
 }
