@@ -56,7 +56,7 @@ def build_example(prefix, name, static=False):
     return prefix / name
 
 
-@pytest.mark.parametrize("obtain", [unpack_tarball, clone])
+@pytest.mark.parametrize("obtain", [unpack_tarball, pytest.param(clone, marks=pytest.mark.full)])
 def test_install_and_run(obtain, folder):
     source, prefix, staging = obtain(folder), folder / "prefix", folder / "staging"
     run("./configure", f"--prefix={prefix}", "CFLAGS=-O0", cwd=source, env=ENVIRONMENT)

@@ -111,7 +111,9 @@ def test_a_reader_may_stop_anywhere_in_a_registration(tmp_path):
 
 
 @pytest.mark.cross
-@pytest.mark.parametrize("triple, emulator", [*PORTS.values(), ("i686-linux-gnu", "qemu-i386")])
+@pytest.mark.parametrize("triple, emulator", [
+    pytest.param(*port, marks=[] if cpu in ("aarch64", "arm", "mips", "ppc64le") else [pytest.mark.full])
+    for cpu, port in {**PORTS, "i386": ("i686-linux-gnu", "qemu-i386")}.items()])
 def test_every_port(triple, emulator, tmp_path):
     cc = require(f"{triple}-gcc")
     library = build(f"library-{triple}", [f"--host={triple}", *CROSS_OPTIONS], ARCHIVE)
