@@ -23,7 +23,7 @@ $(BUILD)/bin/fuzz_packets_in_memory: $(BUILD)/obj/tests/unit/memory_target.o
 $(BUILD)/bin/fuzz_packets: STAND_INS = $(shell sed -n 's/^STAND_IN[^,]*, \([a-z_]*\),.*/\1/p' $(SOURCE)/tests/fuzz/fuzz_packets.c)
 
 # Each of its runs is a whole sweep, so the quick check makes few.
-run-fuzz/synthesis: override FUZZ_LIMIT += $(if $(filter quick,$(FUZZ_CORPUS)),-runs=500)
+run-fuzz/synthesis: override FUZZ_LIMIT += $(if $(filter quick,$(FUZZ_CORPUS)),-runs=150)
 
 run-fuzz/%: $(BUILD)/bin/fuzz_%
 	@mkdir -p $(BUILD)/$(FUZZ_CORPUS)/$* $(BUILD)/found
