@@ -1,6 +1,7 @@
 /* Z and z: breakpoints, with their conditions and commands, and watchpoints. */
 #include "target/debug/breakpoint_script.h"
 
+#include "arch/abi.h"
 #include "stub/packets/dispatch.h"
 
 #include <errno.h>
@@ -44,6 +45,9 @@ static bool parse_point(struct request *request, struct hardware_point *point, s
     struct rsp_scan scan = request_scan(request);
     point->kind = (enum point_kind)(request->packet->name[1] - '0');
     point->address = rsp_scan_hex(&scan);
+    /* gdb leaves the mode bit in the address of a breakpoint in compressed MIPS code. */
+    if (point->kind <= POINT_EXECUTE && request->process && request->process->cpu.arch->elf_abi->marks_compressed_code)
+        point->address &= ~UINT64_C(1);
     rsp_scan_expect(&scan, ",");
     point->length = rsp_scan_hex(&scan);
     scan_script(&scan, script);

@@ -140,7 +140,7 @@ def test_the_server_steps_by_itself(board):
     entry = symbol_address(board.files["subject"], "main")
     with Client(int(board.address.split(":")[1])) as client:
         client.ask("qSupported:swbreak+")
-        kind = 2 if entry & 1 or board.name in ("armhf", "aarch64-arm", "riscv64") else 4
+        kind = 2 if entry & 1 or board.name in ("armhf", "aarch64-arm", "riscv64", "mipsel-mips16") else 4
         entry += 8 * (board.name == "ppc64le")
         assert client.ask(f"Z0,{entry & ~1:x},{kind}") == "OK"
         assert "swbreak" in client.ask("vCont;c")
