@@ -74,7 +74,10 @@ def test_the_recipe_for_lldb_dap(spawn):
         reply = ask(launch["request"], initCommands=["settings set symbols.enable-external-lookup false"], **launch)
         assert reply["success"], reply
         ask("setFunctionBreakpoints", breakpoints=[{"name": "inner"}])
-        thread = ask("configurationDone", "stopped")["body"]["threadId"]
+        stop = ask("configurationDone", "stopped")["body"]
+        while "breakpoint" not in stop["reason"]:  # the adapter's other thread may still report the first stop
+            stop = next(message for message in messages() if message.get("event") == "stopped")["body"]
+        thread = stop["threadId"]
         frames = ask("stackTrace", threadId=thread)["body"]["stackFrames"]
         assert [frame["name"].split()[0] for frame in frames[:3]] == ["inner", "outer", "main"]
         assert ask("continue", "exited", threadId=thread)["body"]["exitCode"] == 1
