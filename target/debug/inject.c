@@ -11,6 +11,7 @@
 #include <elf.h>
 #include <errno.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum {
     STRAY_STOP_LIMIT = 1000,
@@ -130,13 +131,28 @@ static bool run_prepared(struct thread *thread, struct regcache *call, uint64_t 
     return done;
 }
 
-static bool make_call(struct thread *thread, enum host_call which, const uint64_t arguments[6], uint64_t *result)
+/* A filter that we do not share could kill the program for a call that it never made. */
+bool thread_may_call_kernel(const struct thread *thread)
+{
+    struct proc_status theirs;
+    struct proc_status ours;
+    if (!proc_read_status(lwp(thread), &theirs))
+        return false;
+    return theirs.seccomp_mode == 0 || (theirs.seccomp_filters > 0 && proc_read_status(getpid(), &ours) &&
+                                        theirs.seccomp_filters == ours.seccomp_filters);
+}
+
+bool thread_call_kernel(struct thread *thread, enum host_call which, const uint64_t arguments[6], uint64_t *result)
 {
     const struct tracee_memory *memory = &traps_of(thread->process)->memory;
     __attribute__((cleanup(regcache_free))) struct regcache call = {.tid = lwp(thread), .cpu = &thread->process->cpu};
     struct host_code code;
     uint8_t original[HOST_CODE_LIMIT];
     uint64_t site;
+    if (!thread_may_call_kernel(thread)) {
+        errno = EPERM;
+        return false;
+    }
     thread->process->target->epoch++;
     if (!thread_settle(thread) || !leave_system_call(thread) || !find_site(thread, &site) ||
         !host_system_call_prepare(&call, which, arguments, site, &code) ||
@@ -153,13 +169,13 @@ static bool make_call(struct thread *thread, enum host_call which, const uint64_
 bool thread_map_memory(struct thread *thread, uint64_t hint, uint64_t size, int protection, uint64_t *address)
 {
     const uint64_t arguments[6] = {hint, size, (uint64_t)protection, MAP_PRIVATE | MAP_ANONYMOUS, UINT64_MAX, 0};
-    return make_call(thread, HOST_CALL_MMAP, arguments, address);
+    return thread_call_kernel(thread, HOST_CALL_MMAP, arguments, address);
 }
 
 bool thread_unmap_memory(struct thread *thread, uint64_t address, uint64_t size)
 {
     uint64_t result;
-    return make_call(thread, HOST_CALL_MUNMAP, (const uint64_t[6]){address, size}, &result);
+    return thread_call_kernel(thread, HOST_CALL_MUNMAP, (const uint64_t[6]){address, size}, &result);
 }
 
 /* The new stop takes the old one's siginfo, which a client may read. */

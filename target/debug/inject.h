@@ -4,6 +4,14 @@
 
 #include "target/debug/traced.h"
 
+/* False under a seccomp filter that the server does not run under itself. */
+bool thread_may_call_kernel(const struct thread *thread);
+
+/* The thread keeps its registers, mask and siginfo, and a signal that comes meanwhile is held for it. False with the
+ * call's errno; EPERM if it may not call; EBUSY if it is inside a call; or ESRCH, and then it is no longer stopped. */
+MUST_CHECK bool thread_call_kernel(struct thread *thread, enum host_call which, const uint64_t arguments[6],
+                                   uint64_t *result);
+
 MUST_CHECK bool thread_map_memory(struct thread *thread, uint64_t hint, uint64_t size, int protection,
                                   uint64_t *address);
 bool thread_unmap_memory(struct thread *thread, uint64_t address, uint64_t size);

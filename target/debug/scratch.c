@@ -8,7 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 enum {
     SCRATCH_SIZE = 64 << 10,
@@ -57,17 +56,6 @@ static bool is_movable(const struct instruction *instruction, struct code_point 
            (!(instruction->traits & TRAIT_USES_PC) || instruction->displacement_offset != 0);
 }
 
-/* A filter that we do not share could kill the program for a call that it never made. */
-static bool may_make_calls(const struct thread *thread)
-{
-    struct proc_status theirs;
-    struct proc_status ours;
-    if (!proc_read_status(lwp(thread), &theirs))
-        return false;
-    return theirs.seccomp_mode == 0 || (theirs.seccomp_filters > 0 && proc_read_status(getpid(), &ours) &&
-                                        theirs.seccomp_filters == ours.seccomp_filters);
-}
-
 /* The top of the nearest hole below `address`: the heap grows up, so it will not run into that. */
 static uint64_t free_address_below(const struct thread *thread, uint64_t address)
 {
@@ -101,8 +89,8 @@ static struct scratch_page *find_page(struct thread *thread, uint64_t address, b
     struct scratch_page *page = ARRAY_PUSH(&table->scratch);
     if (!page)
         return NULL;
-    if (!may_make_calls(thread) || !thread_map_memory(thread, free_address_below(thread, address), SCRATCH_SIZE,
-                                                      PROT_READ | PROT_EXEC, &page->address)) {
+    if (!thread_map_memory(thread, free_address_below(thread, address), SCRATCH_SIZE, PROT_READ | PROT_EXEC,
+                           &page->address)) {
         table->scratch.count--;
         page = NULL;
     }
@@ -164,7 +152,7 @@ void scratch_unmap(struct process *process)
 {
     struct trap_table *table = traps_of(process);
     for (struct thread *thread = process->threads; thread && table->scratch.count > 0; thread = thread->next)
-        while (table->scratch.count > 0 && thread->state == THREAD_STOPPED && may_make_calls(thread) &&
+        while (table->scratch.count > 0 && thread->state == THREAD_STOPPED &&
                thread_unmap_memory(thread, table->scratch.items[table->scratch.count - 1].address, SCRATCH_SIZE))
             table->scratch.count--;
 }

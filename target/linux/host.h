@@ -64,6 +64,9 @@ void host_system_call_forget(struct regcache *registers);
 enum host_call {
     HOST_CALL_MMAP, /* the offset is always 0, so mmap2 will do */
     HOST_CALL_MUNMAP,
+    HOST_CALL_MPROTECT,
+    HOST_CALL_RT_SIGACTION,
+    HOST_CALL_COUNT,
 };
 
 enum {

@@ -10,7 +10,10 @@ enum {
 
 /* The members of a `struct port` that do not depend on the kernel. The call is svc 0, with mmap2 and munmap. */
 #define AARCH32_PORT                                                                                                \
-    .calls = {.number_word = 7, .argument_words = {0, 1, 2, 3, 4, 5}, .code = {0xef000000}, .numbers = {192, 91}},  \
+    .calls = {.number_word = 7,                                                                                     \
+              .argument_words = {0, 1, 2, 3, 4, 5},                                                                 \
+              .code = {0xef000000},                                                                                 \
+              .numbers = {192, 91, 125, 174}},                                                                      \
     .set_location = aarch32_set_location, .thread_pointer = arm_thread_pointer, .encode_jump = aarch32_encode_jump, \
     .call_length = aarch32_call_length, .first_argument = aarch32_first_argument,                                   \
     .judge_trap_kind = aarch32_judge_trap_kind, .watch_size = 4

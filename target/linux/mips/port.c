@@ -182,7 +182,7 @@ static bool set_location(struct regcache *registers, struct code_point at)
     .watches_whole_words = true, .write_slots = write_slots, .fired_slot = fired_slot, .set_location = set_location
 
 static const struct port port_n64 = {
-    .calls = {MIPS_V0, MIPS_V0, {4, 5, 6, 7, 8, 9}, {0x0000000c /* syscall */}, {5009, 5011}, A3, 1},
+    .calls = {MIPS_V0, MIPS_V0, {4, 5, 6, 7, 8, 9}, {0x0000000c /* syscall */}, {5009, 5011, 5010, 5013}, A3, 1},
     .kept_word = K0,
     COMMON_TO_BOTH_ABIS,
 };
@@ -193,7 +193,7 @@ static const struct port port_o32 = {
               .result_word = O32_FIRST_WORD + MIPS_V0,
               .argument_words = {10, 11, 12, 13, 14, 15},
               .code = {0x27bdffe0, 0xafa80010, 0xafa90014, 0x0000000c},
-              .numbers = {4210, 4091},
+              .numbers = {4210, 4091, 4125, 4194},
               .error_word = O32_FIRST_WORD + A3,
               .error_mask = 1},
     .kept_word = O32_FIRST_WORD + K0,

@@ -136,7 +136,7 @@ const struct port *port_of(const struct target_cpu *cpu)
                   .result_word = RESULT,
                   .argument_words = {26, 25, 24, 23, 22, 21},
                   .code = {0xe4008200, 0x08000240}, /* ble 0x100(%sr2,%r0); nop */
-                  .numbers = {90, 91}},
+                  .numbers = {90, 91, 125, 174}},
         .read_regset = read_regset,
         .write_regset = write_regset,
         .set_location = set_location,

@@ -24,7 +24,7 @@ const struct port *port_of(const struct target_cpu *cpu)
                   .result_word = RISCV_A0,
                   .argument_words = {10, 11, 12, 13, 14, 15},
                   .code = {0x00000073}, /* ecall */
-                  .numbers = {222, 215}},
+                  .numbers = {222, 215, 226, 134}},
         .thread_pointer = thread_pointer,
         .call_length = call_length,
         .first_argument = port_first_argument_from_proc,

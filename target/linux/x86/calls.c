@@ -14,10 +14,10 @@ const bool host_restarts_calls_early = false;
 static const struct convention {
     uint8_t arguments[6];
     uint8_t code[3]; /* the call, then int3 */
-    uint16_t numbers[2];
+    uint16_t numbers[HOST_CALL_COUNT];
 } conventions[] = {
-    {{X86_BX, X86_CX, X86_DX, X86_SI, X86_DI, X86_BP}, {0xcd, 0x80, 0xcc}, {192, 91}},
-    {{X86_DI, X86_SI, X86_DX, X86_R10, X86_R8, X86_R9}, {0x0f, 0x05, 0xcc}, {9, 11}},
+    {{X86_BX, X86_CX, X86_DX, X86_SI, X86_DI, X86_BP}, {0xcd, 0x80, 0xcc}, {192, 91, 125, 174}},
+    {{X86_DI, X86_SI, X86_DX, X86_R10, X86_R8, X86_R9}, {0x0f, 0x05, 0xcc}, {9, 11, 10, 13}},
 };
 
 static const struct convention *convention_of(const struct regcache *registers)
