@@ -10,7 +10,7 @@ extern const struct packet negotiation_packets[], launch_packets[], leave_packet
 
 /* Of two entries with one name, the earlier wins. */
 const struct packet *const packet_families[] = {
-#if !IS_SMALL_BUILD
+#if HAS_TRACEPOINTS
     trace_frame_packets,    tracepoint_packets,
 #endif
     memory_packets,         register_packets,     execution_packets,      breakpoint_packets,

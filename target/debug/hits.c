@@ -41,7 +41,7 @@ static bool handle_breakpoint(struct thread *thread)
         thread_finish_step(thread);
         return true;
     }
-    bool is_traced = !IS_SMALL_BUILD && trap->for_tracing;
+    bool is_traced = HAS_TRACEPOINTS && trap->for_tracing;
     if (is_traced)
         tracing_hit(thread, at.address);
     bool stops = breakpoint_judge(thread, trap);

@@ -83,6 +83,20 @@ def test_static_and_shared(options, static_programs, libraries, tmp_path):
     assert set(re.findall(r"install -m \d+ build/lib/libunspool(\.a|\.so)", commands)) == libraries
 
 
+@pytest.mark.parametrize("options, left_out", [
+    (BARE, set()),
+    ([*BARE, "--disable-tracepoints", "--enable-page-watchpoints=no"], {"TRACEPOINTS", "PAGE_WATCHPOINTS"}),
+    ([*BARE, "--disable-tracepoints", "--disable-compiled-conditions", "--enable-tracepoints"],
+     {"COMPILED_CONDITIONS"}),
+    ([*SMALL, "CFLAGS=-Os"], {"TRACEPOINTS", "PAGE_WATCHPOINTS", "COMPILED_CONDITIONS"}),
+    ([*SMALL, "CFLAGS=-Os", "--enable-page-watchpoints"], {"TRACEPOINTS", "COMPILED_CONDITIONS"}),
+    ([*SMALL, "--disable-small", "--disable-tracepoints"], {"TRACEPOINTS"}),
+])
+def test_each_server_feature_has_a_switch(options, left_out, tmp_path):
+    assert configure(tmp_path, "--enable-option-checking=fatal", *options).returncode == 0
+    assert set(re.findall(r"-DHAS_(\w+)=0", settings(tmp_path, "FEATURES")[0])) == left_out
+
+
 def test_a_target_installs_only_the_packages_that_it_needs(tmp_path):
     tools = tmp_path / "tools"
     tools.mkdir()

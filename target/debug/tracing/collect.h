@@ -9,7 +9,7 @@ void tracing_hit(struct thread *thread, uint64_t pc);
 /* Whether the thread must go one instruction at a time, and call `tracing_step` after each. */
 static inline bool tracing_is_stepping(const struct thread *thread)
 {
-    return !IS_SMALL_BUILD && traced(thread)->trace_steps.count > 0;
+    return HAS_TRACEPOINTS && traced(thread)->trace_steps.count > 0;
 }
 
 void tracing_step(struct thread *thread);

@@ -78,7 +78,7 @@ struct experiment {
 /* NULL until a client has asked for it. */
 static inline struct experiment *experiment_of(const struct target *target)
 {
-    return IS_SMALL_BUILD ? NULL : schedule_of(target)->experiment;
+    return HAS_TRACEPOINTS ? schedule_of(target)->experiment : NULL;
 }
 
 /* Makes it on first use; NULL when out of memory. */
