@@ -22,8 +22,8 @@ CPUS = {
     "gdb": {program.cpu for program in PROGRAMS} - {"hppa", "xtensa-call0"},
     "lldb": {"x86_64", "i386", "aarch64", "arm", "riscv64", "riscv32", "ppc64le"},
 }
-# Elsewhere lldb unwinds the innermost frame by its own emulation, whatever the tables say, so no floor applies.
-LLDB_TRUSTS_TABLES = {"x86_64", "i386"}
+# At a function's first instruction lldb 19 takes a wrong rule of its own for RISC-V, before any table. lldb 21 does not.
+KNOWN_MISSES = {("lldb", "riscv64"): 0.97, ("lldb", "riscv32"): 0.97}
 
 
 def recording_of(name: str) -> Recording:
@@ -56,8 +56,9 @@ def replay(debugger: str, recording: Recording, stops: int) -> list[tuple[Truth,
     return [(truth, pcs, truth.verdict(pcs[:truth.needed])) for truth, pcs in pair_up(truths, traces)]
 
 
-def holds_floors(verdicts: Counter[str]) -> bool:
-    return verdicts["exact"] >= EXACT_FLOOR * verdicts.total() and verdicts["false"] < FALSE_CEILING * verdicts.total()
+def holds_floors(debugger: str, cpu: str, verdicts: Counter[str]) -> bool:
+    floor = KNOWN_MISSES.get((debugger, cpu), EXACT_FLOOR)
+    return verdicts["exact"] >= floor * verdicts.total() and verdicts["false"] < FALSE_CEILING * verdicts.total()
 
 
 def describe_miss(truth: Truth, pcs: list[int], verdict: str) -> str:
@@ -81,8 +82,8 @@ def main() -> None:
         results = [replay(tool, recording, options.stops) if recording.program.cpu in CPUS[tool] else []
                    for tool in options.tools]
         scores = [Counter(verdict for _, _, verdict in result) for result in results]
-        holds &= all(holds_floors(score) for tool, score in zip(options.tools, scores)
-                     if score and (tool == "gdb" or recording.program.cpu in LLDB_TRUSTS_TABLES))
+        holds &= all(holds_floors(tool, recording.program.cpu, score)
+                     for tool, score in zip(options.tools, scores) if score)
         print(f"| {titles.get(name, name)} | {max(map(len, results)):,} |",
               *(f"{cell(score) if score else ''} |" for score in scores), flush=True)
         for tool, result in zip(options.tools, results):

@@ -6,7 +6,7 @@ import pytest
 from truth.synthesized import EXACT_FLOOR, describe_miss, recording_of, replay
 
 pytestmark = pytest.mark.plain_build
-CROSS = [("gdb", name) for name in ("aarch64-static", "arm-thumb1", "riscv64-static")]
+CROSS = [*(("gdb", name) for name in ("aarch64-static", "arm-thumb1", "riscv64-static")), ("lldb", "ppc64le-static")]
 
 
 @pytest.mark.parametrize("debugger, name", [

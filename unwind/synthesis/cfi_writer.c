@@ -16,8 +16,8 @@ enum {
     CFA_ADVANCE_1 = 0x02,
     CFA_ADVANCE_2 = 0x03,
     CFA_ADVANCE_4 = 0x04,
-    CFA_RESTORE_EXTENDED = 0x06,
     CFA_UNDEFINED = 0x07,
+    CFA_SAME_VALUE = 0x08,
     CFA_REGISTER = 0x09,
     CFA_DEFINE = 0x0c,
     CFA_DEFINE_OFFSET = 0x0e,
@@ -119,12 +119,17 @@ static void put_expression(struct writer *writer, const struct row *row, struct 
     writer->out->failed |= expression->failed;
 }
 
+static void put_cfa_expression(struct writer *writer, const struct row *row)
+{
+    put(writer, CFA_DEFINE_EXPRESSION);
+    put_expression(writer, row, row->cfa, true);
+}
+
 static void put_cfa(struct writer *writer, const struct row *row, struct rule before)
 {
     struct rule cfa = row->cfa;
     if (cfa.kind != RULE_VALUE || cfa.base >= REGISTER_LIMIT || (cfa.offset < 0 && cfa.offset % 4)) {
-        put(writer, CFA_DEFINE_EXPRESSION);
-        put_expression(writer, row, cfa, true);
+        put_cfa_expression(writer, row);
     } else if (cfa.offset < 0) {
         put(writer, CFA_DEFINE_SIGNED);
         encode_uleb(writer->out, (uint64_t)writer->columns[cfa.base]);
@@ -164,7 +169,7 @@ static void put_rule(struct writer *writer, const struct row *row, unsigned reg,
         if (writer->columns[reg] < CFA_SHORT_LIMIT)
             put(writer, CFA_RESTORE | (unsigned)writer->columns[reg]);
         else
-            put_operation(writer, CFA_RESTORE_EXTENDED, reg);
+            put_operation(writer, CFA_SAME_VALUE, reg); /* lldb ignores DW_CFA_restore_extended */
     } else if (rule.kind == RULE_VALUE && rule.base < REGISTER_LIMIT && rule.offset == 0) {
         put_operation(writer, CFA_REGISTER, reg);
         encode_uleb(writer->out, (uint64_t)writer->columns[rule.base]);
@@ -313,6 +318,14 @@ static void put_changes(struct writer *writer, const struct row *row)
     writer->row.flags = (uint16_t)sign_state(writer, row);
 }
 
+/* Except on x86, lldb prefers its own emulation of the innermost frame to a table, unless the table's first row differs
+ * from the ABI's. The same CFA, spelt as an expression, counts as different. */
+static void mark_as_unusual(struct writer *writer, const struct row *row)
+{
+    put_cfa_expression(writer, row);
+    writer->row.cfa = rule_undefined();
+}
+
 static void take_row(void *context, struct range bytes, const struct row *row, bool begins)
 {
     struct writer *writer = context;
@@ -321,10 +334,13 @@ static void take_row(void *context, struct range bytes, const struct row *row, b
     if (!is_writable(writer, row->cfa) || !is_writable(writer, row->return_address) ||
         (unsigned)writer->columns[returner_of(writer, row)] > UINT8_MAX)
         return;
-    if (!writer->is_open)
+    bool is_first = !writer->is_open;
+    if (is_first)
         open_fde(writer, bytes.start, row);
     advance(writer, bytes.start);
     put_changes(writer, row);
+    if (is_first && !arch_call_pushes(writer->arch) && row->cfa.kind == RULE_VALUE)
+        mark_as_unusual(writer, row);
     writer->covered.end = bytes.end;
 }
 
