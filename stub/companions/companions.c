@@ -1,6 +1,7 @@
 /* Which modules need tables, and which parts of them. */
 #include "stub/companions/companions.h"
 
+#include "arch/abi.h"
 #include "base/cleanup.h"
 #include "base/sorted.h"
 #include "stub/companions/crossings.h"
@@ -150,14 +151,14 @@ static uint64_t text_size(const struct unspool_module *module)
     return module_layout(module)->text.end - module_layout(module)->text.start;
 }
 
-/* `scope` is NULL for the whole module. */
+/* `scope` is NULL for the whole module, and `debug_path` for a library. */
 static void make(struct connection *connection, struct process *process, struct unspool_module *module,
-                 const struct synthesis_scope *scope)
+                 const struct synthesis_scope *scope, const char *debug_path)
 {
     struct companions *companions = companions_of(connection);
     struct companion companion = {.pid = process->pid, .module = key_of(module), .is_whole = !scope};
     if (companions->list.count == COMPANION_LIMIT ||
-        !companion_file_make(connection, process, module, scope, &companion) ||
+        !companion_file_make(connection, process, module, scope, debug_path, &companion) ||
         !ARRAY_ADD(&companions->list, companion))
         companion_free(&companion);
 }
@@ -184,7 +185,7 @@ static void make_around(struct connection *connection, struct process *process, 
     start_finder_destroy(finder);
     if (is_listed)
         make(connection, process, module,
-             &(struct synthesis_scope){ranges.items, ranges.count, seeds.items, seeds.count, NULL, NULL});
+             &(struct synthesis_scope){ranges.items, ranges.count, seeds.items, seeds.count, NULL, NULL}, NULL);
     free(ranges.items);
     free(seeds.items);
 }
@@ -198,7 +199,7 @@ static void provide(struct connection *connection, struct process *process, stru
     if (is_lldb && !companion_suits_lldb(connection, process, module, text_size(module) <= WHOLE_MODULE_LIMIT))
         return;
     if (is_lldb || text_size(module) <= SMALL_MODULE)
-        make(connection, process, module, NULL);
+        make(connection, process, module, NULL, NULL);
     else
         make_around(connection, process, module, addresses, count);
     for (size_t i = 0; i < count; i++)
@@ -245,7 +246,7 @@ void companions_update(struct connection *connection, struct process *process, b
         if (!lacks_tables(companions, process, module) || is_provided(companions, process, key_of(module), 0))
             continue;
         if (is_last_chance && text_size(module) <= WHOLE_MODULE_LIMIT)
-            make(connection, process, module, NULL);
+            make(connection, process, module, NULL, NULL);
         else
             is_lacking = true;
     }
@@ -254,6 +255,34 @@ void companions_update(struct connection *connection, struct process *process, b
     if (is_lacking)
         provide_for_stacks(connection, process);
     provide_crossings(connection, process);
+}
+
+/* gdb tries /usr/lib/debug after its own folders, each on its own machine first, so this hides no real file. */
+static bool is_debug_path(struct unspool_module *module, const char *path)
+{
+    struct unspool_module_info info;
+    unspool_module_describe(module, &info);
+    if (info.build_id_size < 2)
+        return false;
+    AUTO_BUFFER struct buffer own = {0};
+    buffer_printf(&own, "/usr/lib/debug/.build-id/%02x/", info.build_id[0]);
+    rsp_put_hex(&own, info.build_id + 1, info.build_id_size - 1);
+    buffer_add_string(&own, ".debug");
+    return strcmp(buffer_string(&own), path) == 0;
+}
+
+void companions_make_debug_file(struct connection *connection, struct process *process, const char *path)
+{
+    bool lacks_xml = process && connection->features.names_no_xml_cpu && process->cpu.arch->gdb->announces_xml;
+    struct companions *companions = lacks_xml && strstr(path, "/.build-id/") ? companions_of(connection) : NULL;
+    if (!companions || !process_update_space(process))
+        return;
+    struct unspool_module *module;
+    for (size_t i = 0; (module = module_number(process->space, i)); i++)
+        if (is_debug_path(module, path) && lacks_tables(companions, process, module) &&
+            text_size(module) <= WHOLE_MODULE_LIMIT && !module_debug_image(module, false) &&
+            !is_provided(companions, process, key_of(module), 0))
+            make(connection, process, module, NULL, path);
 }
 
 static bool is_current(const struct companion *companion, const struct process *process)

@@ -45,6 +45,10 @@ struct companions *companions_of(struct connection *connection);
 /* Makes whatever the stacks of a process need. With `is_last_chance`, it makes whatever they may come to need. */
 void companions_update(struct connection *connection, struct process *process, bool is_last_chance);
 
+/* A gdb with no XML reads no list of libraries. If `path` is where it looks for the debug file of a module that lacks
+ * tables and has none, this makes a companion there. */
+void companions_make_debug_file(struct connection *connection, struct process *process, const char *path);
+
 /* Whether the client has to be told of some companion of the process, which then counts as done. */
 bool companions_take_news(struct connection *connection, const struct process *process);
 

@@ -114,7 +114,7 @@ static void place(const struct companions *companions, struct unspool_module *mo
 }
 
 bool companion_file_make(struct connection *connection, struct process *process, struct unspool_module *module,
-                         const struct synthesis_scope *scope, struct companion *companion)
+                         const struct synthesis_scope *scope, const char *debug_path, struct companion *companion)
 {
     struct companions *companions = companions_of(connection);
     struct progress progress = {connection, clock_ms() + PATIENCE_MS};
@@ -129,6 +129,9 @@ bool companion_file_make(struct connection *connection, struct process *process,
     if (companion->covered.count == 0 || companion->bytes.failed || !companion->original)
         return false;
     place(companions, module, companion);
+    if (debug_path)
+        return synthesis_discover(&synthesis) == STATUS_OK &&
+               write_debug_file(&synthesis, &companion->bytes) == STATUS_OK && (companion->path = strdup(debug_path));
     if (connection->dialect == DIALECT_LLDB)
         return synthesis_discover(&synthesis) == STATUS_OK &&
                write_stand_in(&synthesis, &companion->bytes) == STATUS_OK && store_for_lldb(companions, companion);

@@ -3,10 +3,11 @@
 
 #include "stub/companions/companions.h"
 
-/* Fills in all but the companion's process, module and flags. `scope` is NULL for the whole module. */
+/* Fills in all but the companion's process, module and flags. `scope` is NULL for the whole module. With a
+ * `debug_path`, the file is the module's debug file there, and not a library. */
 MUST_CHECK bool companion_file_make(struct connection *connection, struct process *process,
                                     struct unspool_module *module, const struct synthesis_scope *scope,
-                                    struct companion *companion);
+                                    const char *debug_path, struct companion *companion);
 
 /* The same for rows that are not the module's own. lldb's file holds the first as a function of that name. */
 MUST_CHECK bool companion_file_of_rows(struct connection *connection, struct unspool_module *module, const char *name,

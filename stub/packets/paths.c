@@ -30,6 +30,7 @@ static int open_in_target(const struct request *request, const char *path, int f
 int path_open(const struct request *request, pid_t viewer, const char *path, int flags, mode_t mode)
 {
     int fd;
+    companions_make_debug_file(request->connection, request->process, path);
     if (companion_file_open(request->connection, path, flags, &fd) ||
         (request->ops->start && (flags & ~O_PATH) == O_RDONLY && replaced_file_open(request, path, &fd)))
         return fd;

@@ -100,6 +100,20 @@ def test_another_client_gets_only_the_programs_own_libraries(tmp_path):
             assert ("[unspool]" in client.ask("qXfer:libraries-svr4:read::0,1000")) == is_given
 
 
+@pytest.mark.parametrize("features, flags, is_given", [
+    ("", NO_TABLES, True), (";xmlRegisters=i386", NO_TABLES, False), ("", ("-O2",), False)])
+def test_a_gdb_with_no_xml_finds_tables_as_a_debug_file(tmp_path, features, flags, is_given):
+    program = install(tmp_path, flags)
+    build_id = re.search(r"Build ID: (\w+)", run("readelf", "-n", tmp_path / LIBRARY).stdout)[1]
+    path = f"/usr/lib/debug/.build-id/{build_id[:2]}/{build_id[2:]}.debug"
+    with Server("127.0.0.1:0", program, "abort") as server, Client(server.port) as client:
+        client.ask(f"qSupported:qRelocInsn+{features}")
+        assert client.ask("vCont;c").startswith("T06")
+        reply = client.ask(f"vFile:open:{path.encode().hex()},0,0")
+        assert reply.startswith("F-1") != is_given
+        assert not is_given or ".debug_frame" in client.ask(f"vFile:pread:{reply[1:]},2000,0")
+
+
 def test_a_real_debug_file_wins(tmp_path):
     program = install(tmp_path, (*NO_TABLES, "-g"))
     (tmp_path / "host").mkdir()

@@ -22,7 +22,7 @@ CPUS = {
     "gdb": {program.cpu for program in PROGRAMS} - {"hppa", "xtensa-call0"},
     "lldb": {"x86_64", "i386", "aarch64", "arm", "riscv64", "riscv32", "ppc64le"},
 }
-# At a function's first instruction lldb 19 takes a wrong rule of its own for RISC-V, before any table. lldb 21 does not.
+# At a function's first instruction on RISC-V, lldb 19 prefers a wrong rule of its own to any table. 21 does not.
 KNOWN_MISSES = {("lldb", "riscv64"): 0.97, ("lldb", "riscv32"): 0.97}
 
 
