@@ -2,54 +2,7 @@
 
 #include "base/cursor.h"
 #include "target/debug/agent/format.h"
-
-enum opcode {
-    OP_ADD = 0x02,
-    OP_SUB,
-    OP_MUL,
-    OP_DIV_SIGNED,
-    OP_DIV_UNSIGNED,
-    OP_REM_SIGNED,
-    OP_REM_UNSIGNED,
-    OP_LSH,
-    OP_RSH_SIGNED,
-    OP_RSH_UNSIGNED,
-    OP_TRACE,
-    OP_TRACE_QUICK,
-    OP_LOG_NOT,
-    OP_BIT_AND,
-    OP_BIT_OR,
-    OP_BIT_XOR,
-    OP_BIT_NOT,
-    OP_EQUAL,
-    OP_LESS_SIGNED,
-    OP_LESS_UNSIGNED,
-    OP_EXT,
-    OP_REF8,
-    OP_REF16,
-    OP_REF32,
-    OP_REF64,
-    OP_IF_GOTO = 0x20,
-    OP_GOTO,
-    OP_CONST8,
-    OP_CONST16,
-    OP_CONST32,
-    OP_CONST64,
-    OP_REG,
-    OP_END,
-    OP_DUP,
-    OP_POP,
-    OP_ZERO_EXT,
-    OP_SWAP,
-    OP_GETV,
-    OP_SETV,
-    OP_TRACEV,
-    OP_TRACENZ,
-    OP_TRACE16,
-    OP_PICK = 0x32,
-    OP_ROT,
-    OP_PRINTF,
-};
+#include "target/debug/agent/opcodes.h"
 
 enum {
     /* A memory read and a printf are charged as many steps, so that a loop over either ends soon too. */
