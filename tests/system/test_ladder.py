@@ -45,8 +45,9 @@ def test_a_wrong_table_loses_to_emulation(spawn):
     assert "passed over cfi: the return address is not in code" in run(UNSPOOL, "bt", "--explain", process.pid).stdout
 
 
-def test_a_table_that_lands_on_an_old_return_address_is_held_to_the_call_test(spawn):
-    process = waiting(spawn, ladder(), "stale-table")
+@pytest.mark.parametrize("scene", ["stale-table", "stale-table-large", "stale-table-library"])
+def test_a_table_that_lands_on_an_old_return_address_is_held_to_the_call_test(spawn, scene):
+    process = waiting(spawn, ladder(), scene)
     thread = thread_of(process)
     assert from_block(thread)[:3] == ["block", "with_stale_table", "main"] and thread["end"] == "outermost"
     assert "passed over cfi: the call before the return address cannot lead here" in \

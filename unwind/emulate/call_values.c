@@ -25,17 +25,22 @@ struct call_value emulate_value_at_call(struct emulator *emulator, struct locati
     return (struct call_value){CALL_VALUE_UNKNOWN, 0};
 }
 
-/* A variable may have been set to another function since the call. */
-static bool read_import(struct emulator *emulator, uint64_t slot, struct code_point *target)
+static bool read_slot(struct emulator *emulator, uint64_t slot, struct code_point *target)
 {
     const struct unspool_arch *arch = emulator->code->arch;
-    struct unspool_module *module = code_module_at(emulator->code, slot);
     uint64_t pointer;
-    if (!module || !module_import_name(module, slot) || arch->function_descriptors ||
+    if (arch->function_descriptors ||
         !memory_read_integer(emulator->code->memory, arch, slot, arch->address_size, &pointer))
         return false;
     *target = arch_code_pointer(arch, pointer, target->mode);
     return space_code_at(emulator->code->space, target->address, NULL) == CODE_PRESENT;
+}
+
+/* A variable may have been set to another function since the call. */
+static bool read_import(struct emulator *emulator, uint64_t slot, struct code_point *target)
+{
+    struct unspool_module *module = code_module_at(emulator->code, slot);
+    return module && module_import_name(module, slot) && read_slot(emulator, slot, target);
 }
 
 static bool loads_fixed_slot(const struct instruction *instruction)
@@ -80,6 +85,13 @@ static uint64_t stub_slot(struct emulator *emulator, struct code_point start, co
         return 0;
     const struct run *run = emulate_function(emulator, &(struct function){.start = start, .link = arch->link});
     return run && run->stub_slot.kind == VALUE_GLOBAL ? run_symbol(run, run->stub_slot.symbol)->address : 0;
+}
+
+bool emulate_peek_through_stub(struct emulator *emulator, struct code_point *target)
+{
+    struct instruction jump;
+    uint64_t slot = find_stub_jump(emulator->code, *target, &jump) ? stub_slot(emulator, *target, &jump) : 0;
+    return slot && read_slot(emulator, slot, target);
 }
 
 bool emulate_follow_stub(struct emulator *emulator, struct code_point *target)

@@ -21,6 +21,10 @@ bool emulate_call_target(struct emulator *emulator, struct location location, st
 /* Moves a call's target past a PLT stub. False for a stub that is not yet bound, or whose slot is not known. */
 bool emulate_follow_stub(struct emulator *emulator, struct code_point *target);
 
+/* Moves it past any short block that jumps through a fixed slot, and says whether it did. That spares reading the
+ * module's relocations, but the slot may be a variable that has changed since. */
+bool emulate_peek_through_stub(struct emulator *emulator, struct code_point *target);
+
 /* The start of the function that holds a location, if one is found that behaves like a function's. */
 bool emulate_sound_start(struct emulator *emulator, struct location location, struct code_point *start);
 

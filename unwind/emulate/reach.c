@@ -46,7 +46,7 @@ static enum reach reach_from(struct emulator *emulator, struct code_point target
     /* Checking in this order keeps the answer the same however far the run had already gone. */
     if (entry_reaches(run, location, EFFORT_NEAR))
         return REACH_YES;
-    if (through_stub && linkage_follow_stub(run, address, &target))
+    if (through_stub && linkage_follow_stub(run, location, &target))
         return reach_from(emulator, target, link, location, false);
     if (run->first_impression.open || run->first_impression.contradicted)
         return REACH_PERHAPS;

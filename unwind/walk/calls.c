@@ -1,10 +1,6 @@
 #include "unwind/walk/calls.h"
 
-#include "unwind/tables/tables.h"
-
-enum {
-    SMALL_FUNCTION_SIZE = 2048,
-};
+#include "unwind/walk/jumps.h"
 
 enum arrival call_arrival(struct unspool_walker *walker, struct site *site)
 {
@@ -51,30 +47,10 @@ bool call_reaches(struct unspool_walker *walker, struct site *caller, const stru
     return leads_to(walker, caller, callee->location);
 }
 
-/* Emulating a tail call's two functions can cost more than all the rest of a walk. Where .eh_frame bounds the one that
- * was called, a jump in it is proof enough, and a large one is taken to have some way here, as nearly all do. */
-static bool plainly_enters(struct unspool_walker *walker, struct code_point at, const struct site *callee)
-{
-    struct table_query query = {walker->arch, space_module_at(walker->space, at.address), walker->code.memory,
-                                &walker->scratch, at.address};
-    struct table_extent extent;
-    size_t mark = walker->scratch.used;
-    bool is_bounded = cfi_find_row(&query, &walker->proposed, &extent) == STATUS_OK && extent.is_for_exceptions;
-    walker->scratch.used = mark;
-    if (!is_bounded || extent.function.end - at.address > SMALL_FUNCTION_SIZE)
-        return is_bounded;
-    const struct instruction *next = &walker->instruction;
-    for (; at.address < extent.function.end && code_decode(&walker->code, at, &walker->instruction) == STATUS_OK;
-         at = (struct code_point){at.address + next->length, next->next_mode})
-        if (next->flow == FLOW_JUMP && next->target == callee->table_start)
-            return true;
-    return false;
-}
-
 bool call_enters(struct unspool_walker *walker, struct site *caller, const struct site *callee)
 {
     if (caller->call_enters != callee->table_start &&
-        (walker->admits_no_doubt || !plainly_enters(walker, caller->call_target, callee)) &&
+        (walker->admits_no_doubt || !jumps_lead_to(walker, caller->call_target, callee->table_start)) &&
         !leads_to(walker, caller, table_start(walker->arch, callee)))
         return call_reaches(walker, caller, callee);
     caller->call_enters = callee->table_start;

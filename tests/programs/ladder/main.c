@@ -11,10 +11,11 @@
 void without_tables(void (*next)(void));
 void undecodable(void (*next)(void));
 void with_wrong_table(void (*next)(void));
-void with_stale_table(void (*next)(void));
+void with_stale_table(void (*next)(void), const char *old_return);
 void with_three_opinions(void (*next)(void));
 void with_lost_frame_pointer(void (*next)(void));
 void with_dead_buffer(void (*next)(void));
+extern const char after_small_call[], after_large_call[], after_library_call[];
 
 static volatile int sink;
 
@@ -85,7 +86,11 @@ int main(int argc, char **argv)
     if (strcmp(scene, "wrong-table") == 0)
         with_wrong_table(block);
     if (strcmp(scene, "stale-table") == 0)
-        with_stale_table(block);
+        with_stale_table(block, after_small_call);
+    if (strcmp(scene, "stale-table-large") == 0)
+        with_stale_table(block, after_large_call);
+    if (strcmp(scene, "stale-table-library") == 0 && getppid())
+        with_stale_table(block, after_library_call);
     if (strcmp(scene, "three-opinions") == 0)
         with_three_opinions(block);
     if (strcmp(scene, "lost-frame-pointer") == 0)

@@ -44,13 +44,12 @@ FUNCTION(with_wrong_table)
     .cfi_endproc
 END(with_wrong_table)
 
-/* The table forgets the frame, and finds there the return address of a call that is long over. */
+/* The table forgets the frame, and finds there the second argument: the return address of a call that is long over. */
 FUNCTION(with_stale_table)
     .cfi_startproc
     push %rbx
-    lea after_old_call(%rip), %rax
-    push %rax
-    push %rax
+    push %rsi
+    push %rsi
     call *%rdi
     add $16, %rsp
     pop %rbx
@@ -60,8 +59,13 @@ END(with_stale_table)
 
 FUNCTION(long_gone)
     .cfi_startproc
+    .globl after_small_call, after_large_call, after_library_call
     call does_nothing
-after_old_call:
+after_small_call:
+    call is_large
+after_large_call:
+    call getppid@PLT
+after_library_call:
     nop
 after_no_call:
     ret
@@ -71,6 +75,28 @@ END(long_gone)
 FUNCTION(does_nothing)
     ret
 END(does_nothing)
+
+/* It has a switch and a tail call, and neither leads far. */
+FUNCTION(is_large)
+    .cfi_startproc
+    push %rbx
+    .cfi_adjust_cfa_offset 8
+    and $1, %edi
+    lea 3f(%rip), %rdx
+    movslq (%rdx, %rdi, 4), %rax
+    add %rdx, %rax
+    jmp *%rax
+1:  .rept 3000
+    inc %eax
+    .endr
+2:  pop %rbx
+    .cfi_adjust_cfa_offset -8
+    jmp does_nothing
+    .cfi_endproc
+END(is_large)
+    .pushsection .rodata
+3:  .long 1b - 3b, 2b - 3b
+    .popsection
 
 /* The table is unusual, the frame pointer leads to no memory, and only the way on to the return is right. */
 FUNCTION(with_three_opinions)

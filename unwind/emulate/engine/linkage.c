@@ -6,6 +6,10 @@
 #include "unwind/emulate/engine/memory.h"
 #include "unwind/emulate/engine/noreturn.h"
 
+enum {
+    LAZY_PATH_LIMIT = 16, /* instructions */
+};
+
 uint64_t linkage_resolver_slot(const struct unspool_arch *arch, const struct unspool_module *module)
 {
     return module_layout(module)->got + 2U * arch->address_size;
@@ -88,19 +92,37 @@ unsigned linkage_bytes_pushed_for(const struct run *run, struct value target)
     return is_resolver ? (unsigned)run->arch->resolver_words * run->arch->address_size : 0;
 }
 
-bool linkage_follow_stub(struct run *run, uint64_t address, struct code_point *target)
+/* A stub, and the lazy path behind it, run straight to a jump through a pointer. */
+static bool may_be_linkage(struct run *run, struct code_point at)
+{
+    const struct instruction *next = &run->other_instruction;
+    if (space_module_at(run->emulator->code->space, at.address) != run->module)
+        return false;
+    for (unsigned count = 0; count < LAZY_PATH_LIMIT; count++) {
+        if (code_decode(run->emulator->code, at, &run->other_instruction) != STATUS_OK)
+            return true;
+        if (next->condition != CONDITION_ALWAYS || (next->flow != FLOW_NEXT && next->flow != FLOW_JUMP))
+            return next->flow == FLOW_JUMP_INDIRECT ||
+                   (next->flow == FLOW_CALL_INDIRECT && next->link != REGISTER_NONE && next->link != run->arch->link);
+        at = next->flow == FLOW_JUMP ? (struct code_point){next->target, next->target_mode}
+                                     : (struct code_point){at.address + next->length, next->next_mode};
+    }
+    return false;
+}
+
+bool linkage_follow_stub(struct run *run, struct location goal, struct code_point *target)
 {
     const struct unspool_arch *arch = run->arch;
     struct unspool_space *space = run->emulator->code->space;
-    const struct unspool_module *module = space_module_at(space, address);
+    const struct unspool_module *module = space_module_at(space, location_lookup_address(goal));
     struct value bound = run_resolve(run, run->stub_slot);
-    if (!run->module || run->node_count != 1 || bound.kind != VALUE_CONSTANT || !module || module == run->module ||
-        arch->function_descriptors || !arch->resolver_words)
+    if (!run->module || run->node_count != 1 || bound.kind != VALUE_CONSTANT || !module || arch->function_descriptors ||
+        !arch->resolver_words || (goal.exact && may_be_linkage(run, goal.at)))
         return false;
     uint64_t resolver;
     if (!run_read_fixed(run, linkage_resolver_slot(arch, run->module), arch->address_size, false, &resolver) ||
         space_module_at(space, arch_wrap(arch, resolver)) == module)
         return false;
     *target = arch_code_pointer(arch, bound.offset, target->mode);
-    return space_module_at(space, target->address) != run->module;
+    return !may_be_linkage(run, *target);
 }

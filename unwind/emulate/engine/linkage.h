@@ -18,6 +18,6 @@ bool linkage_leave_by_call(struct run *run, struct value target, uint32_t mode, 
 /* What a lazy PLT has left on the stack, if `target` is the resolver. */
 unsigned linkage_bytes_pushed_for(const struct run *run, struct value target);
 
-/* If the run is of a PLT stub that is bound to another module, and `address` cannot be a part of binding it, moves
+/* If the run is of a PLT stub that is bound, and `goal` cannot be a part of binding it, moves
  * `target` to where the stub leads. */
-bool linkage_follow_stub(struct run *run, uint64_t address, struct code_point *target);
+bool linkage_follow_stub(struct run *run, struct location goal, struct code_point *target);
