@@ -101,6 +101,7 @@ static json_t *load(struct json_reader *reader)
         refuse_other_text(reader);
         return NULL;
     }
+    reader->documents++;
     reader->size = 0;
     json_set_alloc_funcs(allocate_or_exit, free);
     json_error_t error;

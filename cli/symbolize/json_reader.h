@@ -10,6 +10,7 @@ struct json_reader {
     FILE *file;
     struct buffer error; /* where and why; empty while all is well */
     size_t newlines;     /* read so far */
+    size_t documents;    /* begun so far */
     size_t size;         /* of the current document, so far */
     struct json_t *value;
 };

@@ -120,12 +120,13 @@ static bool add_names(struct session *session, struct saved_trace *saved)
     return true;
 }
 
-/* A trace on a single line is one of several processes', and is printed as such. */
-static bool print(struct printer *printer, struct trace *trace, bool is_one_line)
+/* Several processes' traces come one to a line, and are printed as such. */
+static bool print(struct printer *printer, struct trace *trace, struct json_reader *reader, size_t first_line)
 {
+    bool is_one_line = reader->newlines == first_line;
     if (is_one_line && trace->options->json)
         return backtrace_print_line(printer, trace);
-    if (is_one_line && trace->command.size)
+    if (is_one_line && trace->command.size && (reader->documents > 1 || !json_at_end(reader)))
         output_process_heading(printer, trace);
     return backtrace_print(printer, trace);
 }
@@ -149,8 +150,7 @@ static int symbolize_one(struct session *session, struct json_reader *reader, co
     else if ((options->target.thread.is_given || options->thread_name) && !saved.trace.stacks.count)
         complain("%s has no such thread", name);
     else
-        ok =
-            (!saved.arch || add_names(session, &saved)) && print(printer, &saved.trace, reader->newlines == first_line);
+        ok = (!saved.arch || add_names(session, &saved)) && print(printer, &saved.trace, reader, first_line);
     int status = ok ? backtrace_status(&saved.trace) : EXIT_UNREADABLE;
     saved_trace_free(&saved);
     return status;

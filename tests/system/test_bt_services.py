@@ -48,6 +48,10 @@ def test_stacks_are_grouped_across_processes(service):
     saved = run(UNSPOOL, "bt", "--tree", "--json", service[0]).stdout
     headings = re.compile("^Process .*", re.M)
     assert headings.findall(run(UNSPOOL, "symbolize", input=saved).stdout) == headings.findall(plain)
+    first = saved.splitlines()[0]
+    minified, indented = (run(UNSPOOL, "symbolize", input=text).stdout
+                          for text in (first, json.dumps(json.loads(first), indent=1)))
+    assert minified == indented
     grouped = run(UNSPOOL, "bt", "--tree", "--group", service[0]).stdout
     first, second = re.findall(rf"^Process (\d+): {re.escape(str(scenes()))} read$", grouped, re.M)
     assert re.search(rf'\n\n2 threads: {first}(-|, ){second} "scenes"\n', grouped)
