@@ -107,13 +107,16 @@ static void run_handler(struct request *request)
         request->packet->handler(request);
 }
 
-/* lldb takes an error in reply to a resume for the end of the process, so it is told that it has stopped again. */
+/* lldb takes an error in reply to a resume for the end of the process, so it is told that it has stopped again. gdb
+ * blames memory for a refused breakpoint, and would never come to the resume, so one that cannot be hit is accepted. */
 static void refuse(struct request *request, const char *ability)
 {
     AUTO_BUFFER struct buffer text = {0};
     buffer_printf(&text, "%s cannot %s", request->ops->noun, ability);
     const struct thread *thread = request_stopped_thread(request);
-    if (request->connection->dialect == DIALECT_LLDB && (request->packet->needs & NEEDS_RUN) && thread) {
+    if ((request->packet->needs & NEEDS_POINTS) && !request->ops->run && strchr("Zz", request->packet->name[0])) {
+        reply_ok(request);
+    } else if (request->connection->dialect == DIALECT_LLDB && (request->packet->needs & NEEDS_RUN) && thread) {
         buffer_add_char(&text, '\n');
         connection_print(request->connection, text.data, text.size);
         stop_reply_write(request->reply, request->connection, &thread->stop);

@@ -143,7 +143,7 @@ def test_a_core_refuses_to_run_or_change_and_is_still_there(core, tmp_path):
         for command, refusal in (("continue", "a core cannot run"), ("stepi", "a core cannot run"),
                                  ("set var untouched[0] = 1", "Cannot access memory"),
                                  ("print $rax = 1", "be changed")):
-            output = gdb(f"target remote {server.address}", command, "bt", "kill")
+            output = gdb(f"target remote {server.address}", "break main", command, "bt", "kill")
             assert refusal in output and " in main (" in output
         output = lldb(f"target create {tmp_path}/last_words", f"gdb-remote {server.address}", "continue")
     assert re.search(r"a core cannot run\n.*resuming\n.*stopped\n.*SIGSEGV.*\n.*last_words`fault", output)

@@ -136,7 +136,7 @@ TEST(a_target_announces_only_what_it_can_do_and_refuses_the_rest)
          *absent; absent++)
         assert_null(strstr(features, *absent));
     assert_reply("M10000,1:00", "E.a model cannot be changed");
-    assert_reply("Z0,10000,1", "E.a model cannot run");
+    assert_reply("Z0,10000,1", "OK");
     assert_reply("vCont;c", "E.a model cannot run");
     assert_reply("vRun;61", "E.a model cannot start programs or change files");
     assert_reply("vFile:open:2f,0,0", "F-1,2");
