@@ -4,15 +4,24 @@
 
 #include "arch/arch.h"
 
-/* An extension that gives some encodings another meaning, so that only the file can say which is meant. */
+/* An extension that gives some encodings another meaning, so that only the file can say which is meant. One with no
+ * name and no flags is a state of the CPU, which `interrupted_at` reports. */
 struct file_extension {
     const char *name; /* as the file's attributes spell it; NULL if the flags in its header say so */
     uint32_t mode;    /* for the decoder, which does not pass it on to the next instruction */
     uint32_t flag_mask, flags;
-    const char *refusal; /* if the decoder does not know it: why a trace ends there */
+    const char *refusal;   /* if the decoder does not know it: why a trace ends there */
+    uint32_t segment_flag; /* in place of the header's flags: one that marks a segment of such code */
 };
 
+#define NOT_DECODED(name) "the code is " name ", which is not decoded, and no table describes it"
+#define STATE_NOT_DECODED(name) "the CPU is in " name " state, which is not decoded"
+
 struct elf_abi {
+    uint32_t flag_mask, flags; /* of the header, where they tell two ABIs of one class apart */
+    /* Registers have 64 bits, and pointers 32. The unwinder keeps low halves, and a row gives the place of that half.
+     */
+    bool has_wide_registers;
     const char *attributes_section;
     const struct file_extension *extensions; /* an empty one ends them */
     const char *got_section;                 /* what DT_PLTGOT and the global pointer address, if that is not .got */
@@ -90,5 +99,37 @@ struct firmware_abi {
  */
 unsigned arch_register_number(const struct unspool_arch *arch, const char *name);
 
-/* The family of an EM_ value, for a message about a file that this build may not serve; or NULL. */
-const char *arch_machine_name(unsigned machine);
+static inline unsigned arch_register_size(const struct unspool_arch *arch)
+{
+    return arch->elf_abi->has_wide_registers ? 8 : arch->address_size;
+}
+
+/* From where a register is saved to the part of it that the unwinder keeps. */
+static inline int32_t arch_low_half_offset(const struct unspool_arch *arch)
+{
+    return arch->big_endian && arch->elf_abi->has_wide_registers ? 4 : 0;
+}
+
+/* A CPU as an ELF header gives it, whether or not it is supported. */
+struct cpu {
+    uint16_t machine; /* 0 if it is not known */
+    uint8_t address_size;
+    bool big_endian;
+    uint32_t flags;
+};
+
+struct cpu_name {
+    char text[64];
+};
+
+enum {
+    CPU_HEADER_SIZE = 52, /* as much of a file as says that, in either class */
+};
+
+struct cpu cpu_of_header(const uint8_t header[CPU_HEADER_SIZE]);
+const struct unspool_arch *cpu_arch(struct cpu cpu); /* NULL if it is not supported */
+bool cpu_is(struct cpu cpu, const struct unspool_arch *arch);
+struct cpu_name cpu_name(struct cpu cpu);
+
+/* The ABI that differs from this one by `has_wide_registers`; or NULL. */
+const struct unspool_arch *arch_with_wide_registers(const struct unspool_arch *arch);

@@ -1,5 +1,6 @@
 #include "arch/arch.h"
 
+#include "arch/abi.h"
 #include "base/cursor.h"
 
 #include <string.h>
@@ -17,11 +18,9 @@ const struct unspool_arch *arch_by_name(const char *name)
 
 const struct unspool_arch *arch_by_elf(unsigned machine, unsigned address_size, bool big_endian)
 {
-    for (const struct unspool_arch *const *arch = arch_registry; *arch; arch++)
-        if ((*arch)->elf_machine == machine && (*arch)->address_size == address_size &&
-            (*arch)->big_endian == big_endian && !(*arch)->bare_metal_only)
-            return *arch;
-    return NULL;
+    return machine <= UINT16_MAX && address_size <= UINT8_MAX
+               ? cpu_arch((struct cpu){(uint16_t)machine, (uint8_t)address_size, big_endian, 0})
+               : NULL;
 }
 
 const struct register_info *arch_register_by_number(const struct unspool_arch *arch, unsigned number)

@@ -1,6 +1,7 @@
 #include "arch/host.h"
 
 #include "arch/aarch64/aarch64.h"
+#include "arch/abi.h"
 #include "arch/riscv/riscv.h"
 
 #include <elf.h>
@@ -8,9 +9,15 @@
 #include <string.h>
 #include <sys/auxv.h>
 
+#if defined __mips64 && __SIZEOF_POINTER__ == 4
+#define HOST_FLAGS EF_MIPS_ABI2
+#else
+#define HOST_FLAGS 0
+#endif
+
 const struct unspool_arch *host_arch(void)
 {
-    return arch_by_elf(HOST_MACHINE, sizeof(void *), __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__);
+    return cpu_arch((struct cpu){HOST_MACHINE, sizeof(void *), __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__, HOST_FLAGS});
 }
 
 __attribute__((noinline)) uintptr_t host_return_address(void)

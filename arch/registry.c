@@ -2,7 +2,8 @@
 #include "arch/xtensa/xtensa.h"
 
 extern const struct unspool_arch arch_x86_64, arch_i386, arch_aarch64, arch_arm, arch_cortex_m, arch_riscv64,
-    arch_riscv32, arch_ppc64le, arch_ppc64, arch_ppc, arch_mips64el, arch_mips64, arch_mipsel, arch_mips, arch_hppa;
+    arch_riscv32, arch_ppc64le, arch_ppc64, arch_ppc, arch_mips64el, arch_mips64, arch_mipsel, arch_mips,
+    arch_mipsn32el, arch_mipsn32, arch_hppa;
 
 const struct unspool_arch *const arch_registry[] = {
 #ifdef PORT_x86
@@ -21,7 +22,7 @@ const struct unspool_arch *const arch_registry[] = {
     &arch_ppc64le,  &arch_ppc64,        &arch_ppc,
 #endif
 #ifdef PORT_mips
-    &arch_mips64el, &arch_mips64,       &arch_mipsel, &arch_mips,
+    &arch_mips64el, &arch_mips64,       &arch_mipsel, &arch_mips, &arch_mipsn32el, &arch_mipsn32,
 #endif
 #ifdef PORT_parisc
     &arch_hppa,

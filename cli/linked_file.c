@@ -2,6 +2,7 @@
 
 #include "arch/abi.h"
 #include "cli/diagnostic.h"
+#include "target/files/executable.h"
 #include "target/firmware/firmware.h"
 #include "unwind/synthesis/synthesis.h"
 
@@ -56,15 +57,13 @@ bool linked_file_open(struct linked_file *file, const char *path)
     if (!open_image(file, path))
         return false;
     const struct image_header *header = image_header(file->image);
-    const struct unspool_arch *arch = unspool_arch_by_elf(header->machine, header->address_size, header->big_endian);
+    const struct unspool_arch *arch = cpu_arch(cpu_of_image(file->image));
     if (firmware_noted_arch(file->image))
         arch = firmware_noted_arch(file->image);
     if (arch_windows(arch))
         return complain("%s uses register windows, which chain its frames with no table or emulation", path);
-    const char *family = arch_machine_name(header->machine);
     if (!arch)
-        return complain("%s is for an unsupported CPU (%s%sELF machine %u)", path, family ? family : "",
-                        family ? ", " : "", header->machine);
+        return complain("%s is for an unsupported CPU (%s)", path, cpu_name(cpu_of_image(file->image)).text);
     if (header->type != ET_EXEC && header->type != ET_DYN)
         return complain("%s is not a linked program or library", path);
     if (!check_segments(file->image, path))

@@ -54,7 +54,7 @@ enum status code_decode(struct code_reader *reader, struct code_point at, struct
 {
     const struct unspool_arch *arch = reader->arch;
     if (at.address & (arch->instruction_alignment - 1U))
-        return STATUS_CORRUPT;
+        return code_refusal(reader, (struct location){at, true}, false) ? STATUS_UNSUPPORTED : STATUS_CORRUPT;
     bool in_window = at.address >= reader->window.start && at.address < reader->refill_from;
     if (!in_window && !view_file(reader, at.address) && !view_memory(reader, at.address))
         return STATUS_UNREADABLE;
@@ -85,12 +85,14 @@ struct unspool_memory code_as_memory(struct code_reader *reader)
     return (struct unspool_memory){read_constant, reader};
 }
 
-const char *code_refusal(const struct code_reader *reader, uint64_t address)
+const char *code_refusal(const struct code_reader *reader, struct location location, bool has_table)
 {
-    const struct unspool_module *module = space_module_at(reader->space, address);
-    for (const struct file_extension *known = reader->arch->elf_abi->extensions; module && known && known->mode;
-         known++)
-        if (known->refusal && (module_layout(module)->code_mode & known->mode))
+    const struct file_extension *known = reader->arch->elf_abi->extensions;
+    const struct unspool_module *module =
+        known && !has_table ? space_module_at(reader->space, location_lookup_address(location)) : NULL;
+    uint32_t mode = location.at.mode | (module ? module_layout(module)->code_mode : 0);
+    for (; known && known->mode; known++)
+        if (known->refusal && (mode & known->mode))
             return known->refusal;
     return NULL;
 }

@@ -43,8 +43,9 @@ static inline bool code_is_bare_metal(const struct code_reader *reader)
 /* As the port's decoder, and STATUS_UNREADABLE outside code. */
 MUST_CHECK enum status code_decode(struct code_reader *reader, struct code_point at, struct instruction *out);
 
-/* If the code at an address is of a kind that is not decoded, a constant sentence that names it; else NULL. */
-const char *code_refusal(const struct code_reader *reader, uint64_t address);
+/* If the code at a place is of a kind that is not decoded, a constant sentence that names it; else NULL. A file's
+ * table describes any code in that file, but not a state that the CPU has entered. */
+const char *code_refusal(const struct code_reader *reader, struct location location, bool has_table);
 
 /* Code or constant data as a memory accessor, which lives as long as the reader. */
 struct unspool_memory code_as_memory(struct code_reader *reader);

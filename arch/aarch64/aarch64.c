@@ -5,6 +5,7 @@
 #include <elf.h>
 
 enum {
+    AARCH32_BIT = 4, /* of PSTATE */
     DEFAULT_ADDRESS_BITS = 48,
     UPPER_HALF_BIT = 55,
     /* rt_sigframe: siginfo, the ucontext up to its aligned mcontext, and fault_address. Then x0 to x30, sp, pc and
@@ -29,7 +30,8 @@ static struct code_point interrupted_at(const struct unspool_registers *register
     if (registers_has(registers, AARCH64_CODE_MASK) && value[AARCH64_CODE_MASK])
         mode |= (uint32_t)__builtin_ctzll(value[AARCH64_CODE_MASK]) << AARCH64_MODE_ADDRESS_BITS_SHIFT;
     if (registers_has(registers, AARCH64_CPSR))
-        mode |= arm_mode_of_flags(value[AARCH64_CPSR]);
+        mode |= arm_mode_of_flags(value[AARCH64_CPSR]) |
+                (value[AARCH64_CPSR] & BIT(AARCH32_BIT) ? AARCH64_MODE_AARCH32 : 0);
     return (struct code_point){value[AARCH64_PC], mode};
 }
 

@@ -18,6 +18,7 @@ enum {
 /* The mode. Zero in either field means that the target did not say. */
 enum {
     AARCH64_MODE_GRANULES = 0x3f,
+    AARCH64_MODE_AARCH32 = 0x40,
     AARCH64_MODE_ADDRESS_BITS_SHIFT = 8,
 };
 

@@ -5,7 +5,13 @@
 
 #include <elf.h>
 
-const struct elf_abi arm_elf_abi = {.has_exidx = true, .absolute_relocations = {R_ARM_ABS32}};
+static const struct file_extension extensions[] = {
+    {.mode = ARM_MODE_JAZELLE, .refusal = STATE_NOT_DECODED("Jazelle")},
+    {.mode = ARM_MODE_THUMB_EE, .refusal = STATE_NOT_DECODED("ThumbEE")},
+    {0},
+};
+
+const struct elf_abi arm_elf_abi = {.extensions = extensions, .has_exidx = true, .absolute_relocations = {R_ARM_ABS32}};
 
 const struct linux_abi arm_linux_abi = {
     .tls = {.header_words = 2, .musl_vector = -1},

@@ -7,6 +7,7 @@
 
 enum {
     CPSR_THUMB = 1 << 5,
+    CPSR_JAZELLE = 1 << 24, /* with the Thumb bit, ThumbEE */
     STATUS_IT_BITS = 0x0600fc00,
     /* The ucontext up to its mcontext, then trap_no, error_code and oldmask. r0 to pc and cpsr follow. */
     SIGNAL_REGISTERS = 20 + 12,
@@ -37,7 +38,10 @@ static struct code_point interrupted_at(const struct unspool_registers *register
 {
     bool thumb =
         registers_has(registers, ARM_STATUS) ? registers->value[ARM_STATUS] & CPSR_THUMB : registers->value[ARM_PC] & 3;
-    return stopped_in(registers, thumb);
+    struct code_point at = stopped_in(registers, thumb);
+    if (registers_has(registers, ARM_STATUS) && registers->value[ARM_STATUS] & CPSR_JAZELLE)
+        at.mode |= thumb ? ARM_MODE_THUMB_EE : ARM_MODE_JAZELLE;
+    return at;
 }
 
 static struct code_point cortex_m_interrupted_at(const struct unspool_registers *registers)

@@ -22,6 +22,8 @@ enum {
 /* The mode: the instruction set, and the eight bits of IT state. */
 enum {
     ARM_MODE_THUMB = 1,
+    ARM_MODE_JAZELLE = 2,
+    ARM_MODE_THUMB_EE = 4,
     ARM_MODE_IT_SHIFT = 8,
 };
 

@@ -357,7 +357,7 @@ enum status mips_decode(const struct unspool_arch *arch, struct span code, struc
 {
     uint32_t file_mode = at.mode;
     at.mode &= MIPS_MODE_COMPRESSED;
-    if (file_mode & MIPS_MODE_RELEASE_6)
+    if (file_mode >= MIPS_MODE_RELEASE_6)
         return STATUS_UNSUPPORTED;
     if (at.mode)
         return (file_mode & MIPS_MODE_MICRO ? micromips_decode : mips16_decode)(arch, code, at, out);

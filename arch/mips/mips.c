@@ -1,4 +1,4 @@
-/* The n64 and o32 ABIs, and Linux's signal frames. Neither ABI has a frame-pointer chain: s8 points to the bottom of a
+/* The n64, n32 and o32 ABIs, and Linux's signal frames. No ABI has a frame-pointer chain: s8 points to the bottom of a
  * frame, at no fixed distance from what was saved. */
 #include "arch/mips/mips.h"
 
@@ -15,14 +15,15 @@ enum {
 /* Offsets are from SP. Every frame starts with 24 bytes for arguments and padding, and a real-time one goes on with a
  * siginfo and the head of a ucontext. */
 static const struct signal_frame {
-    uint8_t address_size;
+    const struct elf_abi *abi;
     uint16_t system_call;
     int16_t registers;
     int16_t pc;
 } signal_frames[] = {
-    {4, 4119, 24 + 16, 24 + 8},
-    {4, 4193, 24 + 128 + 24 + 16, 24 + 128 + 24 + 8},
-    {8, 5211, 24 + 128 + 40, 24 + 128 + 40 + 576},
+    {&mips_elf_abi, 4119, 24 + 16, 24 + 8},
+    {&mips_elf_abi, 4193, 24 + 128 + 24 + 16, 24 + 128 + 24 + 8},
+    {&mips64_elf_abi, 5211, 24 + 128 + 40, 24 + 128 + 40 + 576},
+    {&mipsn32_elf_abi, 6211, 24 + 128 + 24, 24 + 128 + 24 + 576},
 };
 
 static bool signal_row(const struct unspool_arch *arch, const struct unspool_memory *code, struct code_point at,
@@ -31,7 +32,7 @@ static bool signal_row(const struct unspool_arch *arch, const struct unspool_mem
     for (const struct signal_frame *frame = signal_frames; frame < signal_frames + COUNT_OF(signal_frames); frame++) {
         const uint32_t trampoline[] = {LOAD_V0 | frame->system_call, SYSCALL};
         unsigned index;
-        if (frame->address_size != arch->address_size ||
+        if (frame->abi != arch->elf_abi ||
             !memory_matches_words(arch, code, at.address, trampoline, COUNT_OF(trampoline), &index))
             continue;
         int32_t low_half = arch->big_endian ? SLOT_SIZE - arch->address_size : 0;
@@ -84,7 +85,6 @@ static struct span breakpoint(const struct unspool_arch *arch, unsigned kind, ui
     .system_call_number = MIPS_V0, \
     .system_call_result = MIPS_V0, \
     .global_pointer_bias = 0x7ff0, \
-    .decode = mips_decode, \
     .signal_row = signal_row, \
     .breakpoint = breakpoint
 
@@ -95,11 +95,26 @@ static struct span breakpoint(const struct unspool_arch *arch, unsigned kind, ui
     .address_size = 8, \
     .instruction_alignment = 4, \
     .call_lengths = {8}, \
+    .decode = mips_decode, \
     .elf_abi = &mips64_elf_abi, \
     .linux_abi = &mips64_linux_abi, \
     .preserved = (BIT(8) - 1) << MIPS_S0 | BIT(MIPS_FP) | BIT(MIPS_GP), \
     .exit_calls = {5058, 5205, 5211}, \
     .clone_calls = {5055, 5435}}
+
+#define N32_ARCH(arch_name, big, cpu_name) { \
+    MIPS_ARCH(arch_name, big, mips64_features), \
+    .gdb_name = "mips", \
+    .triple = cpu_name "-unknown-linux-gnuabin32", \
+    .address_size = 4, \
+    .instruction_alignment = 4, \
+    .call_lengths = {8}, \
+    .decode = mips_n32_decode, \
+    .elf_abi = &mipsn32_elf_abi, \
+    .linux_abi = &mips64_linux_abi, \
+    .preserved = (BIT(8) - 1) << MIPS_S0 | BIT(MIPS_FP) | BIT(MIPS_GP), \
+    .exit_calls = {6058, 6205, 6211}, \
+    .clone_calls = {6055, 6435}}
 
 #define O32_ARCH(arch_name, big, table) { \
     MIPS_ARCH(arch_name, big, table), \
@@ -109,6 +124,7 @@ static struct span breakpoint(const struct unspool_arch *arch, unsigned kind, ui
     .instruction_alignment = 2, \
     .call_lengths = {8, 6, 4, 2}, \
     .code_pointer = code_pointer, \
+    .decode = mips_decode, \
     .elf_abi = &mips_elf_abi, \
     .linux_abi = &mips_linux_abi, \
     .preserved = (BIT(8) - 1) << MIPS_S0 | BIT(MIPS_FP), \
@@ -118,5 +134,7 @@ static struct span breakpoint(const struct unspool_arch *arch, unsigned kind, ui
 
 const struct unspool_arch arch_mips64el = N64_ARCH("mips64el", false);
 const struct unspool_arch arch_mips64 = N64_ARCH("mips64", true);
+const struct unspool_arch arch_mipsn32el = N32_ARCH("mipsn32el", false, "mips64el");
+const struct unspool_arch arch_mipsn32 = N32_ARCH("mipsn32", true, "mips64");
 const struct unspool_arch arch_mipsel = O32_ARCH("mipsel", false, mipsel_features);
 const struct unspool_arch arch_mips = O32_ARCH("mips", true, mips_features);

@@ -1,4 +1,4 @@
-/* MIPS64 with the n64 ABI and MIPS32 with o32, in both byte orders. */
+/* MIPS64 with the n64 and n32 ABIs, and MIPS32 with o32, in both byte orders. */
 #pragma once
 
 #include "arch/arch.h"
@@ -22,11 +22,15 @@ enum {
     MIPS_MODE_COMPRESSED = 1 << 0,
     MIPS_MODE_MICRO = 1 << 1, /* compressed code is microMIPS, not MIPS16e; no CPU has both */
     MIPS_MODE_OCTEON = 1 << 2,
-    MIPS_MODE_RELEASE_6 = 1 << 3,
+    MIPS_MODE_RELEASE_6 = 1 << 3, /* this and the rest are not decoded */
+    MIPS_MODE_O64 = 1 << 4,
+    MIPS_MODE_EABI_64 = 1 << 5,
+    MIPS_MODE_MICRO_64 = 1 << 6,
+    MIPS_MODE_MIPS16_64 = 1 << 7,
 };
 
-extern const struct unspool_arch arch_mips64el, arch_mips64, arch_mipsel, arch_mips;
-extern const struct elf_abi mips64_elf_abi, mips_elf_abi;
+extern const struct unspool_arch arch_mips64el, arch_mips64, arch_mipsn32el, arch_mipsn32, arch_mipsel, arch_mips;
+extern const struct elf_abi mips64_elf_abi, mipsn32_elf_abi, mips_elf_abi;
 extern const struct linux_abi mips64_linux_abi, mips_linux_abi;
 extern const struct gdb_facts mips_gdb_facts;
 extern const struct register_feature mips64_features[MIPS_FEATURE_COUNT], mipsel_features[MIPS_FEATURE_COUNT],
@@ -34,3 +38,5 @@ extern const struct register_feature mips64_features[MIPS_FEATURE_COUNT], mipsel
 
 enum status mips_decode(const struct unspool_arch *arch, struct span code, struct code_point at,
                         struct instruction *out);
+enum status mips_n32_decode(const struct unspool_arch *arch, struct span code, struct code_point at,
+                            struct instruction *out);

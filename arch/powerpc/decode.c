@@ -581,6 +581,8 @@ enum status powerpc_decode(const struct unspool_arch *arch, struct span code, st
                            struct instruction *out)
 {
     struct fetched in;
+    if (at.mode & POWERPC_MODE_VLE)
+        return STATUS_UNSUPPORTED;
     TRY(opcode_fetch_word(arch, code, at, out, &in));
     uint32_t first = in.word;
     if (arch->address_size == 4 && needs_64_bits(&in))

@@ -19,6 +19,10 @@ enum {
     POWERPC_FEATURE_COUNT = 7,
 };
 
+enum {
+    POWERPC_MODE_VLE = 1,
+};
+
 /* Where the special registers are in `struct pt_regs`, which is both NT_PRSTATUS and part of a signal's context. */
 enum {
     POWERPC_SLOT_PC = 32,

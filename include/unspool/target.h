@@ -30,8 +30,8 @@ UNSPOOL_API const char *unspool_status_text(enum unspool_status status);
 struct unspool_arch;
 
 /* NULL for a CPU that this build does not have. The names are x86_64, i386, aarch64, arm, cortex-m, riscv64, riscv32,
- * ppc64le, ppc64, ppc, mips64el, mips64, mipsel, mips, hppa, xtensa and xtensa-call0. `machine` is an EM_ value, and
- * `address_size` is 4 or 8. */
+ * ppc64le, ppc64, ppc, mips64el, mips64, mipsel, mips, mipsn32el, mipsn32, hppa, xtensa and xtensa-call0. `machine` is
+ * an EM_ value, and `address_size` is 4 or 8. MIPS n32 shares both with o32, so ask for it by name. */
 UNSPOOL_API const struct unspool_arch *unspool_arch_by_name(const char *name);
 UNSPOOL_API const struct unspool_arch *unspool_arch_by_elf(unsigned machine, unsigned address_size, bool big_endian);
 UNSPOOL_API const char *unspool_arch_name(const struct unspool_arch *arch);

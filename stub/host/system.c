@@ -1,9 +1,7 @@
 #include "stub/host/system.h"
 
 #include "base/cleanup.h"
-#include "base/cursor.h"
 
-#include <elf.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -36,16 +34,6 @@ bool system_user_name(uid_t user, struct buffer *out)
 bool system_group_name(gid_t group, struct buffer *out)
 {
     return account_name("/etc/group", group, out);
-}
-
-const struct unspool_arch *system_file_arch(int fd)
-{
-    uint8_t header[sizeof(Elf32_Ehdr)];
-    if (pread(fd, header, sizeof header, 0) != sizeof header || memcmp(header, ELFMAG, SELFMAG) != 0)
-        return NULL;
-    bool big_endian = header[EI_DATA] == ELFDATA2MSB;
-    unsigned machine = (unsigned)bytes_load(header + offsetof(Elf32_Ehdr, e_machine), 2, big_endian);
-    return arch_by_elf(machine, header[EI_CLASS] == ELFCLASS64 ? 8 : 4, big_endian);
 }
 
 static bool shares_our_mounts(pid_t pid)

@@ -8,9 +8,6 @@
 bool system_user_name(uid_t user, struct buffer *out);
 bool system_group_name(gid_t group, struct buffer *out);
 
-/* The CPU that an ELF file is for, or NULL. */
-const struct unspool_arch *system_file_arch(int fd);
-
 /* Opens a path as process `viewer` sees it from inside its container, or as we do for 0. The descriptor is
  * close-on-exec, never blocks and never becomes our terminal. -1 with errno set. */
 int system_open(pid_t viewer, const char *path, int flags, mode_t mode);

@@ -78,7 +78,7 @@ static void describe_module(struct request *request)
     struct rsp_scan scan = request_scan(request);
     AUTO_FREE char *path = path_scan(request, &scan);
     AUTO_CLOSE int fd = path ? path_open_regular(request, path) : -1;
-    const struct unspool_arch *arch = fd < 0 ? NULL : system_file_arch(fd);
+    const struct unspool_arch *arch = cpu_arch(file_cpu(fd));
     struct stat status;
     if (!arch || fstat(fd, &status) != 0 || !put_identity(request->reply, fd)) {
         reply_error(request, ENOENT, "there is no such module");

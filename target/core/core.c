@@ -88,6 +88,8 @@ static bool read_segments(struct core *core)
     for (const struct image_segment *segment = segments; count; segment++, count--) {
         if (segment->file_size)
             whole_size = MAX(whole_size, segment->offset + segment->file_size);
+        if (segment->type == PT_NOTE && !core->notes.threads.count)
+            core->arch = core_notes_arch(core->arch, image_segment_bytes(core->image, segment));
         if (segment->type == PT_NOTE && notes_status == STATUS_OK)
             notes_status = core_notes_read(&core->notes, core->arch, image_segment_bytes(core->image, segment));
         if (segment->type == PT_LOAD && segment->address + segment->memory_size > segment->address &&
@@ -327,8 +329,11 @@ bool core_target_open(struct target *target)
 
     struct unspool_accessors accessors = {
         .memory = {read_ahead_read, &core->cache}, .open_file = open_file, .context = core};
-    return open_image(core) && read_segments(core) && core_add_threads(core) &&
-           process_create_space(target->processes, core->arch, &accessors, UNSPOOL_SPACE_ALL_MAPPED) &&
-           core_describe_cpu(core) && add_mappings(core) && process_name_generated_code(target->processes) &&
-           (core->notes.files.count ? use_file_list(core) : use_link_map(core));
+    bool is_open = open_image(core) && read_segments(core) && core_add_threads(core) &&
+                   process_create_space(target->processes, core->arch, &accessors, UNSPOOL_SPACE_ALL_MAPPED) &&
+                   core_describe_cpu(core) && add_mappings(core) && process_name_generated_code(target->processes) &&
+                   (core->notes.files.count ? use_file_list(core) : use_link_map(core));
+    if (is_open && !core->notes.files.count)
+        core_restore_modes(core);
+    return is_open;
 }

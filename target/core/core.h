@@ -48,6 +48,9 @@ const struct proc_maps *core_mappings(struct process *process);
 
 MUST_CHECK bool core_add_threads(struct core *core);
 
+/* QEMU leaves the mode bit out of a MIPS pc. Once the modules are known, this puts it back where a trace shows it. */
+void core_restore_modes(struct core *core);
+
 /* Completes the process's CPU, once it has a space. */
 MUST_CHECK bool core_describe_cpu(struct core *core);
 bool core_read_register(struct thread *thread, const struct register_info *info, void *bytes);

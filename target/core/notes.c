@@ -1,5 +1,6 @@
 #include "target/core/notes.h"
 
+#include "arch/abi.h"
 #include "base/cursor.h"
 
 #include <elf.h>
@@ -9,6 +10,7 @@
 enum {
     STATUS_SIGNAL_OFFSET = 12, /* of pr_cursig */
     STATUS_TIMES = 4,
+    STATUS_HEAD_32 = 72, /* what comes before the registers, with 32-bit words */
     NAME_SIZE = 16,
     COMMAND_SIZE = 80,
     IDS_SIZE = 16, /* pid, ppid, pgrp and sid */
@@ -144,6 +146,18 @@ static struct note take_note(struct cursor *cursor, const struct unspool_arch *a
     else
         note.rest = (struct span){cursor->data + cursor->offset, cursor_left(cursor)};
     return note;
+}
+
+const struct unspool_arch *core_notes_arch(const struct unspool_arch *arch, struct span segment)
+{
+    const struct unspool_arch *wide = arch_with_wide_registers(arch);
+    for (struct cursor cursor = cursor_make(segment, arch->big_endian); wide && cursor_left(&cursor);) {
+        struct note note = take_note(&cursor, arch);
+        if (note.type == NT_PRSTATUS)
+            return note.body.size >= STATUS_HEAD_32 + arch_register_by_number(wide, wide->pc)->offset + 8U ? wide
+                                                                                                           : arch;
+    }
+    return arch;
 }
 
 enum status core_notes_read(struct core_notes *notes, const struct unspool_arch *arch, struct span segment)

@@ -28,3 +28,6 @@ MUST_CHECK enum status core_notes_read(struct core_notes *notes, const struct un
 /* One of a thread's notes, by type; empty if it has none. */
 struct span core_thread_note(const struct core_thread *thread, const struct unspool_arch *arch, uint32_t type);
 void core_notes_free(struct core_notes *notes);
+
+/* `arch`, or its ABI with wide registers if a thread's status holds those. Only the kernel flags that in the header. */
+const struct unspool_arch *core_notes_arch(const struct unspool_arch *arch, struct span segment);

@@ -4,6 +4,8 @@
 #include "target/core/core.h"
 #include "target/core/glibc_threads.h"
 #include "target/inspect.h"
+#include "target/space.h"
+#include "unwind/modules/module.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -52,6 +54,32 @@ bool core_add_threads(struct core *core)
     first->stop.kind = signal.number > 0 ? STOP_SIGNAL : STOP_ATTACHED;
     first->stop.value = signal.number;
     return true;
+}
+
+static bool reaches_root(struct core *core, const struct unspool_registers *registers)
+{
+    struct unspool_walker *walker = shared_walker();
+    struct unspool_frame frame;
+    if (!walker)
+        return false;
+    unspool_walk_begin(walker, target_space(core->target), registers, NULL);
+    while (unspool_walk_step(walker, &frame))
+        continue;
+    return unspool_walk_end(walker, NULL) == UNSPOOL_END_OUTERMOST;
+}
+
+void core_restore_modes(struct core *core)
+{
+    const struct unspool_arch *arch = core->arch;
+    for (struct thread *thread = core->target->processes->threads; thread && arch->elf_abi->marks_compressed_code;
+         thread = thread->next) {
+        struct unspool_registers *given = &thread->snapshot->registers, compressed = *given;
+        compressed.value[arch->pc] |= 1;
+        if (given->value[arch->pc] % 4 == 2
+                ? space_code_at(target_space(core->target), given->value[arch->pc], NULL) == CODE_PRESENT
+                : !reaches_root(core, given) && reaches_root(core, &compressed))
+            *given = compressed;
+    }
 }
 
 /* A feature with no registers of its own goes with the one before it. */

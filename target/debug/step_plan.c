@@ -1,5 +1,6 @@
 #include "target/debug/step_plan.h"
 
+#include "arch/abi.h"
 #include "arch/execute.h"
 #include "unwind/walk/apply.h"
 
@@ -145,6 +146,9 @@ static enum status plan_instruction(struct planner *planner, struct code_point a
                                     const struct instruction *instruction)
 {
     struct flow_forecast flow = execute_forecast(planner->arch, instruction, at, planner->memory, planner->registers);
+    /* Low halves do not settle a comparison. */
+    if (planner->arch->elf_abi->has_wide_registers && instruction->condition > CONDITION_NEVER)
+        flow.may_branch = flow.may_go_on = true;
     if (instruction->flow == FLOW_SYSTEM_CALL)
         add_signal_return(planner, at);
 

@@ -1,6 +1,7 @@
 /* The ELF file that --exe names, and the CPU that a file or a target is for. */
 #pragma once
 
+#include "arch/abi.h"
 #include "target/inspect.h"
 #include "target/ops.h"
 #include "target/request.h"
@@ -19,18 +20,4 @@ MUST_CHECK bool executable_open(struct target *target, const char *path, struct 
 /* The address that --load-address replaces: the first segment's, or under an operating system its page's. */
 uint64_t executable_start(const struct image *image, bool is_bare_metal);
 
-/* A CPU as an ELF header gives it, whether or not it is supported. */
-struct cpu {
-    uint16_t machine; /* 0 if it is not known */
-    uint8_t address_size;
-    bool big_endian;
-};
-
-struct cpu_name {
-    char text[64];
-};
-
 struct cpu cpu_of_image(const struct image *image);
-const struct unspool_arch *cpu_arch(struct cpu cpu); /* NULL if it is not supported */
-bool cpu_is(struct cpu cpu, const struct unspool_arch *arch);
-struct cpu_name cpu_name(struct cpu cpu);

@@ -3,7 +3,6 @@
 #include "base/cleanup.h"
 #include "unwind/elf/image.h"
 
-#include <elf.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -177,14 +176,21 @@ bool process_memory_is_stale(int fd)
     return pread(fd, &byte, 1, 0) == 0;
 }
 
-const struct unspool_arch *process_arch(pid_t tid)
+struct cpu file_cpu(int fd)
+{
+    uint8_t header[CPU_HEADER_SIZE];
+    return fd >= 0 && pread(fd, header, sizeof header, 0) == sizeof header ? cpu_of_header(header) : (struct cpu){0};
+}
+
+struct cpu process_cpu(pid_t tid)
 {
     AUTO_CLOSE int fd = proc_open(tid, "exe", O_RDONLY);
-    Elf32_Ehdr header;
-    if (fd < 0 || read(fd, &header, sizeof header) != sizeof header || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
-        return NULL;
-    return unspool_arch_by_elf(header.e_machine, header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4,
-                               header.e_ident[EI_DATA] == ELFDATA2MSB);
+    return file_cpu(fd);
+}
+
+const struct unspool_arch *process_arch(pid_t tid)
+{
+    return cpu_arch(process_cpu(tid));
 }
 
 bool path_is_deleted(const char *path)

@@ -5,6 +5,7 @@
  * update the space whenever the process has run. After an exec, start again with a new view and space. */
 #pragma once
 
+#include "arch/abi.h"
 #include "base/read_ahead.h"
 #include "base/status.h"
 #include "target/linux/memory.h"
@@ -43,6 +44,10 @@ bool process_memory_is_stale(int fd);
 
 /* The CPU that the process's executable is for, found without stopping it; or NULL. */
 const struct unspool_arch *process_arch(pid_t tid);
+
+/* What the header of a file, or of a process's program, says. */
+struct cpu file_cpu(int fd);
+struct cpu process_cpu(pid_t tid);
 
 const struct unspool_mapping *process_mapping_at(const struct proc_maps *maps, uint64_t address);
 

@@ -123,7 +123,8 @@ bool regcache_get_all(struct regcache *cache, struct unspool_registers *register
              info++) {
             uint8_t bytes[sizeof(uint64_t)];
             if (info->number < REGISTER_LIMIT && info->bits <= 64 && regcache_read(cache, info, bytes))
-                registers_set(registers, info->number, bytes_load(bytes, info->bits / 8U, arch->big_endian));
+                registers_set(registers, info->number,
+                              arch_wrap(arch, bytes_load(bytes, info->bits / 8U, arch->big_endian)));
         }
     }
     if (!IS_SMALL_BUILD)

@@ -260,8 +260,8 @@ static bool open_space(struct sitting *sitting, pid_t tid)
     if (!arch)
         return process_memory_is_stale(capture->view.memory.fd) || proc_is_dead(tid)
                    ? be_overtaken(sitting)
-                   : target_fail(target, "process %d is for a CPU that this build does not know",
-                                 sitting->process->pid);
+                   : target_fail(target, "process %d is for %s, which unspool cannot unwind", sitting->process->pid,
+                                 process_cpu(tid).machine ? cpu_name(process_cpu(tid)).text : "an unknown CPU");
     capture->view.sysroot = target->request->sysroot;
     struct unspool_accessors accessors = process_view_accessors(&capture->view);
     capture->copies.rest = TAKE(accessors.memory, ((struct unspool_memory){stack_copies_read, &capture->copies}));

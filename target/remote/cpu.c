@@ -15,13 +15,9 @@ uint64_t remote_auxv_value(const struct remote *remote, uint64_t type)
 
 static struct cpu cpu_at(struct remote *remote, uint64_t address)
 {
-    uint8_t header[offsetof(Elf32_Ehdr, e_version)];
+    uint8_t header[CPU_HEADER_SIZE];
     struct unspool_memory memory = remote_memory(remote);
-    if (!memory_read(&memory, address, header, sizeof header) || memcmp(header, ELFMAG, SELFMAG) != 0)
-        return (struct cpu){0};
-    bool big_endian = header[EI_DATA] == ELFDATA2MSB;
-    return (struct cpu){(uint16_t)bytes_load(header + offsetof(Elf32_Ehdr, e_machine), 2, big_endian),
-                        header[EI_CLASS] == ELFCLASS64 ? 8 : 4, big_endian};
+    return memory_read(&memory, address, header, sizeof header) ? cpu_of_header(header) : (struct cpu){0};
 }
 
 /* From the header of the running program: where the auxiliary vector says, in whichever word size and byte order that

@@ -27,6 +27,8 @@ class Machine:
     serial: tuple = ()  # QEMU's option for a second port, and its name on the board
     programs: str = ""  # the triple of the programs to debug, where it is not the server's
     flags: tuple = ()
+    abi: tuple = ()  # the options that choose it for every program, where the triple does not
+    server_abi: tuple = ()
     watchpoints_fire: bool = False
 
 
@@ -42,9 +44,20 @@ def ppc64():
     return built_kernel("ppc64", "powerpc", "powerpc64-linux-gnu")
 
 
+def mips64():
+    return built_kernel("mips64", "mips", "mips64-linux-gnuabi64")
+
+
+def mipsel():
+    return debian_kernel("mipsel", "linux-image-4kc-malta")
+
+
 ARM = dict(console="ttyAMA0", network=VIRTIO, serial=("-device pci-serial,chardev=line", "/dev/ttyS0"),
            watchpoints_fire=True)
 MALTA_SERIAL = ("-serial chardev:line", "/dev/ttyS1")
+BIG_MALTA = dict(qemu="mips64 -M malta -cpu MIPS64R2-generic", kernel=mips64, network="tulip,netdev=net",
+                 serial=MALTA_SERIAL)
+N32 = ("-mabi=n32",)
 MACHINES = {
     "aarch64": Machine("aarch64-linux-gnu", "aarch64 -M virt -cpu cortex-a57", arm64, **ARM),
     "aarch64-sve": Machine("aarch64-linux-gnu", "aarch64 -M virt -cpu max,pauth-impdef=on,sve256=on",
@@ -63,26 +76,31 @@ MACHINES = {
                      network="tulip,netdev=net"),
     "ppc64-ppc": Machine("powerpc64-linux-gnu", "ppc64 -M pseries,x-vof=on -cpu power9", ppc64, console="hvc0",
                          network="tulip,netdev=net", programs="powerpc-linux-gnu"),
-    "mips": Machine("mips-linux-gnu", "mips -M malta -cpu 24Kf", lambda: built_kernel("mips", "mips", "mips-linux-gnu"),
-                    network="tulip,netdev=net", serial=MALTA_SERIAL),
+    "mips64": Machine("mips64-linux-gnuabi64", **BIG_MALTA),
+    "mips64-n32": Machine("mips64-linux-gnuabi64", abi=N32, **BIG_MALTA),
+    "mipsn32": Machine("mips64-linux-gnuabi64", abi=N32, server_abi=N32, **BIG_MALTA),
+    "mips": Machine("mips-linux-gnu", **BIG_MALTA),
     "mips64el": Machine("mips64el-linux-gnuabi64", "mips64el -M malta -cpu 5KEc",
                         lambda: debian_kernel("mips64el", "linux-image-5kc-malta"), serial=MALTA_SERIAL),
     # A CPU with no FPU, as in most routers.
-    "mipsel": Machine("mipsel-linux-gnu", "mipsel -M malta -cpu 24Kc",
-                      lambda: debian_kernel("mipsel", "linux-image-4kc-malta"), serial=MALTA_SERIAL),
-    "mipsel-mips16": Machine("mipsel-linux-gnu", "mipsel -M malta -cpu 24Kc",
-                             lambda: debian_kernel("mipsel", "linux-image-4kc-malta"), serial=MALTA_SERIAL,
+    "mipsel": Machine("mipsel-linux-gnu", "mipsel -M malta -cpu 24Kc", mipsel, serial=MALTA_SERIAL),
+    "mipsel-mips16": Machine("mipsel-linux-gnu", "mipsel -M malta -cpu 24Kc", mipsel, serial=MALTA_SERIAL,
                              flags=("-mips16", "-minterlink-mips16")),
+    # QEMU 7.2 gets swm wrong, which is used only where s0 is saved.
+    "mipsel-micromips": Machine("mipsel-linux-gnu", "mipsel -M malta -cpu M14Kc", mipsel, serial=MALTA_SERIAL,
+                                flags=("-mmicromips", "-minterlink-compressed", "-ffixed-16")),
     "hppa": Machine("hppa-linux-gnu", "hppa", lambda: built_kernel("hppa", "parisc", "hppa-linux-gnu"),
                     network="tulip,netdev=net"),
 }
 
 
-def cross_build(triple, *targets):
+def cross_build(triple, *targets, abi=()):
     """A static server for a triple, and its build folder."""
     require(f"{triple}-gcc")
     options = ["--without-libelf"]
     if triple in LIBELF_FROM:
         root = debian_libraries(LIBELF_FROM[triple], "libelf-dev", "zlib1g-dev")
         options = [f"CPPFLAGS=-isystem {root}/usr/include", f"LDFLAGS=-L{root}/usr/lib/{triple}"]
-    return build(triple, [f"--host={triple}", "--enable-static", "--server-only", *options], *targets)
+    if abi:
+        options.append(f"CC={triple}-gcc {' '.join(abi)}")
+    return build(triple + "".join(abi), [f"--host={triple}", "--enable-static", "--server-only", *options], *targets)

@@ -1,4 +1,5 @@
 """The MIPS decoder against objdump: the C libraries, and random words."""
+import dataclasses
 import re
 
 import pytest
@@ -9,6 +10,7 @@ from decoders.words import check_words, random_words, split
 pytestmark = pytest.mark.cross
 
 DELAY_ALWAYS, DELAY_IF_TAKEN = 1, 2
+OCTEON = 4  # as in arch/mips/mips.h
 BRANCH = re.compile(r"b(al|(eq|ne|le|gt|lt|ge)z?(al)?(?P<likely>l)?|c[12][ft](?P<likely2>l)?|"
                     r"n?z\..|posge\d+|c1any..)?$")
 STORE_SIZES = {"sb": 1, "sh": 2, "sw": 4, "sd": 8, "swc1": 4, "sdc1": 8}
@@ -79,6 +81,38 @@ def port(arch, triple, options=""):
 @pytest.mark.parametrize("arch, triple", [("mips64el", "mips64el-linux-gnuabi64"), ("mips", "mips-linux-gnu")])
 def test_c_library(arch, triple):
     check_file(port(arch, triple), f"/usr/{triple}/lib/libc.so.6", at_least=40000)
+
+
+def expect_n32(line):
+    """A doubleword is stored as its low word, and then the other."""
+    mnemonic, operands = split(line)
+    if mnemonic != "sd":
+        return expect(line)
+    offset, base = operands[1][:-1].split("($")
+    stores = [("" if base == "0" else "r" + base, int(offset) + half, 4) for half in (4, 0)]
+    return Expected(may_write=(), check=lambda found: found.stores != stores and f"stores {found.stores}")
+
+
+def test_n32_c_library():
+    triple = "mips64-linux-gnuabi64"
+    check_file(dataclasses.replace(port("mipsn32", triple), expect=expect_n32), f"/usr/{triple}/lib32/libc.so.6",
+               at_least=40000)
+
+
+def expect_octeon(line):
+    mnemonic, operands = split(line)
+    if mnemonic.startswith("bbit"):
+        return Expected((Flow.JUMP,), int(operands[-1], 16), True, may_write=(),
+                        check=lambda found: found.delay != DELAY_ALWAYS and f"delay {found.delay}")
+    return None if "$" not in line.text or mnemonic.startswith(("saa", "la", "mtm", "mtp", "zcb")) else expect(line)
+
+
+def test_octeon_words(tmp_path):
+    """Its additions are in SPECIAL2, and in the second coprocessor's loads and stores."""
+    words = [word & 0x03ffffff | (0x1c, 0x1c, 0x32, 0x36, 0x3a, 0x3e)[word % 6 if word >> 31 else 0] << 26
+             for word in random_words(8000, (0x7c0, 0xf800))]
+    octeon = dataclasses.replace(port("mips64", "mips64-linux-gnuabi64"), expect=expect_octeon, mode=lambda _: OCTEON)
+    check_words(octeon, "mips:octeon", words, tmp_path, 3000)
 
 
 def test_random_words(tmp_path):

@@ -28,6 +28,9 @@ PORTS = {
     "hppa": ("hppa-linux-gnu", "qemu-hppa"),
 }
 
+# n32 is an option of the 64-bit compilers.
+N32 = {"mipsn32el": ("mips64el-linux-gnuabi64", "qemu-mipsn32el"), "mipsn32": ("mips64-linux-gnuabi64", "qemu-mipsn32")}
+
 OWN = "shapes.c algorithms.c"
 COMMON = f"{OWN} text.c signals.c"
 WIDE = f"{COMMON} system.c threads.c"
@@ -47,7 +50,7 @@ def native(name, compiler, flags, workloads, quick=False):
 
 def cross(name, flags, workloads=COMMON, compiler=None, emulator_options="", quick=False):
     cpu = name.split("-")[0]
-    triple, emulator = PORTS[cpu]
+    triple, emulator = (PORTS | N32)[cpu]
     compiler = f"clang --target={triple}" if compiler == "clang" else compiler or f"{triple}-gcc"
     emulator += f" -L /usr/{triple} {emulator_options}"
     return Program(name, cpu, compiler, flags + " -lm", workloads, emulator, quick)
@@ -88,6 +91,10 @@ PROGRAMS = [
     cross("aarch64-hardened", "-O3 -static -mbranch-protection=standard -fstack-clash-protection -march=armv8.3-a+sve",
           OWN, emulator_options="-cpu max,pauth-impdef=on"),
     cross("arm-armel", "-O2 -static", compiler="arm-linux-gnueabi-gcc"),
+    cross("mipsn32-static", "-O2 -mabi=n32 -static", quick=True),
+    cross("mipsn32el-static", "-O2 -mabi=n32 -static"),
+    cross("mipsn32el-pie", "-Os -mabi=n32 -fPIE -pie -Wl,-z,lazy", f"{OWN} signals.c"),
+    cross("mipsn32-O0", "-O0 -mabi=n32 -static", "shapes.c"),
     cross("mips-mips16", "-Os -mips16 -minterlink-mips16 -Wl,-z,lazy", f"{OWN} signals.c", quick=True),
     cross("mipsel-mips16-static", "-O2 -mips16 -minterlink-mips16 -static -fno-pie -mno-shared -mplt", OWN),
     cross("mipsel-mips16-O0", "-O0 -mips16 -static", "shapes.c"),

@@ -100,6 +100,18 @@ static const struct cpu_model mips = {
     .delay_slot = 4,
 };
 
+static const struct cpu_model mips_n32 = {
+    .family = FAMILY_MIPS,
+    .names = R0_TO_R31 " status lo hi badvaddr cause pc",
+    .pc = 37,
+    .sp = 29,
+    .links = {31, NONE},
+    .callee_saved = BITS(16, 23) | BIT(30),
+    .pc_tag_bits = 1,
+    .delay_slot = 4,
+    .register_size = 8,
+};
+
 static const struct cpu_model parisc = {
     .family = FAMILY_PARISC,
     .names = "flags r1 rp r3 r4 r5 r6 r7 r8 r9 r10 r11 r12 r13 r14 r15 r16 r17 r18 r19 r20 r21 r22 r23 r24 r25 r26 dp "
@@ -130,7 +142,8 @@ static const struct cpu cpus[] = {
     {"mips64el", &mips, 8, false, false},       {"mips64", &mips, 8, true, false},
     {"mipsel", &mips, 4, false, false},         {"mips", &mips, 4, true, false},
     {"hppa", &parisc, 4, true, false},          {"ppc", &powerpc_32, 4, true, false},
-    {"xtensa-call0", &xtensa, 4, false, false},
+    {"xtensa-call0", &xtensa, 4, false, false}, {"mipsn32el", &mips_n32, 4, false, false},
+    {"mipsn32", &mips_n32, 4, true, false},
 };
 
 const struct cpu *cpu_by_name(const char *name)
@@ -162,7 +175,7 @@ struct displaced_register cpu_register_place(const struct cpu *cpu, int index)
     for (size_t i = 0; i < COUNT_OF(cpu->model->displaced); i++)
         if (cpu->model->displaced[i].size && cpu->model->displaced[i].index == index)
             return cpu->model->displaced[i];
-    return (struct displaced_register){index, (unsigned)index * cpu->word_size, cpu->word_size};
+    return (struct displaced_register){index, (unsigned)index * cpu_register_size(cpu), cpu_register_size(cpu)};
 }
 
 uint64_t cpu_queued_pc(const struct cpu *cpu, const struct machine_state *state)

@@ -43,9 +43,10 @@ struct cpu_model {
     int sp;
     int links[2]; /* the usual link register, and the one for millicode */
     uint64_t callee_saved;
-    uint64_t pc_tag_bits; /* instruction set or privilege */
-    struct range gateway; /* addresses that enter the kernel, with no code that a tracer could read */
-    unsigned delay_slot;  /* in bytes */
+    uint64_t pc_tag_bits;   /* instruction set or privilege */
+    struct range gateway;   /* addresses that enter the kernel, with no code that a tracer could read */
+    unsigned delay_slot;    /* in bytes */
+    unsigned register_size; /* where it is more than a word, of which only the low word is compared */
     struct displaced_register displaced[3];
     int constant_index; /* of a last register that never changes and is not in `g`; or 0 */
     const char *constant_request;
@@ -85,6 +86,11 @@ struct step cpu_classify(const struct cpu *cpu, const struct machine_state *stat
 
 /* On PA-RISC, the instruction that runs after the one at the pc. */
 uint64_t cpu_queued_pc(const struct cpu *cpu, const struct machine_state *state);
+
+static inline unsigned cpu_register_size(const struct cpu *cpu)
+{
+    return MAX(cpu->model->register_size, cpu->word_size);
+}
 
 static inline uint64_t cpu_address(const struct cpu *cpu, uint64_t pointer)
 {

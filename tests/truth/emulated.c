@@ -88,7 +88,7 @@ static void read_state(struct emulator *emulator)
         memcpy(digits, emulator->registers.data + place.offset * 2, place.size * 2);
         uint8_t bytes[8];
         bytes_store(bytes, place.size, true, strtoull(digits, NULL, 16));
-        emulator->state.value[i] = bytes_load(bytes, place.size, cpu->big_endian);
+        emulator->state.value[i] = zero_extend(bytes_load(bytes, place.size, cpu->big_endian), cpu->word_size * 8);
     }
 }
 

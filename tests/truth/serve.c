@@ -63,7 +63,7 @@ static void put_registers(struct stub *stub)
     }
     /* gdb goes by the reply's length for MIPS, and reads PA-RISC's ipsw. */
     if (!stub->is_lldb && (cpu->model->family == FAMILY_MIPS || cpu->model->family == FAMILY_PARISC))
-        size = (cpu->model->family == FAMILY_MIPS ? 72 : 128) * cpu->word_size;
+        size = (cpu->model->family == FAMILY_MIPS ? 72 : 128) * cpu_register_size(cpu);
     put_hex(&stub->reply, bytes, size);
 }
 

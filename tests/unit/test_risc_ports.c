@@ -90,7 +90,7 @@ TEST(powerpc_kernel_trampoline_pops_the_handlers_frame)
     assert_context(4, 128 + 488, 128 + 240);
 }
 
-TEST(mips_contexts_hold_64_bits_in_either_abi)
+TEST(mips_contexts_hold_64_bits_in_every_abi)
 {
     load("mipsel", WORDS(0x24021017, 0x0000000c, 0x24021061, 0x0000000c));
     assert_context(4, 32, 40 + 29 * 8);
@@ -100,6 +100,9 @@ TEST(mips_contexts_hold_64_bits_in_either_abi)
     assert_false(is_trampoline(8));
     load("mips64", WORDS(0x2402145b, 0x0000000c));
     assert_context(0, 768, 192 + 29 * 8);
+    load("mipsn32", WORDS(0x24021843, 0x0000000c, 0x24021061, 0x0000000c));
+    assert_context(0, 756, 180 + 29 * 8);
+    assert_false(is_trampoline(8));
 }
 
 #define PARISC_TRAMPOLINE(in_system_call) 0x34190000 | (in_system_call) << 1, 0x3414015a, 0xe4008200, 0x08000240
@@ -250,7 +253,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(riscv_signal_frames),
         cmocka_unit_test(powerpc_kernel_trampoline_pops_the_handlers_frame),
-        cmocka_unit_test(mips_contexts_hold_64_bits_in_either_abi),
+        cmocka_unit_test(mips_contexts_hold_64_bits_in_every_abi),
         cmocka_unit_test(parisc_vdso_says_where_either_kernel_put_the_context),
         cmocka_unit_test(parisc_trampoline_on_the_stack),
         cmocka_unit_test(parisc_queue_and_status_give_the_mode),

@@ -80,9 +80,12 @@ static uint32_t mode_of_attributes(const struct unspool_module *module, const st
 
 static uint32_t mode_of_flags(const struct unspool_module *module)
 {
-    uint32_t mode = 0;
+    uint32_t mode = 0, segment_flags = 0;
+    for (unsigned i = 0; i < module->headers->count; i++)
+        segment_flags |= module->headers->segments[i].flags;
     for (const struct file_extension *known = module->access->arch->elf_abi->extensions; known && known->mode; known++)
-        if (known->flag_mask && (module->headers->header.flags & known->flag_mask) == known->flags)
+        if ((known->flag_mask && (module->headers->header.flags & known->flag_mask) == known->flags) ||
+            (segment_flags & known->segment_flag))
             mode |= known->mode;
     return mode;
 }

@@ -27,10 +27,12 @@ static const struct dialect {
     const char *prefix;
     const char *const *registers; /* by DWARF number */
 } dialects[] = {
-    {"x86_64", "x86_64", "$", NULL},         {"i386", "x86", "$", NULL},          {"aarch64", "arm64", "", NULL},
-    {"mips", "mips", "$", mips_names},       {"mipsel", "mips", "$", mips_names}, {"mips64", "mips64", "$", mips_names},
-    {"mips64el", "mips64", "$", mips_names}, {"ppc64le", "ppc64", "", NULL},      {"riscv32", "riscv", "", riscv_names},
-    {"riscv64", "riscv64", "", riscv_names},
+    {"x86_64", "x86_64", "$", NULL},         {"i386", "x86", "$", NULL},
+    {"aarch64", "arm64", "", NULL},          {"mips", "mips", "$", mips_names},
+    {"mipsel", "mips", "$", mips_names},     {"mips64", "mips64", "$", mips_names},
+    {"mips64el", "mips64", "$", mips_names}, {"mipsn32", "mips", "$", mips_names},
+    {"mipsn32el", "mips", "$", mips_names},  {"ppc64le", "ppc64", "", NULL},
+    {"riscv32", "riscv", "", riscv_names},   {"riscv64", "riscv64", "", riscv_names},
 };
 
 struct writer {

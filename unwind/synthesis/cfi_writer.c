@@ -163,6 +163,8 @@ static void put_offset(struct writer *writer, unsigned reg, int factored)
 static void put_rule(struct writer *writer, const struct row *row, unsigned reg, struct rule rule)
 {
     bool is_plain_save = rule.kind == RULE_SAVED && rule.addend == 0;
+    if (is_plain_save)
+        rule.offset -= arch_low_half_offset(writer->arch);
     if (rule.kind == RULE_UNDEFINED || !is_writable(writer, rule)) {
         put_operation(writer, CFA_UNDEFINED, reg);
     } else if (rule_equal(rule, rule_value(reg, 0))) {

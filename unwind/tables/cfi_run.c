@@ -195,7 +195,8 @@ static struct rule rule_for(const struct machine *machine, const struct decoded 
 {
     switch (decoded->action) {
     case ACTION_SAVED:
-        return offset_rule(machine, RULE_SAVED, BASE_CFA, decoded->value);
+        return offset_rule(machine, RULE_SAVED, BASE_CFA,
+                           decoded->value + (uint64_t)arch_low_half_offset(machine->query->arch));
     case ACTION_VALUE:
         return offset_rule(machine, RULE_VALUE, BASE_CFA, decoded->value);
     case ACTION_IN_REGISTER:
@@ -319,13 +320,15 @@ static struct rule export_rule(const struct machine *machine, struct rule rule, 
         return rule;
     struct span expression = expression_of(machine, rule);
     struct rule plain;
+    uint32_t low_half = (uint32_t)arch_low_half_offset(machine->query->arch);
     if (cfi_simplify(machine->query->arch, expression, &plain)) {
         if (rule.kind == RULE_VALUE_EXPRESSION)
             return plain;
         if (plain.kind == RULE_VALUE)
-            return rule_saved(plain.base, plain.offset);
+            return rule_saved(plain.base, (int32_t)((uint32_t)plain.offset + low_half));
     }
-    if (expression.size > sizeof row->expressions - row->expression_size)
+    if ((rule.kind == RULE_SAVED_EXPRESSION && low_half) ||
+        expression.size > sizeof row->expressions - row->expression_size)
         return (struct rule){.kind = RULE_UNUSABLE};
     memcpy(row->expressions + row->expression_size, expression.data, expression.size);
     rule.base = REGISTER_NONE;

@@ -92,11 +92,14 @@ static struct verdict look_ahead(struct unspool_walker *walker)
     struct outcome outcome;
     walk_judge_current(walker, walker->next, &outcome);
     struct verdict verdict = outcome.verdict;
-    const char *refusal = verdict.end == UNSPOOL_END_NO_METHOD && !verdict.row
-                              ? code_refusal(&walker->code, location_lookup_address(walker->current->location))
-                              : NULL;
+    /* No guess can be checked in code that is not decoded. */
+    const char *refusal = verdict.end == UNSPOOL_END_OUTERMOST ? NULL
+                                                               : code_refusal(&walker->code, walker->current->location,
+                                                                              verdict.row && !verdict.rung->is_guess);
+    if (refusal)
+        verdict = (struct verdict){RULING_END, .end = UNSPOOL_END_NO_METHOD, .reason = refusal};
     if (verdict.end != UNSPOOL_END_NONE)
-        finish(walker, verdict.end, refusal ? refusal : verdict.reason);
+        finish(walker, verdict.end, verdict.reason);
     else if (closes_cycle(walker, verdict.row))
         finish(walker, UNSPOOL_END_LOOP, "the same frame came round again");
     if (verdict.row)

@@ -1,0 +1,59 @@
+"""What every port offers, for each ABI and instruction set of MIPS and PowerPC: cores, the audit and tables."""
+import json
+import shutil
+
+import pytest
+
+from ports.crashes import CALLS, build, crash
+from support.tools import UNSPOOL, backtrace, functions, run
+from truth.corpus import PROGRAMS
+from truth.harness import Recording
+
+pytestmark = pytest.mark.cross
+NAMES = ["mips-mips16", "mipsel-mips16-static", "mipsel-micromips", "mips-micromips", "mips64-octeon", "mipsn32-static",
+         "mipsn32el-static", "ppc-static", "ppc-soft-float", "ppc64-elfv2"]
+VARIANTS = [program for program in PROGRAMS if program.name in NAMES]
+
+
+def each_variant(is_quick):
+    return pytest.mark.parametrize("program", [
+        pytest.param(program, id=program.name, marks=[] if is_quick(program) else [pytest.mark.full])
+        for program in VARIANTS])
+
+
+@each_variant(lambda program: program.name not in ("mipsel-mips16-static", "mips-micromips"))
+def test_a_core_of_a_stripped_program(program, tmp_path):
+    core, stripped, built = crash(program, tmp_path)
+    sysroot = ("--sysroot", program.emulator.split()[2])
+    trace = backtrace("--core", core, "--exe", stripped, *sysroot)
+    bare, = trace["threads"]
+    whole, = backtrace("--core", core, "--exe", built, *sysroot)["threads"]
+    assert (trace["arch"], bare["signal"], bare["end"], whole["end"]) == (program.cpu, "SIGSEGV", *["outermost"] * 2)
+    assert functions(whole)[:4] == CALLS and all(frame["line"] for frame in whole["frames"][:4])
+    assert [frame["pc"] for frame in bare["frames"]] == [frame["pc"] for frame in whole["frames"]]
+    assert {frame["method"] for frame in bare["frames"][1:4]} == {"emulation"}
+
+
+@pytest.mark.plain_build
+@each_variant(lambda program: program.name in ("mipsel-micromips", "mips-mips16"))
+def test_the_audit(program):
+    sources = [f"truth/workloads/{name}" for name in ("main.c", "shapes.c", "algorithms.c")]
+    report = json.loads(run(UNSPOOL, "audit", "--json", build(program, *sources, flags="-g")).stdout)
+    for counts in report["starts_known"], report["starts_unknown"]:
+        judged = counts["agree"] + counts["declined"] + counts["disagree"]
+        print(program.name, {name: count for name, count in counts.items() if name != "findings"})
+        assert judged > 1000
+        assert counts["agree"] >= 0.995 * judged and counts["disagree"] <= 0.002 * judged, counts["findings"][:10]
+
+
+@pytest.mark.plain_build
+@each_variant(lambda program: program.name in ("mipsel-micromips", "mipsn32-static"))
+def test_synthesized_tables_alone_unwind_a_stripped_program(program):
+    recording = Recording(program)
+    shutil.copytree(recording.root("stripped"), recording.root("synthesized"), dirs_exist_ok=True)
+    for file in (file.relative_to("/") for file in recording.files() if file.read_bytes().startswith(b"\x7fELF")):
+        run(UNSPOOL, "synthesize", recording.root("stripped") / file, "--format", "elf", "-o",
+            recording.root("synthesized") / file)
+    score = recording.replay("synthesized", rungs=1)
+    print(program.name, score)
+    assert score.holds_floors(), "\n".join([str(score), *score.misses(15)])
