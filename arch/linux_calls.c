@@ -5,6 +5,7 @@
 
 enum {
     NONE = -1,
+    O32_INDIRECT = 4000,        /* takes the number as its first argument */
     FIRST_WITH_WIDE_TIME = 403, /* from here on every CPU has the same numbers, but for MIPS's thousands */
 };
 
@@ -158,9 +159,12 @@ static void open_ipc(struct linux_call *call)
 struct linux_call linux_call_decode(const struct unspool_arch *arch, const struct unspool_memory *memory,
                                     uint64_t number, const uint64_t arguments[LINUX_CALL_ARGUMENTS])
 {
-    struct linux_call call = {.time_size = number % 1000 >= FIRST_WITH_WIDE_TIME ? 8 : arch->address_size};
-    memcpy(call.arguments, arguments, sizeof call.arguments);
     enum numbering numbering = numbering_of(arch);
+    bool is_indirect = numbering == NUMBERS_MIPS_O32 && number == O32_INDIRECT;
+    number = is_indirect ? arguments[0] : number;
+    struct linux_call call = {.time_size = number % 1000 >= FIRST_WITH_WIDE_TIME ? 8 : arch->address_size,
+                              .was_carried = is_indirect};
+    memcpy(call.arguments, arguments + is_indirect, sizeof call.arguments - is_indirect * sizeof *arguments);
     for (size_t i = 0; i < COUNT_OF(calls) && number <= INT16_MAX; i++)
         if (calls[i].numbers[numbering] == (int)number)
             call.kind = calls[i].kind;

@@ -64,7 +64,7 @@ struct linux_call {
     enum linux_call_kind kind;
     uint64_t arguments[LINUX_CALL_ARGUMENTS];
     uint8_t time_size; /* of each member of its timespec */
-    bool was_carried;  /* by socketcall or ipc */
+    bool was_carried;  /* by socketcall, ipc or o32's syscall */
 };
 
 struct linux_call linux_call_decode(const struct unspool_arch *arch, const struct unspool_memory *memory,

@@ -8,10 +8,7 @@
 enum status breakpoint_insert(struct process *process, uint64_t address, unsigned kind,
                               struct breakpoint_script *script)
 {
-    const struct unspool_arch *arch = process->cpu.arch;
-    if (!vet_breakpoint(process, address, &kind))
-        return STATUS_SYSTEM;
-    struct trap *trap = trap_table_plant(traps_through(process), address, arch->breakpoint(arch, kind, 0));
+    struct trap *trap = vet_and_plant(process, address, kind);
     if (!trap)
         return STATUS_SYSTEM;
     trap->for_client = true;

@@ -53,6 +53,18 @@ static bool handle_breakpoint(struct thread *thread)
     return true;
 }
 
+/* A trap for two instruction sets may be hit in its middle, or may have gone since. The instruction that is there now
+ * is then run again, and if the fault was its own, it comes back. */
+static bool handle_trap_instruction(struct thread *thread, bool is_illegal)
+{
+    struct trap_table *table = traps_of(thread->process);
+    struct code_point at;
+    uint32_t narrow = arch_code_pointer(thread->process->cpu.arch, 1, 0).mode;
+    bool is_ours = narrow && regcache_location(registers_of(thread), &at) &&
+                   trap_table_settle(table, at.address, at.mode & narrow);
+    return ((is_ours || !is_illegal) && handle_breakpoint(thread)) || table->withdrawals != traced(thread)->withdrawals;
+}
+
 static void handle_debug_trap(struct thread *thread, const struct arrival *arrival)
 {
     const struct hardware_point *point = arrival->point;
@@ -68,11 +80,11 @@ bool thread_handle_trap(struct thread *thread, const struct arrival *arrival)
 {
     switch (host_classify_trap(&arrival->info, traced(thread)->resumed == TRACEE_STEP)) {
     case HOST_TRAP_BREAKPOINT:
-        return handle_breakpoint(thread);
+        return handle_trap_instruction(thread, false);
     case HOST_TRAP_DEBUG:
         handle_debug_trap(thread, arrival);
         return true;
     default:
-        return false;
+        return arrival->info.si_signo == SIGILL && arrival->info.si_code > 0 && handle_trap_instruction(thread, true);
     }
 }

@@ -50,6 +50,7 @@ void thread_go(struct thread *thread, enum ptrace_resume how)
 {
     struct traced_thread *own = traced(thread);
     own->wanted = how;
+    own->withdrawals = traps_of(thread->process)->withdrawals;
     if (restart_before_resume(&own->restart, &own->registers, own->orders.signal.si_signo,
                               can_follow_call(thread, how)))
         how = TRACEE_TO_SYSTEM_CALL;

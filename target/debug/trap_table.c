@@ -8,6 +8,7 @@
 
 enum {
     PARKED_TRAP_LIMIT = 64, /* each costs four system calls at every stop */
+    NARROW_SIZE = 2,
 };
 
 struct trap_table *trap_table_open(pid_t tid, bool outlives_us)
@@ -102,20 +103,61 @@ void trap_lift(struct trap_table *table, struct trap *trap)
     watcher_forget(&trap->note);
     trap->inserted = false;
     table->inserted_count--;
+    table->withdrawals += trap->settled[0].size > 0;
 }
 
-struct trap *trap_table_plant(struct trap_table *table, uint64_t address, struct span code)
+/* One write makes the change, for threads that are running. */
+static bool settle(struct trap_table *table, struct trap *trap, struct span code)
 {
-    if (code.size == 0 || code.size > TRAP_SIZE_LIMIT) {
+    if (!trap || trap->settled[0].size == 0)
+        return false;
+    uint8_t bytes[TRAP_SIZE_LIMIT];
+    memcpy(bytes, trap->saved, sizeof bytes);
+    memcpy(bytes, code.data, code.size);
+    bool was_there = trap->inserted && trap_is_in_memory(table, trap);
+    if (was_there && !tracee_memory_write(&table->memory, trap->address, bytes, sizeof bytes))
+        return true;
+    trap->code = code;
+    trap->settled[0].size = 0;
+    table->withdrawals += was_there;
+    if (was_there)
+        tell_watcher(table, trap);
+    return was_there;
+}
+
+bool trap_table_settle(struct trap_table *table, uint64_t address, bool is_narrow)
+{
+    struct trap *before = trap_table_find(table, address - NARROW_SIZE), *trap = trap_table_find(table, address);
+    if (before)
+        settle(table, before, before->settled[1]);
+    return trap && settle(table, trap, trap->settled[is_narrow]);
+}
+
+struct trap *trap_table_plant_choice(struct trap_table *table, uint64_t address, struct trap_choice choice)
+{
+    const struct trap *next = trap_table_find(table, address + NARROW_SIZE);
+    if (choice.settled[0].size > 0 && next && (next->inserted || trap_is_used(next)))
+        choice = (struct trap_choice){.code = choice.settled[1]};
+    if (choice.code.size == 0 || choice.code.size > TRAP_SIZE_LIMIT) {
         errno = EINVAL;
         return NULL;
+    }
+    if (choice.settled[0].size == 0) {
+        settle(table, trap_table_find(table, address), choice.code);
+        trap_table_settle(table, address, true);
     }
     struct trap *trap = find_or_add(table, address);
     if (!trap || (trap->inserted && trap_is_in_memory(table, trap)))
         return trap;
     trap_lift(table, trap);
-    trap->code = code;
+    trap->code = choice.code;
+    memcpy(trap->settled, choice.settled, sizeof trap->settled);
     return insert(table, trap) ? trap : NULL;
+}
+
+struct trap *trap_table_plant(struct trap_table *table, uint64_t address, struct span code)
+{
+    return trap_table_plant_choice(table, address, (struct trap_choice){.code = code});
 }
 
 void trap_update(struct trap_table *table, struct trap *trap)
@@ -177,6 +219,7 @@ static void inherit(struct trap_table *table, const struct trap *original)
         return;
     }
     trap->code = original->code;
+    memcpy(trap->settled, original->settled, sizeof trap->settled);
     memcpy(trap->saved, original->saved, sizeof trap->saved);
     trap->inserted = trap->for_client = true;
     table->inserted_count++;

@@ -6,6 +6,7 @@
 #include "base/map.h"
 #include "target/debug/breakpoint_script.h"
 #include "target/debug/watcher.h"
+#include "target/linux/host.h"
 #include "target/linux/memory.h"
 
 /* The instruction under a trap, and its copy out of line. */
@@ -22,6 +23,7 @@ struct displaced_instruction {
 struct trap {
     uint64_t address;
     struct span code;
+    struct span settled[2]; /* as in `struct trap_choice` */
     uint8_t saved[TRAP_SIZE_LIMIT];
     bool inserted;
     bool for_client;
@@ -42,7 +44,8 @@ struct trap_table {
     struct tracee_memory memory;
     struct map traps; /* by address */
     size_t inserted_count;
-    bool outlives_us; /* the program was attached to, so the watcher is told of its traps */
+    unsigned withdrawals; /* of traps for two instruction sets, into which a thread may already have run */
+    bool outlives_us;     /* the program was attached to, so the watcher is told of its traps */
     bool is_shared_with_watcher;
     bool has_parked; /* some traps that are in use are out of memory, until a thread runs */
     ARRAY(struct scratch_page) scratch;
@@ -72,6 +75,11 @@ static inline bool trap_is_used(const struct trap *trap)
 
 /* Makes sure that `code` is in memory at `address`. The caller then marks the trap as used. NULL with errno set. */
 struct trap *trap_table_plant(struct trap_table *table, uint64_t address, struct span code);
+struct trap *trap_table_plant_choice(struct trap_table *table, uint64_t address, struct trap_choice choice);
+
+/* Code at `address` is known to be narrow, or wide. Replaces a trap for both that covers it, and says if one that
+ * begins there was in memory. */
+bool trap_table_settle(struct trap_table *table, uint64_t address, bool is_narrow);
 
 /* Makes memory agree with whether the trap is used. */
 void trap_update(struct trap_table *table, struct trap *trap);

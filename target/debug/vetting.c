@@ -10,16 +10,6 @@ enum {
     LEAD_IN = 96, /* bytes, in which decoding falls into step from any start */
 };
 
-static bool suits_instruction_set(struct process *process, uint64_t address, unsigned *kind)
-{
-    struct unspool_memory memory = process_memory(process);
-    enum host_verdict verdict = host_judge_trap_kind(&process->cpu, NULL, &memory, address, kind);
-    for (struct thread *thread = process->threads; thread && verdict != HOST_KIND_SETTLED; thread = thread->next)
-        if (thread->state == THREAD_STOPPED)
-            verdict = host_judge_trap_kind(&process->cpu, registers_of(thread), &memory, address, kind);
-    return verdict != HOST_KIND_WRONG;
-}
-
 /* A client on the same machine, or one that was given a file, does not ask us for the program. */
 static bool runs_replaced_program(const struct process *process)
 {
@@ -49,30 +39,20 @@ static bool is_inside_instruction(struct process *process, uint64_t address)
     return true;
 }
 
-bool vet_breakpoint(struct process *process, uint64_t address, unsigned *kind)
+struct trap *vet_and_plant(struct process *process, uint64_t address, unsigned kind)
 {
+    const struct unspool_arch *arch = process->cpu.arch;
+    struct unspool_memory memory = process_memory(process);
+    struct trap_choice choice = {.code = arch->breakpoint(arch, kind, 0)};
     const char *problem = NULL;
-    if (!suits_instruction_set(process, address, kind))
+    if (!host_choose_trap(&process->cpu, &memory, address, kind, &choice))
         problem =
             "the code there is of the other instruction set; load its symbols, or use gdb's \"set arm force-mode\"";
     else if (runs_replaced_program(process) && is_inside_instruction(process, address))
         problem = "it is inside an instruction, and the program's file has been replaced since it started";
-    if (problem) {
-        target_warn(process->target, "refused a breakpoint at 0x%" PRIx64 ": %s", address, problem);
-        errno = ENOEXEC;
-    }
-    return !problem;
-}
-
-bool vet_choose_kind(struct process *process, uint64_t address, unsigned *kind)
-{
-    *kind = 0;
-    if (process->cpu.arch->transient_mode == 0)
-        return true;
-    unsigned narrow = 2, wide = 4;
-    bool may_be_narrow = suits_instruction_set(process, address, &narrow);
-    bool may_be_wide = suits_instruction_set(process, address, &wide);
-    *kind = may_be_wide ? wide : narrow;
+    if (!problem)
+        return trap_table_plant_choice(traps_through(process), address, choice);
+    target_warn(process->target, "refused a breakpoint at 0x%" PRIx64 ": %s", address, problem);
     errno = ENOEXEC;
-    return may_be_narrow != may_be_wide || (may_be_wide && (narrow == 4 || wide != 4));
+    return NULL;
 }

@@ -3,8 +3,5 @@
 
 #include "target/debug/traced.h"
 
-/* May correct `kind`, which is the Z0 packet's. A refusal sets errno, and leaves its reason as a warning. */
-MUST_CHECK bool vet_breakpoint(struct process *process, uint64_t address, unsigned *kind);
-
-/* The kind for an address that came with none. Where the CPU has two instruction sets, it fails unless one is plain. */
-MUST_CHECK bool vet_choose_kind(struct process *process, uint64_t address, unsigned *kind);
+/* As `trap_table_plant`, for a Z0 packet's `kind`, or 0 for none. A refusal also leaves its reason as a warning. */
+struct trap *vet_and_plant(struct process *process, uint64_t address, unsigned kind);

@@ -42,7 +42,7 @@ extern const bool host_restarts_calls_early;
 enum host_return {
     HOST_NOT_RETURNING,
     HOST_RETURNING,
-    HOST_PERHAPS_RETURNING, /* or else back from a signal's handler, and then the first argument is wrong */
+    HOST_PERHAPS_RETURNING, /* or else back from a signal's handler, and then the first argument may be wrong */
     HOST_FIRST_ARGUMENT_LOST,
 };
 
@@ -97,16 +97,16 @@ enum host_trap {
 /* What raised a signal. `stepped` says that the thread was resumed with TRACEE_STEP. */
 enum host_trap host_classify_trap(const siginfo_t *info, bool stepped);
 
-enum host_verdict {
-    HOST_KIND_SETTLED,
-    HOST_KIND_PLAUSIBLE, /* this thread proves nothing, here and in the next */
-    HOST_KIND_WRONG,     /* the code there looks like another instruction set's */
+/* On a CPU with two instruction sets, `code` may trap in both: by SIGILL, and also at a narrow instruction that comes
+ * next. The first thread to get there shows which of `settled` belongs in its place. Otherwise those are empty. */
+struct trap_choice {
+    struct span code;
+    struct span settled[2]; /* for the wide set, and for the narrow one */
 };
 
-/* Corrects a `Z0` packet's kind, where a thread shows which instruction set is at the address. `registers` may be NULL.
- */
-enum host_verdict host_judge_trap_kind(const struct target_cpu *cpu, struct regcache *registers,
-                                       const struct unspool_memory *memory, uint64_t address, unsigned *kind);
+/* Corrects `choice`, which holds the trap that a `Z0` packet's kind asks for; 0 is no kind. False if none is safe. */
+MUST_CHECK bool host_choose_trap(const struct target_cpu *cpu, const struct unspool_memory *memory, uint64_t address,
+                                 unsigned kind, struct trap_choice *choice);
 
 /* One instruction at `from` that goes to `to` and changes nothing else. False if the CPU has none: an instruction that
  * runs out of line is then followed by a breakpoint, which costs a second stop. */

@@ -14,7 +14,10 @@ enum {
     EVENT_STOP = 128, /* PTRACE_EVENT_STOP, which not every C library names */
     SYSTEM_CALL_TRAP = SIGTRAP | 0x80,
     KERNEL_MASK_SIZE = _NSIG / 8,
-    COMPARE_MEMORY = 1, /* KCMP_VM */
+    COMPARE_MEMORY = 1,       /* KCMP_VM */
+    GET_SYSTEM_CALL = 0x420e, /* PTRACE_GET_SYSCALL_INFO */
+    FILTER_STOP = SIGTRAP | PTRACE_EVENT_SECCOMP << 8,
+    SHOWN_FOR_FILTER = 3,
     PEEK_BATCH = 8,
     PEEK_LIMIT = 1 << 16,
 };
@@ -123,6 +126,23 @@ bool ptrace_get_siginfo(pid_t tid, siginfo_t *info)
 bool ptrace_set_siginfo(pid_t tid, const siginfo_t *info)
 {
     return request(PTRACE_SETSIGINFO, tid, 0, (void *)info) == 0;
+}
+
+/* The kernel shows arguments only at some stops, which it knows by their siginfo. */
+bool ptrace_get_first_argument(pid_t tid, uint64_t *value)
+{
+    struct {
+        uint8_t shown;
+        _Alignas(8) uint64_t pc;
+        uint64_t sp, number, first;
+    } call = {0};
+    siginfo_t own;
+    if (request(PTRACE_GETSIGINFO, tid, 0, &own) != 0 ||
+        !ptrace_set_siginfo(tid, &(siginfo_t){.si_signo = own.si_signo, .si_code = FILTER_STOP}))
+        return false;
+    request(GET_SYSTEM_CALL, tid, sizeof call, &call);
+    *value = call.first;
+    return ptrace_set_siginfo(tid, &own) && call.shown == SHOWN_FOR_FILTER;
 }
 
 static bool get_signal_mask(pid_t tid, struct ptrace_signal_mask *mask)

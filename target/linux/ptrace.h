@@ -70,6 +70,9 @@ MUST_CHECK bool ptrace_event_message(pid_t tid, pid_t *message);
 MUST_CHECK bool ptrace_get_siginfo(pid_t tid, siginfo_t *info);
 bool ptrace_set_siginfo(pid_t tid, const siginfo_t *info);
 
+/* The kernel's own copy of it, from the thread's last system call. Needs Linux 5.3. */
+MUST_CHECK bool ptrace_get_first_argument(pid_t tid, uint64_t *value);
+
 /* The thread's blocked signals; bit n - 1 stands for signal n. Signals above 64 (MIPS) are in the second word. */
 struct ptrace_signal_mask {
     unsigned long words[128 / (8 * sizeof(long))];

@@ -4,9 +4,14 @@
 #include "base/clock.h"
 #include "target/linux/cut_call.h"
 #include "target/linux/host.h"
+#include "target/linux/memory.h"
 
 #include <elf.h>
 #include <string.h>
+
+enum {
+    SIGNAL_FRAME_REACH = 16 << 10,
+};
 
 static bool is_transfer(const struct restart *restart)
 {
@@ -41,15 +46,32 @@ static bool is_same_return(const struct restart *restart, const struct proc_call
            memcmp(restart->call.arguments, call->arguments, sizeof call->arguments) == 0;
 }
 
+/* Only a signal's frame holds an address that follows a system call. */
+static bool has_signal_frame_below(pid_t tid, const struct proc_call *call)
+{
+    uint32_t words[256];
+    for (uint64_t depth = sizeof words; depth <= SIGNAL_FRAME_REACH; depth += sizeof words) {
+        if (!tracee_memory_load(&(struct tracee_memory){tid, -1}, call->sp - depth, words, sizeof words))
+            break;
+        for (size_t i = 0; i < COUNT_OF(words); i++)
+            if (words[i] == (uint32_t)call->pc)
+                return true;
+    }
+    return false;
+}
+
 /* Where a return from a handler looks like one from the call that it interrupted, we go by the handlers that we have
- * let in. Of a thread that is new to us, we know that only if it has none. */
+ * let in. At the place of the last, a thread is back in its call if it has slept, with the same first argument. */
 static bool is_trusted(const struct restart *restart, pid_t tid, const struct proc_call *call, enum host_return state)
 {
     struct proc_status status;
     if (state != HOST_PERHAPS_RETURNING)
         return state == HOST_RETURNING;
-    return restart->has_stopped ? call->sp != restart->handled_sp
-                                : proc_read_status(tid, &status) && !status.caught.words[0] && !status.caught.words[1];
+    if (!restart->has_stopped)
+        return !has_signal_frame_below(tid, call);
+    return call->sp != restart->handled_sp ||
+           (call->sp == restart->call.sp && call->arguments[0] == restart->call.arguments[0] &&
+            proc_read_status(tid, &status) && status.sleeps - restart->handled_sleeps > 1);
 }
 
 static bool begin(struct restart *restart, struct regcache *registers, const struct proc_call *call, int64_t result)
@@ -168,11 +190,15 @@ static bool is_at_cut(struct restart *restart, struct regcache *registers)
 }
 
 /* A signal that is only pending makes a stop of its own, unless we are leaving. */
-static bool runs_handler(pid_t tid, int signal, bool can_follow)
+static bool runs_handler(struct restart *restart, struct regcache *registers, int signal, bool can_follow)
 {
     struct proc_status status;
-    return (signal || (!can_follow && host_restarts_calls_early)) && proc_read_status(tid, &status) &&
-           (proc_signals_hold(&status.caught, signal) || (!can_follow && status.has_caught_signal));
+    if (!(signal || (!can_follow && host_restarts_calls_early)) || !proc_read_status(registers->tid, &status) ||
+        !(proc_signals_hold(&status.caught, signal) || (!can_follow && status.has_caught_signal)))
+        return false;
+    (void)!regcache_get(registers, registers->cpu->arch->sp, &restart->handled_sp);
+    restart->handled_sleeps = status.sleeps;
+    return true;
 }
 
 static bool make_remainder(const struct restart *restart, struct regcache *registers, struct proc_call *call)
@@ -200,8 +226,7 @@ static bool make_again(struct restart *restart, struct regcache *registers)
 bool restart_before_resume(struct restart *restart, struct regcache *registers, int signal, bool can_follow)
 {
     bool is_cut = restart->phase >= RESTART_AWAY && restart->phase <= RESTART_RETRIED && is_at_cut(restart, registers);
-    if ((is_cut || (signal && host_restarts_calls_early)) && runs_handler(registers->tid, signal, can_follow)) {
-        (void)!regcache_get(registers, registers->cpu->arch->sp, &restart->handled_sp);
+    if ((is_cut || (signal && host_restarts_calls_early)) && runs_handler(restart, registers, signal, can_follow)) {
         restart->phase = RESTART_NONE;
         return false;
     }

@@ -34,7 +34,8 @@ struct restart {
     uint64_t retried_pc;
     uint64_t deadline_ns; /* 0 if it has none */
     int64_t timeout_result;
-    uint64_t handled_sp; /* where a signal's handler last found the thread */
+    uint64_t handled_sp;     /* where a signal's handler last found the thread */
+    unsigned handled_sleeps; /* and how often it had slept by then */
     uint8_t own_registers[GENERAL_SET_ROOM];
 };
 

@@ -2,6 +2,7 @@
 import json
 import os
 import re
+import select
 import shutil
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from boards.board import GUEST_PORT, Board
 from boards.machines import MACHINES, cross_build
 from support.debugging import Client, gdb, lldb, symbol_address
+from support.driving import NEVER
 from support.tools import ROOT, UNSPOOL, compile_program, functions, run
 
 CHOSEN = os.environ.get("BOARDS", "aarch64 aarch64-sve aarch64-arm armhf").replace(",", " ").split()
@@ -16,6 +18,7 @@ LISTEN = f"10.0.2.15:{GUEST_PORT}"
 HOST = "10.0.2.2"  # as QEMU shows it to the board
 SOURCE = (ROOT / "tests" / "boards" / "programs" / "subject.c").read_text()
 FIRST_LINE = f"subject.c:{SOURCE[:SOURCE.index('int sum = add')].count(chr(10)) + 1}"
+TWO_INSTRUCTION_SETS = ("armhf", "aarch64-arm", "mipsel-mips16")
 THROUGH_HANDLER = ["in_handler", "handler", "interrupted", "tour", "main"]
 
 # The first test on a board may have to build its kernel.
@@ -39,7 +42,7 @@ def board(request, tmp_path_factory):
         "subject": compile_program("boards/programs/subject.c", flags=(*flags, "-static"), **options),
         "dynamic": compile_program("boards/programs/subject.c", flags=flags, name="dynamic", **options),
     }
-    if triple == "arm-linux-gnueabihf":
+    if request.param in TWO_INSTRUCTION_SETS:
         files["mixed"] = compile_program("boards/programs/mixed.c", flags=("-O2", "-static"), **options)
     # The loader and C library serve only the dynamic subject.
     loader = re.search(r"interpreter: /(.*)\]", run("readelf", "-l", files["dynamic"]).stdout)[1]
@@ -152,27 +155,54 @@ def test_the_server_steps_by_itself(board):
     assert board.wait(server)[0] == 0
 
 
-def stopped_pc(stop):
-    """Of a 32-bit ARM program."""
-    return int.from_bytes(bytes.fromhex(re.search(r"(?:^T..|;)0?f:(\w+);", stop)[1]), "little")
+def stopped_pc(stop, number=15):
+    """Of a little-endian program."""
+    return int.from_bytes(bytes.fromhex(re.search(rf"(?:^T..|;)0?{number:x}:(\w+);", stop)[1]), "little")
 
 
-@only_on(lambda name: name in ("armhf", "aarch64-arm"))
-def test_the_trap_suits_the_code_whatever_the_client_guessed(board):
-    program = board.files["mixed"]
-    code = run("arm-linux-gnueabihf-objdump", "-d", program).stdout
-    in_thumb, in_arm = (int(re.search(rf"(\w+):.*blx?\s+\w+ <{callee}>", code)[1], 16) + 4
-                        for callee in ("arm_leaf", "thumb_middle"))
+def aligned_places(board, function):
+    """The instructions of a function that could be of either set, but for those in delay slots."""
+    triple = board.machine.programs or board.machine.triple
+    code = run(f"{triple}-objdump", f"--disassemble={function}", "--no-show-raw-insn", board.files["mixed"]).stdout
+    lines = [(int(address, 16), name) for address, name in re.findall(r"^ *(\w+):\t(\S+)", code, re.MULTILINE)]
+    delays = r"j(r|al.*)?" if function == "narrow_work" else "[jb].*"
+    return [address for (address, name), (_, before) in zip(lines, [(0, "")] + lines)
+            if address % 4 == 0 and name[0] != "." and not ("mips" in triple and re.fullmatch(delays, before))]
+
+
+def places_reached(board, kinds):
+    """Each breakpoint is removed when it is hit. Also gives those that were refused."""
     server = serve(board, LISTEN, "/mixed")
+    reached = []
     with Client(int(board.address.split(":")[1])) as client:
         client.ask("qSupported:swbreak+")
-        assert client.ask(f"Z0,{(symbol_address(program, '_int_malloc') + 64) & ~3:x},4").startswith("E")
-        for address, kind in ((symbol_address(program, "arm_leaf"), 4), (in_thumb, 4), (in_arm, 2)):
-            assert client.ask(f"Z0,{address:x},{kind}") == "OK"
-            stop = client.ask("vCont;c")
-            assert "swbreak" in stop and stopped_pc(stop) == address
-            assert client.ask(f"z0,{address:x},{kind}") == "OK"
-        assert client.ask("vCont;c").startswith("W00")
+        refused = {address for address, kind in kinds.items() if client.ask(f"Z0,{address:x},{kind}") != "OK"}
+        while "swbreak" in (stop := client.ask("vCont;c")):
+            reached.append(stopped_pc(stop, 37 if "mips" in board.name else 15) & ~1)
+            assert client.ask(f"z0,{reached[-1]:x},{kinds[reached[-1]]}") == "OK"
+        assert stop.startswith("W00")
+    assert board.wait(server)[0] == 0
+    return reached, refused
+
+
+@only_on(lambda name: name in TWO_INSTRUCTION_SETS)
+def test_the_trap_suits_the_code_whatever_the_client_guessed(board):
+    wide, narrow = aligned_places(board, "wide_work"), aligned_places(board, "narrow_work")
+    reached, refused = places_reached(board, {**dict.fromkeys(wide, 4), **dict.fromkeys(narrow, 2)})
+    assert not refused and len(set(reached) & set(wide)) > 20 and len(set(reached) & set(narrow)) > 15
+    despite_guesses, refused = places_reached(board, {**dict.fromkeys(wide, 2), **dict.fromkeys(narrow, 4)})
+    assert despite_guesses == [address for address in reached if address not in refused] and len(refused) <= 2
+
+
+@only_on(lambda name: name in TWO_INSTRUCTION_SETS)
+def test_a_trap_for_either_set_hides_no_illegal_instruction(board):
+    address = symbol_address(board.files["mixed"], "illegal")
+    server = serve(board, LISTEN, "/mixed", "illegal")
+    with Client(int(board.address.split(":")[1])) as client:
+        client.ask("qSupported:swbreak+")
+        assert client.ask(f"Z0,{address:x},2;{NEVER}") == "OK"
+        assert client.ask("vCont;c").startswith("T04")
+        client.ask("vKill;0")
     assert board.wait(server)[0] == 0
 
 
@@ -197,11 +227,31 @@ def test_blocked_calls_survive_attach_and_a_function_call(board):
     assert board.wait(subject)[0] == 0
 
 
-@only_on(lambda name: name in ("aarch64", "aarch64-arm", "armhf", "riscv64"))
+FORGETFUL_KERNELS = ("aarch64", "aarch64-arm", "armhf", "riscv64", "mipsel", "mips64el")
+
+
+@only_on(FORGETFUL_KERNELS.__contains__)
 @pytest.mark.parametrize("timeout", [pytest.param([], marks=pytest.mark.full), [3000]], ids=["transfers", "timeouts"])
 def test_calls_that_are_cut_are_finished(board, timeout):
     status, console = board.wait(board.start("/stopper", "/blocking", *timeout))
     assert (status, re.findall(r"blocking: (.*)", console)) == (0, ["done"])
+
+
+@only_on(FORGETFUL_KERNELS.__contains__)
+def test_the_server_keeps_timeouts_and_their_results(board):
+    """A wrong first argument would fail the call, and `connect` would have another errno."""
+    server = serve(board, LISTEN, "/blocking", 2000)
+    with Client(int(board.address.split(":")[1])) as client:
+        client.ask("QStartNoAckMode")
+        client.send("vCont;c")
+        board.expect("ready")
+        while not select.select([client.socket], [], [], 0.4)[0]:
+            client.socket.sendall(b"\x03")
+            if client.receive().startswith("W"):
+                break
+            client.send("vCont;c")
+    status, console = board.wait(server)
+    assert status == 0 and "done" in console and " gave " not in console, console
 
 
 @pytest.mark.parametrize("with_sysroot", [True, False])

@@ -10,7 +10,7 @@ import pytest
 from support.debugging import TIMEOUT, Client, Server, hex_text, symbol_address
 from support.driving import NEVER, connect, failing, fixed_program, print_command, stopped_thread
 from support.scenes import forbid_cores, status_field, until
-from support.tools import SERVER, run
+from support.tools import SERVER, compile_program, run
 
 
 @pytest.fixture
@@ -152,6 +152,28 @@ def test_a_timeout_keeps_its_deadline_across_stops(spawn):
         else:
             pytest.fail("the wait never ended")
         assert target.stdout.readline() == "0\n"
+
+
+@pytest.mark.parametrize("cc", ["gcc", "i686-linux-gnu-gcc"])
+@pytest.mark.parametrize("timeout", [[], [500]], ids=["transfers", "timeouts"])
+def test_every_blocking_call_ends_as_it_would_alone(spawn, cc, timeout):
+    program = compile_program("programs/blocking.c", cc=cc,
+                              flags=("-O2", "-D_GNU_SOURCE", "-pthread", "-static", "-fomit-frame-pointer"))
+    target = spawn(program, *timeout)
+    target.stdout.readline()
+    with Server("--multi", "127.0.0.1:0") as server, connect(server.port) as client:
+        stop = client.ask(f"vAttach;{target.pid:x}")
+        assert client.ask("QPassSignals:1e") == "OK"
+        for turn in range(1000):
+            if not stop.startswith("T"):
+                break
+            client.send("vCont;c")
+            if turn == 3 and not timeout:
+                print(file=target.stdin, flush=True)
+            if not select.select([client.socket], [], [], 0.05)[0]:
+                client.socket.sendall(b"\x03")
+            stop = client.receive()
+    assert target.stdout.read() == "done\n"
 
 
 def test_a_stopped_process_stays_stopped(echo):

@@ -104,11 +104,7 @@ uint64_t trace_variable_value(const struct trace_variable *variable)
 
 static bool plant(struct process *process, uint64_t address)
 {
-    const struct unspool_arch *arch = process->cpu.arch;
-    unsigned kind;
-    if (!vet_choose_kind(process, address, &kind) || !vet_breakpoint(process, address, &kind))
-        return false;
-    struct trap *trap = trap_table_plant(traps_through(process), address, arch->breakpoint(arch, kind, 0));
+    struct trap *trap = vet_and_plant(process, address, 0);
     if (trap)
         trap->for_tracing = true;
     return trap != NULL;

@@ -112,11 +112,13 @@ static unsigned call_length(struct regcache *registers)
     return 4;
 }
 
-/* No register set has it. /proc does, but only for a thread that is in a call, so it is told for a moment that it is.
- * Newer kernels take that for a new call, whose argument is what the register now holds. */
+/* No register set has it. Before Linux 5.3 only /proc does, for a thread that is in a call, so it is told for a moment
+ * that it is. Newer kernels take that for a new call, whose argument is what the register now holds. */
 static bool first_argument(struct regcache *registers, uint64_t *value)
 {
     int32_t any = 0, none = -1;
+    if (ptrace_get_first_argument(registers->tid, value))
+        return true;
     if (!ptrace_set_regset(registers->tid, NT_ARM_SYSTEM_CALL, &any, sizeof any))
         return false;
     bool is_read = port_first_argument_from_proc(registers, value);

@@ -9,21 +9,21 @@ enum {
 };
 
 /* The members of a `struct port` that do not depend on the kernel. The call is svc 0, with mmap2 and munmap. */
-#define AARCH32_PORT                                                                                                \
-    .calls = {.number_word = 7,                                                                                     \
-              .argument_words = {0, 1, 2, 3, 4, 5},                                                                 \
-              .code = {0xef000000},                                                                                 \
-              .numbers = {192, 91, 125, 174}},                                                                      \
-    .set_location = aarch32_set_location, .thread_pointer = arm_thread_pointer, .encode_jump = aarch32_encode_jump, \
-    .call_length = aarch32_call_length, .first_argument = aarch32_first_argument,                                   \
-    .judge_trap_kind = aarch32_judge_trap_kind, .watch_size = 4
+#define AARCH32_PORT                                                                                                  \
+    .calls = {.number_word = 7,                                                                                       \
+              .argument_words = {0, 1, 2, 3, 4, 5},                                                                   \
+              .code = {0xef000000},                                                                                   \
+              .numbers = {192, 91, 125, 174}},                                                                        \
+    .set_location = aarch32_set_location, .thread_pointer = arm_thread_pointer, .encode_jump = aarch32_encode_jump,   \
+    .call_length = aarch32_call_length, .first_argument = aarch32_first_argument, .choose_trap = aarch32_choose_trap, \
+    .watch_size = 4
 
 bool aarch32_set_location(struct regcache *registers, struct code_point at);
 bool aarch32_encode_jump(uint64_t from, struct code_point to, struct host_code *code);
 unsigned aarch32_call_length(struct regcache *registers);
 bool aarch32_first_argument(struct regcache *registers, uint64_t *value);
-enum host_verdict aarch32_judge_trap_kind(const struct target_cpu *cpu, struct regcache *registers,
-                                          const struct unspool_memory *memory, uint64_t address, unsigned *kind);
+bool aarch32_choose_trap(const struct target_cpu *cpu, const struct unspool_memory *memory, uint64_t address,
+                         unsigned kind, struct trap_choice *choice);
 
 /* These two hold for AArch64 too. `bytes` has a bit for each byte that a debug register matches. */
 bool arm_thread_pointer(struct regcache *registers, uint64_t *pointer);

@@ -120,20 +120,23 @@ enum host_return host_call_returning(struct regcache *registers, struct proc_cal
     *result = host_call_result(registers);
     if (port->call_length)
         return find_forgotten_call(registers, call, *result);
-    return port->restartable_call(registers, &call->number) ? HOST_RETURNING : HOST_NOT_RETURNING;
+    bool is_found = port->complete_call && port->complete_call(registers, call);
+    return port->restartable_call(registers, &call->number) ? HOST_RETURNING
+           : is_found && *result > 0                        ? HOST_PERHAPS_RETURNING
+                                                            : HOST_NOT_RETURNING;
 }
 
 bool host_call_again(struct regcache *registers, const struct proc_call *call)
 {
     const struct port *port = port_of(registers->cpu);
     const struct call_convention *calls = &port->calls;
-    bool has_number_word = calls->number_word != calls->result_word;
+    unsigned number_word = port->kept_number_word ? port->kept_number_word : calls->number_word;
     if (port->reloads_number && call->number != port_word(registers, calls->number_word))
         return false;
     for (size_t i = 0; i < COUNT_OF(call->arguments); i++)
         if (!port_set_word(registers, argument_word(port, i), call->arguments[i]))
             return false;
-    if (has_number_word && !port_set_word(registers, calls->number_word, call->number))
+    if (number_word != calls->result_word && !port_set_word(registers, number_word, call->number))
         return false;
     return port->call_length
                ? regcache_set(registers, registers->cpu->arch->pc, call->pc - port->call_length(registers))

@@ -40,16 +40,19 @@ struct port {
     bool (*set_location)(struct regcache *registers, struct code_point at);
     bool (*thread_pointer)(struct regcache *registers, uint64_t *pointer); /* required */
     bool (*encode_jump)(uint64_t from, struct code_point to, struct host_code *code);
-    enum host_verdict (*judge_trap_kind)(const struct target_cpu *cpu, struct regcache *registers,
-                                         const struct unspool_memory *memory, uint64_t address, unsigned *kind);
+    bool (*choose_trap)(const struct target_cpu *cpu, const struct unspool_memory *memory, uint64_t address,
+                        unsigned kind, struct trap_choice *choice);
     void (*forget_call)(struct regcache *registers);
 
     /* Where the kernel decides about restarting after the stop: whether it still would, and that call's number. */
     bool (*restartable_call)(struct regcache *registers, uint64_t *number);
     uint8_t kept_argument;                             /* which the call's outcome overwrites, */
     uint8_t kept_word;                                 /* so that the kernel keeps it here, if this is not 0 */
+    uint8_t kept_number_word;                          /* the same for the number */
     bool reloads_number;                               /* a restart takes the number from the code */
     bool (*fails_by_sign)(struct regcache *registers); /* in spite of `error_mask` */
+    /* Adds arguments that no register has, and says if it has found the number of a call that has just succeeded. */
+    bool (*complete_call)(struct regcache *registers, struct proc_call *call);
 
     /* Where it has decided before: the length of the call instruction that the thread may have just passed, and the
      * first argument of the last call that it made. */

@@ -90,9 +90,9 @@ bool host_encode_jump(const struct target_cpu *cpu, uint64_t from, struct code_p
     return port->encode_jump && port->encode_jump(from, to, code);
 }
 
-enum host_verdict host_judge_trap_kind(const struct target_cpu *cpu, struct regcache *registers,
-                                       const struct unspool_memory *memory, uint64_t address, unsigned *kind)
+bool host_choose_trap(const struct target_cpu *cpu, const struct unspool_memory *memory, uint64_t address,
+                      unsigned kind, struct trap_choice *choice)
 {
     const struct port *port = port_of(cpu);
-    return port->judge_trap_kind ? port->judge_trap_kind(cpu, registers, memory, address, kind) : HOST_KIND_SETTLED;
+    return !port->choose_trap || port->choose_trap(cpu, memory, address, kind, choice);
 }

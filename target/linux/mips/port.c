@@ -3,6 +3,7 @@
 #include "arch/mips/mips.h"
 #include "base/cleanup.h"
 #include "base/cursor.h"
+#include "target/linux/memory.h"
 #include "target/linux/proc.h"
 #include "target/linux/ptrace.h"
 
@@ -22,6 +23,8 @@ enum {
     GENERAL_SET_SIZE_64 = 45 * 8,
     FLOAT_SET_SIZE = 33 * 8,
     O32_FIRST_WORD = 6,
+    O32_IN_REGISTERS = 4, /* of a call's arguments */
+    SYSCALL = 0x0000000c,
     RESTART_WORD = 38,
     A3 = 7, /* set when a call fails */
     K0 = 26,
@@ -104,11 +107,51 @@ static void forget_call(struct regcache *registers)
     port_set_word(registers, word_of(registers->cpu, RESTART_WORD), 0);
 }
 
-/* The kernel keeps the number only of a call that has failed, so a transfer cannot be finished. */
 static bool restartable_call(struct regcache *registers, uint64_t *number)
 {
-    *number = port_word(registers, word_of(registers->cpu, RESTART_WORD));
-    return *number != 0 && port_word(registers, word_of(registers->cpu, A3));
+    uint64_t kept = port_word(registers, word_of(registers->cpu, RESTART_WORD));
+    if (kept == 0 || !port_word(registers, word_of(registers->cpu, A3)))
+        return false;
+    *number = kept;
+    return true;
+}
+
+static uint64_t load(const struct regcache *registers, uint64_t address, unsigned size)
+{
+    uint8_t bytes[sizeof(uint64_t)];
+    return tracee_memory_load(&(struct tracee_memory){registers->tid, -1}, address, bytes, size)
+               ? bytes_load(bytes, size, registers->cpu->arch->big_endian)
+               : 0;
+}
+
+/* The kernel keeps the number only of a call that has failed. But old ones restarted a call from the instruction before
+ * it, so the ABI has that one load the number: from a constant, a preserved register or the stack. */
+static uint64_t number_loaded_by(struct regcache *registers, uint32_t code, uint64_t sp)
+{
+    unsigned from = code >> 21 & 31, other = code >> 16 & 31;
+    switch (code >> 16) {
+    case 0x2402: /* addiu v0, zero */
+    case 0x3402: /* ori */
+    case 0x6402: /* daddiu */
+        return code & 0xffff;
+    case 0x8fa2: /* lw v0, (sp) */
+    case 0xdfa2: /* ld */
+        return load(registers, sp + (uint64_t)sign_extend(code, 16), code >> 30 & 1 ? 8 : 4);
+    default:
+        code &= 0xfc00ffff;
+        bool is_move = (code == 0x1021 || code == 0x1025 || code == 0x102d) && (from == 0 || other == 0);
+        return is_move ? port_word(registers, word_of(registers->cpu, from | other)) : 0;
+    }
+}
+
+static bool complete_call(struct regcache *registers, struct proc_call *call)
+{
+    if (load(registers, call->pc - 4, 4) != SYSCALL)
+        return false;
+    for (unsigned i = O32_IN_REGISTERS; registers->cpu->arch->address_size == 4 && i < COUNT_OF(call->arguments); i++)
+        call->arguments[i] = load(registers, call->sp + 4ULL * i, 4);
+    call->number = number_loaded_by(registers, (uint32_t)load(registers, call->pc - 8, 4), call->sp);
+    return call->number != 0;
 }
 
 /* The kernel's pt_watch_regs, whose addresses are as wide as the kernel is. */
@@ -176,14 +219,69 @@ static bool set_location(struct regcache *registers, struct code_point at)
     return regcache_set(registers, MIPS_PC, at.address | (at.mode & MIPS_MODE_COMPRESSED));
 }
 
-#define COMMON_TO_BOTH_ABIS                                                                                \
-    .read_regset = read_regset, .write_regset = write_regset, .thread_pointer = thread_pointer,            \
-    .forget_call = forget_call, .restartable_call = restartable_call, .kept_argument = 3, .watch_size = 8, \
-    .watches_whole_words = true, .write_slots = write_slots, .fired_slot = fired_slot, .set_location = set_location
+/* No CPU has two meanings for one encoding, so a live program's mode is the machine's. MIPS_MODE_COMPRESSED says that
+ * it can run such code. */
+static uint32_t machine_abilities(void)
+{
+    static const struct {
+        const char *word;
+        uint32_t mode;
+    } signs[] = {{" mips16", MIPS_MODE_COMPRESSED},
+                 {" micromips", MIPS_MODE_COMPRESSED | MIPS_MODE_MICRO},
+                 {"Octeon", MIPS_MODE_OCTEON},
+                 {"mips32r6", MIPS_MODE_RELEASE_6}};
+    static uint32_t mode;
+    static bool is_known;
+    AUTO_BUFFER struct buffer text = {0};
+    if (!TAKE(is_known, true) && proc_read(getpid(), "../cpuinfo", &text))
+        for (size_t i = 0; i < COUNT_OF(signs); i++)
+            mode |= strstr(buffer_string(&text), signs[i].word) ? signs[i].mode : 0;
+    return mode;
+}
+
+static uint32_t machine_mode(void)
+{
+    return machine_abilities() & ~(uint32_t)MIPS_MODE_COMPRESSED;
+}
+
+/* addu and jrc of one register, which MIPS16 follows with the table that it has just read. */
+static bool is_before_table(const struct unspool_memory *memory, uint64_t address)
+{
+    uint16_t code[2];
+    return memory_read(memory, address - sizeof *code, code, sizeof code) && (code[0] & 0xf803) == 0xe001 &&
+           code[1] == (0xe880 | (code[0] >> 2 & 7) << 8);
+}
+
+/* Two narrow breaks are an illegal wide instruction: a store from coprocessor 2, or a reserved one of the FPU. */
+static bool choose_trap(const struct target_cpu *cpu, const struct unspool_memory *memory, uint64_t address,
+                        unsigned kind, struct trap_choice *choice)
+{
+    static const uint16_t either[][2] = {{0xe8a5, 0xe8a5}, {0x4685, 0x4685}};
+    struct span wide = cpu->arch->breakpoint(cpu->arch, 0, 0);
+    struct span narrow = cpu->arch->breakpoint(cpu->arch, 0, MIPS_MODE_COMPRESSED);
+    bool is_micro = machine_mode() & MIPS_MODE_MICRO;
+    (void)kind;
+    if (choice->code.size == 0)
+        return true;
+    if (address % 4 != 0 || (!is_micro && is_before_table(memory, address)))
+        choice->code = narrow;
+    else if (machine_abilities() & MIPS_MODE_COMPRESSED)
+        *choice = (struct trap_choice){{(const uint8_t *)either[is_micro], sizeof *either}, {wide, narrow}};
+    else
+        choice->code = wide;
+    return true;
+}
+
+#define COMMON_TO_BOTH_ABIS                                                                                          \
+    .read_regset = read_regset, .write_regset = write_regset, .thread_pointer = thread_pointer,                      \
+    .forget_call = forget_call, .restartable_call = restartable_call, .kept_argument = 3, .watch_size = 8,           \
+    .watches_whole_words = true, .write_slots = write_slots, .fired_slot = fired_slot, .set_location = set_location, \
+    .choose_trap = choose_trap, .complete_call = complete_call
 
 static const struct port port_n64 = {
-    .calls = {MIPS_V0, MIPS_V0, {4, 5, 6, 7, 8, 9}, {0x0000000c /* syscall */}, {5009, 5011, 5010, 5013}, A3, 1},
+    .calls = {MIPS_V0, MIPS_V0, {4, 5, 6, 7, 8, 9}, {SYSCALL}, {5009, 5011, 5010, 5013}, A3, 1},
     .kept_word = K0,
+    .kept_number_word = RESTART_WORD,
     COMMON_TO_BOTH_ABIS,
 };
 
@@ -192,33 +290,18 @@ static const struct port port_o32 = {
     .calls = {.number_word = O32_FIRST_WORD + MIPS_V0,
               .result_word = O32_FIRST_WORD + MIPS_V0,
               .argument_words = {10, 11, 12, 13, 14, 15},
-              .code = {0x27bdffe0, 0xafa80010, 0xafa90014, 0x0000000c},
+              .code = {0x27bdffe0, 0xafa80010, 0xafa90014, SYSCALL},
               .numbers = {4210, 4091, 4125, 4194},
               .error_word = O32_FIRST_WORD + A3,
               .error_mask = 1},
     .kept_word = O32_FIRST_WORD + K0,
+    .kept_number_word = O32_FIRST_WORD + RESTART_WORD,
     COMMON_TO_BOTH_ABIS,
 };
 
 const struct port *port_of(const struct target_cpu *cpu)
 {
     return cpu->arch->address_size == 8 ? &port_n64 : &port_o32;
-}
-
-/* No CPU has two meanings for one encoding, so a live program's mode is the machine's. */
-static uint32_t machine_mode(void)
-{
-    static const struct {
-        const char *word;
-        uint32_t mode;
-    } signs[] = {{" micromips", MIPS_MODE_MICRO}, {"Octeon", MIPS_MODE_OCTEON}, {"mips32r6", MIPS_MODE_RELEASE_6}};
-    static uint32_t mode;
-    static bool is_known;
-    AUTO_BUFFER struct buffer text = {0};
-    if (!TAKE(is_known, true) && proc_read(getpid(), "../cpuinfo", &text))
-        for (size_t i = 0; i < COUNT_OF(signs); i++)
-            mode |= strstr(buffer_string(&text), signs[i].word) ? signs[i].mode : 0;
-    return mode;
 }
 
 static enum status decode_here(const struct unspool_arch *arch, struct span code, struct code_point at,

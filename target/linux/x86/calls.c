@@ -130,11 +130,9 @@ bool host_encode_jump(const struct target_cpu *cpu, uint64_t from, struct code_p
     return true;
 }
 
-/* NOLINTBEGIN(readability-non-const-parameter): other ports change it */
-enum host_verdict host_judge_trap_kind(const struct target_cpu *cpu, struct regcache *registers,
-                                       const struct unspool_memory *memory, uint64_t address, unsigned *kind)
+bool host_choose_trap(const struct target_cpu *cpu, const struct unspool_memory *memory, uint64_t address,
+                      unsigned kind, struct trap_choice *choice)
 {
-    (void)cpu, (void)registers, (void)memory, (void)address, (void)kind;
-    return HOST_KIND_SETTLED;
+    (void)cpu, (void)memory, (void)address, (void)kind, (void)choice;
+    return true;
 }
-/* NOLINTEND(readability-non-const-parameter) */

@@ -1,5 +1,5 @@
-/* stopper PROGRAM [ARG]: runs programs/blocking.c under the observer's loop, and keeps stopping its threads and sending
- * them a signal that they ignore. With no ARG it then gives the program its line. */
+/* stopper PROGRAM [ARG]: runs programs/blocking.c under the observer's loop, and keeps sending its threads a signal
+ * that they ignore, and stopping them. With no ARG it then gives the program its line. */
 #include "base/clock.h"
 #include "target/observe/observer.h"
 
@@ -76,13 +76,13 @@ int main(int argc, char **argv)
     for (int round = 0; observer.exit_status < 0 && (argc > 2 || round < ROUNDS); round++) {
         serve_a_while(&observer);
         size_t count = list_threads(observer.root, threads);
+        for (size_t i = 0; i < count; i++)
+            ptrace_signal_thread(observer.root, threads[i].tid, SIGWINCH);
+        serve_a_while(&observer);
         is_halting = true;
         observer_halt(&observer, threads, count);
         is_halting = false;
         observer_resume_halted(&observer);
-        serve_a_while(&observer);
-        for (size_t i = 0; i < count; i++)
-            ptrace_signal_thread(observer.root, threads[i].tid, SIGWINCH);
     }
     serve_a_while(&observer);
     fputs("\n", input);
