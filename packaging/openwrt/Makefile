@@ -7,7 +7,6 @@ PKG_RELEASE:=1
 PKG_LICENSE:=MIT
 PKG_LICENSE_FILES:=LICENSE
 PKG_BUILD_PARALLEL:=1
-PKG_BUILD_FLAGS:=no-mips16
 PKG_INSTALL:=1
 
 UNSPOOL_SOURCE?=$(TOPDIR)/../unspool
@@ -18,7 +17,7 @@ define Package/unspool-server
   SECTION:=devel
   CATEGORY:=Development
   TITLE:=Debug server for gdb and lldb
-  DEPENDS:=@(i386||x86_64||arm||aarch64||riscv64||powerpc||mips||mipsel||mips64||mips64el)
+  DEPENDS:=@(i386||x86_64||arm||aarch64||riscv64||powerpc||powerpc64||mips||mipsel||mips64||mips64el)
 endef
 
 CONFIGURE_ARGS += --server-only --without-libelf --disable-option-checking
