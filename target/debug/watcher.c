@@ -1,5 +1,6 @@
 #include "target/debug/watcher.h"
 
+#include "base/build_size.h"
 #include "base/cleanup.h"
 #include "target/linux/host.h"
 #include "target/linux/proc.h"
@@ -26,8 +27,9 @@ struct note {
     uint64_t address;
     struct tracee_memory memory; /* a `tid` of 0 marks a free note */
     unsigned next_free;
-    uint8_t size; /* 0 for hardware points */
-    uint8_t code[TRAP_SIZE_LIMIT], saved[TRAP_SIZE_LIMIT];
+    uint8_t size;      /* 0 for hardware points */
+    uint8_t trap_size; /* less than that for a jump over several instructions */
+    uint8_t code[COVER_LIMIT], saved[COVER_LIMIT], trap[TRAP_SIZE_LIMIT];
 };
 
 struct ledger {
@@ -76,13 +78,23 @@ static bool receive_memory(void)
     return true;
 }
 
-/* False if the trap is still there. */
+/* The server may have died while it was turning a trap into a jump, or back. */
+static bool holds_our_code(const struct note *note)
+{
+    uint8_t bytes[COVER_LIMIT];
+    if (tracee_memory_read(&note->memory, note->address, bytes, note->size) != note->size)
+        return false;
+    for (size_t at = 0, size = note->trap_size; at < note->size; at += size)
+        if (memcmp(bytes + at, note->code + at, size) != 0 && memcmp(bytes + at, note->trap, size) != 0 &&
+            memcmp(bytes + at, note->saved + at, size) != 0)
+            return false;
+    return memcmp(bytes, note->saved, note->size) != 0;
+}
+
+/* False if our code is still there. */
 static bool restore_code(const struct note *note)
 {
-    uint8_t bytes[TRAP_SIZE_LIMIT];
-    return tracee_memory_read(&note->memory, note->address, bytes, note->size) != note->size ||
-           memcmp(bytes, note->code, note->size) != 0 ||
-           tracee_memory_write(&note->memory, note->address, note->saved, note->size);
+    return !holds_our_code(note) || tracee_memory_write(&note->memory, note->address, note->saved, note->size);
 }
 
 /* Gives the signal that the thread is to go on with, or -1 if it has not stopped. */
@@ -100,15 +112,12 @@ static int stop_thread(pid_t tid)
     return has_signal ? event.value : 0;
 }
 
-static void visit_thread(pid_t tid, const struct note *note)
+static void release_thread(pid_t tid, int signal, bool clears_points)
 {
     struct target_cpu cpu;
-    int signal = stop_thread(tid);
     if (signal < 0 || !host_describe(tid, &cpu))
         return;
-    if (note->size > 0)
-        restore_code(note);
-    else
+    if (clears_points)
         (void)!host_points_apply(&cpu, tid, NULL, 0);
     struct regcache registers = {.tid = tid, .cpu = &cpu};
     struct restart restart = {0};
@@ -117,6 +126,51 @@ static void visit_thread(pid_t tid, const struct note *note)
     regcache_flush(&registers);
     regcache_free(&registers);
     ptrace_detach(tid, signal);
+}
+
+static void visit_thread(pid_t tid, const struct note *note)
+{
+    int signal = stop_thread(tid);
+    if (signal >= 0 && note->size > 0)
+        restore_code(note);
+    release_thread(tid, signal, note->size == 0);
+}
+
+typedef ARRAY(struct held_thread {
+    pid_t tid;
+    int signal;
+}) held_threads;
+
+/* A thread that is running may start another, so this looks until it finds none that is new. */
+static bool hold_every_thread(pid_t pid, held_threads *held)
+{
+    pid_array tids = {0};
+    bool holds_all = true;
+    for (size_t before = SIZE_MAX; holds_all && TAKE(before, held->count) != held->count;) {
+        holds_all = proc_list_threads(pid, &tids);
+        for (size_t i = 0; holds_all && i < tids.count; i++) {
+            struct proc_status status;
+            if (!proc_read_status(tids.items[i], &status) || status.tracer == getpid())
+                continue;
+            int signal = stop_thread(tids.items[i]);
+            holds_all = signal >= 0 ? ARRAY_ADD(held, (struct held_thread){tids.items[i], signal})
+                                    : proc_is_dead(tids.items[i]);
+        }
+    }
+    free(tids.items);
+    return holds_all;
+}
+
+/* Several instructions cannot be put back under a running thread. The jump's pad is harmless by now, so the jump can
+ * stay if need be. */
+static void remove_jump(const struct note *note)
+{
+    held_threads held = {0};
+    if (holds_our_code(note) && hold_every_thread(note->memory.tid, &held))
+        restore_code(note);
+    for (size_t i = 0; i < held.count; i++)
+        release_thread(held.items[i].tid, held.items[i].signal, false);
+    free(held.items);
 }
 
 /* Debug registers need each thread stopped, and code needs one where the memory file refuses to write it. */
@@ -129,19 +183,28 @@ static void visit_process(const struct note *note)
     free(tids.items);
 }
 
+static bool is_sound(const struct note *note)
+{
+    return note->memory.tid != 0 && note->size <= COVER_LIMIT && note->trap_size <= TRAP_SIZE_LIMIT &&
+           (note->size == 0 || (note->trap_size > 0 && note->size % note->trap_size == 0));
+}
+
 /* The server's files close a moment before the kernel lets go of its tracees, and it is our parent until then. */
 static void clean_up(pid_t server)
 {
     struct note *notes = watcher.ledger->notes, *end = notes + MIN(watcher.ledger->count, (unsigned)WATCHER_NOTE_LIMIT);
     for (struct note *note = notes; note < end; note++)
-        if (note->memory.tid != 0 && note->size > 0 && note->size <= TRAP_SIZE_LIMIT && restore_code(note))
+        if (is_sound(note) && note->size > 0 && note->size == note->trap_size && restore_code(note))
             note->memory.tid = 0;
     for (const struct note *note = notes; note < end; note++) {
-        if (note->memory.tid == 0 || note->size > TRAP_SIZE_LIMIT)
+        if (!is_sound(note))
             continue;
         while (getppid() == server)
             nanosleep(&(struct timespec){.tv_nsec = RELEASE_POLL_NS}, NULL);
-        visit_process(note);
+        if (HAS_COMPILED_CONDITIONS && note->size > note->trap_size)
+            remove_jump(note);
+        else
+            visit_process(note);
     }
 }
 
@@ -224,12 +287,19 @@ static unsigned keep(struct note note)
     return handle;
 }
 
-unsigned watcher_note_trap(const struct tracee_memory *memory, uint64_t address, struct span code, const uint8_t *saved)
+unsigned watcher_note_jump(const struct tracee_memory *memory, uint64_t address, struct span code, const uint8_t *saved,
+                           struct span trap)
 {
-    struct note note = {.address = address, .memory = *memory, .size = (uint8_t)code.size};
+    struct note note = {address, *memory, .size = (uint8_t)code.size, .trap_size = (uint8_t)trap.size};
     memcpy(note.code, code.data, code.size);
     memcpy(note.saved, saved, code.size);
+    memcpy(note.trap, trap.data, trap.size);
     return keep(note);
+}
+
+unsigned watcher_note_trap(const struct tracee_memory *memory, uint64_t address, struct span code, const uint8_t *saved)
+{
+    return watcher_note_jump(memory, address, code, saved, code);
 }
 
 unsigned watcher_note_points(pid_t pid)

@@ -6,6 +6,7 @@
 
 enum {
     TRAP_SIZE_LIMIT = 4,
+    COVER_LIMIT = 24, /* the bytes that a jump replaces */
     WATCHER_NOTE_LIMIT = 1 << 16,
 };
 
@@ -15,6 +16,8 @@ void watcher_share_memory(const struct tracee_memory *memory);
 /* These give a handle, or 0 if the note cannot be kept. Take a note before the change that it describes. */
 unsigned watcher_note_trap(const struct tracee_memory *memory, uint64_t address, struct span code,
                            const uint8_t *saved);
+unsigned watcher_note_jump(const struct tracee_memory *memory, uint64_t address, struct span code, const uint8_t *saved,
+                           struct span trap);
 unsigned watcher_note_points(pid_t pid);
 
 /* Takes back the note, unless the handle is 0, which it then becomes. */
