@@ -20,6 +20,8 @@ struct machine {
     uint64_t right;
     bool has_comparison;
     bool refused;
+    access_listener *listener;
+    void *listener_context;
 };
 
 static void machine_start(struct machine *machine, const struct unspool_arch *arch, const struct execute_memory *memory,
@@ -91,6 +93,10 @@ static void run_operation(struct machine *machine, const struct operation *opera
     uint64_t left = machine->value[operation->base];
     uint64_t right = (machine->value[operation->index] << operation->shift) + (uint64_t)operation->immediate;
     bool known = (machine->known & BIT(operation->base)) && (machine->known & BIT(operation->index));
+    uint64_t address = arch_wrap(machine->arch, left + right);
+    if (machine->listener && known && operation->kind >= OPERATION_LOAD && operation->kind <= OPERATION_SCRIBBLE)
+        machine->listener(machine->listener_context, (struct range){address, address + size_of(machine, operation)},
+                          operation->kind != OPERATION_LOAD);
     switch (operation->kind) {
     case OPERATION_SET:
     case OPERATION_ADD:
@@ -107,7 +113,7 @@ static void run_operation(struct machine *machine, const struct operation *opera
         break;
     case OPERATION_LOAD:
     case OPERATION_STORE:
-        access_memory(machine, operation, arch_wrap(machine->arch, left + right), known);
+        access_memory(machine, operation, address, known);
         break;
     case OPERATION_CLOBBER:
         machine->known &= ~(uint64_t)operation->immediate | BIT(REGISTER_NONE);
@@ -220,6 +226,23 @@ enum status execute_instruction(const struct unspool_arch *arch, const struct in
                 ? forecast.target
                 : (struct code_point){arch_wrap(arch, at.address + instruction->length), instruction->next_mode};
     return STATUS_OK;
+}
+
+static bool read_nothing(void *context, uint64_t address, void *bytes, size_t size)
+{
+    (void)context, (void)address, (void)bytes, (void)size;
+    return false;
+}
+
+void execute_list_accesses(const struct unspool_arch *arch, const struct instruction *instruction,
+                           const struct unspool_registers *registers, access_listener *listener, void *context)
+{
+    static const struct execute_memory no_memory = {read_nothing, NULL, NULL};
+    struct machine machine;
+    machine_start(&machine, arch, &no_memory, registers);
+    machine.listener = listener;
+    machine.listener_context = context;
+    run(&machine, instruction, arch_interrupted_at(arch, registers));
 }
 
 void execute_known(const struct unspool_arch *arch, const struct instruction *instruction,

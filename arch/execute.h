@@ -24,6 +24,11 @@ MUST_CHECK enum status execute_instruction(const struct unspool_arch *arch, cons
 void execute_known(const struct unspool_arch *arch, const struct instruction *instruction,
                    const struct execute_memory *memory, struct unspool_registers *registers);
 
+/* Tells of each load and store that the operations describe, and whose address the registers settle. */
+typedef void access_listener(void *context, struct range access, bool writes);
+void execute_list_accesses(const struct unspool_arch *arch, const struct instruction *instruction,
+                           const struct unspool_registers *registers, access_listener *listener, void *context);
+
 /* Where any instruction sends control, found without changing anything. */
 struct flow_forecast {
     bool may_branch; /* both are set where the registers do not settle the condition */

@@ -97,6 +97,19 @@ static const struct {
     {CALL_MQ_RECEIVE, {243, 280, 277, 183, 265, 4274, 5233, 6237, 232}},  /* mq_timedreceive */
     {CALL_MQ_RECEIVE, {NONE, 419, 419, 419, 419, 4419, NONE, 6419, 419}}, /* mq_timedreceive_time64 */
     {CALL_RESTART, {219, 0, 0, 128, 0, 4253, 5213, 6214, 0}},             /* restart_syscall */
+    {CALL_MMAP,
+     {9, 192, 192, 222, 90, 4210, 5009, 6009, 90}}, /* or mmap2, where mmap takes a structure or is missing */
+    {CALL_MMAP, {NONE, 90, NONE, NONE, 192, 4090, NONE, NONE, 89}},
+    {CALL_MUNMAP, {11, 91, 91, 215, 91, 4091, 5011, 6011, 91}},
+    {CALL_MPROTECT, {10, 125, 125, 226, 125, 4125, 5010, 6010, 125}},
+    {CALL_MPROTECT, {329, 380, 394, 288, 386, 4363, 5323, 6327, 351}}, /* pkey_mprotect */
+    {CALL_MREMAP, {25, 163, 163, 216, 163, 4167, 5024, 6024, 163}},
+    {CALL_BRK, {12, 45, 45, 214, 45, 4045, 5012, 6012, 45}},
+    {CALL_SHMAT, {30, 397, 305, 196, 397, 4397, 5029, 6029, 192}},
+    {CALL_SHMDT, {67, 398, 306, 197, 398, 4398, 5065, 6065, 193}},
+    {CALL_IO_SETUP, {206, 245, 243, 0, 227, 4241, 5200, 6200, 215}},
+    {CALL_RSEQ, {334, 386, 398, 293, 387, 4367, 5327, 6331, 354}},
+    {CALL_SIGACTION, {13, 174, 174, 134, 173, 4194, 5013, 6013, 174}}, /* rt_sigaction */
     {CALL_SOCKETCALL, {NONE, 102, NONE, NONE, 102, 4102, NONE, NONE, NONE}},
     {CALL_IPC, {NONE, 117, NONE, NONE, 117, 4117, NONE, NONE, NONE}},
 };
@@ -234,6 +247,16 @@ const char *linux_call_name(enum linux_call_kind kind)
         [CALL_MQ_SEND] = "mq_send",
         [CALL_MQ_RECEIVE] = "mq_receive",
         [CALL_RESTART] = "restart_syscall",
+        [CALL_MMAP] = "mmap",
+        [CALL_MUNMAP] = "munmap",
+        [CALL_MPROTECT] = "mprotect",
+        [CALL_MREMAP] = "mremap",
+        [CALL_BRK] = "brk",
+        [CALL_SHMAT] = "shmat",
+        [CALL_SHMDT] = "shmdt",
+        [CALL_IO_SETUP] = "io_setup",
+        [CALL_RSEQ] = "rseq",
+        [CALL_SIGACTION] = "sigaction",
         [CALL_SOCKETCALL] = "socketcall",
         [CALL_IPC] = "ipc",
     };

@@ -1,4 +1,4 @@
-/* The Linux system calls in which a thread can wait, under one name on every CPU. */
+/* The Linux system calls in which a thread can wait, and those that change its memory, under one name on every CPU. */
 #pragma once
 
 #include "arch/abi.h"
@@ -53,11 +53,23 @@ enum linux_call_kind {
     CALL_MQ_SEND,
     CALL_MQ_RECEIVE,
     CALL_RESTART,
+    CALL_MMAP,
+    CALL_MUNMAP,
+    CALL_MPROTECT,
+    CALL_MREMAP,
+    CALL_BRK,
+    CALL_SHMAT,
+    CALL_SHMDT,
+    CALL_IO_SETUP,
+    CALL_RSEQ,
+    CALL_SIGACTION,
     CALL_SOCKETCALL, /* these two carry others, which decoding takes out of them */
     CALL_IPC,
 
     CALL_FIRST_ON_FILE = CALL_READ, /* the first argument of these is a descriptor */
     CALL_LAST_ON_FILE = CALL_RECVMMSG,
+    CALL_FIRST_ON_MEMORY = CALL_MMAP, /* these change what is mapped, or what the kernel does with it */
+    CALL_LAST_ON_MEMORY = CALL_RSEQ,
 };
 
 struct linux_call {

@@ -13,6 +13,7 @@ struct target_cpu {
     uint32_t features;        /* bit n is set if it has `arch->features[n]` */
     bool hardware_step;       /* else the server steps with temporary traps */
     bool watch_before_access; /* a watchpoint stops the thread before the instruction, not after */
+    bool kernel_does_atomics; /* and fails them on a page that is protected */
     uint8_t watch_slots;
     const char *lldb_aliases; /* a <feature> of registers that lldb derives from others, or NULL */
 };

@@ -2,6 +2,9 @@
 #include "target/debug/breakpoint_script.h"
 
 #include "arch/abi.h"
+#include "base/build_size.h"
+#include "base/cleanup.h"
+#include "stub/log.h"
 #include "stub/packets/dispatch.h"
 
 #include <errno.h>
@@ -9,7 +12,7 @@
 #include <string.h>
 
 enum {
-    WATCH_LENGTH_LIMIT = 1 << 20,
+    WATCH_LENGTH_LIMIT = 1 << 28,
     EXPRESSION_LIMIT = 1024, /* conditions, or commands, at one address */
 };
 
@@ -88,6 +91,14 @@ static void remove_software(struct request *request)
     reply_ok(request);
 }
 
+/* gdb shows no text from this error. */
+static void refuse_watchpoint(struct request *request)
+{
+    AUTO_BUFFER struct buffer reason = TAKE(request->target->failure, (struct buffer){0});
+    log_error("%s", buffer_string(&reason));
+    reply_error(request, ENOSPC, "%s", buffer_string(&reason));
+}
+
 /* Where the CPU cannot watch reads alone, gdb falls back on watching every access by itself, and lldb expects us to.
  * The conditions of a hardware breakpoint are left to gdb, which evaluates them at each stop anyway. */
 static void change_hardware(struct request *request)
@@ -98,6 +109,7 @@ static void change_hardware(struct request *request)
         return;
     const struct point_ops *points = request->ops->points;
     if (request->connection->dialect == DIALECT_LLDB && point.kind == POINT_READ &&
+        request->process->cpu.watch_slots > 0 &&
         points->check_hardware(&request->process->cpu, &point, 1) == STATUS_UNSUPPORTED)
         point.kind = POINT_ACCESS;
     enum status status = STATUS_OK;
@@ -107,15 +119,18 @@ static void change_hardware(struct request *request)
         status = points->insert_hardware(request_shown_process(request), point);
     if (status == STATUS_OK)
         reply_ok(request);
+    else if (status == STATUS_OVER_BUDGET && request->target->failure.size > 0)
+        refuse_watchpoint(request);
     else if (status == STATUS_OVER_BUDGET)
         reply_error(request, ENOSPC, "there are not enough debug registers");
     else if (status != STATUS_UNSUPPORTED)
         reply_error(request, errno, "cannot set the debug registers: %s", strerror(errno));
 }
 
+/* lldb sets no watchpoint where this is 0, and otherwise as many as it is asked for. */
 static void count_watch_slots(struct request *request)
 {
-    buffer_printf(request->reply, "num:%u;", request->process->cpu.watch_slots);
+    buffer_printf(request->reply, "num:%d;", MAX(request->process->cpu.watch_slots, HAS_PAGE_WATCHPOINTS));
 }
 
 const struct packet breakpoint_packets[] = {

@@ -60,6 +60,8 @@ static void describe_watch(const struct process *process, uint64_t address, stru
         if (process->points[i].kind != POINT_EXECUTE &&
             address - process->points[i].address < process->points[i].length)
             buffer_printf(description, "%" PRIu64 " %zu %" PRIu64, process->points[i].address, i, address);
+    if (description->size == 0)
+        buffer_printf(description, "%" PRIu64, address);
 }
 
 const char *stop_reason_for_lldb(const struct thread *thread, const struct stop *stop, struct buffer *description)

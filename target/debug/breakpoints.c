@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "target/debug/orders.h"
+#include "target/debug/pages/pages.h"
 #include "target/debug/thread_agent.h"
 #include "target/debug/vetting.h"
 
@@ -70,10 +71,9 @@ void process_change_points(struct process *process)
 }
 
 /* Threads take the new set as they resume. One takes it now, so that the client hears if the kernel refuses. */
-enum status hardware_point_insert(struct process *process, struct hardware_point point)
+static enum status insert_in_registers(struct process *process, struct hardware_point point)
 {
-    if (find_point(process, point))
-        return STATUS_OK;
+    TRY(host_points_check(&process->cpu, &point, 1));
     if (process->point_count == HARDWARE_POINT_LIMIT)
         return STATUS_OVER_BUDGET;
     process->points[process->point_count] = point;
@@ -88,8 +88,22 @@ enum status hardware_point_insert(struct process *process, struct hardware_point
     return STATUS_OK;
 }
 
+/* A kind that only this CPU's registers lack stays unsupported, since a client asks about each kind once. */
+enum status hardware_point_insert(struct process *process, struct hardware_point point)
+{
+    if (find_point(process, point))
+        return STATUS_OK;
+    enum status status = insert_in_registers(process, point);
+    bool lacks_kind = status == STATUS_UNSUPPORTED && process->cpu.watch_slots > 0;
+    if (!HAS_PAGE_WATCHPOINTS || status == STATUS_OK || lacks_kind || point.kind == POINT_EXECUTE ||
+        (status == STATUS_SYSTEM && errno != ENOSPC))
+        return status;
+    return pages_insert(process, point);
+}
+
 void hardware_point_remove(struct process *process, struct hardware_point point)
 {
+    pages_remove(process, point);
     struct hardware_point *found = find_point(process, point);
     if (!found)
         return;
@@ -99,6 +113,7 @@ void hardware_point_remove(struct process *process, struct hardware_point point)
 
 void process_clear_points(struct process *process)
 {
+    pages_clear(process);
     if (process->point_count == 0)
         return;
     process->point_count = 0;

@@ -5,6 +5,7 @@
 #include "target/debug/hits.h"
 #include "target/debug/leave.h"
 #include "target/debug/orders.h"
+#include "target/debug/pages/pages.h"
 #include "target/debug/process.h"
 #include "target/debug/resume.h"
 #include "target/debug/signals.h"
@@ -226,6 +227,7 @@ static void on_stop(struct thread *thread, struct arrival *arrival, bool was_sto
         handlers[kind](thread, arrival);
     else if (kind == TRACEE_SIGNAL)
         signal_hold(thread, &arrival->info);
+    pages_report(thread);
 }
 
 void thread_handle_event(struct thread *thread, struct ptrace_event event)

@@ -3,6 +3,8 @@
 #include "target/debug/await.h"
 #include "target/debug/breakpoints.h"
 #include "target/debug/events.h"
+#include "target/debug/inject.h"
+#include "target/debug/pages/pages.h"
 #include "target/debug/process.h"
 #include "target/debug/step_over.h"
 #include "target/debug/stepping.h"
@@ -89,6 +91,8 @@ static void announce_process(struct thread *parent, struct thread *child, enum s
         process->point_count = original->point_count;
         process_change_points(process);
     }
+    if (original->target->policy.children_inherit_points && kind == STOP_FORK)
+        pages_inherit(process, original);
     thread_queue_stop(parent, kind, lwp(child), 0);
 }
 
@@ -183,8 +187,11 @@ void thread_handle_exec(struct thread *leader, pid_t former)
     process_release_orphans(process);
     struct trap_table *table = trap_table_open(lwp(leader), process->attached);
     if (table) {
+        pid_t leftover = pages_free(process);
         process_forget_program(process);
         traced_process(process)->traps = table;
+        if (leftover != 0 && !process->catch_system_calls)
+            thread_reap(leader, leftover);
     } else {
         tracer_of(process->target)->out_of_memory = true;
     }

@@ -11,6 +11,7 @@
 #include <elf.h>
 #include <errno.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum {
@@ -65,13 +66,24 @@ static bool is_outside_calls(const struct thread *thread)
     return at == TRACEE_SIGNAL || at == TRACEE_INTERRUPTED || at == TRACEE_GROUP_STOP;
 }
 
+static bool is_inside_call(const struct thread *thread)
+{
+    const struct traced_thread *own = traced(thread);
+    return own->at == TRACEE_VFORK || (own->at == TRACEE_SYSTEM_CALL && own->in_system_call);
+}
+
+bool thread_is_free_to_call(const struct thread *thread)
+{
+    return thread->state == THREAD_STOPPED && !is_inside_call(thread);
+}
+
 /* In the stop of a fork, an exec or a system call, the kernel has yet to store that call's result. */
 static bool leave_system_call(struct thread *thread)
 {
     struct traced_thread *own = traced(thread);
     if (is_outside_calls(thread))
         return true;
-    if (own->at == TRACEE_VFORK || (own->at == TRACEE_SYSTEM_CALL && own->in_system_call)) {
+    if (is_inside_call(thread)) {
         errno = EBUSY;
         return false;
     }
@@ -91,6 +103,8 @@ static bool run_to_breakpoint(struct thread *thread)
         siginfo_t info;
         if (!run_to_stop(thread, &event))
             return false;
+        if (event.kind == TRACEE_CLONE)
+            (void)!ptrace_event_message(lwp(thread), &traced(thread)->cloned_for_us);
         if (event.kind != TRACEE_SIGNAL)
             continue;
         if (!ptrace_get_siginfo(lwp(thread), &info))
@@ -142,7 +156,8 @@ bool thread_may_call_kernel(const struct thread *thread)
                                         theirs.seccomp_filters == ours.seccomp_filters);
 }
 
-bool thread_call_kernel(struct thread *thread, enum host_call which, const uint64_t arguments[6], uint64_t *result)
+bool thread_call_kernel(struct thread *thread, enum linux_call_kind which, const uint64_t arguments[6],
+                        uint64_t *result)
 {
     const struct tracee_memory *memory = &traps_of(thread->process)->memory;
     __attribute__((cleanup(regcache_free))) struct regcache call = {.tid = lwp(thread), .cpu = &thread->process->cpu};
@@ -169,13 +184,30 @@ bool thread_call_kernel(struct thread *thread, enum host_call which, const uint6
 bool thread_map_memory(struct thread *thread, uint64_t hint, uint64_t size, int protection, uint64_t *address)
 {
     const uint64_t arguments[6] = {hint, size, (uint64_t)protection, MAP_PRIVATE | MAP_ANONYMOUS, UINT64_MAX, 0};
-    return thread_call_kernel(thread, HOST_CALL_MMAP, arguments, address);
+    return thread_call_kernel(thread, CALL_MMAP, arguments, address);
 }
 
 bool thread_unmap_memory(struct thread *thread, uint64_t address, uint64_t size)
 {
     uint64_t result;
-    return thread_call_kernel(thread, HOST_CALL_MUNMAP, (const uint64_t[6]){address, size}, &result);
+    return thread_call_kernel(thread, CALL_MUNMAP, (const uint64_t[6]){address, size}, &result);
+}
+
+bool thread_clone(struct thread *thread, int flags, pid_t *child, pid_t *inner_id)
+{
+    uint64_t result = 0;
+    traced(thread)->cloned_for_us = 0;
+    bool done = thread_call_kernel(thread, CALL_CLONE, (const uint64_t[6]){(uint64_t)flags}, &result);
+    *child = traced(thread)->cloned_for_us;
+    *inner_id = (pid_t)result;
+    return done && *child != 0;
+}
+
+void thread_reap(struct thread *thread, pid_t inner_id)
+{
+    uint64_t result;
+    (void)!thread_call_kernel(thread, CALL_WAITPID, (const uint64_t[6]){(uint64_t)inner_id, 0, __WALL | WNOHANG},
+                              &result);
 }
 
 /* The new stop takes the old one's siginfo, which a client may read. */

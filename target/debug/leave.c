@@ -2,6 +2,7 @@
 
 #include "target/debug/breakpoints.h"
 #include "target/debug/orders.h"
+#include "target/debug/pages/pages.h"
 #include "target/debug/process.h"
 #include "target/debug/resume.h"
 #include "target/debug/scratch.h"
@@ -61,6 +62,7 @@ static void begin_leaving(struct process *process)
         step_end(thread);
         thread_set_intent(thread, INTENT_STAY);
     }
+    pages_withdraw(process);
     if (shares_with_client(process))
         return;
     trap_table_remove_breakpoints(traps_of(process));
@@ -187,6 +189,7 @@ void process_detach(struct process *process)
 
 static void kill_alone(struct process *process)
 {
+    pages_clear(process);
     kill(process->pid, SIGKILL);
     process->phase = PROCESS_DYING;
     process->shown_pid = process->pid;

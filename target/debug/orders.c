@@ -1,6 +1,7 @@
 #include "target/debug/orders.h"
 
 #include "base/clock.h"
+#include "target/debug/pages/pages.h"
 
 #include <errno.h>
 #include <string.h>
@@ -109,6 +110,8 @@ static bool leave(struct thread *thread)
 {
     struct orders *orders = &traced(thread)->orders;
     int signal = orders->signal.si_signo;
+    if (!orders->detach && pages_take_resume(thread, orders->how, signal))
+        return true;
     if (!(orders->detach ? ptrace_detach(lwp(thread), signal) : ptrace_resume(lwp(thread), orders->how, signal))) {
         orders->interrupt |= orders->how == TRACEE_LISTEN;
         return false;

@@ -2,6 +2,7 @@
 
 #include "target/debug/inject.h"
 #include "target/debug/orders.h"
+#include "target/debug/pages/pages.h"
 
 /* A thread that was stepped goes on stepping until it is resumed in another way. */
 static void park_thread(struct thread *thread)
@@ -42,5 +43,6 @@ void target_park(struct target *target, struct thread *stopped)
         for (struct thread *thread = process->threads; thread; thread = thread->next)
             park_thread(thread);
         park_traps(process, stopped);
+        pages_park(process);
     }
 }

@@ -1,6 +1,7 @@
 #include "target/debug/process.h"
 
 #include "base/cleanup.h"
+#include "target/debug/pages/pages.h"
 #include "target/debug/space.h"
 #include "target/debug/step_over.h"
 #include "target/debug/stepping.h"
@@ -39,6 +40,7 @@ void process_forget_program(struct process *process)
 {
     experiment_stop(experiment_in(process), TRACE_STOPPED, "the program has ended");
     traced_process_forget_space(process);
+    pages_free(process);
     trap_table_release(TAKE(traced_process(process)->traps, NULL));
     watcher_forget(&traced_process(process)->points_note);
     process->point_count = 0;

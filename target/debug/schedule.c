@@ -2,6 +2,7 @@
 
 #include "target/debug/leave.h"
 #include "target/debug/orders.h"
+#include "target/debug/pages/pages.h"
 #include "target/debug/resume.h"
 #include "target/debug/start.h"
 #include "target/debug/stops.h"
@@ -83,7 +84,7 @@ static void advance(struct process *process)
     }
 }
 
-void target_reconcile(struct target *target)
+static void move_threads(struct target *target)
 {
     struct schedule *schedule = schedule_of(target);
     for (struct process *process = target->processes, *next; process; process = next) {
@@ -105,4 +106,11 @@ void target_reconcile(struct target *target)
         if (process_is_scheduled(thread->process) && wants_to_move(thread))
             thread_depart(thread);
     }
+}
+
+void target_reconcile(struct target *target)
+{
+    move_threads(target);
+    for (struct process *process = target->processes; process; process = process->next)
+        pages_advance(process);
 }

@@ -148,6 +148,17 @@ bool displaced_copy(struct thread *thread, struct trap *trap, struct code_point 
     return true;
 }
 
+bool scratch_reserve(struct thread *thread, int protection, uint64_t *address)
+{
+    uint64_t mapped;
+    if (!thread_map_memory(thread, 0, SCRATCH_SIZE, protection, &mapped))
+        return false;
+    *address = mapped;
+    (void)!ARRAY_ADD(&traps_of(thread->process)->scratch,
+                     (struct scratch_page){.address = mapped, .used = SCRATCH_SIZE});
+    return true;
+}
+
 void scratch_unmap(struct process *process)
 {
     struct trap_table *table = traps_of(process);

@@ -6,4 +6,7 @@
 
 const struct displaced_instruction *displaced_decode(struct process *process, struct trap *trap, struct code_point at);
 bool displaced_copy(struct thread *thread, struct trap *trap, struct code_point at);
+
+/* Maps a whole page for another use. It goes when the others do. */
+MUST_CHECK bool scratch_reserve(struct thread *thread, int protection, uint64_t *address);
 void scratch_unmap(struct process *process);

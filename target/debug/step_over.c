@@ -3,6 +3,7 @@
 #include "arch/execute.h"
 #include "target/debug/hits.h"
 #include "target/debug/orders.h"
+#include "target/debug/pages/pages.h"
 #include "target/debug/scratch.h"
 #include "target/debug/signals.h"
 #include "target/debug/stepping.h"
@@ -21,7 +22,7 @@ struct emulation {
 
 static bool may_access(const struct emulation *emulation, uint64_t address, bool is_jump_target)
 {
-    return emulation->process->point_count == 0 &&
+    return emulation->process->point_count == 0 && !pages_are_watched(emulation->process) &&
            (is_jump_target || address - emulation->sp + STACK_REACH < 2 * (uint64_t)STACK_REACH);
 }
 

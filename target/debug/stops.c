@@ -1,5 +1,6 @@
 #include "target/debug/stops.h"
 
+#include "target/debug/pages/pages.h"
 #include "target/debug/park.h"
 #include "target/debug/signals.h"
 #include "target/debug/stop_queue.h"
@@ -26,7 +27,7 @@ static bool has_point(const struct process *process, enum point_kind kind, uint6
     for (const struct hardware_point *point = process->points; point < process->points + process->point_count; point++)
         if (point->kind == kind && address - point->address < MAX(point->length, 1))
             return true;
-    return false;
+    return pages_have_point(process, kind, address);
 }
 
 /* While a stop waited, the client may have removed its cause, moved the thread, or changed its mind. */

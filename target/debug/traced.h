@@ -1,6 +1,7 @@
 /* The state of traced threads, processes and targets, which the other files of this folder work on. */
 #pragma once
 
+#include "target/debug/pages/turn.h"
 #include "target/debug/tracer_state.h"
 #include "target/debug/trap_table.h"
 #include "target/linux/host.h"
@@ -101,8 +102,10 @@ struct traced_thread {
     enum ptrace_resume wanted; /* how it would have been resumed, had it no call to finish */
     enum signal_mask mask_state;
     struct ptrace_signal_mask own_mask;
+    pid_t cloned_for_us;
     struct orders orders;
     struct stall stall;
+    struct page_turn turn;
 };
 
 enum job_control {
@@ -120,7 +123,8 @@ struct traced_process {
     unsigned empty_looks;    /* at its threads during an attach, which found none to seize */
     int start_report;        /* where a launched child says why it could not exec, or -1 */
     unsigned point_generation;
-    unsigned points_note;       /* the watcher's, from the first hardware point on */
+    unsigned points_note; /* the watcher's, from the first hardware point on */
+    struct page_watch *pages;
     struct traced_space *space; /* what the unwinder's space reads through; NULL until it is needed */
 };
 

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "target/debug/events.h"
 #include "target/debug/orders.h"
+#include "target/debug/pages/pages.h"
 #include "target/debug/process.h"
 #include "target/debug/traced.h"
 #include "target/linux/proc.h"
@@ -38,6 +39,8 @@ static bool let_exit(struct tracer *tracer, pid_t tid)
 static void handle_stranger(struct tracer *tracer, struct ptrace_event event)
 {
     free(map_remove(&tracer->early, (uint64_t)event.tid));
+    if (event.kind == TRACEE_KILLED)
+        pages_take_stranger(tracer, event.tid);
     if (event.kind == TRACEE_EXITED || event.kind == TRACEE_KILLED ||
         (event.kind == TRACEE_EXITING && let_exit(tracer, event.tid)))
         return;
@@ -69,10 +72,10 @@ static bool collect(struct tracer *tracer, pid_t tid)
     struct thread *thread = tracer_find_thread(tracer, event.tid);
     if (!thread && event.kind == TRACEE_EXEC)
         thread = revive_leader(tracer, event.tid);
-    if (thread)
-        thread_handle_event(thread, event);
-    else
+    if (!thread)
         handle_stranger(tracer, event);
+    else if (!pages_take_event(thread, event))
+        thread_handle_event(thread, event);
     return true;
 }
 

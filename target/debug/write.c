@@ -3,6 +3,7 @@
 #include "base/cursor.h"
 #include "target/debug/inject.h"
 #include "target/debug/orders.h"
+#include "target/debug/pages/pages.h"
 #include "target/inspect.h"
 #include "target/linux/siginfo.h"
 #include "target/ops.h"
@@ -13,6 +14,7 @@
 static bool write_memory(struct process *process, uint64_t address, const void *bytes, size_t size)
 {
     process->target->epoch++;
+    pages_note_write(process);
     return trap_table_write(traps_through(process), address, bytes, size);
 }
 

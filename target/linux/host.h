@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "arch/linux_calls.h"
 #include "target/linux/proc.h"
 #include "target/linux/regcache.h"
 
@@ -61,14 +62,6 @@ MUST_CHECK bool host_call_return(struct regcache *registers, const struct proc_c
 /* Keeps the kernel from moving the pc back to restart a call, because the debugger has sent the thread elsewhere. */
 void host_system_call_forget(struct regcache *registers);
 
-enum host_call {
-    HOST_CALL_MMAP, /* the offset is always 0, so mmap2 will do */
-    HOST_CALL_MUNMAP,
-    HOST_CALL_MPROTECT,
-    HOST_CALL_RT_SIGACTION,
-    HOST_CALL_COUNT,
-};
-
 enum {
     HOST_CODE_LIMIT = 32,
 };
@@ -80,8 +73,8 @@ struct host_code {
 
 /* Sets the registers, pc included, to make a call from `address` (a multiple of 4), and gives the code to put there:
  * the call, then a breakpoint. The caller saves and restores NT_PRSTATUS and any other set that this fetches. */
-MUST_CHECK bool host_system_call_prepare(struct regcache *registers, enum host_call call, const uint64_t arguments[6],
-                                         uint64_t address, struct host_code *code);
+MUST_CHECK bool host_system_call_prepare(struct regcache *registers, enum linux_call_kind call,
+                                         const uint64_t arguments[6], uint64_t address, struct host_code *code);
 
 /* At that breakpoint: the result, or false with the call's error in errno. */
 MUST_CHECK bool host_system_call_result(struct regcache *registers, uint64_t *result);

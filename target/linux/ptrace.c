@@ -18,6 +18,7 @@ enum {
     GET_SYSTEM_CALL = 0x420e, /* PTRACE_GET_SYSCALL_INFO */
     FILTER_STOP = SIGTRAP | PTRACE_EVENT_SECCOMP << 8,
     SHOWN_FOR_FILTER = 3,
+    GET_RSEQ_CONFIGURATION = 0x420f,
     PEEK_BATCH = 8,
     PEEK_LIMIT = 1 << 16,
 };
@@ -93,6 +94,17 @@ bool ptrace_wait(pid_t tid, bool block, struct ptrace_event *event)
     return true;
 }
 
+bool ptrace_await_stop(pid_t tid, struct ptrace_event *event)
+{
+    siginfo_t info;
+    while (waitid(P_PID, (id_t)tid, &info, WSTOPPED | WEXITED | WNOWAIT | __WALL) != 0)
+        if (errno != EINTR)
+            return false;
+    bool has_stopped = ptrace_wait_for_stop(tid, event);
+    errno = has_stopped ? 0 : ESRCH;
+    return has_stopped;
+}
+
 bool ptrace_wait_for_stop(pid_t tid, struct ptrace_event *event)
 {
     siginfo_t info = {0};
@@ -145,7 +157,7 @@ bool ptrace_get_first_argument(pid_t tid, uint64_t *value)
     return ptrace_set_siginfo(tid, &own) && call.shown == SHOWN_FOR_FILTER;
 }
 
-static bool get_signal_mask(pid_t tid, struct ptrace_signal_mask *mask)
+bool ptrace_get_signal_mask(pid_t tid, struct ptrace_signal_mask *mask)
 {
     return request(PTRACE_GETSIGMASK, tid, KERNEL_MASK_SIZE, mask) == 0;
 }
@@ -155,16 +167,33 @@ bool ptrace_set_signal_mask(pid_t tid, const struct ptrace_signal_mask *mask)
     return request(PTRACE_SETSIGMASK, tid, KERNEL_MASK_SIZE, (void *)mask) == 0;
 }
 
-bool ptrace_block_signals(pid_t tid, struct ptrace_signal_mask *previous)
+static struct ptrace_signal_mask all_but_faults(void)
 {
     static const int raised_by_instructions[] = {SIGTRAP, SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGSYS};
-    if (!get_signal_mask(tid, previous))
-        return false;
     struct ptrace_signal_mask mask;
     memset(&mask, 0xff, sizeof mask);
     for (size_t i = 0; i < COUNT_OF(raised_by_instructions); i++)
         mask.words[0] &= ~(1UL << (raised_by_instructions[i] - 1));
+    return mask;
+}
+
+bool ptrace_block_signals(pid_t tid, struct ptrace_signal_mask *previous)
+{
+    struct ptrace_signal_mask mask = all_but_faults();
+    return ptrace_get_signal_mask(tid, previous) && ptrace_set_signal_mask(tid, &mask);
+}
+
+bool ptrace_block_more_signals(pid_t tid, const struct ptrace_signal_mask *own)
+{
+    struct ptrace_signal_mask mask = all_but_faults();
+    mask.words[0] |= own->words[0] & ~(1UL << (SIGTRAP - 1));
     return ptrace_set_signal_mask(tid, &mask);
+}
+
+static bool is_fault(pid_t tid, const siginfo_t *info)
+{
+    (void)tid;
+    return info->si_signo == SIGSEGV && info->si_code > 0;
 }
 
 static bool is_trap(pid_t tid, const siginfo_t *info)
@@ -178,7 +207,7 @@ static bool is_unblocked(pid_t tid, const siginfo_t *info)
     struct ptrace_signal_mask mask;
     unsigned bit = (unsigned)info->si_signo - 1;
     unsigned width = 8 * sizeof mask.words[0];
-    return get_signal_mask(tid, &mask) && !(mask.words[bit / width] >> bit % width & 1);
+    return ptrace_get_signal_mask(tid, &mask) && !(mask.words[bit / width] >> bit % width & 1);
 }
 
 static bool has_queued(pid_t tid, bool (*matches)(pid_t tid, const siginfo_t *info))
@@ -205,9 +234,29 @@ bool ptrace_has_queued_trap(pid_t tid)
     return has_queued(tid, is_trap);
 }
 
+bool ptrace_has_queued_fault(pid_t tid)
+{
+    return has_queued(tid, is_fault);
+}
+
 bool ptrace_has_queued_signal(pid_t tid)
 {
     return has_queued(tid, is_unblocked);
+}
+
+bool ptrace_get_rseq_area(pid_t tid, struct range *area)
+{
+    struct {
+        uint64_t address;
+        uint32_t size, signature, flags, padding;
+    } registered = {0};
+    bool is_told = request(GET_RSEQ_CONFIGURATION, tid, sizeof registered, &registered) > 0;
+    *area = (struct range){registered.address, registered.address + registered.size};
+#ifdef SYS_rseq
+    return is_told || (syscall(SYS_rseq, NULL, 0L, 0L, 0L) != 0 && errno == ENOSYS);
+#else
+    return is_told;
+#endif
 }
 
 bool ptrace_get_regset(pid_t tid, uint32_t note, void *bytes, size_t *size)

@@ -64,6 +64,9 @@ MUST_CHECK bool ptrace_wait(pid_t tid, bool block, struct ptrace_event *event);
 /* The same without blocking, for stops only: an exit is left to be collected later. */
 MUST_CHECK bool ptrace_wait_for_stop(pid_t tid, struct ptrace_event *event);
 
+/* Blocks until it stops or dies, and leaves a death in the same way. */
+MUST_CHECK bool ptrace_await_stop(pid_t tid, struct ptrace_event *event);
+
 MUST_CHECK bool ptrace_event_message(pid_t tid, pid_t *message);
 
 /* An interrupted thread shows SIGSTOP, as debuggers expect of one that they stopped. */
@@ -77,16 +80,24 @@ MUST_CHECK bool ptrace_get_first_argument(pid_t tid, uint64_t *value);
 struct ptrace_signal_mask {
     unsigned long words[128 / (8 * sizeof(long))];
 };
+MUST_CHECK bool ptrace_get_signal_mask(pid_t tid, struct ptrace_signal_mask *mask);
 bool ptrace_set_signal_mask(pid_t tid, const struct ptrace_signal_mask *mask);
 
 /* Blocks all but the signals that an instruction can raise, whose handlers the kernel would reset if they were. */
 MUST_CHECK bool ptrace_block_signals(pid_t tid, struct ptrace_signal_mask *previous);
 
+/* The same, but of those only SIGTRAP is unblocked if the thread's own mask has it. */
+bool ptrace_block_more_signals(pid_t tid, const struct ptrace_signal_mask *own);
+
 /* Whether the thread has run into a trap that it has yet to report: an interrupt can overtake one. */
 bool ptrace_has_queued_trap(pid_t tid);
+bool ptrace_has_queued_fault(pid_t tid);
 
 /* Whether it would take a signal of its own before running any code. */
 bool ptrace_has_queued_signal(pid_t tid);
+
+/* What the thread has registered for restartable sequences. False if it may have, and the kernel is before 5.13. */
+MUST_CHECK bool ptrace_get_rseq_area(pid_t tid, struct range *area);
 
 /* The kernel's register sets, as they are; `host_regset_read` knows each CPU's quirks. `size` is updated. */
 MUST_CHECK bool ptrace_get_regset(pid_t tid, uint32_t note, void *bytes, size_t *size);

@@ -140,7 +140,8 @@ bool wait_read_stopped(struct wait_reader *reader, struct thread_snapshot *snaps
 {
     struct unspool_memory memory = process_memory(reader->process);
     struct linux_call call = stopped_call_recover(reader->process->cpu.arch, &memory, &snapshot->registers, kept);
-    if (call.kind == CALL_OTHER || call.kind == CALL_CLOSE || call.kind == CALL_CLONE || call.kind == CALL_CLONE3)
+    if (call.kind == CALL_OTHER || call.kind == CALL_CLOSE || call.kind == CALL_CLONE || call.kind == CALL_CLONE3 ||
+        call.kind > CALL_RESTART)
         return false;
     describe(reader, snapshot, call);
     return true;

@@ -182,7 +182,7 @@ static void inject_call(void)
     uint64_t arguments[6] = {0, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, UINT64_MAX, 0}, page = 0;
     require(regcache_location(&cache, &at) && regcache_copy(&saved, &cache), "the registers cannot be saved");
     uint64_t address = at.address & ~UINT64_C(31);
-    require(host_system_call_prepare(&cache, HOST_CALL_MMAP, arguments, address, &code) &&
+    require(host_system_call_prepare(&cache, CALL_MMAP, arguments, address, &code) &&
                 load(&memory, address, original, code.size) &&
                 tracee_memory_write(&memory, address, code.bytes, code.size),
             "the call cannot be prepared");

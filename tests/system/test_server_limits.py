@@ -78,8 +78,14 @@ def test_a_read_of_all_memory_is_cut_short(server, client):
 
 
 def test_debug_registers(server, client):
-    replies = [client.ask(f"Z2,{0x10000 + 8 * slot:x},8") for slot in range(5)]
+    replies = [client.ask(f"Z1,{0x10000 + 8 * slot:x},1") for slot in range(5)]
     assert replies == ["OK"] * 4 + ["E.there are not enough debug registers"]
+
+
+def test_watchpoints(server, client):
+    replies = [client.ask(f"Z2,{0x10000 + 8 * slot:x},8") for slot in range(4 + 1024 + 1)]
+    assert set(replies[:-1]) == {"OK"} and replies[-1].endswith("there are too many watchpoints")
+    assert client.ask(f"Z2,10000,{(256 << 20) + 1:x}").startswith("E.malformed")
 
 
 def test_saved_register_states(server):

@@ -127,10 +127,7 @@ static bool first_argument(struct regcache *registers, uint64_t *value)
 }
 
 static const struct port port_64 = {
-    .calls = {.number_word = 8,
-              .argument_words = {0, 1, 2, 3, 4, 5},
-              .code = {0xd4000001},
-              .numbers = {222, 215, 226, 134}},
+    .calls = {.number_word = 8, .argument_words = {0, 1, 2, 3, 4, 5}, .code = {0xd4000001}},
     .read_regset = read_regset,
     .write_regset = write_regset,
     .set_location = set_location,

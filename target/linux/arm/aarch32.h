@@ -8,12 +8,9 @@ enum {
     NOTE_ARM_TLS = 0x401,
 };
 
-/* The members of a `struct port` that do not depend on the kernel. The call is svc 0, with mmap2 and munmap. */
+/* The members of a `struct port` that do not depend on the kernel. The call is svc 0. */
 #define AARCH32_PORT                                                                                                  \
-    .calls = {.number_word = 7,                                                                                       \
-              .argument_words = {0, 1, 2, 3, 4, 5},                                                                   \
-              .code = {0xef000000},                                                                                   \
-              .numbers = {192, 91, 125, 174}},                                                                        \
+    .calls = {.number_word = 7, .argument_words = {0, 1, 2, 3, 4, 5}, .code = {0xef000000}},                          \
     .set_location = aarch32_set_location, .thread_pointer = arm_thread_pointer, .encode_jump = aarch32_encode_jump,   \
     .call_length = aarch32_call_length, .first_argument = aarch32_first_argument, .choose_trap = aarch32_choose_trap, \
     .watch_size = 4

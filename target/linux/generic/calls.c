@@ -166,7 +166,7 @@ void host_system_call_forget(struct regcache *registers)
         port->forget_call(registers);
 }
 
-bool host_system_call_prepare(struct regcache *registers, enum host_call call, const uint64_t arguments[6],
+bool host_system_call_prepare(struct regcache *registers, enum linux_call_kind call, const uint64_t arguments[6],
                               uint64_t address, struct host_code *code)
 {
     const struct unspool_arch *arch = registers->cpu->arch;
@@ -182,7 +182,7 @@ bool host_system_call_prepare(struct regcache *registers, enum host_call call, c
     for (size_t i = 0; i < COUNT_OF(calls->argument_words); i++)
         if (!port_set_word(registers, calls->argument_words[i], arguments[i]))
             return false;
-    return port_set_word(registers, calls->number_word, calls->numbers[call]) &&
+    return port_set_word(registers, calls->number_word, (uint64_t)linux_call_number(registers->cpu->arch, call)) &&
            host_set_location(registers, (struct code_point){.address = address});
 }
 

@@ -26,7 +26,6 @@ struct call_convention {
     uint8_t result_word;
     uint8_t argument_words[6];
     uint32_t code[5]; /* 0 ends it */
-    uint16_t numbers[HOST_CALL_COUNT];
     /* Where a failure gives a positive result and sets a flag, that flag. Elsewhere a failure is a negative result. */
     uint8_t error_word;
     uint64_t error_mask;

@@ -279,7 +279,7 @@ static bool choose_trap(const struct target_cpu *cpu, const struct unspool_memor
     .choose_trap = choose_trap, .complete_call = complete_call
 
 static const struct port port_n64 = {
-    .calls = {MIPS_V0, MIPS_V0, {4, 5, 6, 7, 8, 9}, {SYSCALL}, {5009, 5011, 5010, 5013}, A3, 1},
+    .calls = {MIPS_V0, MIPS_V0, {4, 5, 6, 7, 8, 9}, {SYSCALL}, A3, 1},
     .kept_word = K0,
     .kept_number_word = RESTART_WORD,
     COMMON_TO_BOTH_ABIS,
@@ -291,7 +291,6 @@ static const struct port port_o32 = {
               .result_word = O32_FIRST_WORD + MIPS_V0,
               .argument_words = {10, 11, 12, 13, 14, 15},
               .code = {0x27bdffe0, 0xafa80010, 0xafa90014, SYSCALL},
-              .numbers = {4210, 4091, 4125, 4194},
               .error_word = O32_FIRST_WORD + A3,
               .error_mask = 1},
     .kept_word = O32_FIRST_WORD + K0,

@@ -135,8 +135,7 @@ const struct port *port_of(const struct target_cpu *cpu)
         .calls = {.number_word = PARISC_SYSTEM_CALL_NUMBER,
                   .result_word = RESULT,
                   .argument_words = {26, 25, 24, 23, 22, 21},
-                  .code = {0xe4008200, 0x08000240}, /* ble 0x100(%sr2,%r0); nop */
-                  .numbers = {90, 91, 125, 174}},
+                  .code = {0xe4008200, 0x08000240} /* ble 0x100(%sr2,%r0); nop */},
         .read_regset = read_regset,
         .write_regset = write_regset,
         .set_location = set_location,
@@ -150,6 +149,6 @@ const struct port *port_of(const struct target_cpu *cpu)
 
 bool host_describe(pid_t tid, struct target_cpu *cpu)
 {
-    *cpu = (struct target_cpu){.arch = &arch_hppa, .features = 1};
+    *cpu = (struct target_cpu){.arch = &arch_hppa, .features = 1, .kernel_does_atomics = true};
     return port_regset_size(tid, NT_PRSTATUS) != 0;
 }

@@ -62,7 +62,6 @@ const struct port *port_of(const struct target_cpu *cpu)
         .calls = {.result_word = RESULT_WORD,
                   .argument_words = {3, 4, 5, 6, 7, 8},
                   .code = {0x44000002}, /* sc */
-                  .numbers = {90, 91, 125, 173},
                   .error_word = CONDITION_WORD,
                   .error_mask = CALL_FAILED},
         .thread_pointer = thread_pointer,

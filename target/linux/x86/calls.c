@@ -14,10 +14,9 @@ const bool host_restarts_calls_early = false;
 static const struct convention {
     uint8_t arguments[6];
     uint8_t code[3]; /* the call, then int3 */
-    uint16_t numbers[HOST_CALL_COUNT];
 } conventions[] = {
-    {{X86_BX, X86_CX, X86_DX, X86_SI, X86_DI, X86_BP}, {0xcd, 0x80, 0xcc}, {192, 91, 125, 174}},
-    {{X86_DI, X86_SI, X86_DX, X86_R10, X86_R8, X86_R9}, {0x0f, 0x05, 0xcc}, {9, 11, 10, 13}},
+    {{X86_BX, X86_CX, X86_DX, X86_SI, X86_DI, X86_BP}, {0xcd, 0x80, 0xcc}},
+    {{X86_DI, X86_SI, X86_DX, X86_R10, X86_R8, X86_R9}, {0x0f, 0x05, 0xcc}},
 };
 
 static const struct convention *convention_of(const struct regcache *registers)
@@ -95,13 +94,14 @@ void host_system_call_forget(struct regcache *registers)
     (void)!regcache_write(registers, entry_register(registers), &none);
 }
 
-bool host_system_call_prepare(struct regcache *registers, enum host_call call, const uint64_t arguments[6],
+bool host_system_call_prepare(struct regcache *registers, enum linux_call_kind call, const uint64_t arguments[6],
                               uint64_t address, struct host_code *code)
 {
     const struct convention *convention = convention_of(registers);
     *code = (struct host_code){{convention->code[0], convention->code[1], convention->code[2]}, 3};
     host_system_call_forget(registers);
-    return set_arguments(registers, arguments) && regcache_set(registers, X86_AX, convention->numbers[call]) &&
+    return set_arguments(registers, arguments) &&
+           regcache_set(registers, X86_AX, (uint64_t)linux_call_number(registers->cpu->arch, call)) &&
            host_set_location(registers, (struct code_point){.address = address});
 }
 
