@@ -63,10 +63,13 @@ static void take_wakeup(struct shell *shell, enum wakeup wakeup)
         finish_command(shell, shell_execute(shell, (char[]){"interrupt"}));
 }
 
+/* A Ctrl-C ends with the command that it cut short, unless it is meant for the target that the command set running. */
 static bool run_line(struct shell *shell, char *line)
 {
+    bool was_running = shell->target->state == TARGET_RUNNING;
     bool ok = finish_command(shell, shell_execute(shell, line));
-    interrupt_clear();
+    if (was_running || shell->target->state != TARGET_RUNNING)
+        interrupt_clear();
     return ok;
 }
 

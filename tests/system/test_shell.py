@@ -1,8 +1,10 @@
 """`unspool shell`, from a pipe and on a terminal."""
+import fcntl
 import os
 import pty
 import re
 import select
+import signal
 import subprocess
 from pathlib import Path
 
@@ -148,6 +150,22 @@ def test_ctrl_c_stops_a_launched_program_and_quit_ends_it(spawn, tmp_path):
     terminal.type("quit\n", "quit")
     assert terminal.process.wait() == 0
     until(lambda: not Path(f"/proc/{pid}/fd/0").exists(), "the program end")
+
+
+def test_ctrl_c_before_continue_has_answered_stops_the_target(spawn):
+    process = waiting(spawn, scenes(), "read")
+    ours, theirs = os.pipe()
+    os.write(theirs, b"\n" * fcntl.fcntl(theirs, fcntl.F_GETPIPE_SZ))
+    shell = spawn(UNSPOOL, "shell", "--no-source", process.pid, stdout=theirs)
+    os.close(theirs)
+    print("continue", file=shell.stdin, flush=True)
+    until(lambda: "pipe_write" in Path(f"/proc/{shell.pid}/wchan").read_text(), "the answer wait for room")
+    shell.send_signal(signal.SIGINT)
+    with open(ours) as output:
+        assert any(line.startswith(f"Thread {process.pid}") for line in output)
+        shell.stdin.close()
+        output.read()
+    assert shell.wait() == 0
 
 
 def test_a_long_line_is_refused_before_it_ends(spawn):
