@@ -106,6 +106,14 @@ enum instruction_trait {
     TRAIT_UNLIKELY = 1 << 7,          /* valid, but privileged or obsolete: more likely data than a program's code */
 };
 
+/* What an instruction does to the return address's authentication code. */
+enum signing {
+    SIGNING_UNCHANGED,
+    SIGNING_ADDED,
+    SIGNING_ADDED_BY_SECOND_KEY,
+    SIGNING_REMOVED,
+};
+
 enum {
     INSTRUCTION_MAX_LENGTH = 15,
     INSTRUCTION_MAX_OPERATIONS = 36, /* a store of 32 registers, and its address */
@@ -123,6 +131,7 @@ struct instruction {
     uint8_t slot_length; /* 0 if it is as long as this instruction */
     uint8_t link;        /* the register that a call leaves its return address in; REGISTER_NONE if it is pushed */
     uint8_t traits;      /* enum instruction_trait */
+    uint8_t signing;     /* enum signing */
     /* With TRAIT_USES_PC: the byte offset of a 32-bit displacement from the instruction's end, whose adjustment is all
      * that moving the instruction needs; 0 if there is none. */
     uint8_t displacement_offset;

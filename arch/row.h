@@ -28,6 +28,7 @@ enum row_flag {
     ROW_EXCEPTION_FRAME = 1 << 1, /* the same, by a hardware trap */
     ROW_SIGNED_RETURN = 1 << 2,   /* the return address carries an authentication code */
     ROW_INEXACT_CFA = 1 << 3,     /* the layout gives only a bound on the caller's stack pointer */
+    ROW_SECOND_KEY = 1 << 4,      /* with ROW_SIGNED_RETURN: not by the usual key */
 };
 
 /* A register with no rule keeps its value if the ABI preserves it, and is unknown if not. The stack pointer with no

@@ -142,6 +142,13 @@ static A64_DECODER(check_feature)
     return true;
 }
 
+/* The pointer means what it did, so only a written table has to know. */
+static A64_DECODER(sign_return_address)
+{
+    out->signing = word & 0x80 ? SIGNING_REMOVED : word & 0x40 ? SIGNING_ADDED_BY_SECOND_KEY : SIGNING_ADDED;
+    return true;
+}
+
 static const struct a64_encoding control_encodings[] = {
     {0x7c000000, 0x14000000, branch},
     {0xff000000, 0x54000000, branch_on_flags},
@@ -153,8 +160,9 @@ static const struct a64_encoding control_encodings[] = {
     {0xffdff000, 0xd69f0000, exception_return},
     {0xffffffff, 0xd503201f, nop},
     {0xffffffff, 0xd503251f, check_feature},
-    {0xfffff01f, 0xd503201f, a64_no_effect}, /* bti, and signing, which leaves a pointer meaning what it did */
-    {0xfffff01f, 0xd503301f, a64_no_effect}, /* barriers */
+    {0xffffff3f, 0xd503233f, sign_return_address}, /* paciasp, pacibsp, autiasp, autibsp */
+    {0xfffff01f, 0xd503201f, a64_no_effect},       /* bti and the other hints */
+    {0xfffff01f, 0xd503301f, a64_no_effect},       /* barriers */
     {0xffe0001f, 0xd4000001, system_call},
     {0xffe0001e, 0xd4000002, firmware_call},
     {0xffe0001f, 0xd4200000, trap},             /* brk */

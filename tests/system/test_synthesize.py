@@ -11,7 +11,7 @@ import pytest
 from support.debugging import gdb, lldb
 from support.ladder import copy_without_tables
 from support.scenes import assert_refused, states, until
-from support.tableless import (LIBRARY, NO_TABLES, frame_names, install, library, names_of, static_program,
+from support.tableless import (LIBRARY, NO_TABLES, SOURCES, frame_names, install, library, names_of, static_program,
                                stripped_static, symbols, synthesize)
 from support.tools import UNSPOOL, compile_program, require, run
 
@@ -185,6 +185,20 @@ def test_every_format_for_another_cpu(tmp_path, triple, emulator):
     assert run(require(f"qemu-{emulator}"), tmp_path / "elf").stdout == run(static_program()).stdout
     assert len(fdes(tmp_path / "debug")) == len(fdes(tmp_path / "elf")) > 500
     assert (tmp_path / "breakpad").read_text().count("STACK CFI INIT") > 500
+
+
+@pytest.mark.cross
+@pytest.mark.plain_build
+@pytest.mark.parametrize("signing, gets_through", [("pac-ret", True), ("pac-ret+b-key", False)])
+def test_backtrace_in_a_copy_that_signs_its_return_addresses(tmp_path, signing, gets_through):
+    def depth(program):
+        return run(require("qemu-aarch64"), "-cpu", "max,pauth-impdef=on", program, "backtrace").stdout.split()[0]
+    flags = ("-O2", "-static", "-pthread", "-Wl,--eh-frame-hdr", f"-mbranch-protection={signing}")
+    whole, bare = (compile_program(*SOURCES, flags=(*flags, *more), cc="aarch64-linux-gnu-gcc")
+                   for more in ((), NO_TABLES))
+    synthesize(bare, tmp_path / "copy", "elf")
+    assert depth(whole) != depth(bare)
+    assert depth(tmp_path / "copy") == depth(whole if gets_through else bare)
 
 
 @pytest.mark.cross

@@ -294,8 +294,8 @@ static void advance(struct writer *writer, uint64_t address)
     writer->location = address;
 }
 
-/* The emulator does not follow signing. A debugger only strips a signature, which does no harm where there is none, but
- * a runtime would check it. */
+/* A row that was found by running on to a return knows nothing of signing. A debugger only strips a signature, which
+ * does no harm where there is none, but a runtime checks it. */
 static unsigned sign_state(const struct writer *writer, const struct row *row)
 {
     bool is_assumed = !writer->output->is_eh_frame && writer->arch->elf_abi->sign_state_column;
@@ -333,7 +333,8 @@ static void take_row(void *context, struct range bytes, const struct row *row, b
     struct writer *writer = context;
     if (begins || bytes.start != writer->covered.end)
         close_fde(writer);
-    if (!is_writable(writer, row->cfa) || !is_writable(writer, row->return_address) ||
+    bool needs_key = writer->output->is_eh_frame && (row->flags & ROW_SECOND_KEY);
+    if (needs_key || !is_writable(writer, row->cfa) || !is_writable(writer, row->return_address) ||
         (unsigned)writer->columns[returner_of(writer, row)] > UINT8_MAX)
         return;
     bool is_first = !writer->is_open;

@@ -159,6 +159,15 @@ static void split_on_predicate(struct run *run, struct code_point at)
     }
 }
 
+static void follow_signing(struct history *history, enum signing signing)
+{
+    static const uint8_t marks[] = {[SIGNING_ADDED] = MARK_SIGNED,
+                                    [SIGNING_ADDED_BY_SECOND_KEY] = MARK_SIGNED | MARK_SECOND_KEY,
+                                    [SIGNING_REMOVED] = 0};
+    if (signing != SIGNING_UNCHANGED)
+        history->marks = (uint8_t)((history->marks & ~(MARK_SIGNED | MARK_SECOND_KEY)) | marks[signing]);
+}
+
 /* Executes the instruction at `place` and moves `place` on; false if the block ends. */
 static bool step(struct run *run, struct place *place)
 {
@@ -194,6 +203,7 @@ static bool step(struct run *run, struct place *place)
     if (instruction->flow == FLOW_SYSTEM_CALL)
         return make_system_call(run, at);
     run_operate(run, instruction);
+    follow_signing(&run->state.history, instruction->signing);
     if (instruction->flow != FLOW_NEXT) {
         transfer(run, at, !is_predicated && instruction->condition != CONDITION_ALWAYS);
         return false;

@@ -45,6 +45,8 @@ enum state_mark {
     MARK_LOST = 1 << 3,         /* it has run off the end of the function */
     MARK_HELPER_SAVED = 1 << 4, /* a helper saved registers, perhaps through a base of its own */
     MARK_PASSED_LOCAL = 1 << 5, /* the last call's first argument pointed into the stack, as for a structure's return */
+    MARK_SIGNED = 1 << 6,       /* the return address carries an authentication code */
+    MARK_SECOND_KEY = 1 << 7,
 };
 
 enum {

@@ -25,7 +25,7 @@ static bool may_have_changed_row(const struct run *run, const struct visit *visi
             written |= operation->kind == OPERATION_CLOBBER ? (uint64_t)operation->immediate : BIT(operation->reg);
     }
     uint64_t touched = written | bases;
-    return last->flow != FLOW_NEXT || (touched & visit->watched) || symbolic_among(run, touched);
+    return last->flow != FLOW_NEXT || last->signing || (touched & visit->watched) || symbolic_among(run, touched);
 }
 
 static void show(struct run *run, struct visit *visit, struct location location)
@@ -33,6 +33,9 @@ static void show(struct run *run, struct visit *visit, struct location location)
     struct sighting *sighting = &visit->sighting;
     if (!sighting->is_as_before) {
         sighting->row = entry_state_row(run, run->node, location, &visit->row) == STATUS_OK ? &visit->row : NULL;
+        unsigned marks = run->state.history.marks;
+        visit->row.flags |=
+            (marks & MARK_SIGNED ? ROW_SIGNED_RETURN : 0) | (marks & MARK_SECOND_KEY ? ROW_SECOND_KEY : 0);
         visit->watched = symbolic_among(run, arch_all_registers(run->arch));
     }
     visit->has_row = true;
