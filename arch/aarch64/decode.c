@@ -136,6 +136,13 @@ static A64_DECODER(nop)
     return true;
 }
 
+static A64_DECODER(select_stack)
+{
+    emit_clobber(out, AARCH64_SP);
+    out->traits |= TRAIT_UNLIKELY;
+    return true;
+}
+
 static A64_DECODER(check_feature)
 {
     emit_clobber(out, 16);
@@ -169,6 +176,7 @@ static const struct a64_encoding control_encodings[] = {
     {0xffe0001f, 0xd4400000, trap},             /* hlt */
     {0xffe0001f, 0xd4600000, a64_no_effect},    /* tcancel */
     {0xffe0001c, 0xd4a00000, trap},             /* dcps */
+    {0xfffffeff, 0xd50040bf, select_stack},     /* msr spsel */
     {0xffe00000, 0xd5000000, a64_writes_flags}, /* msr, sys */
     {0xffe00000, 0xd5200000, a64_writes_rd},    /* mrs, sysl */
     {0, 0, a64_unallocated},

@@ -75,6 +75,13 @@ void arm_exception_return(struct arm_decoder *decoder)
     decoder->out->traits |= TRAIT_EXCEPTION_RETURN | TRAIT_UNLIKELY;
 }
 
+/* Each mode has its own. */
+void arm_change_mode(struct arm_decoder *decoder)
+{
+    emit_clobber_mask(decoder->out, BIT(ARM_SP) | BIT(ARM_LR));
+    decoder->out->traits |= TRAIT_UNLIKELY;
+}
+
 /* Linux answers in r0. A Cortex-M's handler may change any of the stacked argument registers. */
 void arm_system_call(struct arm_decoder *decoder)
 {

@@ -170,6 +170,7 @@ const struct arm_encoding arm_unconditional_encodings[] = {
     {0xff100000, 0xf4000000, arm_vector_structure, 0},
     {0xffffff00, 0xf57ff000, NULL, 0}, /* barriers, clrex */
     {0xfc30f000, 0xf410f000, arm_preload, 0},
+    {0xfff3fe20, 0xf1020000, arm_change_mode, 0},
     {0xffe0fc00, 0xf1000000, NULL, IS_UNLIKELY}, /* cps, setend, setpan */
     {0xfe50ffff, 0xf8100a00, arm_exception_return, 0},
     {0xfe5fffe0, 0xf84d0500, NULL, WRITES_16}, /* srs */

@@ -248,8 +248,9 @@ const struct arm_encoding thumb_wide_encodings[] = {
     {0xffe0f000, 0xf3e08000, read_special, 0},
     {0xffffffff, 0xf3af8000, arm_padding, 0},
     {0xffffffef, 0xf3af800d, sign_link, 0}, /* pac, pacbti */
-    {0xfffff800, 0xf3af8000, NULL, 0},      /* hints, cps */
-    {0xffffff00, 0xf3bf8f00, NULL, 0},      /* barriers, clrex */
+    {0xfffff900, 0xf3af8100, arm_change_mode, 0},
+    {0xfffff800, 0xf3af8000, NULL, 0}, /* hints, cps */
+    {0xffffff00, 0xf3bf8f00, NULL, 0}, /* barriers, clrex */
     {0xffffff00, 0xf3de8f00, arm_exception_return, 0},
     {0xfb80d000, 0xf3808000, NULL, IS_INVALID},
     {0xf800d000, 0xf0008000, branch_on_flags, 0},

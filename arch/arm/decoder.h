@@ -154,6 +154,7 @@ void arm_branch(struct arm_decoder *decoder, int64_t offset);
 void arm_call(struct arm_decoder *decoder, int64_t offset, bool exchange);
 void arm_exchange(struct arm_decoder *decoder, unsigned rm, bool links);
 void arm_exception_return(struct arm_decoder *decoder);
+void arm_change_mode(struct arm_decoder *decoder);
 void arm_system_call(struct arm_decoder *decoder);
 void arm_trap(struct arm_decoder *decoder);
 void arm_padding(struct arm_decoder *decoder);

@@ -155,19 +155,30 @@ static bool place_kernel_state(struct dump *dump, uint64_t bias)
            target_fail(dump->target, "out of memory");
 }
 
-/* A report of a RISC-V trap has no pc but mepc. */
-static bool add_thread(struct dump *dump, uint64_t tid, const struct chip_registers *given)
+/* A report of a trap has no pc but the register that the trap left it in. */
+static void take_trap_address(const struct unspool_arch *arch, struct chip_registers *given)
+{
+    const struct privileged_cpu *cpu = privileged_cpu_of(arch);
+    for (size_t i = 0; cpu && i <= COUNT_OF(cpu->links) && !chip_registers_has(given, arch->pc); i++) {
+        unsigned link = i ? cpu->links[i - 1] : arch->trap_return_address;
+        uint64_t pc;
+        if (!link || !chip_registers_get(given, (int)link, &pc))
+            continue;
+        chip_registers_set(given, arch->pc, pc);
+        given->known &= i ? UINT64_MAX : ~BIT(link);
+        given->system.known &= ~system_bit(link);
+    }
+}
+
+static bool add_thread(struct dump *dump, uint64_t tid, struct chip_registers *given)
 {
     const struct unspool_arch *arch = dump->firmware.arch;
     struct thread_snapshot *thread = process_add_snapshot(dump->target->processes, tid);
     if (!thread)
         return false;
     struct unspool_registers *registers = &thread->registers;
+    take_trap_address(arch, given);
     chip_registers_apply(arch, registers, given);
-    if (!registers_has(registers, arch->pc) && registers_has(registers, arch->trap_return_address)) {
-        registers_set(registers, arch->pc, registers->value[arch->trap_return_address]);
-        registers->known &= ~BIT(arch->trap_return_address);
-    }
     if (arch == &arch_cortex_m && registers_has(registers, ARM_PC))
         handlers_settle_sp(&dump->firmware, registers);
     return true;
@@ -190,7 +201,7 @@ static bool check_registers(struct dump *dump)
 
 static bool add_threads(struct dump *dump)
 {
-    const struct crash_thread *threads = dump->crash.threads.items;
+    struct crash_thread *threads = dump->crash.threads.items;
     bool ok = add_thread(dump, threads && threads[0].task ? threads[0].task : 1, &dump->firmware.given);
     for (size_t i = 1; ok && i < dump->crash.threads.count; i++)
         ok = add_thread(dump, threads[i].task ? threads[i].task : i + 1, &threads[i].registers);

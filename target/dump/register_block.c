@@ -62,14 +62,15 @@ static bool assign(struct register_block *block, const char *name, uint64_t valu
                       block->arch->address_size * 8U);
         return false;
     }
-    if (chip_registers_has(&block->registers, number) && block->registers.value[number] != value) {
+    uint64_t earlier;
+    if (chip_registers_get(&block->registers, number, &earlier) && earlier != value) {
         buffer_printf(error,
                       "line %u gives %s as 0x%" PRIx64 ", and line %u as 0x%" PRIx64 ": keep one set of registers",
-                      block->lines[number], name, block->registers.value[number], line, value);
+                      block->lines[number], name, earlier, line, value);
         return false;
     }
     chip_registers_set(&block->registers, number, value);
-    if (number < CHIP_REGISTER_COUNT)
+    if (number < CHIP_FIRST_PHYSICAL)
         block->lines[number] = line;
     return true;
 }
@@ -104,7 +105,8 @@ bool register_block_read(struct register_block *block, struct span text, struct 
     for (size_t i = 0; i < log.lines.count; i++)
         if (!register_block_add_line(block, &log.lines.items[i], error))
             return false;
-    if (!block->registers.known)
+    bool has_any = block->registers.known || block->registers.system.known;
+    if (!has_any)
         buffer_printf(error, "it gives no register of %s a value, as in \"pc = 0x1a6\"", block->arch->name);
-    return block->registers.known;
+    return has_any;
 }

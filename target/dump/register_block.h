@@ -9,7 +9,7 @@ struct register_block {
     const struct unspool_arch *arch;
     unsigned least_digits; /* where the writer is known to pad its values: a shorter one was cut, and is left out */
     struct chip_registers registers;
-    unsigned lines[CHIP_REGISTER_COUNT]; /* where each was given */
+    unsigned lines[CHIP_FIRST_PHYSICAL]; /* where each was given */
 };
 
 /* False, with the reason, for a value that is too wide or that differs from the register's earlier one. */

@@ -1,5 +1,6 @@
 #include "target/firmware/chip_registers.h"
 
+#include "arch/aarch64/aarch64.h"
 #include "arch/abi.h"
 #include "arch/arm/cortex_m.h"
 #include "arch/riscv/riscv.h"
@@ -47,9 +48,16 @@ static const struct alias cortex_m_aliases[] = {
     {NULL, NULL},
 };
 
+static const struct alias arm_aliases[] = {
+    {"psr", "cpsr"}, {"ip", "r12"},  {"fp", "r11"},  {"sl", "r10"},
+    {"sb", "r9"},    {"dfsr", NULL}, {"ifsr", NULL}, {NULL, NULL},
+};
+
+static const struct alias aarch64_aliases[] = {{"pstate", "cpsr"}, {"lr", "x30"}, {"fp", "x29"}, {NULL, NULL}};
+
 static const struct alias riscv_aliases[] = {
-    {"s0", "fp"},  {"s0/fp", "fp"}, {"x0", NULL},       {"mstatus", NULL}, {"mhartid", NULL},
-    {"mie", NULL}, {"mip", NULL},   {"mscratch", NULL}, {"misa", NULL},    {NULL, NULL},
+    {"s0", "fp"},  {"s0/fp", "fp"},   {"x0", NULL},   {"mstatus", NULL}, {"mhartid", NULL}, {"mie", NULL},
+    {"mip", NULL}, {"sstatus", NULL}, {"satp", NULL}, {"misa", NULL},    {NULL, NULL},
 };
 
 static const struct alias xtensa_aliases[] = {
@@ -85,10 +93,12 @@ static const char *without_prefix(const char *name, const char *prefix)
 int chip_register_named(const struct unspool_arch *arch, const char *name)
 {
     name = without_prefix(without_prefix(name, "stacked_"), "scb_");
-    const struct alias *alias = arch == &arch_cortex_m ? cortex_m_aliases
-                                : is_riscv(arch)       ? riscv_aliases
-                                : arch_windows(arch)   ? xtensa_aliases
-                                                       : NULL;
+    const struct alias *alias = arch == &arch_cortex_m  ? cortex_m_aliases
+                                : arch == &arch_arm     ? arm_aliases
+                                : arch == &arch_aarch64 ? aarch64_aliases
+                                : is_riscv(arch)        ? riscv_aliases
+                                : arch_windows(arch)    ? xtensa_aliases
+                                                        : NULL;
     while (alias && alias->name && strcasecmp(alias->name, name) != 0)
         alias++;
     if (alias && alias->name && !(name = alias->meaning))
@@ -96,16 +106,27 @@ int chip_register_named(const struct unspool_arch *arch, const char *name)
     int number = window_file_index(arch_windows(arch), name);
     if (number >= 0)
         return CHIP_FIRST_PHYSICAL + number;
-    number = general_register(arch, name);
+    unsigned system = privileged_register_named(privileged_cpu_of(arch), name);
+    number = system != REGISTER_NONE ? (int)system : general_register(arch, name);
     if (number < 0 && arch == &arch_cortex_m)
         number = fault_register(name);
     return number < 0 && arch_register_by_name(arch, name) ? CHIP_REGISTER_UNUSED : number;
+}
+
+bool chip_registers_get(const struct chip_registers *registers, int number, uint64_t *value)
+{
+    bool is_system = registers->system.known & system_bit((unsigned)number);
+    if (is_system || chip_registers_has(registers, number))
+        *value = is_system ? registers->system.value[number - SYSTEM_FIRST] : registers->value[number];
+    return is_system || chip_registers_has(registers, number);
 }
 
 void chip_registers_merge(struct chip_registers *registers, const struct chip_registers *given)
 {
     FOR_EACH_BIT (number, given->known)
         chip_registers_set(registers, (int)number, given->value[number]);
+    FOR_EACH_BIT (index, given->system.known)
+        chip_registers_set(registers, SYSTEM_FIRST + (int)index, given->system.value[index]);
     FOR_EACH_BIT (index, given->file.known)
         chip_registers_set(registers, CHIP_FIRST_PHYSICAL + (int)index, given->file.value[index]);
 }

@@ -1,7 +1,8 @@
-/* The registers that a crash log or a user can give: the unwinder's, and on a Cortex-M those that describe a fault. */
+/* The registers that a crash log or a user can give: the unwinder's, and those that describe a trap or a fault. */
 #pragma once
 
 #include "arch/windows.h"
+#include "target/firmware/privileged.h"
 
 enum {
     CHIP_REGISTER_UNKNOWN = -2,
@@ -9,12 +10,13 @@ enum {
     CHIP_EXC_RETURN = REGISTER_LIMIT, /* the unwinder's own numbers lie below */
     CHIP_FIRST_STATUS,
     CHIP_REGISTER_COUNT = CHIP_FIRST_STATUS + 9,
-    CHIP_FIRST_PHYSICAL = CHIP_REGISTER_COUNT, /* these are only for `chip_registers_set` */
+    CHIP_FIRST_PHYSICAL = SYSTEM_END, /* these are only for `chip_registers_set`. The system registers lie below */
 };
 
 struct chip_registers {
     uint64_t known;
     uint64_t value[CHIP_REGISTER_COUNT];
+    struct system_registers system;
     struct window_file file;
 };
 
@@ -26,12 +28,18 @@ static inline bool chip_registers_has(const struct chip_registers *registers, in
     return number >= 0 && number < CHIP_REGISTER_COUNT && registers->known & BIT(number);
 }
 
+/* The same for a system register too, with its value. */
+bool chip_registers_get(const struct chip_registers *registers, int number, uint64_t *value);
+
 /* Does nothing for a negative number. */
 static inline void chip_registers_set(struct chip_registers *registers, int number, uint64_t value)
 {
     if (number >= CHIP_FIRST_PHYSICAL) {
         registers->file.value[number - CHIP_FIRST_PHYSICAL] = (uint32_t)value;
         registers->file.known |= BIT(number - CHIP_FIRST_PHYSICAL);
+    } else if (number >= SYSTEM_FIRST) {
+        registers->system.value[number - SYSTEM_FIRST] = value;
+        registers->system.known |= system_bit((unsigned)number);
     } else if (number >= 0) {
         registers->value[number] = value;
         registers->known |= BIT(number);

@@ -1,8 +1,10 @@
 #include "target/firmware/fault.h"
 
 #include "arch/arm/cortex_m.h"
+#include "arch/xtensa/xtensa.h"
 #include "target/firmware/survey.h"
 
+#include <elf.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -112,7 +114,17 @@ static bool named_value(const struct unspool_arch *arch, const struct thread_sna
 }
 
 /* mcause outlives its handler, and is zero, like mepc, until the first trap. */
-static bool describe_riscv(const struct unspool_arch *arch, struct thread_snapshot *thread, struct buffer *note)
+static struct trap_taken last_machine_trap(const struct unspool_arch *arch, const struct thread_snapshot *thread)
+{
+    struct trap_taken trap = {0};
+    uint64_t pc;
+    trap.has_cause = named_value(arch, thread, "mcause", &trap.cause) &&
+                     (trap.cause || (named_value(arch, thread, "mepc", &pc) && pc));
+    trap.has_address = named_value(arch, thread, "mtval", &trap.address);
+    return trap;
+}
+
+static bool describe_riscv(const struct firmware *firmware, struct thread_snapshot *thread, struct buffer *note)
 {
     static const struct {
         const char *text;
@@ -133,9 +145,10 @@ static bool describe_riscv(const struct unspool_arch *arch, struct thread_snapsh
         {"a load page fault", true},
         [15] = {"a store page fault", true},
     };
-    uint64_t cause, value;
-    if (!named_value(arch, thread, "mcause", &cause) ||
-        (!cause && (!named_value(arch, thread, "mepc", &value) || !value)))
+    const struct unspool_arch *arch = firmware->arch;
+    struct trap_taken trap = firmware->trap.has_cause ? firmware->trap : last_machine_trap(arch, thread);
+    uint64_t cause = trap.cause;
+    if (!trap.has_cause)
         return false;
     unsigned code = cause & 0xfff; /* with a CLIC, the bits above hold saved state */
     buffer_add_string(note, "the last trap was ");
@@ -145,10 +158,49 @@ static bool describe_riscv(const struct unspool_arch *arch, struct thread_snapsh
         buffer_printf(note, "exception %u", code);
     } else {
         buffer_add_string(note, exceptions[code].text);
-        if (exceptions[code].has_address && named_value(arch, thread, "mtval", &value))
-            add_address(note, thread, value);
+        if (exceptions[code].has_address && trap.has_address)
+            add_address(note, thread, trap.address);
     }
     return !(cause >> (arch->address_size * 8 - 1)) && (code < FIRST_ECALL || code > LAST_ECALL);
+}
+
+/* The class of an exception is in the top six bits of its syndrome. A call to a higher level is no fault. */
+static struct trap_taken classify_syndrome(struct trap_taken trap)
+{
+    static const struct {
+        uint8_t first, last;
+        bool has_address;
+        const char *text;
+    } classes[] = {
+        {0x00, 0x00, false, "an undefined instruction"},
+        {0x07, 0x07, false, "a floating-point instruction with the FPU off"},
+        {0x0d, 0x0d, false, "a branch to an instruction that is no landing pad"},
+        {0x0e, 0x0e, false, "an illegal execution state"},
+        {0x1c, 0x1c, false, "a pointer that failed authentication"},
+        {0x20, 0x21, true, "an instruction abort"},
+        {0x22, 0x22, true, "a jump to a misaligned address"},
+        {0x24, 0x25, true, "a data abort"},
+        {0x26, 0x26, false, "a misaligned stack pointer"},
+        {0x2c, 0x2c, false, "a floating-point exception"},
+        {0x2f, 0x2f, false, "a system error"},
+        {0x3c, 0x3c, false, "a breakpoint"},
+    };
+    unsigned class = (trap.cause >> 26) & 63;
+    for (size_t i = 0; trap.has_cause && i < COUNT_OF(classes); i++)
+        if (class >= classes[i].first && class <= classes[i].last)
+            return (struct trap_taken){classes[i].text, .has_address = trap.has_address && classes[i].has_address,
+                                       .address = trap.address};
+    return (struct trap_taken){0};
+}
+
+static bool describe_arm(const struct firmware *firmware, struct thread_snapshot *thread, struct buffer *note)
+{
+    struct trap_taken trap = firmware->trap.name ? firmware->trap : classify_syndrome(firmware->trap);
+    if (trap.name)
+        buffer_printf(note, "the exception was %s", trap.name);
+    if (trap.name && trap.has_address)
+        add_address(note, thread, trap.address);
+    return trap.name;
 }
 
 /* EXCCAUSE outlives its handler, so it is told only of a crash. From 64 on, the causes are ESP-IDF's own. */
@@ -207,12 +259,17 @@ void firmware_describe_fault(const struct firmware *firmware, struct thread_snap
     bool has_faulted = firmware->report;
     if (!kind && firmware->arch == &arch_cortex_m) {
         has_faulted |= describe_cortex_m(firmware, thread, &told);
+    } else if (!kind && (firmware->arch->elf_machine == EM_ARM || firmware->arch->elf_machine == EM_AARCH64)) {
+        has_faulted |= describe_arm(firmware, thread, &told);
+    } else if (!kind && firmware->arch == &arch_xtensa_call0 && (firmware->report || firmware->trap.has_cause)) {
+        describe_xtensa(firmware->arch, thread, &told);
+        has_faulted |= told.size > 0;
     } else if (!kind && firmware->report && arch_windows(firmware->arch)) {
         /* A printed report has ESP-IDF's own causes without their offset, and names them itself. */
         if (!strstr(report, "panic'ed") || strstr(report, "Prohibited") || strstr(report, "LoadStore"))
             describe_xtensa(firmware->arch, thread, &told);
     } else if (!kind) {
-        bool was_fault = describe_riscv(firmware->arch, thread, &told);
+        bool was_fault = describe_riscv(firmware, thread, &told);
         has_faulted |= was_fault && is_in_trap(firmware, thread);
         if (firmware->rtos && !has_faulted)
             buffer_truncate(&told, 0);

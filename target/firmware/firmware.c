@@ -14,6 +14,7 @@
 #include "target/firmware/process_stack.h"
 #include "target/firmware/rtos.h"
 #include "target/firmware/tasks.h"
+#include "target/firmware/traps.h"
 #include "unwind/modules/files.h"
 #include "unwind/modules/module.h"
 
@@ -181,16 +182,22 @@ bool firmware_examine(struct firmware *firmware)
 {
     struct thread_snapshot *running = firmware->target->processes->threads->snapshot;
     firmware->bridges = (struct bridges){0};
+    firmware->trap = (struct trap_taken){0};
     if (firmware->exe && !TAKE(firmware->has_checked_code, true) && !is_same_build(firmware, &running->registers) &&
         !drop_exe(firmware))
         return false;
     if (firmware->rtos) {
         firmware->bridges.root = firmware->rtos->root;
+        firmware->rtos->cpu_mode =
+            cpu_state_of_frame(firmware->arch, &running->registers, &firmware->given.system, CPU_MODE_UNKNOWN).mode;
         rtos_begin(firmware->rtos, target_space(firmware->target),
                    firmware->arch == &arch_cortex_m ? handler_of_exception(firmware, CORTEX_M_PENDSV) : 0);
     }
     firmware->follows_pointers = true;
     handlers_bridge(firmware, &running->registers);
+    for (const struct thread *cpu = firmware->target->processes->threads; cpu; cpu = cpu->next)
+        if (cpu->snapshot == running || cpu->tid < LOWEST_TASK_ID)
+            traps_bridge(firmware, cpu);
     /* The fault registers are the chip's, and so the running thread's. */
     if (firmware->target->request->task_detail != TASKS_RUNNING)
         firmware_describe_fault(firmware, running);

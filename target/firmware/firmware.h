@@ -14,6 +14,13 @@ enum {
     LOWEST_TASK_ID = 256, /* a stub numbers its CPUs from 1, and gives a task its control block's address */
 };
 
+/* The innermost trap that the first CPU is handling, as far as its entry and the registers tell. */
+struct trap_taken {
+    const char *name;
+    bool has_cause, has_address;
+    uint64_t cause, address;
+};
+
 /* Starts zeroed. */
 struct firmware {
     struct target *target;
@@ -25,6 +32,10 @@ struct firmware {
     unsigned exception;          /* the Cortex-M handler that wrote it, or 0 */
     bool stack_overflowed;       /* it says so */
     struct bridges bridges;
+    char bridge_reasons[BRIDGE_LIMIT][160];
+    struct trap_taken trap;
+    /* Adds those of the wanted registers that a CPU's stub has. NULL for a dump. */
+    void (*read_system)(const struct thread *cpu, uint64_t wanted, struct system_registers *system);
     range_list stack_starts; /* what `bridges` points at */
     struct rtos *rtos;       /* NULL if there is no kernel */
     bool has_checked_code;

@@ -154,27 +154,11 @@ static bool bridge_lost_returns(struct firmware *firmware, const struct survey *
     return false;
 }
 
-/* A handler moves mepc past an instruction that trapped, and the trace should show that instruction. */
-static bool bridge_own_stack(struct firmware *firmware, const struct survey *survey)
-{
-    const struct unspool_arch *arch = firmware->arch;
-    const struct survey_frame *last = survey_last(survey);
-    struct unspool_space *space = target_space(firmware->target);
-    struct unspool_registers registers;
-    if (!resume_from_trap(space, space_memory(space), &last->registers, &registers))
-        return false;
-    uint64_t trapped = last->registers.value[arch->trap_return_address];
-    if (registers_has(&last->registers, arch->trap_return_address) && registers.value[arch->pc] - trapped <= 4)
-        registers.value[arch->pc] = trapped;
-    registers.known &= ~BIT(arch->trap_return_address);
-    return add_bridge(firmware, last, &registers);
-}
-
 /* If the walk finds psp by itself, the target below must know of that stack too. */
 static bool supply_psp(struct firmware *firmware, const struct survey *survey, struct unspool_registers *registers)
 {
     const struct survey_frame *last = survey_last(survey);
-    if (firmware->arch != &arch_cortex_m || registers_has(registers, CORTEX_M_PSP))
+    if (registers_has(registers, CORTEX_M_PSP))
         return false;
     uint64_t psp = registers_has(&last->registers, CORTEX_M_PSP) ? last->registers.value[CORTEX_M_PSP]
                    : last->exception                             ? process_stack_in_handlers(firmware, survey)
@@ -188,16 +172,12 @@ static bool supply_psp(struct firmware *firmware, const struct survey *survey, s
 
 void handlers_bridge(struct firmware *firmware, struct unspool_registers *registers)
 {
-    bool is_cortex_m = firmware->arch == &arch_cortex_m;
-    bool may_be_in_handler =
-        is_cortex_m ? cortex_m_exception(registers) : firmware->arch->trap_return_address != REGISTER_NONE;
-    for (bool has_changed = may_be_in_handler; has_changed;) {
+    for (bool has_changed = firmware->arch == &arch_cortex_m && cortex_m_exception(registers); has_changed;) {
         AUTO_SURVEY struct survey survey = survey_stack(firmware, registers);
         const struct survey_frame *last = survey_last(&survey);
         if (!last)
             return;
-        has_changed = supply_psp(firmware, &survey, registers) ||
-                      (is_cortex_m ? bridge_lost_returns(firmware, &survey) : bridge_own_stack(firmware, &survey));
+        has_changed = supply_psp(firmware, &survey, registers) || bridge_lost_returns(firmware, &survey);
     }
 }
 

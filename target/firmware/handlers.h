@@ -1,10 +1,10 @@
-/* Getting a walk out of a handler, where the handler's code alone does not show the way. */
+/* Getting a walk out of a Cortex-M's handler, where the handler's code alone does not show the way. */
 #pragma once
 
 #include "target/firmware/firmware.h"
 
-/* Supplies a Cortex-M's process stack pointer if that is missing and can be found. Adds a bridge out of a handler that
- * has lost EXC_RETURN, or that has moved to a stack of its own. */
+/* Supplies the process stack pointer if that is missing and can be found. Adds a bridge out of a handler that
+ * has lost EXC_RETURN. */
 void handlers_bridge(struct firmware *firmware, struct unspool_registers *registers);
 
 /* Looks in a task's stack for the frame that a Cortex-M stacked there, and sets psp if just one leads to the task's

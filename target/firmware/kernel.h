@@ -55,6 +55,7 @@ struct rtos {
 
     /* These hold until the chip runs. */
     struct unspool_space *space;
+    unsigned cpu_mode;
     ARRAY(struct task) tasks;
     struct buffer problems; /* a sentence on each line */
 };

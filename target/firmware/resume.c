@@ -2,6 +2,7 @@
  * branch depends on an unknown value both ways are tried, and all that end with a sure pc and SP have to agree. */
 #include "target/firmware/resume.h"
 
+#include "arch/aarch64/aarch64.h"
 #include "arch/arm/cortex_m.h"
 #include "arch/execute.h"
 #include "arch/riscv/riscv.h"
@@ -19,6 +20,8 @@ enum {
     SEEN_LIMIT = 256,
     CALLEE_SCAN_LIMIT = 256,
     STACKED_PC = 24,
+    ARM_SUPERVISOR = 0x13,
+    AARCH64_EL1H = 5,
     SCRATCH_STACK = 0x7f000000, /* the handler's own; it is never read from the chip */
 };
 
@@ -44,23 +47,26 @@ struct store {
 
 struct flags {
     struct value left, right;
-    uint32_t is_signed;
+    uint16_t is_signed;
+    uint16_t real;      /* MODE_CONDITION_KNOWN and the four flags, shifted down, while they are the CPU's own */
     uint32_t is_result; /* they only tell whether `left` is zero or negative */
 };
 
 struct path {
     uint64_t address;
     uint32_t mode;
-    uint32_t has_called;
+    uint16_t cpu_mode;
+    uint16_t has_called;
     uint32_t depth; /* of the calls that were entered */
     uint32_t store_count;
     struct flags flags, local_flags;
-    struct value registers[REGISTER_VALUE_LIMIT];
+    struct value registers[SYSTEM_END]; /* by their homes */
     struct store stores[STORE_LIMIT];
 };
 
 struct run {
     const struct unspool_arch *arch;
+    const struct privileged_cpu *cpu;  /* or NULL */
     const struct task_switch *request; /* NULL to go on from a real frame, with every variable as it is */
     struct code_reader code;
     struct path path;
@@ -69,7 +75,7 @@ struct run {
     uint64_t seen[SEEN_LIMIT];
     unsigned seen_count;
     bool has_result;
-    struct unspool_registers result;
+    struct cpu_state result;
     const char *why;
 };
 
@@ -78,9 +84,14 @@ static struct value make(const struct run *run, uint64_t bits, uint64_t trust)
     return trust ? (struct value){arch_wrap(run->arch, bits), trust} : (struct value){0};
 }
 
-static struct value held(const struct path *path, unsigned reg)
+static struct value *place_of(struct run *run, unsigned reg)
 {
-    return reg < REGISTER_VALUE_LIMIT ? path->registers[reg] : (struct value){0, CONSTANT};
+    return &run->path.registers[privileged_home(run->cpu, run->path.cpu_mode, reg)];
+}
+
+static struct value held(struct run *run, unsigned reg)
+{
+    return reg != REGISTER_NONE ? *place_of(run, reg) : (struct value){0, CONSTANT};
 }
 
 static uint64_t combined_trust(struct value a, struct value b)
@@ -106,7 +117,8 @@ static struct value load(struct run *run, struct value address, unsigned size)
     /* A segment that is both writable and executable has variables too, and those are sure in a real frame. */
     if (constant.size >= size && (request || !(module_segment_at(module, address.bits)->permissions & UNSPOOL_WRITE)))
         return make(run, bytes_load(constant.data, size, run->arch->big_endian), CONSTANT);
-    if (request && address.trust != SURE)
+    /* A handler also reads its interrupt controller, by an address that is a constant of the code. */
+    if (address.trust != SURE && (request || (run->cpu && run->cpu->home && !module)))
         return (struct value){0};
     if (memory_read_integer(run->code.memory, run->arch, address.bits, size, &bits))
         return make(run, bits, SURE);
@@ -135,12 +147,12 @@ static struct value sum_of(const struct run *run, struct value base, struct valu
     return make(run, base.bits + offset.bits, combined_trust(base, offset));
 }
 
-static void clobber(struct path *path, uint64_t registers)
+static void clobber(struct run *run, uint64_t registers)
 {
     FOR_EACH_BIT (reg, registers & (BIT(REGISTER_VALUE_LIMIT) - 1))
-        path->registers[reg] = (struct value){0};
+        *place_of(run, (unsigned)reg) = (struct value){0};
     if (registers & BIT(REGISTER_FLAGS))
-        path->flags = (struct flags){0};
+        run->path.flags = (struct flags){0};
 }
 
 /* Gives the value that it computed, if any. */
@@ -148,20 +160,20 @@ static struct value operate(struct run *run, const struct operation *operation)
 {
     struct path *path = &run->path;
     unsigned size = operation->size ? operation->size : run->arch->address_size;
-    struct value left = held(path, operation->base), index = held(path, operation->index), result = {0};
+    struct value left = held(run, operation->base), index = held(run, operation->index), result = {0};
     struct value right = make(run, (index.bits << operation->shift) + (uint64_t)operation->immediate, index.trust);
     switch (operation->kind) {
     case OPERATION_CLOBBER:
-        clobber(path, (uint64_t)operation->immediate);
+        clobber(run, (uint64_t)operation->immediate);
         return result;
     case OPERATION_COMPARE:
         *(operation->reg == REGISTER_LOCAL_FLAGS ? &path->local_flags : &path->flags) =
-            (struct flags){left, right, operation->is_signed, false};
+            (struct flags){left, right, operation->is_signed, 0, false};
         return result;
     case OPERATION_STORE:
     case OPERATION_SCRIBBLE:
         store(path, sum_of(run, left, right), size,
-              operation->kind == OPERATION_STORE ? held(path, operation->reg) : result);
+              operation->kind == OPERATION_STORE ? held(run, operation->reg) : result);
         return result;
     case OPERATION_LOAD:
         result = size <= sizeof result.bits ? load(run, sum_of(run, left, right), size) : result;
@@ -175,8 +187,8 @@ static struct value operate(struct run *run, const struct operation *operation)
     unsigned bits = MIN(size, 8U) * 8;
     result = make(run, operation->is_signed ? (uint64_t)sign_extend(result.bits, bits) : zero_extend(result.bits, bits),
                   result.trust);
-    if (operation->reg < REGISTER_VALUE_LIMIT)
-        path->registers[operation->reg] = result;
+    if (operation->reg != REGISTER_NONE)
+        *place_of(run, operation->reg) = result;
     return result;
 }
 
@@ -192,7 +204,7 @@ static void operate_all(struct run *run, const struct instruction *instruction)
         last = operate(run, operation);
     }
     if (sets_flags)
-        run->path.flags = (struct flags){last, {0, CONSTANT}, true, true};
+        run->path.flags = (struct flags){last, {0, CONSTANT}, true, 0, true};
 }
 
 static void keep_for_later(struct run *run, const struct path *path)
@@ -220,6 +232,8 @@ static bool condition_holds(struct run *run, const struct instruction *instructi
     if (condition <= CONDITION_NEVER)
         return condition == CONDITION_ALWAYS;
     const struct flags *flags = instruction->flags == REGISTER_LOCAL_FLAGS ? &run->path.local_flags : &run->path.flags;
+    if (flags->real)
+        return run->arch->condition_holds(condition, flags->real & 15U);
     bool is_told = flags->is_result ? (condition & ~1U) == CONDITION_EQUAL || (condition & ~1U) == CONDITION_NEGATIVE
                                     : condition < CONDITION_OTHER;
     if (is_told && combined_trust(flags->left, flags->right))
@@ -266,7 +280,7 @@ static void call(struct run *run, const struct instruction *instruction, const s
         go(path, *target);
         return;
     }
-    clobber(path, ~(arch->preserved | arch->ambient | BIT(arch->sp)));
+    clobber(run, ~(arch->preserved | arch->ambient | BIT(arch->sp)));
     path->has_called = true;
     move_past(path, instruction);
 }
@@ -281,13 +295,11 @@ static size_t read_as_stored(void *context, uint64_t address, void *buffer, size
     return value.trust ? size : 0;
 }
 
-static void record(struct run *run, const struct unspool_registers *registers)
+static void record(struct run *run, const struct cpu_state *state)
 {
     if (!TAKE(run->has_result, true))
-        run->result = *registers;
-    FOR_EACH_BIT (reg, run->result.known)
-        if (!registers_has(registers, (unsigned)reg) || registers->value[reg] != run->result.value[reg])
-            run->result.known &= ~BIT(reg);
+        run->result = *state;
+    cpu_state_intersect(&run->result, state);
 }
 
 /* A kernel may leave it in the pc of a task's first frame. The hardware never stacks it, and ignores it. */
@@ -299,29 +311,58 @@ static void drop_thumb_bit(struct run *run)
         store(&run->path, place, 4, make(run, pc.bits & ~UINT64_C(1), pc.trust));
 }
 
+static struct cpu_state present_state(const struct run *run)
+{
+    struct cpu_state state = {.mode = run->path.cpu_mode};
+    for (unsigned reg = 0; reg < SYSTEM_MODE; reg++)
+        if ((reg < run->arch->register_count || is_system_register(reg)) &&
+            run->path.registers[reg].trust >= (run->request ? SURE : CONSTANT))
+            cpu_state_set(&state, reg, run->path.registers[reg].bits);
+    return state;
+}
+
+/* The register that a return from a trap takes the pc from no longer says anything. */
+static void forget_link(const struct instruction *instruction, struct cpu_state *state)
+{
+    for (unsigned i = 0; i < instruction->operation_count; i++) {
+        const struct operation *operation = &instruction->operations[i];
+        if (operation->reg == REGISTER_TARGET && operation->kind == OPERATION_ADD && operation->base >= RISCV_MEPC)
+            cpu_state_forget(state, operation->base);
+    }
+}
+
 /* Whether a jump to `target` leaves the code. If so, what it resumes is recorded. */
 static bool leaves(struct run *run, const struct instruction *instruction, struct value target)
 {
     const struct unspool_arch *arch = run->arch;
-    struct unspool_registers registers = {0};
-    for (unsigned reg = 0; reg < arch->register_count; reg++)
-        if (run->path.registers[reg].trust >= (run->request ? SURE : CONSTANT))
-            registers_set(&registers, reg, run->path.registers[reg].bits);
-    registers_set(&registers, arch->pc, target.bits);
-    bool has_stack = registers_has(&registers, arch->cross_exception ? CORTEX_M_PSP : arch->sp);
+    struct cpu_state state = present_state(run);
+    registers_set(&state.registers, arch->pc, target.bits);
+    forget_link(instruction, &state);
+    bool has_stack = arch->cross_exception ? registers_has(&state.registers, CORTEX_M_PSP)
+                                           : registers_has(&state.registers, arch->sp) || (run->cpu && run->cpu->home);
     if (run->request && arch->cross_exception)
         drop_thumb_bit(run);
     const char *why = NULL;
     enum crossing crossing =
-        arch->cross_exception ? arch->cross_exception(&(struct unspool_memory){read_as_stored, run}, &registers, &why)
-                              : CROSSING_NONE;
+        arch->cross_exception
+            ? arch->cross_exception(&(struct unspool_memory){read_as_stored, run}, &state.registers, &why)
+            : CROSSING_NONE;
     bool is_return = instruction->traits & TRAIT_EXCEPTION_RETURN ||
                      (run->request && !arch->cross_exception && target.trust == SURE);
     if (crossing == CROSSING_DONE || (is_return && has_stack && target.trust == SURE))
-        record(run, &registers);
+        record(run, &state);
     else if (crossing == CROSSING_FAILED && has_stack)
         run->why = why;
     return crossing != CROSSING_NONE || is_return;
+}
+
+static void switch_mode(struct run *run, const struct instruction *instruction)
+{
+    struct value status = TAKE(run->path.registers[SYSTEM_MODE], (struct value){0});
+    for (unsigned i = 0; i < instruction->operation_count; i++)
+        if (instruction->operations[i].reg == SYSTEM_MODE)
+            run->path.cpu_mode =
+                (uint16_t)(status.trust ? privileged_mode_of(run->cpu, status.bits) : CPU_MODE_UNKNOWN);
 }
 
 static bool branch(struct run *run, const struct instruction *instruction)
@@ -349,13 +390,16 @@ static bool step(struct run *run)
 {
     struct path *path = &run->path;
     struct instruction instruction;
-    if (code_decode(&run->code, (struct code_point){path->address, path->mode}, &instruction) != STATUS_OK ||
+    if (path->cpu_mode == CPU_MODE_UNKNOWN ||
+        !privileged_decode(&run->code, (struct code_point){path->address, path->mode}, path->cpu_mode, &instruction) ||
         instruction.flow >= FLOW_SYSTEM_CALL || path->store_count + INSTRUCTION_MAX_OPERATIONS > STORE_LIMIT)
         return false;
     bool is_predicated = instruction.traits & TRAIT_PREDICATED, is_open = false;
     bool holds = !is_predicated || condition_holds(run, &instruction, &is_open);
-    if (holds)
+    if (holds) {
         operate_all(run, &instruction);
+        switch_mode(run, &instruction);
+    }
     if (!is_predicated && instruction.flow != FLOW_NEXT)
         holds = condition_holds(run, &instruction, &is_open);
     bool goes_on = true;
@@ -363,7 +407,7 @@ static bool step(struct run *run)
         goes_on = branch(run, &instruction);
     else
         move_past(path, &instruction);
-    clobber(path, ~(BIT(REGISTER_LIMIT) - 1) & ~BIT(REGISTER_FLAGS));
+    clobber(run, ~(BIT(REGISTER_LIMIT) - 1) & ~BIT(REGISTER_FLAGS));
     path->local_flags = (struct flags){0};
     /* Both ways wait their turn, so that a loop on an unknown value is seen to repeat itself. */
     if (goes_on && is_open)
@@ -376,13 +420,16 @@ static struct run *begin(struct unspool_space *space, const struct unspool_memor
     struct run *run = calloc(1, sizeof *run);
     if (run) {
         run->arch = unspool_space_arch(space);
+        run->cpu = privileged_cpu_of(run->arch);
         code_reader_begin(&run->code, space, memory);
         go(&run->path, (struct code_point){start.address, start.mode & MODE_DECODER_MASK});
+        if (start.mode & MODE_CONDITION_KNOWN && run->arch->condition_holds)
+            run->path.flags.real = (uint16_t)(start.mode >> MODE_CONDITION_SHIFT);
     }
     return run;
 }
 
-static bool finish(struct run *run, struct unspool_registers *registers)
+static bool finish(struct run *run)
 {
     for (unsigned steps = 0; steps < STEP_LIMIT; steps++) {
         if (step(run))
@@ -391,8 +438,15 @@ static bool finish(struct run *run, struct unspool_registers *registers)
             break;
         run->path = run->pending[--run->pending_count];
     }
-    *registers = run->result;
-    return registers_has(registers, run->arch->pc) && registers_has(registers, run->arch->sp);
+    return registers_has(&run->result.registers, run->arch->pc);
+}
+
+/* A kernel's switch runs in supervisor mode, or on the stack of the level that the kernel has. */
+static unsigned mode_of_switch(const struct unspool_arch *arch, unsigned present)
+{
+    if (arch == &arch_aarch64)
+        return present == CPU_MODE_UNKNOWN || present == 0 ? AARCH64_EL1H : present | 1;
+    return arch == &arch_arm ? ARM_SUPERVISOR : 0;
 }
 
 bool resume_task(struct unspool_space *space, const struct task_switch *request, struct unspool_registers *registers,
@@ -406,27 +460,49 @@ bool resume_task(struct unspool_space *space, const struct task_switch *request,
     run->request = request;
     run->why = "the kernel's context switch cannot be followed for it";
     struct value *start = run->path.registers;
-    start[arch->sp] = make(run, SCRATCH_STACK, CONSTANT);
+    run->path.cpu_mode = (uint16_t)mode_of_switch(arch, request->cpu_mode);
+    *place_of(run, arch->sp) = make(run, SCRATCH_STACK, CONSTANT);
     if (arch->cross_exception) {
         start[arch->link] = make(run, RETURN_TO_TASK, CONSTANT);
+    } else if (run->cpu != &privileged_riscv) {
+        start[0] = make(run, request->task, request->variable ? UNKNOWN : SURE);
     } else {
         start[RISCV_GP] = make(run, request->global_base, request->global_base ? CONSTANT : UNKNOWN);
         start[RISCV_A0] = make(run, request->task, request->variable ? UNKNOWN : SURE);
     }
-    bool is_found = finish(run, registers);
-    if (is_found && request->global_base && !registers_has(registers, RISCV_GP))
+    bool is_found = finish(run);
+    *registers = cpu_state_view(arch, &run->result);
+    is_found &= registers_has(registers, arch->sp);
+    if (is_found && run->cpu == &privileged_riscv && request->global_base && !registers_has(registers, RISCV_GP))
         registers_set(registers, RISCV_GP, request->global_base);
     *why = run->why;
+    return is_found;
+}
+
+bool resume_from_state(struct unspool_space *space, const struct unspool_memory *memory,
+                       const struct cpu_state *handler, struct cpu_state *resumed)
+{
+    AUTO_FREE struct run *run =
+        begin(space, memory, arch_interrupted_at(unspool_space_arch(space), &handler->registers));
+    if (!run)
+        return false;
+    uint64_t value;
+    run->path.cpu_mode = (uint16_t)handler->mode;
+    for (unsigned reg = 0; reg < SYSTEM_MODE; reg++)
+        if (cpu_state_get(handler, reg, &value))
+            run->path.registers[reg] = make(run, value, SURE);
+    bool is_found = finish(run);
+    *resumed = run->result;
     return is_found;
 }
 
 bool resume_from_trap(struct unspool_space *space, const struct unspool_memory *memory,
                       const struct unspool_registers *handler, struct unspool_registers *registers)
 {
-    AUTO_FREE struct run *run = begin(space, memory, arch_interrupted_at(unspool_space_arch(space), handler));
-    if (!run)
+    const struct unspool_arch *arch = unspool_space_arch(space);
+    struct cpu_state state = cpu_state_of_frame(arch, handler, &(struct system_registers){0}, CPU_MODE_UNKNOWN);
+    if (!resume_from_state(space, memory, &state, &state))
         return false;
-    FOR_EACH_BIT (reg, handler->known)
-        run->path.registers[reg] = make(run, handler->value[reg], SURE);
-    return finish(run, registers);
+    *registers = cpu_state_view(arch, &state);
+    return registers_has(registers, arch->sp);
 }

@@ -77,7 +77,7 @@ static uint64_t code_named(const struct rtos *rtos, const char *name, struct ran
         return 0;
     uint64_t start = arch_code_pointer(rtos->arch, symbol.value + rtos->bias, 0).address;
     *extent = (struct range){start, start + symbol.size};
-    return start | rtos->arch->bare_metal_only; /* an assembler's label may lack the Thumb bit */
+    return (symbol.value + rtos->bias) | rtos->arch->bare_metal_only; /* an assembler's label may lack the Thumb bit */
 }
 
 struct rtos *rtos_open(const struct kernel *kernel, const struct unspool_arch *arch, struct image *exe, uint64_t bias)
@@ -231,7 +231,8 @@ bool rtos_saved_registers(struct rtos *rtos, const struct task *task, struct uns
     struct task_switch request = {.task = task->address,
                                   .variable = rtos->kernel->next_variable(rtos),
                                   .is_set_by_call = rtos->kernel->schedules_in_switch,
-                                  .global_base = rtos->global_base};
+                                  .global_base = rtos->global_base,
+                                  .cpu_mode = rtos->cpu_mode};
     *why = "the kernel's context switch was not found";
     bool has_tried = false;
     for (unsigned i = 0; i < KERNEL_SWITCH_LIMIT; i++) {

@@ -11,6 +11,7 @@ struct survey_frame {
     struct unspool_frame frame;
     struct unspool_registers registers;
     unsigned exception; /* that a Cortex-M is handling in this frame */
+    bool is_thumb;
 };
 
 struct survey {

@@ -92,12 +92,22 @@ bool remote_accept_cpu(struct remote *remote, const struct unspool_arch *arch)
            fail_for_mismatch(remote, arch->name);
 }
 
+static bool shows_system_registers(const struct rsp_description *description, const struct unspool_arch *arch)
+{
+    for (size_t i = 0; arch && i < description->registers.count; i++)
+        if (privileged_register_named(privileged_cpu_of(arch), description->registers.items[i].name) != REGISTER_NONE)
+            return true;
+    return false;
+}
+
 /* Only a stub in front of a whole machine shows its privileged registers or has a map of its flash. */
 static bool looks_like_bare_metal(const struct remote *remote, const struct unspool_arch *arch)
 {
-    return remote->auxv.size == 0 && ((arch && !arch->linux_abi) || remote->request->readable.count > 0 ||
-                                      rsp_client_offers(&remote->client, "qXfer:memory-map:read") ||
-                                      rsp_description_has_feature(&remote->description, "org.gnu.gdb.riscv.csr"));
+    return remote->auxv.size == 0 &&
+           ((arch && !arch->linux_abi) || remote->request->readable.count > 0 || remote->probe != PROBE_NONE ||
+            shows_system_registers(&remote->description, arch) ||
+            rsp_client_offers(&remote->client, "qXfer:memory-map:read") ||
+            rsp_description_has_feature(&remote->description, "org.gnu.gdb.riscv.csr"));
 }
 
 /* What the user's options and the description say, before any memory is read. */

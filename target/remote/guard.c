@@ -21,6 +21,8 @@ enum {
 /* The M profile's fixed map, in which these can hold neither code nor a stack. */
 static const struct range cortex_m_devices[] = {{0x40000000, 0x60000000}, {0xa0000000, 0x100000000}};
 
+static const struct range xtensa_roms = {0x40000000, 0x40070000};
+
 /* What the usual linker scripts call the initial stack pointer. */
 static const char *const stack_top_names[] = {"_estack",   "__StackTop",   "__stack_top", "_stack_top",
                                               "stack_top", "_stack_start", "__stack"};
@@ -106,8 +108,8 @@ static bool may_be_ram(const struct remote *remote, uint64_t address)
            (guard->stack_top && (guard->stack_top - 1) / BANK_SIZE == address / BANK_SIZE);
 }
 
-/* A damaged stack pointer can point anywhere. Only a Cortex-M's devices are in known places, so on another small CPU a
- * stack has to lie near something in the ELF file. */
+/* A damaged stack pointer can point anywhere. Only a Cortex-M's devices are in known places, so on another CPU a
+ * stack has to lie near something in the ELF file. Beyond 4 GB it is a kernel's, at a virtual address. */
 static bool add_stack(struct remote *remote, uint64_t sp)
 {
     struct remote_guard *guard = &remote->guard;
@@ -118,19 +120,37 @@ static bool add_stack(struct remote *remote, uint64_t sp)
     if (sp <= guard->stack_top && guard->stack_top - sp <= LARGEST_MAIN_STACK)
         return add_range(remote, &guard->safe, short_of_devices(remote, (struct range){sp, guard->stack_top}));
     const struct range *ram = find_range(&guard->ram, sp);
-    bool needs_evidence =
-        guard->ram.count > 0 || (remote->exe && remote->arch->address_size == 4 && !remote->arch->bare_metal_only);
+    bool needs_evidence = guard->ram.count > 0 || (remote->exe && sp <= UINT32_MAX && !remote->arch->bare_metal_only);
     if (needs_evidence && !may_be_ram(remote, sp))
         return true;
     return add_range(remote, &guard->stacks,
                      short_of_devices(remote, (struct range){sp, MIN(sp + STACK_REACH, ram ? ram->end : UINT64_MAX)}));
 }
 
+static void add_lead(struct remote *remote, uint64_t address)
+{
+    /* Running out of memory only leaves the guard stricter. */
+    if (!map_put(&remote->guard.leads, address / CODE_REACH, remote))
+        return;
+}
+
+static bool is_in_bank_of_pc(const struct remote *remote, uint64_t address)
+{
+    for (unsigned core = 0; core < remote->core_count; core++)
+        if (remote->guard.pcs[core] / BANK_SIZE == address / BANK_SIZE)
+            return true;
+    return false;
+}
+
+/* A Cortex-M's return addresses are odd, and its devices are in known places. Elsewhere a damaged one could be any
+ * device's address, so it counts only beside memory that is known. */
 void remote_guard_note_word(struct remote *remote, uint64_t word)
 {
-    /* A Cortex-M's return addresses are odd. Running out of memory only leaves the guard stricter. */
-    if ((!remote->arch->bare_metal_only || (word & 1)) && !map_put(&remote->guard.leads, word / CODE_REACH, remote))
-        return;
+    if (remote->arch->bare_metal_only ? word & 1
+                                      : firmware_may_be_ram(&remote->firmware, word) ||
+                                            find_range(&remote->guard.ram, word) || is_in_bank_of_pc(remote, word) ||
+                                            (remote->arch->elf_machine == EM_XTENSA && range_holds(xtensa_roms, word)))
+        add_lead(remote, word);
 }
 
 static bool add_thread(struct remote *remote, const struct unspool_registers *registers)
@@ -153,6 +173,8 @@ bool remote_guard_follow_threads(struct remote *remote)
     const struct bridges *bridges = &remote->firmware.bridges;
     remote->guard.safe.count = remote->guard.fixed_count;
     remote->guard.stacks.count = 0;
+    for (unsigned core = 0; core < remote->core_count; core++)
+        remote->guard.pcs[core] = remote->cores[core].thread->snapshot->registers.value[remote->arch->pc];
     for (const struct thread *thread = remote->target->processes->threads; thread; thread = thread->next)
         if (!add_thread(remote, &thread->snapshot->registers))
             return false;

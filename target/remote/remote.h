@@ -12,13 +12,14 @@
 
 /* What may be read on a chip with no operating system, where reading a peripheral can change it. */
 struct remote_guard {
-    rsp_ranges safe;    /* the ELF's segments, --readable, and stacks whose end is known: read in blocks */
-    rsp_ranges stacks;  /* those whose end is not: read just where the walk asks */
-    rsp_ranges ram;     /* from the probe's memory map */
-    rsp_ranges reached; /* code in no ELF file that the walk has come to */
-    struct map leads;   /* the pages that registers and stack words point into */
-    size_t fixed_count; /* of `safe`: those that do not depend on where the chip stopped */
-    uint64_t stack_top; /* 0 if unknown */
+    rsp_ranges safe;          /* the ELF's segments, --readable, and stacks whose end is known: read in blocks */
+    rsp_ranges stacks;        /* those whose end is not: read just where the walk asks */
+    rsp_ranges ram;           /* from the probe's memory map */
+    rsp_ranges reached;       /* code in no ELF file that the walk has come to */
+    struct map leads;         /* the pages that registers and stack words point into */
+    uint64_t pcs[CORE_LIMIT]; /* each CPU fetches from there, so it is memory */
+    size_t fixed_count;       /* of `safe`: those that do not depend on where the chip stopped */
+    uint64_t stack_top;       /* 0 if unknown */
 };
 
 enum probe_kind {

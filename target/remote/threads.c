@@ -1,9 +1,11 @@
 /* The threads of a stopped target, with their registers and signal. */
 #include "target/remote/remote.h"
 
+#include "base/cursor.h"
 #include "rsp/signals.h"
 #include "target/signals.h"
 
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -101,10 +103,33 @@ static struct thread *chosen_thread(const struct remote *remote)
     return thread ? thread : remote->target->processes->threads;
 }
 
+static void read_system_registers(const struct thread *cpu, uint64_t wanted, struct system_registers *system)
+{
+    struct remote *remote = cpu->process->target->context;
+    const struct rsp_description *description = &remote->description;
+    for (unsigned core = 0; core < remote->core_count && cpu->process->threads->next; core++)
+        if (remote->cores[core].thread == cpu &&
+            rsp_select_thread(&remote->client, remote->cores[core].id) != STATUS_OK)
+            return;
+    for (size_t i = 0; i < description->registers.count; i++) {
+        const struct rsp_register *described = &description->registers.items[i];
+        unsigned reg = privileged_register_named(privileged_cpu_of(remote->arch), described->name);
+        uint8_t bytes[sizeof(uint64_t)];
+        struct rsp_scan reply;
+        if (!(wanted & system_bit(reg)) || !described->size || described->size > sizeof bytes ||
+            rsp_client_ask(&remote->client, &reply, "p%" PRIx64, described->number) != STATUS_OK)
+            continue;
+        rsp_scan_hex_bytes(&reply, bytes, (size_t)described->size);
+        system->value[reg - SYSTEM_FIRST] = bytes_load(bytes, reply.failed ? 0 : (size_t)described->size, false);
+        system->known |= reply.failed ? 0 : system_bit(reg);
+    }
+}
+
 bool remote_read_threads(struct remote *remote)
 {
     if (!list_threads(remote) || !firmware_begin(&remote->firmware, remote->target, remote->arch))
         return false;
+    remote->firmware.read_system = read_system_registers;
     chip_registers_apply(remote->arch, &chosen_thread(remote)->snapshot->registers, &remote->firmware.given);
     return true;
 }

@@ -50,6 +50,7 @@ def expect(line):
     written += re.findall(r"\[(\w+)(?:[^]]*\]!|\], [#x])", rest)
     written += ["x30"] * (flow in (Flow.CALL, Flow.CALL_INDIRECT))
     writes = set(map(register, written)) - {None} | ({"flags"} if WRITES_FLAGS.fullmatch(mnemonic) else set())
+    writes |= {"sp"} if mnemonic == "msr" and re.fullmatch(r"spsel, #0x[01]", rest.strip()) else set()
     address = re.fullmatch(r"(?:0x)?([0-9a-f]+)(?: <.*)?", operands[-1])
     relative = bool(flow in (Flow.JUMP, Flow.CALL, Flow.CALL_INDIRECT) or address
                     and mnemonic in ("adr", "adrp", "ldr", "ldrsw", "prfm"))

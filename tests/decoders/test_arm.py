@@ -107,8 +107,8 @@ def expect(line):
         return None
 
     conditional = None if re.match("vsel|va?c|(vn?|sm)?mls", stem) else bool(match[2]) or name[:2] == "cb"
-    return Expected(flows, address and int(address[1], 16), conditional, writes - {"pc"},
-                    {"r0"} if name == "svc" else {"flags"} if name == "msr" else set(), check)
+    hidden = {"svc": {"r0"}, "msr": {"flags"}}.get(name, {"sp", "lr"} if name.startswith("cps") else set())
+    return Expected(flows, address and int(address[1], 16), conditional, writes - {"pc"}, hidden, check)
 
 
 def port():

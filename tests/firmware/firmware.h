@@ -8,6 +8,10 @@
 
 #define WORD_AT(address) (*(volatile uint32_t *)(address))
 
+/* Around a function in assembly. */
+#define ENTRY(name) "\n.balign 4\n.type " #name ", %function\n" #name ": "
+#define END(name) "\n.size " #name ", . - " #name "\n"
+
 /* With ROM defined, this goes through the code of rom.c, which the firmware's ELF file does not have. */
 #ifdef ROM
 #define CALL(function) ((void (*)(void (*)(void)))(ROM))(function)

@@ -29,14 +29,14 @@ class Board:
         self.chip, self.directory = CHIPS[chip], directory
         self.stub = directory / "stub"
         options = ["-semihosting-config", "enable=on,target=native", "-serial", "null"] if self.chip.is_arm else \
-            ["-bios", "none", "-serial", "stdio"]
+            ["-serial", "stdio"]
         if rom:
             address = self.chip.flash + ROM_OFFSET
             run(binutil(self.chip, "objcopy"), "-Obinary", build(self.chip, "rom.c", address, ()), directory / "rom")
             options += ["-device", f"loader,file={directory / 'rom'},addr={address},force-raw=on"]
             flags += (f"-DROM={address + self.chip.is_arm}",)
         self.elf = build(self.chip, "cortex_m.c" if self.chip.is_arm else "riscv.c", self.chip.flash, flags)
-        qemu = spawn(require("qemu-system-arm" if self.chip.is_arm else "qemu-system-riscv32"), "-M", self.chip.machine,
+        qemu = spawn(require(f"qemu-system-{self.chip.cpu}"), "-M", *self.chip.machine.split(),
                      "-display", "none", "-monitor", "none", "-nic", "none", *options, "-kernel", self.elf,
                      "-gdb", f"unix:{self.stub},server=on,wait=off", stderr=subprocess.STDOUT)
         self.psp = int(next(line for line in qemu.stdout if re.fullmatch(r"[0-9a-f]+\n", line)), 16)

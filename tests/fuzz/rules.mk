@@ -25,6 +25,9 @@ $(BUILD)/bin/fuzz_packets: STAND_INS = $(shell sed -n 's/^STAND_IN[^,]*, \([a-z_
 # Each of its runs is a whole sweep, so the quick check makes few.
 run-fuzz/synthesis: override FUZZ_LIMIT += $(if $(filter quick,$(FUZZ_CORPUS)),-runs=150)
 
+# Each of its runs follows up to 64 vectors.
+run-fuzz/traps: override FUZZ_LIMIT += $(if $(filter quick,$(FUZZ_CORPUS)),-runs=1000)
+
 run-fuzz/%: $(BUILD)/bin/fuzz_%
 	@mkdir -p $(BUILD)/$(FUZZ_CORPUS)/$* $(BUILD)/found
 	@if UNSPOOL_FUZZ_CORPUS=$(BUILD)/$(FUZZ_CORPUS)/$* $< $(FUZZ_LIMIT) -timeout=60 -artifact_prefix=$(BUILD)/found/$*- \

@@ -22,10 +22,16 @@ class Chip(NamedTuple):
     flags: str
     flash: int = 0
     ram: int = 0x20000000
+    cpu: str = "arm"
 
     @property
     def is_arm(self):
-        return self.machine != "virt"
+        return self.cpu == "arm"
+
+    @property
+    def triple(self):
+        return {"arm": "arm-none-eabi", "aarch64": "aarch64-linux-gnu", "xtensa": "xtensa-lx106-elf"}.get(
+            self.cpu, "riscv64-linux-gnu")
 
 
 CHIPS = {
@@ -33,13 +39,19 @@ CHIPS = {
     "m3": Chip("mps2-an385", "-mcpu=cortex-m3"),
     "m4f": Chip("mps2-an386", "-mcpu=cortex-m4 -mfloat-abi=hard -mfpu=fpv4-sp-d16"),
     "m33": Chip("mps2-an505", "-mcpu=cortex-m33 -mfloat-abi=hard -mfpu=fpv5-sp-d16", 0x10000000, 0x38000000),
-    "rv32": Chip("virt", "-march=rv32imac_zicsr -mabi=ilp32 -static -fno-pie", 0x80000000, 0x80100000),
+    "rv32": Chip("virt -bios none", "-march=rv32imac_zicsr -mabi=ilp32 -static -fno-pie", 0x80000000, 0x80100000,
+                 "riscv32"),
+    "rv64": Chip("virt -bios none", "-march=rv64imac_zicsr -mabi=lp64 -mcmodel=medany -static -fno-pie", 0x80000000,
+                 0x80100000, "riscv64"),
+    "a8": Chip("integratorcp -cpu cortex-a8 -audiodev none,id=silence", "-mcpu=cortex-a8 -marm", 0, 0x100000),
+    "r5": Chip("integratorcp -cpu cortex-r5 -audiodev none,id=silence", "-mcpu=cortex-r5 -mthumb", 0, 0x100000),
+    "a53": Chip("virt -cpu cortex-a53", "-static -fno-pie -mgeneral-regs-only", 0x40200000, 0x40300000, "aarch64"),
 }
 
 
 def build(chip, source, flash, flags):
     return compile_program(
-        f"firmware/{source}", cc="arm-none-eabi-gcc" if chip.is_arm else "riscv64-linux-gnu-gcc",
+        f"firmware/{source}", cc=f"{chip.triple}-gcc",
         flags=("-Os", "-nostdlib", "-ffreestanding", "-fno-asynchronous-unwind-tables", *chip.flags.split(), *flags,
                f"-Wl,--build-id=none,--defsym=FLASH={flash},--defsym=RAM={chip.ram}",
                "-T", ROOT / "tests/firmware/firmware.ld"))
@@ -52,7 +64,7 @@ def build_tasks(chip, kernel="freertos", flags="-g"):
 
 
 def binutil(chip, name):
-    return require(f"{'arm-none-eabi' if chip.is_arm else 'riscv64-linux-gnu'}-{name}")
+    return require(f"{chip.triple}-{name}")
 
 
 def read_state(client, chip):
@@ -100,9 +112,9 @@ class HaltedChip:
         self.chip, self.elf, self.directory = CHIPS[chip], elf, directory
         self.stub = directory / "stub"
         self.address = f"unix:{self.stub}"
-        spawn(require("qemu-system-arm" if self.chip.is_arm else "qemu-system-riscv32"), "-M", self.chip.machine,
-              *([] if self.chip.is_arm else ["-bios", "none"]), "-display", "none", "-monitor", "none", "-nic", "none",
-              "-serial", "null", "-kernel", elf, "-S", "-gdb", f"{self.address},server=on,wait=off")
+        spawn(require(f"qemu-system-{self.chip.cpu}"), "-M", *self.chip.machine.split(), "-display", "none",
+              "-monitor", "none", "-nic", "none", "-serial", "null", "-kernel", elf, "-S", "-gdb",
+              f"{self.address},server=on,wait=off")
 
     def run_to(self, function, times=1):
         point = f"0,{symbol_address(self.elf, function) & ~1:x},2"

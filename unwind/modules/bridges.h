@@ -6,7 +6,7 @@
 #include <unspool/space.h>
 
 enum {
-    BRIDGE_LIMIT = 8,
+    BRIDGE_LIMIT = 16,
 };
 
 /* The way out of one frame of a handler, which is known by its pc and SP. */
@@ -14,7 +14,7 @@ struct bridge {
     uint64_t pc;
     uint64_t sp;
     struct unspool_registers interrupted; /* with none known, the walk ends here */
-    const char *why_not;                  /* a constant sentence, if it ends though the frame is not outermost */
+    const char *why_not;                  /* a sentence, if it ends though the frame is not outermost */
 };
 
 struct bridges {

@@ -24,6 +24,9 @@ void bridging_apply(struct unspool_walker *walker)
     walker->detail = bridge->why_not;
     if (!registers->known)
         return;
+    /* The caller that the ladder gave is dropped, and may be the true one of the interrupted frame. */
+    if (walker->cycle.pc == walker->next->location.at.address)
+        walker->cycle.pc = 0;
     struct location location = {arch_interrupted_at(walker->arch, registers), true};
     *walker->next = (struct frame){.registers = *registers,
                                    .usable = registers->known,
@@ -37,6 +40,7 @@ const char *bridging_text(const struct unspool_walker *walker)
     const struct bridge *bridge = current_bridge(walker);
     if (!bridge || bridge->why_not)
         return bridge ? bridge->why_not : NULL;
-    return bridge->interrupted.known ? "exception: the interrupted registers were found by following the handler's code"
-                                     : "outermost: the kernel starts its tasks here, or waits here for one";
+    return bridge->interrupted.known
+               ? "exception: the interrupted registers were found by following the handler's code"
+               : "outermost: the chip starts here, or a kernel starts its tasks here or waits here for one";
 }

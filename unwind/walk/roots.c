@@ -184,6 +184,8 @@ static enum root root_by_zero(struct unspool_walker *walker, const struct rung_i
         return ROOT_PLANTED;
     if (is_under_entry_point(walker, callee->location))
         return ROOT_UNDER_ENTRY_POINT;
+    if (bridges_start_stack(space_bridges(walker->space), caller->registers.value[walker->arch->sp]))
+        return ROOT_TASK_STACK;
     return ends_back_chain(walker, callee, caller) ? ROOT_BACK_CHAIN : ROOT_NONE;
 }
 
