@@ -67,11 +67,9 @@ static bool opens_atomic_sequence(struct thread *thread)
 }
 
 /* A place that cannot take a trap cannot be executed either, so the fault there ends the step. */
-enum departure step_one_instruction(struct thread *thread)
+enum departure step_by_traps(struct thread *thread)
 {
     struct process *process = thread->process;
-    if (process->cpu.hardware_step && !opens_atomic_sequence(thread))
-        return DEPART_STEP;
     struct unspool_memory memory = process_memory(process);
     struct unspool_registers registers;
     struct step_plan plan;
@@ -85,6 +83,11 @@ enum departure step_one_instruction(struct thread *thread)
     for (size_t i = 0; status == STATUS_OK && i < plan.count; i++)
         plant(thread, plan.next[i], plan.kinds[i]);
     return DEPART_CONTINUE;
+}
+
+enum departure step_one_instruction(struct thread *thread)
+{
+    return thread->process->cpu.hardware_step && !opens_atomic_sequence(thread) ? DEPART_STEP : step_by_traps(thread);
 }
 
 /* A signal must be stepped into, and the child of a vfork may be running untraced through the same code. */

@@ -30,6 +30,9 @@ struct note {
     uint8_t size;      /* 0 for hardware points */
     uint8_t trap_size; /* less than that for a jump over several instructions */
     uint8_t code[COVER_LIMIT], saved[COVER_LIMIT], trap[TRAP_SIZE_LIMIT];
+    enum linux_call_kind call; /* that the program is to make, in place of all that, unless it is CALL_OTHER */
+    uint64_t arguments[3];
+    struct call_site site;
 };
 
 struct ledger {
@@ -97,6 +100,13 @@ static bool restore_code(const struct note *note)
     return !holds_our_code(note) || tracee_memory_write(&note->memory, note->address, note->saved, note->size);
 }
 
+/* A fault that is the program's own happens again. */
+static bool may_be_ours(const siginfo_t *info)
+{
+    return host_classify_trap(info, false) == HOST_TRAP_DEBUG ||
+           (info->si_signo == SIGSEGV && info->si_code == SEGV_ACCERR);
+}
+
 /* Gives the signal that the thread is to go on with, or -1 if it has not stopped. */
 static int stop_thread(pid_t tid)
 {
@@ -104,11 +114,10 @@ static int stop_thread(pid_t tid)
     siginfo_t info;
     if (!ptrace_seize(tid, 0) || !ptrace_interrupt(tid) || !ptrace_wait(tid, true, &event))
         return -1;
-    if (event.kind == TRACEE_INTERRUPTED && ptrace_has_queued_trap(tid) &&
+    if (event.kind == TRACEE_INTERRUPTED && (ptrace_has_queued_trap(tid) || ptrace_has_queued_fault(tid)) &&
         !(ptrace_resume(tid, TRACEE_CONTINUE, 0) && ptrace_wait(tid, true, &event)))
         return -1;
-    bool has_signal = event.kind == TRACEE_SIGNAL &&
-                      !(ptrace_get_siginfo(tid, &info) && host_classify_trap(&info, false) == HOST_TRAP_DEBUG);
+    bool has_signal = event.kind == TRACEE_SIGNAL && !(ptrace_get_siginfo(tid, &info) && may_be_ours(&info));
     return has_signal ? event.value : 0;
 }
 
@@ -173,6 +182,37 @@ static void remove_jump(const struct note *note)
     free(held.items);
 }
 
+static void make_call(pid_t tid, const struct note *note)
+{
+    const uint64_t arguments[6] = {note->arguments[0], note->arguments[1], note->arguments[2]};
+    struct target_cpu cpu;
+    struct tracee_memory memory;
+    if (tracee_memory_open(&memory, tid) && host_describe(tid, &cpu) && call_site_is_intact(&note->site, &memory))
+        tracee_call_aside(tid, &cpu, &note->site, note->call, arguments);
+    tracee_memory_close(&memory);
+}
+
+/* Makes all of one program's calls. Any thread that ran meanwhile could fault on a page that is still protected. */
+static void make_calls(struct note *first, const struct note *end)
+{
+    pid_t pid = first->memory.tid;
+    held_threads held = {0};
+    hold_every_thread(pid, &held);
+    const struct held_thread *caller = held.items;
+    for (size_t i = 0; i < held.count; i++)
+        caller = held.items[i].signal == 0 ? &held.items[i] : caller;
+    for (struct note *note = first; note < end; note++) {
+        if (note->memory.tid != pid || note->call == CALL_OTHER)
+            continue;
+        if (held.count > 0)
+            make_call(caller->tid, note);
+        note->memory.tid = 0;
+    }
+    for (size_t i = 0; i < held.count; i++)
+        release_thread(held.items[i].tid, held.items[i].signal, false);
+    free(held.items);
+}
+
 /* Debug registers need each thread stopped, and code needs one where the memory file refuses to write it. */
 static void visit_process(const struct note *note)
 {
@@ -196,12 +236,14 @@ static void clean_up(pid_t server)
     for (struct note *note = notes; note < end; note++)
         if (is_sound(note) && note->size > 0 && note->size == note->trap_size && restore_code(note))
             note->memory.tid = 0;
-    for (const struct note *note = notes; note < end; note++) {
+    for (struct note *note = notes; note < end; note++) {
         if (!is_sound(note))
             continue;
         while (getppid() == server)
             nanosleep(&(struct timespec){.tv_nsec = RELEASE_POLL_NS}, NULL);
-        if (HAS_COMPILED_CONDITIONS && note->size > note->trap_size)
+        if (HAS_PAGE_WATCHPOINTS && note->call != CALL_OTHER)
+            make_calls(note, end);
+        else if (HAS_COMPILED_CONDITIONS && note->size > note->trap_size)
             remove_jump(note);
         else
             visit_process(note);
@@ -305,6 +347,13 @@ unsigned watcher_note_trap(const struct tracee_memory *memory, uint64_t address,
 unsigned watcher_note_points(pid_t pid)
 {
     return keep((struct note){.memory = {pid, -1}});
+}
+
+unsigned watcher_note_call(pid_t pid, const struct call_site *site, enum linux_call_kind which,
+                           const uint64_t arguments[3])
+{
+    return keep((struct note){
+        .memory = {pid, -1}, .call = which, .arguments = {arguments[0], arguments[1], arguments[2]}, .site = *site});
 }
 
 void watcher_forget(unsigned *handle)

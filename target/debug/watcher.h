@@ -1,8 +1,8 @@
-/* A second process that outlives a server which is killed, and takes our traps and hardware points out of the programs
+/* A second process that outlives a server which is killed, and takes our traps and watchpoints out of the programs
  * that it had attached to. It starts with the first note, and reads the notes from memory that the two share. */
 #pragma once
 
-#include "target/linux/memory.h"
+#include "target/linux/tracee_call.h"
 
 enum {
     TRAP_SIZE_LIMIT = 4,
@@ -19,6 +19,8 @@ unsigned watcher_note_trap(const struct tracee_memory *memory, uint64_t address,
 unsigned watcher_note_jump(const struct tracee_memory *memory, uint64_t address, struct span code, const uint8_t *saved,
                            struct span trap);
 unsigned watcher_note_points(pid_t pid);
+unsigned watcher_note_call(pid_t pid, const struct call_site *site, enum linux_call_kind which,
+                           const uint64_t arguments[3]);
 
 /* Takes back the note, unless the handle is 0, which it then becomes. */
 void watcher_forget(unsigned *handle);

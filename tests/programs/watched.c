@@ -32,6 +32,8 @@ enum {
     PAGE = 64 << 10, /* the largest */
     THREADS = 3,
     ROUNDS = 5,
+    MSEAL = 462,
+    TRAP_FLAG = 0x100,
 };
 
 struct area {
@@ -147,6 +149,9 @@ APART static void use_stack(void)
     signal(SIGUSR1, count_signal);
     ready();
     change(1);
+#ifdef __x86_64__
+    CHECK((__builtin_ia32_readeflags_u64() & TRAP_FLAG) == 0);
+#endif
     CHECK(raise(SIGUSR1) == 0 && handled == 1);
     CHECK(sigprocmask(SIG_BLOCK, &one, NULL) == 0 && raise(SIGUSR1) == 0 && handled == 1);
     CHECK(sigsuspend(&none) == -1 && errno == EINTR && handled == 2);
@@ -163,6 +168,16 @@ static void stack(void)
         filler[i - 1024] = 0;
     use_stack();
     CHECK(filler[0] == 0);
+}
+
+/* None, and 1 read, by a load that starts before the area. Another ends just short of it. */
+static void wide(void)
+{
+    typedef int __attribute__((vector_size(16), aligned(4))) vector;
+    static volatile vector sum;
+    ready();
+    sum = sum + *(volatile vector *)&page.before[0];
+    sum = sum + *(volatile vector *)&page.before[2];
 }
 
 static void *work(void *index)
@@ -220,6 +235,20 @@ static void calls(void)
     CHECK(fstat(ends[0], &page.file) == 0 && S_ISSOCK(page.file.st_mode));
     CHECK(syscall(SYS_getcwd, &watched->words[32], 384) > 0);
     spin();
+}
+
+/* 2, one of them by the kernel, through a pointer whose top byte the CPU ignores. */
+static void tagged(void)
+{
+    struct area *alias = watched;
+#ifdef __aarch64__
+    CHECK(prctl(PR_SET_TAGGED_ADDR_CTRL, PR_TAGGED_ADDR_ENABLE, 0, 0, 0) == 0);
+    alias = (struct area *)((unsigned long)alias | 0x5aUL << 56);
+#endif
+    CHECK(pipe(ends) == 0 && write(ends[1], "data", 4) == 4);
+    ready();
+    alias->words[1] = 1;
+    CHECK(read(ends[0], (void *)alias, 4) == 4);
 }
 
 static void *wait_in_call(void *which)
@@ -444,6 +473,16 @@ static void sequences(void)
     change(127);
 }
 
+/* 2, the second after the page's protection has been made final, which Linux can do from 6.10 on. */
+static void sealed(void)
+{
+    ready();
+    change(0);
+    if (syscall(MSEAL, &page, PAGE, 0) == 0)
+        puts("the page is sealed");
+    change(1);
+}
+
 static void replace(void)
 {
     strcpy(page.buffer, "childless");
@@ -488,7 +527,8 @@ int main(int argc, char **argv)
         {"ignored", ignored},     {"timer", timer},         {"family", family},
         {"robust", robust},       {"filtered", filtered},   {"asynchronous", asynchronous},
         {"echo", echo},           {"sequences", sequences}, {"nothing", nothing},
-        {"childless", childless},
+        {"childless", childless}, {"wide", wide},           {"tagged", tagged},
+        {"sealed", sealed},
     };
     setvbuf(stdout, NULL, _IONBF, 0);
     for (size_t i = 0; argc == 2 && i < sizeof modes / sizeof *modes; i++) {

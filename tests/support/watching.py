@@ -5,7 +5,7 @@ FLAGS = ("-O1", "-g", "-D_GNU_SOURCE", "-pthread")
 
 # How often each mode changes the area.
 CHANGES = {"plain": 2, "heap": 2, "stack": 2, "threads": 15, "atomics": 2, "calls": 3, "blocked": 3, "stuck": 2,
-           "mappings": 3, "ignored": 2, "timer": 1, "family": 2, "robust": 1}
+           "mappings": 3, "ignored": 2, "timer": 1, "family": 2, "robust": 1, "tagged": 2}
 SETTINGS = ("set print elements 4", "set print thread-events off",
             "handle SIGSEGV SIGUSR1 nostop noprint pass")
 

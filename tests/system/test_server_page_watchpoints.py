@@ -31,7 +31,7 @@ def test_every_change_is_seen_and_the_program_is_not_disturbed(mode):
 
 
 @pytest.mark.parametrize("mode, kind, hits", [("plain", "awatch", 3), ("plain", "rwatch", 1), ("calls", "awatch", 4),
-                                              ("blocked", "awatch", 5)])
+                                              ("blocked", "awatch", 5), ("wide", "awatch", 1)])
 def test_reads(mode, kind, hits):
     assert hits_in(debug(mode, *count_hits(kind))) == hits
 
@@ -41,6 +41,11 @@ def test_reads(mode, kind, hits):
 def test_a_program_is_stepped_where_protection_could_harm_it(mode, changes, reason):
     output = debug(mode, *count_hits())
     assert hits_in(output) == changes and re.search(f"{STEPPED}, because .*{reason}", output)
+
+
+def test_a_program_is_stepped_where_the_kernel_refuses():
+    output = debug("sealed", *count_hits())
+    assert hits_in(output) == 2 and ("will not protect the pages" in output) == ("the page is sealed" in output)
 
 
 def test_reads_are_refused_there():
@@ -107,7 +112,7 @@ def run_with_pages_closed(client, target):
 
 
 @pytest.mark.plain_build
-@pytest.mark.parametrize("ending", ["detach", "disconnect", signal.SIGTERM, signal.SIGSEGV], ids=str)
+@pytest.mark.parametrize("ending", ["detach", "disconnect", signal.SIGTERM, signal.SIGSEGV, signal.SIGKILL], ids=str)
 def test_nothing_is_left_when_debugging_ends(echo, ending):
     with Server("127.0.0.1:0", echo.pid, mode=["--attach"], preexec_fn=forbid_cores) as server:
         with connect(server.port) as client:

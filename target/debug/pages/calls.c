@@ -88,12 +88,13 @@ static uint64_t word(const struct reader *reader, uint64_t address, uint64_t ind
     const struct unspool_arch *arch = reader->process->cpu.arch;
     struct unspool_memory memory = process_memory(reader->process);
     uint64_t value;
-    return memory_read_integer(&memory, arch, address + index * arch->address_size, arch->address_size, &value) ? value
-                                                                                                                : 0;
+    address = without_tag(address) + index * arch->address_size;
+    return memory_read_integer(&memory, arch, address, arch->address_size, &value) ? value : 0;
 }
 
 static struct range extent(uint64_t address, uint64_t size)
 {
+    address = without_tag(address);
     return (struct range){address, size > UINT64_MAX - address ? UINT64_MAX : address + size};
 }
 
@@ -115,7 +116,7 @@ static void transfer(struct reader *reader, uint64_t address, uint64_t size, boo
     touch(reader, address, size, writes);
     if (hit.kind && !reader->call.hit.kind) {
         reader->call.hit = hit;
-        reader->call.count_to_it = reader->transferred + (hit.address - address);
+        reader->call.count_to_it = reader->transferred + (hit.address - without_tag(address));
     }
     reader->transferred += size;
 }

@@ -205,7 +205,16 @@ void guards_restore_handler(struct process *process)
 
 static bool close_guard(struct process *process, struct guard *guard)
 {
-    return protect(process, guard->pages, guard->closed);
+    struct range pages = guard->pages;
+    guard->note = helper_bequeath(process, CALL_MPROTECT,
+                                  (const uint64_t[3]){pages.start, pages.end - pages.start, (uint64_t)guard->own});
+    if (protect(process, pages, guard->closed))
+        return true;
+    /* Huge pages and sealed ones refuse both ways, so these are opened now or never. */
+    protect(process, pages, guard->own);
+    watcher_forget(&guard->note);
+    watch_of(process)->guards.count = (size_t)(guard - watch_of(process)->guards.items);
+    return false;
 }
 
 static bool close_all(struct process *process)

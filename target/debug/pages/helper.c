@@ -63,8 +63,12 @@ static bool clone_helper(struct thread *caller, struct page_helper *helper)
         return false;
     helper->child_pid = is_ours ? 0 : child_pid;
     helper->registers = (struct regcache){.tid = helper->pid, .cpu = &process->cpu};
-    return tracer_await(tracer_of(process->target), helper->pid, &event) &&
-           ptrace_set_options(helper->pid, TRACEE_KILL_WITH_US) && close_descriptors(process);
+    if (!tracer_await(tracer_of(process->target), helper->pid, &event) ||
+        !ptrace_set_options(helper->pid, TRACEE_KILL_WITH_US))
+        return false;
+    if (!is_ours)
+        helper->note = helper_bequeath(process, CALL_WAITPID, (const uint64_t[3]){(uint64_t)child_pid, 0, __WCLONE});
+    return close_descriptors(process);
 }
 
 static const char *start(struct process *process, struct page_helper *helper)
@@ -99,6 +103,11 @@ bool helper_call(struct process *process, enum linux_call_kind which, const uint
     errno = ESRCH;
     return helper->pid != 0 && call_site_is_intact(&helper->site, &traps_of(process)->memory) &&
            tracee_call(&helper->registers, &helper->site, which, arguments);
+}
+
+unsigned helper_bequeath(struct process *process, enum linux_call_kind which, const uint64_t arguments[3])
+{
+    return process->attached ? watcher_note_call(process->pid, &watch_of(process)->helper.site, which, arguments) : 0;
 }
 
 void helper_end(struct process *process, bool reaps)

@@ -65,13 +65,31 @@ struct page_hit points_find_change(struct thread *thread, struct range part)
     return first;
 }
 
-static bool decode(struct process *process, struct code_point at, struct instruction *instruction)
+struct fetched {
+    uint8_t bytes[INSTRUCTION_MAX_LENGTH];
+    struct span code;
+    struct code_point at;
+    struct instruction instruction;
+};
+
+static bool fetch(struct process *process, struct code_point at, struct fetched *out)
 {
     const struct unspool_arch *arch = process->cpu.arch;
-    uint8_t bytes[INSTRUCTION_MAX_LENGTH];
-    struct span code = {bytes, process_read(process, at.address, bytes, sizeof bytes)};
-    at.mode &= MODE_DECODER_MASK;
-    return arch->decode(arch, code, at, instruction) == STATUS_OK;
+    out->code = (struct span){out->bytes, process_read(process, at.address, out->bytes, sizeof out->bytes)};
+    out->at = (struct code_point){at.address, at.mode & MODE_DECODER_MASK};
+    return arch->decode(arch, out->code, out->at, &out->instruction) == STATUS_OK;
+}
+
+/* A fault in a delay slot stops the thread at the branch, and one step runs both. */
+static bool fetch_next(struct thread *thread, struct code_point at, struct fetched *out)
+{
+    struct process *process = thread->process;
+    const struct instruction *first = &out->instruction;
+    if (!fetch(process, at, out))
+        return false;
+    bool runs_slot = first->delay == DELAY_ALWAYS || (first->delay != DELAY_NONE && turn_of(thread)->has_fault);
+    return !runs_slot || process->cpu.kernel_does_atomics ||
+           fetch(process, (struct code_point){at.address + first->length, first->next_mode}, out);
 }
 
 struct survey {
@@ -85,6 +103,7 @@ struct survey {
 static void note_access(void *context, struct range access, bool writes)
 {
     struct survey *survey = context;
+    access = (struct range){without_tag(access.start), without_tag(access.end)};
     survey->stores |= writes;
     survey->explains_fault |= range_holds(access, survey->fault);
     if (!survey->hit.kind)
@@ -109,28 +128,25 @@ struct next_instruction thread_next_instruction(struct thread *thread)
     struct survey survey = {watch_of(process), .fault = turn->has_fault ? turn->fault : 0};
     struct next_instruction next = {0};
     struct unspool_registers registers;
-    struct instruction instruction = {0};
+    struct fetched fetched;
+    unsigned load_size = 0;
     if (!regcache_get_all(registers_of(thread), &registers))
         return next;
     struct code_point at = arch_interrupted_at(process->cpu.arch, &registers);
     const struct trap *trap = trap_table_find(traps_of(process), at.address);
     if ((trap && trap->inserted && !turn->has_fault) || (at.mode & MODE_NULLIFIED))
         return next;
-    bool is_decoded = decode(process, at, &instruction);
-    /* A fault in a delay slot stops the thread at the branch, and one step runs both. */
-    if (is_decoded && instruction.delay != DELAY_NONE && (turn->has_fault || instruction.delay == DELAY_ALWAYS) &&
-        !process->cpu.kernel_does_atomics) {
-        at = (struct code_point){at.address + instruction.length, instruction.next_mode};
-        is_decoded = decode(process, at, &instruction);
+    if (fetch_next(thread, at, &fetched)) {
+        const struct instruction *instruction = &fetched.instruction;
+        next.is_call = instruction->flow == FLOW_SYSTEM_CALL;
+        next.reveals_step = host_reveals_step(process->cpu.arch, fetched.code);
+        next.stores_conditionally = instruction->traits & TRAIT_STORE_CONDITIONAL;
+        survey.is_atomic = instruction->traits & TRAIT_LOAD_LINKED;
+        survey.explains_fault = survey.fault - fetched.at.address < instruction->length;
+        execute_list_accesses(process->cpu.arch, instruction, &registers, note_access, &survey);
+        load_size = host_load_size(process->cpu.arch, fetched.code, fetched.at);
     }
-    if (is_decoded) {
-        next.is_call = instruction.flow == FLOW_SYSTEM_CALL;
-        next.stores_conditionally = instruction.traits & TRAIT_STORE_CONDITIONAL;
-        survey.is_atomic = instruction.traits & TRAIT_LOAD_LINKED;
-        survey.explains_fault = survey.fault - at.address < instruction.length;
-        execute_list_accesses(process->cpu.arch, &instruction, &registers, note_access, &survey);
-    }
-    note_fault(&survey, 1);
+    note_fault(&survey, load_size);
     next.hit = survey.hit;
     return next;
 }

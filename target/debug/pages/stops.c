@@ -96,7 +96,7 @@ static bool take_call_stop(struct thread *thread)
 static bool is_our_fault(const struct thread *thread, enum page_place was, const siginfo_t *info)
 {
     const struct page_watch *watch = watch_of(thread->process);
-    uint64_t address = (uintptr_t)info->si_addr;
+    uint64_t address = without_tag((uintptr_t)info->si_addr);
     if (info->si_signo != SIGSEGV || info->si_code <= 0 || (was != PLACE_IN_CODE && was != PLACE_ALONE))
         return false;
     if (was == PLACE_ALONE && (!watch->is_closed || guards_have_hole(watch, address)))
@@ -114,7 +114,7 @@ static bool take_fault(struct thread *thread, enum page_place was, const siginfo
     if (turn->mask.words[0] & fault_bit || watch->ignores_faults)
         guards_restore_handler(thread->process);
     turn->has_fault = true;
-    turn->fault = info->si_code == SI_KERNEL ? 0 : (uintptr_t)info->si_addr;
+    turn->fault = info->si_code == SI_KERNEL ? 0 : without_tag((uintptr_t)info->si_addr);
     keep_stop(thread);
     if (was == PLACE_ALONE && thread->state == THREAD_RUNNING)
         turn_pass_fault(thread);

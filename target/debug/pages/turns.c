@@ -138,9 +138,10 @@ static bool stops_before(struct thread *thread, struct page_hit hit)
     return true;
 }
 
-static void admit_alone(struct thread *thread, bool is_call)
+static void admit_alone(struct thread *thread, struct next_instruction next)
 {
-    bool steps = !(is_call && thread->process->cpu.hardware_step) && step_one_instruction(thread) == DEPART_STEP;
+    bool steps = !(next.is_call && thread->process->cpu.hardware_step) &&
+                 (next.reveals_step ? step_by_traps(thread) : step_one_instruction(thread)) == DEPART_STEP;
     copy_if_open(thread->process);
     admit(thread, PLACE_ALONE, steps ? TRACEE_STEP : TRACEE_TO_SYSTEM_CALL);
 }
@@ -151,7 +152,7 @@ static void step(struct thread *thread)
         restarts_call(thread) ? (struct next_instruction){.is_call = true} : thread_next_instruction(thread);
     turn_of(thread)->expected = (struct page_hit){0};
     if (!stops_before(thread, next.hit))
-        admit_alone(thread, next.is_call);
+        admit_alone(thread, next);
 }
 
 /* Signals are blocked meanwhile, or a fast timer would keep the instruction from ever running. */
@@ -166,7 +167,7 @@ void turn_pass_fault(struct thread *thread)
         return;
     guards_make_hole(thread->process, turn->fault);
     turn->is_masked = ptrace_block_more_signals(lwp(thread), &turn->mask);
-    admit_alone(thread, false);
+    admit_alone(thread, next);
 }
 
 static struct census take_census(struct process *process)

@@ -77,6 +77,12 @@ static inline bool range_is_empty(struct range range)
     return range.start >= range.end;
 }
 
+/* A CPU may ignore the top byte of a pointer, and the kernel shows it to a tracer as it was. */
+static inline uint64_t without_tag(uint64_t address)
+{
+    return address & UINT64_MAX >> 8;
+}
+
 static inline struct range pages_around(struct range range)
 {
     uint64_t mask = (uint64_t)getpagesize() - 1;
@@ -86,6 +92,8 @@ static inline struct range pages_around(struct range range)
 /* helper.c. The first leaves any failure in `no_helper`. */
 void helper_start(struct process *process);
 MUST_CHECK bool helper_call(struct process *process, enum linux_call_kind which, const uint64_t arguments[6]);
+/* Has the watcher make that call in an attached program, if we are killed. */
+unsigned helper_bequeath(struct process *process, enum linux_call_kind which, const uint64_t arguments[3]);
 void helper_end(struct process *process, bool reaps);
 
 /* guards.c */
@@ -118,6 +126,7 @@ struct page_hit points_find_change(struct thread *thread, struct range part);
 
 struct next_instruction {
     bool is_call;
+    bool reveals_step;
     bool stores_conditionally;
     struct page_hit hit;
 };
