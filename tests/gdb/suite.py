@@ -4,6 +4,7 @@ gdbserver is run only for a file in which we fail a test, or pass fewer than fil
 """
 import argparse
 import collections
+import contextlib
 import os
 import re
 import shutil
@@ -15,8 +16,9 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 ARCHIVE = Path("/usr/src/gdb.tar.xz")
+AGENT = Path("/usr/lib/libinproctrace.so")
 BOARDS = {"extended": "native-extended-gdbserver", "plain": "native-gdbserver"}
-MEMBERS = ("gdb/testsuite", "gdb/features", "gdb/syscalls", "gdb/contrib", "gdb/*.mk",
+MEMBERS = ("gdb/testsuite", "gdb/features", "gdb/syscalls", "gdb/contrib", "gdb/*.mk", "include/dwarf2.*",
            "config.guess", "config.sub", "install-sh")
 FILE_TIME_LIMIT = 1800
 
@@ -43,7 +45,7 @@ def is_excepted(file, test):
 def unpack(work):
     """Gives the suite's directory, configured once under `work`."""
     suite = work / "source" / "gdb" / "testsuite"
-    if not (work / "site.exp").exists():
+    if not (work / "site.exp").exists() or not all(any((work / "source").glob(member)) for member in MEMBERS):
         if not ARCHIVE.exists() or not shutil.which("runtest"):
             sys.exit("GDB's test suite is not installed: run packages/install gdb")
         (work / "source").mkdir(parents=True, exist_ok=True)
@@ -59,12 +61,21 @@ def plain_environment():
     return {**kept, "SHELL": "/bin/sh"}
 
 
+def offer_agent(directory):
+    """Tests of ftrace link gdbserver's agent into their program, from where a build tree has it. We do not use it."""
+    link = directory.parents[1] / "gdbserver" / AGENT.name
+    link.parent.mkdir(exist_ok=True)
+    with contextlib.suppress(FileExistsError):
+        link.symlink_to(AGENT)
+
+
 def run_file(work, job, server, label):
     """Counts each outcome by test. Namespaces keep gdbserver off the network, and leave no process behind."""
     directory = work / label / job.board / job.file.replace("/", "-")
     shutil.rmtree(directory, ignore_errors=True)
     directory.mkdir(parents=True)
     shutil.copy(work / "site.exp", directory)
+    offer_agent(directory)
     isolate = ["unshare", *([] if os.getuid() == 0 else ["--map-root-user"]), "--net", "--pid", "--fork",
                "--mount-proc", "--kill-child", "sh", "-c", 'ip link set lo up && "$@"; exit', "sh"]
     runtest = ["runtest", "--tool", "gdb", f"--target_board={BOARDS[job.board]}", f"GDB={shutil.which('gdb')}",
