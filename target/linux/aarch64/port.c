@@ -133,6 +133,7 @@ static const struct port port_64 = {
     .set_location = set_location,
     .thread_pointer = arm_thread_pointer,
     .encode_jump = encode_jump,
+    .fetch_clobbered = sve_fetch_before_call,
     .call_length = call_length,
     .first_argument = first_argument,
     .breakpoint_slots = breakpoint_slots,

@@ -1,9 +1,15 @@
 #include "target/linux/aarch64/sve.h"
 
+#include "arch/aarch64/aarch64.h"
 #include "target/linux/ptrace.h"
 
 #include <elf.h>
+#include <errno.h>
 #include <string.h>
+
+enum {
+    NOTE_STREAMING_SVE = 0x40b,
+};
 
 struct header {
     uint32_t size;
@@ -85,4 +91,15 @@ const struct unspool_arch *sve_describe(pid_t tid, const char **lldb_aliases)
         variant->arch = aarch64_with_sve(length, &variant->lldb_aliases);
     *lldb_aliases = variant->lldb_aliases;
     return variant->arch;
+}
+
+bool sve_fetch_before_call(struct regcache *registers)
+{
+    struct header header;
+    size_t size = sizeof header;
+    if (ptrace_get_regset(registers->tid, NOTE_STREAMING_SVE, &header, &size) && (header.flags & SVE_IN_OWN_FORM)) {
+        errno = EBUSY;
+        return false;
+    }
+    return !(registers->cpu->features & 1U << AARCH64_FEATURE_SVE) || regcache_fetch(registers, NOTE_ARM_SVE);
 }

@@ -10,3 +10,7 @@ const struct unspool_arch *sve_describe(pid_t tid, const char **lldb_aliases);
 /* NT_ARM_SVE as `cpu`'s table has it, whatever form and vector length the kernel now holds it in. */
 bool sve_read(const struct target_cpu *cpu, pid_t tid, uint8_t *bytes, size_t *size);
 bool sve_write(const struct target_cpu *cpu, pid_t tid, const uint8_t *bytes);
+
+/* A system call keeps only the low 128 bits of each vector, and ends streaming mode. False, with EBUSY, in that mode.
+ */
+bool sve_fetch_before_call(struct regcache *registers);

@@ -170,7 +170,10 @@ bool host_system_call_prepare(struct regcache *registers, enum linux_call_kind c
                               uint64_t address, struct host_code *code)
 {
     const struct unspool_arch *arch = registers->cpu->arch;
-    const struct call_convention *calls = &port_of(registers->cpu)->calls;
+    const struct port *port = port_of(registers->cpu);
+    const struct call_convention *calls = &port->calls;
+    if (port->fetch_clobbered && !port->fetch_clobbered(registers))
+        return false;
     code->size = 0;
     for (size_t i = 0; i < COUNT_OF(calls->code) && calls->code[i]; i++, code->size += sizeof calls->code[i])
         bytes_store(code->bytes + code->size, sizeof calls->code[i], arch->big_endian, calls->code[i]);

@@ -42,6 +42,8 @@ struct port {
     bool (*choose_trap)(const struct target_cpu *cpu, const struct unspool_memory *memory, uint64_t address,
                         unsigned kind, struct trap_choice *choice);
     void (*forget_call)(struct regcache *registers);
+    /* Fetches the other registers that a call destroys. False if they could not be put back. */
+    bool (*fetch_clobbered)(struct regcache *registers);
 
     /* Where the kernel decides about restarting after the stop: whether it still would, and that call's number. */
     bool (*restartable_call)(struct regcache *registers, uint64_t *number);
