@@ -32,6 +32,9 @@ struct unspool_module *module_twin(struct unspool_module *module)
 
 void module_leave_pool(struct unspool_module *module)
 {
-    if (module->is_pooled)
-        map_remove(module->access->pool, key_of(module));
+    if (!module->is_pooled)
+        return;
+    map_remove(module->access->pool, key_of(module));
+    if (module->access->pool->count == 0)
+        map_free(module->access->pool);
 }
