@@ -6,6 +6,7 @@
 #include "stub/connection.h"
 #include "stub/log.h"
 #include "target/cause.h"
+#include "target/debug/patching/patching.h"
 #include "target/space.h"
 #include "target/waits/deadlocks.h"
 #include "target/waits/text.h"
@@ -185,6 +186,16 @@ static bool print_backtraces(struct console *console)
     return true;
 }
 
+static bool print_conditions(struct console *console)
+{
+    const struct request *request = console->request;
+    if (HAS_PATCHES && request->process && request->ops->start)
+        patching_describe(request->process, &console->text);
+    if (console->text.size == 0)
+        buffer_add_string(&console->text, "No condition has been compiled or refused.\n");
+    return true;
+}
+
 static bool exit_server(struct console *console)
 {
     console->request->connection->server->exiting = true;
@@ -252,6 +263,8 @@ static const struct command {
 } commands[] = {
     {"bt", print_backtraces, false,
      " [all|TID]\n    Print the server's own backtrace of the thread that stopped, of all, or of one"},
+    {"conditions", print_conditions, false,
+     "\n    Say where the condition of each hot breakpoint is evaluated, and why"},
     {"set debug", set_debug, false, " 0|1\n    Log every packet"},
     {"set debug-format", set_debug_format, false, " timestamp|none\n    Put the time on each logged line"},
     {"set debug-file", set_debug_file, true, " [FILE]\n    Log to FILE, or to standard error"},

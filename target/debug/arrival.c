@@ -1,5 +1,7 @@
 #include "target/debug/arrival.h"
 
+#include "target/debug/patching/patching.h"
+
 #include <elf.h>
 #include <errno.h>
 
@@ -13,8 +15,11 @@ static bool read_signals_ahead(const struct thread *thread, struct arrival *arri
     /* An attach shows the signal that a thread was about to take, as it would if it had sent SIGSTOP. */
     bool shows_signal = process->phase == PROCESS_STARTING && process->attached &&
                         arrival->event.kind == TRACEE_INTERRUPTED && process->target->policy.report_signal_at_attach;
+    /* A fault in a pad must be seen there, before the thread is taken out. */
+    bool may_be_in_pad = HAS_PATCHES && traps_of(process)->patches;
     errno = 0;
     arrival->has_signal_ahead = (may_have_trapped && ptrace_has_queued_trap(lwp(thread))) ||
+                                (may_be_in_pad && ptrace_has_queued_fault(lwp(thread))) ||
                                 (shows_signal && ptrace_has_queued_signal(lwp(thread)));
     return errno == 0;
 }

@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "target/debug/orders.h"
 #include "target/debug/pages/pages.h"
+#include "target/debug/patching/patching.h"
 #include "target/debug/thread_agent.h"
 #include "target/debug/vetting.h"
 
@@ -26,6 +27,9 @@ void breakpoint_remove(struct process *process, uint64_t address)
     trap->for_client = false;
     breakpoint_script_free(&trap->script);
     trap_update(traps_of(process), trap);
+    /* Some kernels write code only through a stopped thread, and a patch may never stop one. */
+    if (trap->inserted && !trap_is_used(trap))
+        process_halt(process);
 }
 
 static bool condition_holds(const bytecode_list *conditions, const struct agent_target *agent)
@@ -93,6 +97,9 @@ enum status hardware_point_insert(struct process *process, struct hardware_point
 {
     if (find_point(process, point))
         return STATUS_OK;
+    /* Each comes back when it is next hot, unless the point is in its way. */
+    if (HAS_PATCHES && !patches_withdraw(traps_through(process), 0, UINT64_MAX))
+        return STATUS_SYSTEM;
     enum status status = insert_in_registers(process, point);
     bool lacks_kind = status == STATUS_UNSUPPORTED && process->cpu.watch_slots > 0;
     if (!HAS_PAGE_WATCHPOINTS || status == STATUS_OK || lacks_kind || point.kind == POINT_EXECUTE ||

@@ -6,6 +6,7 @@
 #include "target/debug/leave.h"
 #include "target/debug/orders.h"
 #include "target/debug/pages/pages.h"
+#include "target/debug/patching/patching.h"
 #include "target/debug/process.h"
 #include "target/debug/resume.h"
 #include "target/debug/signals.h"
@@ -116,6 +117,8 @@ static void on_interrupted(struct thread *thread, struct arrival *arrival)
         return;
     }
     step_over_end(thread, NULL);
+    if (HAS_PATCHES)
+        patching_take_stop(thread, NULL);
     step_end(thread);
 }
 

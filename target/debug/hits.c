@@ -1,6 +1,7 @@
 #include "target/debug/hits.h"
 
 #include "target/debug/breakpoints.h"
+#include "target/debug/patching/patching.h"
 #include "target/debug/stepping.h"
 #include "target/debug/stop_queue.h"
 #include "target/debug/tracing/collect.h"
@@ -20,6 +21,23 @@ void thread_finish_step(struct thread *thread)
     thread_queue_stop(thread, STOP_STEP, 0, at.address);
 }
 
+static void take_hit(struct thread *thread, const struct trap *trap, struct code_point at)
+{
+    if (step_ends_at(thread, at.address)) {
+        thread_finish_step(thread);
+        return;
+    }
+    bool is_traced = HAS_TRACEPOINTS && trap->for_tracing;
+    if (is_traced)
+        tracing_hit(thread, at.address);
+    bool stops = breakpoint_judge(thread, trap);
+    if (stops)
+        thread_queue_stop(thread, STOP_BREAKPOINT, 0, at.address);
+    /* A client steps over its own breakpoint, but knows nothing of a tracepoint's trap. */
+    if (trap->inserted && (!stops || is_traced))
+        step_over_owe(thread, at);
+}
+
 static bool handle_breakpoint(struct thread *thread)
 {
     struct process *process = thread->process;
@@ -37,19 +55,7 @@ static bool handle_breakpoint(struct thread *thread)
     /* It may have been left in for want of a stopped thread to take it out. */
     if (!trap_is_used(trap))
         trap_lift(traps_of(process), trap);
-    if (step_ends_at(thread, at.address)) {
-        thread_finish_step(thread);
-        return true;
-    }
-    bool is_traced = HAS_TRACEPOINTS && trap->for_tracing;
-    if (is_traced)
-        tracing_hit(thread, at.address);
-    bool stops = breakpoint_judge(thread, trap);
-    if (stops)
-        thread_queue_stop(thread, STOP_BREAKPOINT, 0, at.address);
-    /* A client steps over its own breakpoint, but knows nothing of a tracepoint's trap. */
-    if (trap->inserted && (!stops || is_traced))
-        step_over_owe(thread, at);
+    take_hit(thread, trap, at);
     return true;
 }
 
@@ -76,8 +82,22 @@ static void handle_debug_trap(struct thread *thread, const struct arrival *arriv
         thread_finish_step(thread);
 }
 
-bool thread_handle_trap(struct thread *thread, const struct arrival *arrival)
+static bool handle_patch(struct thread *thread, siginfo_t *info)
 {
+    enum patch_stop stop = HAS_PATCHES ? patching_take_stop(thread, info) : PATCH_STOP_PROGRAMS;
+    struct code_point at;
+    if (stop == PATCH_STOP_HIT && regcache_location(registers_of(thread), &at)) {
+        const struct trap *trap = trap_table_find(traps_of(thread->process), at.address);
+        if (trap)
+            take_hit(thread, trap, at);
+    }
+    return stop != PATCH_STOP_PROGRAMS;
+}
+
+bool thread_handle_trap(struct thread *thread, struct arrival *arrival)
+{
+    if (handle_patch(thread, &arrival->info))
+        return true;
     switch (host_classify_trap(&arrival->info, traced(thread)->resumed == TRACEE_STEP)) {
     case HOST_TRAP_BREAKPOINT:
         return handle_trap_instruction(thread, false);

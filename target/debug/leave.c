@@ -3,6 +3,7 @@
 #include "target/debug/breakpoints.h"
 #include "target/debug/orders.h"
 #include "target/debug/pages/pages.h"
+#include "target/debug/patching/patching.h"
 #include "target/debug/process.h"
 #include "target/debug/resume.h"
 #include "target/debug/scratch.h"
@@ -66,8 +67,11 @@ static void begin_leaving(struct process *process)
     if (shares_with_client(process))
         return;
     trap_table_remove_breakpoints(traps_of(process));
-    if (is_memory_still(process) && !tracer_of(process->target)->has_crashed)
-        scratch_unmap(process);
+    if (!is_memory_still(process) || tracer_of(process->target)->has_crashed)
+        return;
+    scratch_unmap(process);
+    if (HAS_PATCHES)
+        patches_unmap(process);
 }
 
 /* A thread that is waiting for the child of its vfork, is stalled or has a transfer to finish is left for a later turn.

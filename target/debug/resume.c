@@ -1,6 +1,7 @@
 #include "target/debug/resume.h"
 
 #include "target/debug/orders.h"
+#include "target/debug/patching/patching.h"
 #include "target/debug/signals.h"
 #include "target/debug/step_over.h"
 #include "target/debug/stepping.h"
@@ -90,6 +91,10 @@ void thread_depart(struct thread *thread)
         thread_go(thread, TRACEE_LISTEN);
         return;
     }
+    if (HAS_PATCHES)
+        patching_before_departure(thread);
+    if (thread->state != THREAD_STOPPED)
+        return;
     if (own->step_over.stage == STEP_OVER_OWED) {
         enum departure departure = step_over_begin(thread);
         if (departure == DEPART_NOT_YET)

@@ -92,7 +92,9 @@ struct traced_thread {
     bool has_points;     /* in its debug registers */
     bool enters_handler; /* it was resumed with a signal, to stop again before any code runs */
     uint64_t signalled_sp;
-    unsigned withdrawals; /* its trap table's, when it last left a stop */
+    unsigned withdrawals;      /* its trap table's, when it last left a stop */
+    uint64_t withdrawals_seen; /* of patches, when it last left a stop */
+    uint64_t blocked_faults;   /* its signal mask, when it last made a patch */
     unsigned range_steps;
     ARRAY(uint64_t) step_traps;
     ARRAY(struct trace_steps) trace_steps;

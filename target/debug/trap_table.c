@@ -1,6 +1,7 @@
 #include "target/debug/trap_table.h"
 
 #include "base/cleanup.h"
+#include "target/debug/patching/patching.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -40,6 +41,8 @@ void trap_table_release(struct trap_table *table)
     }
     map_free(&table->traps);
     free(table->scratch.items);
+    if (HAS_PATCHES)
+        patches_free(table);
     tracee_memory_close(&table->memory);
     free(table);
 }
@@ -66,7 +69,7 @@ bool trap_is_in_memory(const struct trap_table *table, const struct trap *trap)
            memcmp(bytes, trap->code.data, trap->code.size) == 0;
 }
 
-static void tell_watcher(struct trap_table *table, struct trap *trap)
+void trap_tell_watcher(struct trap_table *table, struct trap *trap)
 {
     if (!table->outlives_us)
         return;
@@ -82,23 +85,29 @@ static bool insert(struct trap_table *table, struct trap *trap)
         errno = EFAULT;
         return false;
     }
-    tell_watcher(table, trap);
+    trap_tell_watcher(table, trap);
     if (!tracee_memory_write(&table->memory, trap->address, trap->code.data, trap->code.size)) {
         watcher_forget(&trap->note);
         return false;
     }
-    trap->inserted = true;
+    trap->inserted = table->has_new_traps = true;
     table->inserted_count++;
     if (trap->displaced)
         trap->displaced->current = false;
     return true;
 }
 
+static bool withdraw_patches(struct trap_table *table, uint64_t address, size_t size)
+{
+    return !HAS_PATCHES || patches_withdraw(table, address, size);
+}
+
 /* Where the trap is no longer in memory, the code has been unloaded or rewritten, and the saved bytes are obsolete. */
 void trap_lift(struct trap_table *table, struct trap *trap)
 {
-    if (!trap->inserted || (trap_is_in_memory(table, trap) &&
-                            !tracee_memory_write(&table->memory, trap->address, trap->saved, trap->code.size)))
+    if (!trap->inserted || !withdraw_patches(table, trap->address, 1) ||
+        (trap_is_in_memory(table, trap) &&
+         !tracee_memory_write(&table->memory, trap->address, trap->saved, trap->code.size)))
         return;
     watcher_forget(&trap->note);
     trap->inserted = false;
@@ -121,7 +130,7 @@ static bool settle(struct trap_table *table, struct trap *trap, struct span code
     trap->settled[0].size = 0;
     table->withdrawals += was_there;
     if (was_there)
-        tell_watcher(table, trap);
+        trap_tell_watcher(table, trap);
     return was_there;
 }
 
@@ -146,7 +155,7 @@ struct trap *trap_table_plant_choice(struct trap_table *table, uint64_t address,
         settle(table, trap_table_find(table, address), choice.code);
         trap_table_settle(table, address, true);
     }
-    struct trap *trap = find_or_add(table, address);
+    struct trap *trap = withdraw_patches(table, address, choice.code.size) ? find_or_add(table, address) : NULL;
     if (!trap || (trap->inserted && trap_is_in_memory(table, trap)))
         return trap;
     trap_lift(table, trap);
@@ -223,7 +232,7 @@ static void inherit(struct trap_table *table, const struct trap *original)
     memcpy(trap->saved, original->saved, sizeof trap->saved);
     trap->inserted = trap->for_client = true;
     table->inserted_count++;
-    tell_watcher(table, trap);
+    trap_tell_watcher(table, trap);
     copy_bytecode(&trap->script.conditions, &original->script.conditions);
     copy_bytecode(&trap->script.commands, &original->script.commands);
 }
@@ -233,6 +242,10 @@ struct trap_table *trap_table_fork(const struct trap_table *parent, pid_t child)
     struct trap_table *table = trap_table_open(child, parent->outlives_us);
     if (!table)
         return NULL;
+    if (HAS_PATCHES) {
+        patches_clean_child(parent, &table->memory);
+        patches_inherit(table, parent);
+    }
     size_t position = 0;
     for (const struct trap *trap; (trap = map_next(&parent->traps, &position));)
         inherit(table, trap);
@@ -247,6 +260,8 @@ void trap_table_clean_child(const struct trap_table *parent, pid_t child)
     size_t position = 0;
     if (!tracee_memory_open(&table.memory, child))
         return;
+    if (HAS_PATCHES)
+        patches_clean_child(parent, &table.memory);
     for (const struct trap *trap; (trap = map_next(&parent->traps, &position));)
         if (trap_is_in_memory(&table, trap))
             (void)!tracee_memory_write(&table.memory, trap->address, trap->saved, trap->code.size);
@@ -292,6 +307,8 @@ static bool next_overlap(const struct trap_table *table, uint64_t address, size_
 size_t trap_table_read(const struct trap_table *table, uint64_t address, void *bytes, size_t size)
 {
     size = tracee_memory_read(&table->memory, address, bytes, size);
+    if (HAS_PATCHES)
+        patches_hide(table, address, bytes, size);
     size_t position = 0;
     for (struct overlap part; next_overlap(table, address, size, &position, &part);) {
         uint8_t *covered = (uint8_t *)bytes + part.in_transfer;
@@ -306,12 +323,12 @@ bool trap_table_write(struct trap_table *table, uint64_t address, const void *by
 {
     AUTO_BUFFER struct buffer patched = {0};
     buffer_add(&patched, bytes, size);
-    if (patched.failed)
+    if (patched.failed || !withdraw_patches(table, address, size))
         return false;
     size_t position = 0;
     for (struct overlap part; next_overlap(table, address, size, &position, &part);) {
         memcpy(part.trap->saved + part.in_trap, (const uint8_t *)bytes + part.in_transfer, part.size);
-        tell_watcher(table, part.trap);
+        trap_tell_watcher(table, part.trap);
         memcpy(patched.data + part.in_transfer, part.trap->code.data + part.in_trap, part.size);
     }
     position = 0;

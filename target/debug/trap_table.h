@@ -30,6 +30,7 @@ struct trap {
     bool for_tracing;
     unsigned note;     /* the watcher's, while it is inserted */
     unsigned steppers; /* threads whose step ends here */
+    unsigned passes;   /* hits that the client has not heard of, since a patch was last tried */
     struct breakpoint_script script;
     struct displaced_instruction *displaced;
 };
@@ -50,7 +51,9 @@ struct trap_table {
     bool has_parked; /* some traps that are in use are out of memory, until a thread runs */
     ARRAY(struct scratch_page) scratch;
     bool scratch_refused;
-    unsigned vforks; /* children that may be running in it, traced or not */
+    struct patches *patches; /* NULL until a condition has been hot */
+    bool has_new_traps;      /* since the patches were last looked over */
+    unsigned vforks;         /* children that may be running in it, traced or not */
 };
 
 /* NULL when out of memory. */
@@ -87,6 +90,7 @@ void trap_update(struct trap_table *table, struct trap *trap);
 /* Puts the original bytes back until the next update. Where that takes a stopped thread and there is none, the trap
  * stays inserted. */
 void trap_lift(struct trap_table *table, struct trap *trap);
+void trap_tell_watcher(struct trap_table *table, struct trap *trap);
 bool trap_is_in_memory(const struct trap_table *table, const struct trap *trap);
 
 /* Lifts every trap, or of very many only the one at `pc`, until `trap_table_unpark`. */

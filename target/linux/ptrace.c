@@ -190,12 +190,6 @@ bool ptrace_block_more_signals(pid_t tid, const struct ptrace_signal_mask *own)
     return ptrace_set_signal_mask(tid, &mask);
 }
 
-static bool is_fault(pid_t tid, const siginfo_t *info)
-{
-    (void)tid;
-    return info->si_signo == SIGSEGV && info->si_code > 0;
-}
-
 static bool is_trap(pid_t tid, const siginfo_t *info)
 {
     (void)tid;
@@ -208,6 +202,12 @@ static bool is_unblocked(pid_t tid, const siginfo_t *info)
     unsigned bit = (unsigned)info->si_signo - 1;
     unsigned width = 8 * sizeof mask.words[0];
     return ptrace_get_signal_mask(tid, &mask) && !(mask.words[bit / width] >> bit % width & 1);
+}
+
+static bool is_fault(pid_t tid, const siginfo_t *info)
+{
+    int signal = info->si_signo;
+    return (signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE) && info->si_code > 0 && is_unblocked(tid, info);
 }
 
 static bool has_queued(pid_t tid, bool (*matches)(pid_t tid, const siginfo_t *info))

@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 from bench.bench_link import GDBSERVER, LLDB_SERVER, serving, timed
 from bench.measure import NOISE, ROUNDS, Report, running
@@ -36,15 +37,31 @@ def seconds_between_stops(command, arguments, *commands):
     return float(re.search(r"^\$1 = (\S+)", output, re.M)[1])
 
 
-def microseconds_a_hit(command, function, count, idle):
+def microseconds_a_hit(command, function, count, threads, mode="hits"):
     """gdb's own work at the two stops is on the program's clock too, so a run with no hits is taken off."""
     condition = f"break {function} if value < 0"
-    whole, bare = (seconds_between_stops(command, ("hits", hits, idle), condition) for hits in (count, 0))
+    whole, bare = (seconds_between_stops(command, (mode, hits, threads), condition) for hits in (count, 0))
     return (whole - bare) / count * 1e6
 
 
+def report_compiled(report):
+    """Our time includes the loop and the call themselves, the first traps and the making of the patch."""
+    report.table("A false condition that is compiled into the program", "Threads", "gdbserver ns a hit", "Ours",
+                 "Ratio", "Target", "Goal")
+    for threads, function, mode, count, their_count in (("1", "doubled", "shared", 1, 20000),
+                                                        ("8 busy", "doubled", "shared", 8, 8000),
+                                                        ("64 busy", "doubled", "shared", 64, 1280),
+                                                        ("1, and 1,000 idle", "emulated", "hits", 1000, 50)):
+        theirs, ours = medians(FEW_ROUNDS,
+                               lambda: 1000 * microseconds_a_hit(GDBSERVER, function, their_count, count, mode),
+                               lambda: 1000 * microseconds_a_hit(SERVER, function, 200_000_000, count, mode))
+        report.row(threads, theirs, ours, theirs / ours, report.target("1,000 times as fast", theirs >= 1000 * ours),
+                   "10 ns: met" if ours <= 10 else "10 ns: not met")
+
+
+@mock.patch.dict(os.environ, UNSPOOL_PATCH="never")
 def report_conditions(report):
-    report.table("A breakpoint whose condition is false", "Instruction", "Idle threads", "gdbserver µs a hit", "Ours",
+    report.table("A false condition where the trap stays", "Instruction", "Idle threads", "gdbserver µs a hit", "Ours",
                  "Ratio", "Target")
     for function in ("emulated", "moved"):
         theirs, ours, our_crowd = medians(FEW_ROUNDS, lambda: microseconds_a_hit(GDBSERVER, function, 20000, 0),
@@ -185,8 +202,8 @@ def main():
                               *sys.argv[1:]])
     run("ip", "link", "set", "lo", "up")
     report = Report()
-    for section in (report_conditions, report_requests, report_threads, report_memory, report_transports, report_loop,
-                    report_death):
+    for section in (report_compiled, report_conditions, report_requests, report_threads, report_memory,
+                    report_transports, report_loop, report_death):
         if section.__name__.removeprefix("report_") in sys.argv[2:] or not sys.argv[2:]:
             section(report)
     report.finish()

@@ -1,5 +1,6 @@
 /* Work for a debug server: `load hits COUNT IDLE_THREADS`, `load idle 0 IDLE_THREADS`, `load memory|zeros BYTES 0` and
- * `load loop COUNT 0`. It is built without optimisation, as a program under a debugger often is. */
+ * `load loop COUNT 0`; and `load shared COUNT BUSY_THREADS`, whose threads share the calls. It is built without
+ * optimisation, as a program under a debugger often is. */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,6 +21,29 @@ void moved(long value)
 {
     __asm__ volatile("incq %0" : "+m"(counter));
     (void)value;
+}
+
+long doubled(long value)
+{
+    return 2 * value;
+}
+
+static void *call_doubled(void *count)
+{
+    for (long i = 0; i < *(long *)count; i++)
+        doubled(i);
+    return NULL;
+}
+
+static void share_calls(long count, long thread_count)
+{
+    pthread_t threads[256];
+    count /= thread_count;
+    for (long i = 1; i < thread_count; i++)
+        pthread_create(&threads[i], NULL, call_doubled, &count);
+    call_doubled(&count);
+    for (long i = 1; i < thread_count; i++)
+        pthread_join(threads[i], NULL);
 }
 
 void ready(void)
@@ -56,7 +80,8 @@ int main(int argc, char **argv)
     pthread_attr_t small;
     pthread_attr_init(&small);
     pthread_attr_setstacksize(&small, 1 << 16);
-    for (long i = strtol(argv[3], NULL, 10); i > 0; i--)
+    long thread_count = strtol(argv[3], NULL, 10);
+    for (long i = 0; i < thread_count && strcmp(argv[1], "shared") != 0; i++)
         pthread_create(&(pthread_t){0}, &small, idle, NULL);
     if (strcmp(argv[1], "memory") == 0)
         fill((size_t)count);
@@ -73,6 +98,8 @@ int main(int argc, char **argv)
         emulated(i);
         moved(i);
     }
+    if (strcmp(argv[1], "shared") == 0)
+        share_calls(count, thread_count);
     /* clang-format off */
     if (strcmp(argv[1], "loop") == 0) {
         for (long i = 0; i < count; i++) counter += i; /* the loop */

@@ -1,0 +1,13 @@
+/* Finding or making the patch for a breakpoint as it now is. */
+#pragma once
+
+#include "target/debug/patching/patch.h"
+
+/* NULL for a process of a CPU that has no code generator. */
+const struct pad_cpu *patch_cpu_of(const struct process *process);
+
+/* The one that was made from the same code and conditions, or NULL. */
+struct patch *patch_find(const struct trap_table *table, const struct trap *trap);
+
+/* The thread maps the pad. The patch has an obstacle instead if it cannot be made; NULL if there is no room for it. */
+struct patch *patch_build(struct thread *thread, const struct trap *trap);

@@ -1,0 +1,5 @@
+/* Built twice, with a different FACTOR. */
+long scale(long id)
+{
+    return FACTOR * id + 1000;
+}
