@@ -67,6 +67,22 @@ FUNCTION(saves_through_any_base)
     blr
 END(saves_through_any_base)
 
+/* clang realigns by a store with update, and then takes the distance away again to find where to save a register. */
+FUNCTION(realigns_and_looks_back)
+    SAVE_LINK(0)
+    clrldi 0, 1, 58
+    subfic 0, 0, -128
+    stdux 1, 1, 0
+    .cfi_escape 0x0f, 3, 0x71, 0, 0x06
+    sub 12, 1, 0
+    std 30, -16(12)
+    .cfi_offset 30, -16
+    mr 30, 12
+    .cfi_def_cfa 30, 0
+1:  bl perhaps_fatal
+    b 1b
+END(realigns_and_looks_back)
+
 /* r30 is saved only around the second call, so the landing pad of the first has yet to save it. */
 FUNCTION(pad_saves_a_register)
     stdu 1, -48(1)

@@ -19,7 +19,10 @@ def test_emulation_agrees_at_every_instruction(source, triple):
         assert counts["findings"] == [] and counts["agree"] > 5
 
 
-@pytest.mark.parametrize("number", range(5), ids=["misaligned", "moving-sp", "scratch", "switch", "interpreter"])
+SHAPES = "misaligned", "moving-sp", "scratch", "switch", "interpreter", "indexed-sp", "subroutine"
+
+
+@pytest.mark.parametrize("number", range(len(SHAPES)), ids=SHAPES)
 def test_a_stripped_program_is_unwound_from_each_shape(number):
     program = compile_program("emulation/crash_in_shape.c", "emulation/x86_64.S", "emulation/x86_64_walked.S",
                               flags=("-O2", "-s"))

@@ -43,6 +43,77 @@ moves_sp_in_a_loop:
     ret
     .cfi_endproc
 
+/* As in OpenSSL's Montgomery multiplication: the caller's SP lies beyond an array whose length stays in a register. */
+    .balign 16
+    .globl keeps_sp_beyond_an_array
+keeps_sp_beyond_an_array:
+    .cfi_startproc
+    mov %rsp, %rax
+    push %rbx
+    .cfi_offset %rbx, -16
+    mov %rdi, %r9
+    or $5, %r9d
+    mov %r9, %r10
+    neg %r10
+    lea -16(%rsp, %r10, 8), %rsp
+    and $-1024, %rsp
+    mov %rax, 8(%rsp, %r9, 8)
+    .cfi_escape 0x0f, 10, 0x77, 8, 0x79, 0, 0x38, 0x1e, 0x22, 0x06, 0x23, 8 /* [rsp + 8 + r9 * 8] + 8 */
+    xor %ebx, %ebx
+1:  mov (%rdi, %rbx, 8), %rax
+    mov %rax, (%rsp, %rbx, 8)
+    inc %rbx
+    cmp %r9, %rbx
+    jne 1b
+    mov 8(%rsp, %r9, 8), %rsi
+    mov -8(%rsi), %rbx
+    mov %rsi, %rsp
+    ret
+    .cfi_endproc
+
+/* A function jumps to a variant of itself, over a subroutine that keeps to no ABI and is no block of that function. */
+    .balign 16
+    .globl jumps_over_a_subroutine
+jumps_over_a_subroutine:
+    .cfi_startproc
+    test %rdi, %rdi
+    {disp32} jz variant
+    sub $24, %rsp
+    call keeps_sp_beyond_an_array
+    add $24, %rsp
+    ret
+    .cfi_endproc
+
+    .balign 16
+subroutine:
+    .cfi_startproc
+    lea 8(%rsp), %rbx
+    jmp 1f
+    .balign 16
+1:  mov (%rdi), %eax
+    mov %rbp, (%rbx)
+    add %rax, %rbp
+    jnz 1b
+    {disp32} jmp shared_tail
+    .cfi_endproc
+
+    .balign 16
+variant:
+    .cfi_startproc
+    push %rbx
+    sub $16, %rsp
+    .cfi_def_cfa_offset 32
+    .cfi_offset %rbx, -16
+    call subroutine
+    add $16, %rsp
+    pop %rbx
+    ret
+    .cfi_endproc
+
+    .fill 8192, 1, 0xcc
+shared_tail:
+    ret
+
 /* A threaded interpreter whose handlers lie before its entry, with nothing to show that it leads to them. */
     .balign 16
     .cfi_startproc

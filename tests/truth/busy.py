@@ -27,7 +27,8 @@ class Busy:
     quick: bool = False  # part of `make check`
 
 
-CC1 = "/usr/lib/gcc/x86_64-linux-gnu/12/cc1"
+GCC = "/usr/lib/gcc/x86_64-linux-gnu/12"
+CC1 = f"{GCC}/cc1"
 CONTAINERS = "{root}/tests/truth/workloads/containers.cc"
 
 BUSY = [
@@ -50,6 +51,27 @@ BUSY = [
     Busy("rust", "./program {rounds}", 15, "/usr/bin/rustc -O {work}/work.rs -o program"),
     Busy("go", "./program -l /usr/lib/go/src/net/ /usr/lib/go/src/crypto/", 40, "go build -o program cmd/gofmt"),
     Busy("fortran", "./program {rounds}0", 12, "gfortran -O2 {work}/work.f90 -o program"),
+    Busy("ruby", "ruby {work}/work.rb {rounds}", 60),
+    Busy("php", "php -n -d pcre.jit=0 {work}/work.php {rounds}", 40),
+    Busy("tcl", "tclsh {work}/work.tcl {rounds}", 25),
+    Busy("guile", "env GUILE_JIT_THRESHOLD=-1 guile --no-auto-compile -c '(use-modules (system base compile)) "
+         "(compile-file \"/usr/share/guile/3.0/ice-9/getopt-long.scm\" #:output-file \"out\")'", 15),
+    Busy("jq", "jq -n '[range({rounds}0) | [tostring, sqrt] | tojson | fromjson | .[0] |= @base64] "
+         "| group_by(.[0][:2])'", 8),
+    Busy("ocaml", "ocamlopt.opt -O3 -S -c -stop-after scheduling -w -a big.ml", 100,
+         "cp /usr/lib/ocaml/camlinternalFormat.ml big.ml"),
+    Busy("ada", f"{GCC}/gnat1 -quiet -O1 -gnatpg -gnatws -I{GCC}/adainclude -o out.s "
+         f"{GCC}/adainclude/g-spipat.adb", 700),
+    Busy("brotli", "brotli -q 11 -c data", 10, "head -c {rounds}000 /usr/bin/python3 >data"),
+    Busy("7z", "/usr/lib/p7zip/7za a -mmt=1 -psecret -mem=aes256 out.zip data", 20,
+         "head -c {rounds}000 /usr/bin/python3 >data"),
+    Busy("git", "git -C repository log -p --word-diff --stat --patience -M", 25,
+         "git init -q repository; cd repository; for file in /usr/lib/python3.11/[a-t]*.py; do cp $file one.py; "
+         "git add .; git -c user.name=a -c user.email=a@example.org commit -qm $file; done"),
+    Busy("ffmpeg", "ffmpeg -cpuflags 0 -f lavfi -i testsrc2=s=160x120:d={rounds} -f lavfi -i sine=d={rounds} "
+         "-vf scale=96:64,unsharp -threads 1 -c:v mpeg4 -c:a aac -f matroska -", 150),
+    Busy("node", "node --jitless -e 'for (let i = 0; i < {rounds}; i++) new Function(JSON.parse(JSON.stringify("
+         "`return ${{require(\"fs\").readFile}}`)).replace(/\\s+$/g, \"\"))'", 400),
 ]
 
 
@@ -60,7 +82,7 @@ class BusyRecording(Recording):
     def __init__(self, program, timed=0):
         self.program, self.timed = program, timed
         self.name = f"{program.name}-{'timed' if timed else 'trapped'}"
-        self.sources = sorted((HERE / "jobs").iterdir())
+        self.sources = [job for job in sorted((HERE / "jobs").iterdir()) if job.name in program.command + program.build]
         tool = program.command.split()[0]
         installed = 0 if tool == "./program" else os.stat(require(tool)).st_mtime
         recipe = program.command, program.build, timed or program.one_in, SEED, installed

@@ -119,7 +119,9 @@ static void put_variables(struct recorder *recorder)
     const struct image *image = &recorder->recording->image;
     for (size_t i = 0; i < image->regions.count; i++) {
         const struct region *region = &image->regions.items[i];
-        if ((region->permissions & UNSPOOL_WRITE) && region_is_file(region))
+        bool is_bss = i > 0 && !region->path[0] && region[-1].range.end == region->range.start &&
+                      region_is_file(region - 1) && region->range.end - region->range.start <= SMALL_REGION;
+        if ((region->permissions & UNSPOOL_WRITE) && (region_is_file(region) || is_bss))
             put_range(recorder, region->range.start, region->range.end);
     }
 }

@@ -5,7 +5,6 @@
  * how many frames an exact trace needs, and the true pcs.
  * With --damage it measures recovery instead; see damage.h.
  * The true frames of a sampled stop are those that its tables give. Where they give none, its verdict is "untold".
-
  * A trace that is true as far as the last return address that the program still holds is "gone". */
 #include "base/cleanup.h"
 #include "tests/truth/damage.h"

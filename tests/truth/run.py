@@ -9,12 +9,6 @@ from truth.harness import VARIANTS, Recording
 RUNGS = {"cfi": 1, "emulation": 2, "frame-pointer": 4}
 
 
-# (program, variant): the exact and false shares that are known, and why.
-KNOWN_MISSES = {
-    ("ppc-clang", "built"): (99.05, 0.25, "the tables of clang's realigned frames and of glibc's longjmp are wrong"),
-}
-
-
 def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("programs", nargs="*", default=["*"], help="names, name prefixes or patterns (default: all)")
@@ -31,9 +25,8 @@ def parse_arguments():
 
 def measure(recording, variant, options):
     score = recording.replay(variant, options.one_in, options.methods)
-    exact, false, cause = KNOWN_MISSES.get((recording.program.name, variant), (100, 0, ""))
-    holds = score.holds_floors() or (score.share("exact") >= exact and score.share("false") <= false)
-    remark = "" if score.holds_floors() else f"  a known miss: {cause}" if holds else "  BELOW"
+    holds = score.holds_floors()
+    remark = "" if holds else "  BELOW"
     print(f"{recording.program.name:22} {variant:9} {score}{remark}",
           *score.misses(options.misses, options.unrooted), sep="\n", flush=True)
     return holds

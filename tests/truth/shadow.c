@@ -139,13 +139,20 @@ static void follow_transfer(struct shadow *shadow, const struct cpu *cpu, struct
     uint64_t pc = cpu_pc(cpu, after);
     size_t depth = shadow->stack.depth;
     struct landing *landing = &shadow->landings[hash_u64(pc) % COUNT_OF(shadow->landings)];
-    if (is_return(top(shadow), cpu, after))
+    if (is_return(top(shadow), cpu, after)) {
         *landing = (struct landing){pc, cpu_sp(cpu, after), --shadow->stack.depth};
-    else if (pc != from + step.length && !range_holds(cpu->model->gateway, pc))
+        if (cpu->model->family == FAMILY_X86 && top(shadow) && cpu_sp(cpu, &top(shadow)->state) == landing->sp)
+            shadow->sigsetjmp_caller = *top(shadow);
+    } else if (pc != from + step.length && !range_holds(cpu->model->gateway, pc)) {
         leave_dead_frames(shadow, cpu, after);
+    }
+    if (shadow->stack.depth == depth || landing->pc != pc || landing->sp != cpu_sp(cpu, after))
+        return;
+    /* musl's sigsetjmp pops its return address before it calls setjmp, and so is landed in with its caller's SP. */
+    if (shadow->stack.depth + 1 == landing->depth && cpu_sp(cpu, &shadow->sigsetjmp_caller.state) == landing->sp)
+        shadow->stack.frames[shadow->stack.depth++] = shadow->sigsetjmp_caller;
     /* Where arguments are pushed, setjmp's SP can lie inside the frame of a later callee. */
-    if (shadow->stack.depth < depth && landing->pc == pc && landing->sp == cpu_sp(cpu, after))
-        shadow->stack.depth = MIN(shadow->stack.depth, landing->depth);
+    shadow->stack.depth = MIN(shadow->stack.depth, landing->depth);
 }
 
 void shadow_step(struct shadow *shadow, const struct cpu *cpu, struct step step, const struct machine_state *before,

@@ -12,7 +12,8 @@ struct landing {
 
 struct shadow {
     struct true_stack stack;
-    struct landing landings[1 << 14]; /* by a hash of the pc */
+    struct landing landings[1 << 14];   /* by a hash of the pc */
+    struct true_frame sigsetjmp_caller; /* of the latest function that popped its own return address and made a call */
     /* With a delay slot a transfer takes two steps. These describe the first while its delay slot is still to run. */
     bool in_delay_slot;
     struct step branch;

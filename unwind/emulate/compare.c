@@ -2,7 +2,9 @@
 
 #include "unwind/emulate/engine/entry.h"
 #include "unwind/emulate/engine/forward.h"
+#include "unwind/emulate/engine/graph.h"
 #include "unwind/emulate/engine/rows.h"
+#include "unwind/tables/tables.h"
 
 enum {
     PROLOGUE_REACH = 512,
@@ -12,6 +14,8 @@ enum {
 static struct value value_of(const struct run *run, struct rule rule)
 {
     struct value base = {0};
+    if (rule.kind != RULE_VALUE && rule.kind != RULE_SAVED)
+        return base;
     if (rule.base == BASE_CFA)
         base = value_symbolic(run->arch->sp, run_pushed(run));
     else if (rule.base < run->arch->register_count)
@@ -39,9 +43,42 @@ static bool rules_agree(const struct run *run, struct rule table, struct rule em
            value_equal(value_of(run, table), value_of(run, emulated));
 }
 
-/* Where the run has lost track of SP, a table may know a second way to the frame. */
+static size_t read_made_up(void *context, uint64_t address, void *buffer, size_t size)
+{
+    (void)context;
+    for (size_t i = 0; i < size; i++)
+        ((uint8_t *)buffer)[i] = (uint8_t)(memo_mix(0, address + i) >> 32);
+    return size;
+}
+
+/* What a CFA's expression yields on registers and memory that are all different. 0 if it fails. */
+static uint64_t sample_cfa(const struct unspool_arch *arch, const struct row *row)
+{
+    struct unspool_registers registers = {0};
+    for (unsigned reg = 0; reg < arch->register_count; reg++)
+        registers_set(&registers, reg, arch_wrap(arch, memo_mix(1, reg)));
+    struct span expression = {row->expressions + row->cfa.offset, (size_t)row->cfa.addend};
+    uint64_t cfa;
+    return cfi_evaluate(arch, expression, &registers, &(struct unspool_memory){read_made_up, NULL}, NULL, &cfa) ==
+                   STATUS_OK
+               ? cfa
+               : 0;
+}
+
+static bool cfas_agree(const struct unspool_arch *arch, const struct run *run, const struct row *table,
+                       const struct row *emulated)
+{
+    if (table->cfa.kind != RULE_VALUE_EXPRESSION || emulated->cfa.kind != RULE_VALUE_EXPRESSION)
+        return rules_agree(run, table->cfa, emulated->cfa);
+    return sample_cfa(arch, table) == sample_cfa(arch, emulated);
+}
+
+/* Where the run has lost track of SP, a table may know a second way to the frame. But none can count from an SP that an
+ * instruction has aligned, or moved by a variable. */
 static bool is_beyond_proof(const struct run *run, struct rule cfa)
 {
+    if (cfa.kind == RULE_VALUE && cfa.base == run->arch->sp && run_has_varied_sp(run))
+        return false;
     return !value_based_on(run_sp(run), run->arch->sp) && !value_based_on(value_of(run, cfa), run->arch->sp);
 }
 
@@ -66,7 +103,7 @@ enum agreement rows_compare(const struct unspool_arch *arch, const struct run *r
     bool is_root = table->return_address.kind == RULE_UNDEFINED;
     if (is_root || emulated->return_address.kind == RULE_UNDEFINED)
         return is_root == (emulated->return_address.kind == RULE_UNDEFINED) ? ROWS_AGREE : ROWS_DISAGREE;
-    if (!rules_agree(reference, table->cfa, emulated->cfa))
+    if (!cfas_agree(arch, reference, table, emulated))
         return reference && is_beyond_proof(reference, table->cfa) ? ROWS_INCOMPLETE : ROWS_DISAGREE;
     if (!rules_agree(reference, table->return_address, emulated->return_address))
         return ROWS_DISAGREE;
@@ -99,14 +136,32 @@ static struct run *replay_from_start(struct emulator *emulator, struct location 
     return entry_replay(run, location) ? run : NULL;
 }
 
+static uint64_t lost_by(const struct unspool_arch *arch, const struct row *row)
+{
+    uint64_t lost = 0;
+    FOR_EACH_BIT (reg, row->described & arch->preserved & ~arch->ambient)
+        lost |= (uint64_t)(row->rules[reg].kind == RULE_UNDEFINED) << reg;
+    return lost;
+}
+
+/* A longjmp loads its destination's registers over its caller's, and its table may not say so. */
+static bool overwrites_in_silence(const struct run *run, const struct row *table, const struct row *row)
+{
+    return value_is_initial(run_sp(run), run->arch->sp) && !run->evidence.returns &&
+           (lost_by(run->arch, row) & ~table->described & ~BIT(run->arch->global_pointer));
+}
+
 /* Some compilers describe a whole prologue at one of its instructions. Before the first call of a function that is
  * plainly one, the run from its start needs no second opinion. */
 static bool refutes_in_prologue(struct emulator *emulator, struct location location, const struct function *function,
                                 const struct row *table, struct row *row)
 {
     const struct run *run = replay_from_start(emulator, location, function);
-    return run && evidence_is_sound(run->first_impression) && !run->state.history.outer_call &&
-           run_invert(run, row) == STATUS_OK && rows_compare(run->arch, run, table, row) == ROWS_DISAGREE;
+    if (!run || run->state.history.outer_call || run_invert(run, row) != STATUS_OK)
+        return false;
+    enum agreement agreement = rows_compare(run->arch, run, table, row);
+    return agreement == ROWS_DISAGREE ? evidence_is_sound(run->first_impression)
+                                      : agreement == ROWS_INCOMPLETE && overwrites_in_silence(run, table, row);
 }
 
 static bool start_confirms(struct emulator *emulator, struct location location, const struct function *function,
@@ -134,14 +189,6 @@ bool compare_refutes_table(struct emulator *emulator, struct location location, 
         return true;
     return !emulator->needs_two_methods && is_early(location, function) &&
            refutes_in_prologue(emulator, location, function, table, row);
-}
-
-static uint64_t lost_by(const struct unspool_arch *arch, const struct row *row)
-{
-    uint64_t lost = 0;
-    FOR_EACH_BIT (reg, row->described & arch->preserved & ~arch->ambient)
-        lost |= (uint64_t)(row->rules[reg].kind == RULE_UNDEFINED) << reg;
-    return lost;
 }
 
 bool compare_refutes_silence(struct emulator *emulator, struct location location, const struct function *function,

@@ -52,7 +52,8 @@ static enum reach reach_from(struct emulator *emulator, struct code_point target
         return REACH_PERHAPS;
     if (entry_reaches(run, location, EFFORT_TRAILING))
         return REACH_PERHAPS;
-    if (run->evidence.open || run->exhausted || run->evidence.contradicted || follows_last_call(run, location))
+    if (run->evidence.open || run->exhausted || run->evidence.contradicted || run->pushes_label ||
+        follows_last_call(run, location))
         return REACH_PERHAPS;
     unreached_enter_near(run, location, NULL);
     return entry_reaches(run, location, EFFORT_TRAILING) ? REACH_PERHAPS : REACH_NO;

@@ -39,6 +39,11 @@ static struct range constant_slots(const struct unspool_module *module)
     return (struct range){start, start + got->size};
 }
 
+bool module_is_got_slot(const struct unspool_module *module, uint64_t slot)
+{
+    return range_holds(constant_slots(module), slot);
+}
+
 static bool add_relocations(struct unspool_module *module, const struct dynamic_section *dynamic,
                             const struct elf_symbols *symbols, struct relocation_tags tags, bool have_addends)
 {

@@ -86,6 +86,9 @@ bool module_function_named(struct unspool_module *module, const char *name, size
 /* The name of the function whose address the dynamic linker puts in the GOT or PLT slot at `slot`, or NULL. */
 const char *module_import_name(struct unspool_module *module, uint64_t slot);
 
+/* Whether only the dynamic linker writes the word, as is so of a GOT even where it is left writable. */
+bool module_is_got_slot(const struct unspool_module *module, uint64_t slot);
+
 /* A code pointer to the module's own definition of that function, or 0 if it has none. */
 uint64_t module_import_definition(struct unspool_module *module, uint64_t slot);
 

@@ -4,10 +4,16 @@
 
 #include <string.h>
 
+enum {
+    ROW_POOL_EXPRESSION_BYTES = 20, /* enough for the one that the emulator makes */
+};
+
 /* Only as many rules are kept as `described` has bits. */
 struct packed_row {
     uint64_t described;
-    uint64_t flags;
+    uint16_t flags;
+    uint16_t expression_size;
+    uint8_t expression[ROW_POOL_EXPRESSION_BYTES];
     struct rule cfa;
     struct rule return_address;
     struct rule rules[REGISTER_LIMIT];
@@ -34,6 +40,11 @@ uint32_t row_pool_add(struct row_pool *pool, const struct row *row)
     struct rule *rule = packed.rules;
     packed.described = row->described;
     packed.flags = row->flags;
+    if (row->expression_size > sizeof packed.expression)
+        return NO_ROW;
+    packed.expression_size = row->expression_size;
+    memset(packed.expression, 0, sizeof packed.expression);
+    memcpy(packed.expression, row->expressions, row->expression_size);
     packed.cfa = row->cfa;
     packed.return_address = row->return_address;
     FOR_EACH_BIT (reg, row->described)
@@ -57,7 +68,9 @@ void row_pool_get(const struct row_pool *pool, uint32_t number, struct row *row)
     memcpy(&described, packed, sizeof described);
     memcpy(&copy, packed, packed_size(described));
     const struct rule *rule = copy.rules;
-    row_begin(row, copy.cfa, copy.return_address, (unsigned)copy.flags);
+    row_begin(row, copy.cfa, copy.return_address, copy.flags);
+    row->expression_size = copy.expression_size;
+    memcpy(row->expressions, copy.expression, copy.expression_size);
     FOR_EACH_BIT (reg, described)
         row_set(row, (unsigned)reg, *rule++);
 }

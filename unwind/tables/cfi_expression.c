@@ -1,6 +1,8 @@
 /* DWARF expressions (DWARF 5, section 2.5), less the operations that section 6.4.2 bars from call frame information. */
 #include "unwind/tables/cfi.h"
 
+#include <string.h>
+
 enum {
     EXPRESSION_STACK_LIMIT = 32,
     EXPRESSION_STEP_LIMIT = 4096,
@@ -10,6 +12,7 @@ enum {
     OP_ADDR = 0x03,
     OP_DEREF = 0x06,
     OP_CONST1U = 0x08, /* then signed and unsigned in turn, for 1, 2, 4 and 8 bytes */
+    OP_CONST1S,
     OP_CONST8S = 0x0f,
     OP_CONSTU,
     OP_CONSTS,
@@ -258,4 +261,29 @@ bool cfi_simplify(const struct unspool_arch *arch, struct span expression, struc
                           .offset = (int32_t)offset};
     return !code.failed && cursor_left(&code) == 0 && base != REGISTER_NONE && offset == rule->offset &&
            addend <= INT16_MAX;
+}
+
+struct rule cfi_indexed_word(const struct unspool_arch *arch, struct indexed_word word, struct row *row)
+{
+    int base = arch_register_by_number(arch, word.base)->dwarf,
+        index = arch_register_by_number(arch, word.index)->dwarf;
+    if (base < 0 || base >= 32 || index < 0 || index >= 32 || word.offset != (int8_t)word.offset ||
+        word.addend != (int8_t)word.addend)
+        return rule_undefined();
+    const uint8_t code[] = {(uint8_t)(OP_BREG0 + base),
+                            0,
+                            (uint8_t)(OP_BREG0 + index),
+                            0,
+                            (uint8_t)(OP_LIT0 + arch->address_size),
+                            OP_MUL,
+                            OP_PLUS,
+                            OP_CONST1S,
+                            (uint8_t)word.offset,
+                            OP_PLUS,
+                            OP_DEREF,
+                            OP_CONST1S,
+                            (uint8_t)word.addend,
+                            OP_PLUS};
+    memcpy(row->expressions, code, sizeof code);
+    return (struct rule){.kind = RULE_VALUE_EXPRESSION, .addend = sizeof code};
 }

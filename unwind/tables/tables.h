@@ -39,6 +39,15 @@ MUST_CHECK enum status cfi_evaluate(const struct unspool_arch *arch, struct span
                                     const struct unspool_registers *registers, const struct unspool_memory *memory,
                                     const uint64_t *cfa, uint64_t *result);
 
+/* The word at `base` + `index` words + `offset`, plus `addend`. The first two are registers. */
+struct indexed_word {
+    unsigned base, index;
+    int64_t offset, addend;
+};
+
+/* Writes that as the row's first expression, and gives its rule; or an undefined one, if the numbers are too large. */
+struct rule cfi_indexed_word(const struct unspool_arch *arch, struct indexed_word word, struct row *row);
+
 /* SFrame. Of the preserved registers, its rows recover only the frame pointer. */
 MUST_CHECK enum status sframe_find_row(const struct table_query *query, struct row *row, struct table_extent *extent);
 

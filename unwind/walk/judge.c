@@ -97,6 +97,17 @@ static bool is_outside_code(const struct trial *trial, const struct site *site)
             can_read(walker, trial->callee->site) && !ladder_is_trampoline(trial->walker, trial->caller->site));
 }
 
+static bool resumes_soundly(struct unspool_walker *walker, struct frame *caller, bool by_emulation);
+
+/* Go pushes the pc of a goroutine that it preempts or makes panic, as if the code there had made a call. */
+static bool is_pushed_by_go(const struct trial *trial)
+{
+    struct unspool_walker *walker = trial->walker;
+    const struct unspool_module *module = space_module_at(walker->space, trial->caller->location.at.address);
+    return trial->rung->is_guess && trial->rung->is_firm && trial->caller != &walker->beyond && module &&
+           module_layout(module)->is_go && resumes_soundly(walker, trial->caller, true);
+}
+
 /* Whether the code before the return address could have made this call. */
 static struct verdict check_call(const struct trial *trial)
 {
@@ -114,7 +125,8 @@ static struct verdict check_call(const struct trial *trial)
     switch (call_arrival(walker, site)) {
     case ARRIVAL_NO_CALL:
         /* An interpreter that is itself generated code pushes its return addresses by hand. */
-        if (rung->knows_whole_frame && is_generated(trial, trial->callee->site) && is_generated(trial, site))
+        if ((rung->knows_whole_frame && is_generated(trial, trial->callee->site) && is_generated(trial, site)) ||
+            is_pushed_by_go(trial))
             return accepted;
         return (struct verdict){judge_is_strict(walker->arch, rung, trial->row) ? RULING_REJECT : RULING_UNUSUAL,
                                 .reason = "the return address does not follow a call"};
@@ -285,12 +297,13 @@ static struct verdict follow_helper_call(struct trial trial, struct verdict verd
     return verdict.ruling == RULING_ACCEPT ? verdict : try_row(&trial);
 }
 
-/* How the tables rule on a frame's own caller; RULING_UNUSUAL if none covers it. */
-static enum ruling ruling_of_tables(struct unspool_walker *walker, const struct frame *frame)
+/* How the first table, or firm guess, rules on a frame's own caller; RULING_UNUSUAL if there is none. */
+static enum ruling first_ruling(struct unspool_walker *walker, const struct frame *frame, bool by_emulation)
 {
     for (enum rung rung = 0; rung < RUNG_COUNT; rung++) {
         struct trial trial = {walker, frame, &walker->beyond, ladder_rung(rung), NULL};
-        if (trial.rung->is_table && (trial.row = ladder_row(walker, frame->site, rung))) {
+        bool is_heard = trial.rung->is_table || (by_emulation && trial.rung->is_firm && trial.rung->family);
+        if (is_heard && (trial.row = ladder_row(walker, frame->site, rung))) {
             struct verdict verdict = try_row(&trial);
             return verdict.ruling == RULING_ACCEPT || verdict.root ? RULING_ACCEPT : RULING_REJECT;
         }
@@ -300,17 +313,17 @@ static enum ruling ruling_of_tables(struct unspool_walker *walker, const struct 
 
 /* A runtime may push an address that no call would leave: Go does, to preempt a goroutine or to make it panic. The code
  * there is yet to run, as after an interrupt. Damage can leave one too, but then the stack does not go on from it. */
-static bool resumes_soundly(struct unspool_walker *walker, struct frame *caller)
+static bool resumes_soundly(struct unspool_walker *walker, struct frame *caller, bool by_emulation)
 {
     struct site *as_return = caller->site;
     caller->location.exact = true;
     caller->site = ladder_site(walker, caller->location);
-    enum ruling ruling = ruling_of_tables(walker, caller);
+    enum ruling ruling = first_ruling(walker, caller, by_emulation);
     if (ruling != RULING_ACCEPT) {
         caller->location.exact = false;
         caller->site = as_return;
     }
-    return ruling != RULING_REJECT;
+    return by_emulation ? ruling == RULING_ACCEPT : ruling != RULING_REJECT;
 }
 
 /* Lets a table stand after all, since no rung did better. */
@@ -321,7 +334,7 @@ static bool reinstate(struct trial trial, struct verdict *verdict)
     try_row(&trial);
     verdict->ruling = RULING_ACCEPT;
     verdict->reason = NULL;
-    return trial.caller->site->arrival != ARRIVAL_NO_CALL || resumes_soundly(trial.walker, trial.caller);
+    return trial.caller->site->arrival != ARRIVAL_NO_CALL || resumes_soundly(trial.walker, trial.caller, false);
 }
 
 static struct verdict give_up(const struct outcome *outcome)

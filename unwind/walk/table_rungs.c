@@ -38,10 +38,18 @@ static void forget_unsaved(struct unspool_walker *walker, const struct site *sit
             row_set(row, (unsigned)reg, rule_undefined());
 }
 
-/* Tables go on naming a slot after it is popped. With no red zone it holds nothing, and the register is restored. */
+static bool is_at_return(struct unspool_walker *walker, const struct site *site)
+{
+    const struct instruction *next = &walker->instruction;
+    return code_decode(&walker->code, site->location.at, &walker->instruction) == STATUS_OK &&
+           next->flow == FLOW_RETURN && next->condition == CONDITION_ALWAYS && next->delay == DELAY_NONE;
+}
+
+/* Tables go on naming a slot after it is popped, and the register is restored. With no red zone the slot holds nothing.
+ * At a return it may never have been filled, since a path that saved nothing can share that. */
 static void forget_popped(const struct unspool_arch *arch, struct row *row)
 {
-    if (arch->red_zone || row->cfa.kind != RULE_VALUE || row->cfa.base != arch->sp || (row->flags & ROW_SIGNAL_FRAME))
+    if (row->cfa.kind != RULE_VALUE || row->cfa.base != arch->sp || (row->flags & ROW_SIGNAL_FRAME))
         return;
     FOR_EACH_BIT (reg, row->described & arch->preserved) {
         struct rule rule = row->rules[reg];
@@ -63,7 +71,7 @@ static void count_stub_words(const struct unspool_arch *arch, struct row *row)
 
 static void repair(struct unspool_walker *walker, const struct site *site, struct row *row)
 {
-    if (site->location.exact)
+    if (site->location.exact && (!walker->arch->red_zone || is_at_return(walker, site)))
         forget_popped(walker->arch, row);
     if (walker->arch->noreturn_saves_only_link)
         forget_unsaved(walker, site, row);

@@ -40,7 +40,7 @@ bool abi_holds_return_address(const struct run *run)
 }
 
 /* Go's own calling convention preserves no register, and leaves the stack unaligned. */
-static bool is_go(const struct run *run)
+bool abi_is_go(const struct run *run)
 {
     return run->module && module_layout(run->module)->is_go;
 }
@@ -48,12 +48,12 @@ static bool is_go(const struct run *run)
 uint64_t abi_owed_registers(const struct run *run)
 {
     const struct unspool_arch *arch = run->arch;
-    return is_go(run) ? 0 : arch->preserved & ~arch->ambient & ~BIT(arch->global_pointer);
+    return abi_is_go(run) ? 0 : arch->preserved & ~arch->ambient & ~BIT(arch->global_pointer);
 }
 
 unsigned abi_call_alignment(const struct run *run)
 {
-    return is_go(run) ? 0 : run->arch->call_alignment;
+    return abi_is_go(run) ? 0 : run->arch->call_alignment;
 }
 
 bool run_is_as_on_entry(const struct run *run)

@@ -23,3 +23,5 @@ void abi_check_return(struct run *run, struct value target, unsigned traits);
 
 /* Compares SP with its place at the last call, from which it must differ by whole units of alignment. */
 void abi_check_alignment(struct run *run, struct value sp);
+
+bool abi_is_go(const struct run *run);

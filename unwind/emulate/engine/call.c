@@ -70,7 +70,7 @@ static void call_helper(struct run *run, struct code_point helper, struct code_p
     uint64_t stored = run->state.history.stored;
     struct value back = run_helper(run, helper);
     if (run->state.history.stored & ~stored & run->arch->preserved)
-        run->state.history.marks |= MARK_HELPER_SAVED;
+        run->state.history.marks |= MARK_SAVED_BY_OTHER_BASE;
     if (back.kind == VALUE_CONSTANT && arch_code_pointer(run->arch, back.offset, after.mode).address == after.address)
         run_flow_to(run, after, EDGE_PLAIN);
     else
@@ -104,7 +104,8 @@ static bool may_return(struct run *run, struct callee callee, struct code_point 
         is_another_function(run, after))
         return false;
     bool is_inside = function_holds(&run->function, run->address);
-    if (callee.kind == CALLEE_MAY_NOT_RETURN && run->kind == RUN_FROM_ENTRY && !is_inside)
+    /* Go moves to another stack to grow this one, and comes back. */
+    if (callee.kind == CALLEE_MAY_NOT_RETURN && run->kind == RUN_FROM_ENTRY && !is_inside && !abi_is_go(run))
         return false;
     /* Start-up code ends with a call, and the program's other functions follow it. */
     bool is_firmware = code_is_bare_metal(run->emulator->code);

@@ -49,7 +49,7 @@ static bool may_alias(const struct run *run, const struct row *row)
 {
     uint64_t loaded = row->described | (row->return_address.kind == RULE_SAVED ? BIT(run->arch->link) : 0);
     return (run->state.history.stored & loaded) && (row->cfa.kind != RULE_VALUE || row->cfa.base != run->arch->sp ||
-                                                    (run->state.history.marks & MARK_HELPER_SAVED));
+                                                    (run->state.history.marks & MARK_SAVED_BY_OTHER_BASE));
 }
 
 /* A function leaves with every preserved register as it came, or reloaded from its own frame. */

@@ -244,6 +244,12 @@ static void blame_pop(struct run *run, const struct kept_state *kept)
         run_correct(run, history->last_call, false);
 }
 
+bool run_has_varied_sp(const struct run *run)
+{
+    const struct symbol *base = run_symbol_of(run, run_sp(run), SYMBOL_FRESH);
+    return base && !(base->address & JOINED_BASE);
+}
+
 /* A loop with a fixed count can move SP by an amount that the code knows and the run does not. A path that has lost its
  * frame in that way must really have the stack that the head of its own loop has. */
 static bool has_lost_count(const struct run *run, const struct node *head)

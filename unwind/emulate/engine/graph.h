@@ -34,3 +34,6 @@ bool run_try_round(struct run *run, struct code_point target);
 
 /* Follows one deferred edge; false if there is none. */
 bool run_follow_deferred(struct run *run);
+
+/* Whether SP counts from a base that an instruction made, as by alloca or realignment, rather than a join. */
+bool run_has_varied_sp(const struct run *run);

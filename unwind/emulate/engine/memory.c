@@ -7,6 +7,7 @@
 enum {
     MODULE_REACH = 256 << 20, /* how far from the code a table of its own can be */
     LITERAL_REACH = 4096,     /* the same where no file says what is constant */
+    LABEL_REACH = 16 << 10,
     GOT_REACH = 64 << 10,
 };
 
@@ -32,9 +33,14 @@ static struct value value_of_symbol(struct run *run, enum value_kind kind, struc
     return place ? (struct value){.kind = (uint8_t)kind, .symbol = place} : (struct value){0};
 }
 
+struct value run_new_value(struct run *run, struct symbol symbol)
+{
+    return value_of_symbol(run, VALUE_SYMBOLIC, symbol);
+}
+
 struct value run_fresh_base(struct run *run, uint64_t address)
 {
-    return value_of_symbol(run, VALUE_SYMBOLIC, (struct symbol){.kind = SYMBOL_FRESH, .address = address});
+    return run_new_value(run, (struct symbol){.kind = SYMBOL_FRESH, .address = address});
 }
 
 static bool is_fresh(const struct run *run, uint32_t symbol)
@@ -44,13 +50,12 @@ static bool is_fresh(const struct run *run, uint32_t symbol)
 
 struct value run_landed_value(struct run *run, unsigned reg)
 {
-    return value_of_symbol(run, VALUE_SYMBOLIC, (struct symbol){.kind = SYMBOL_LANDED, .base = reg});
+    return run_new_value(run, (struct symbol){.kind = SYMBOL_LANDED, .base = reg});
 }
 
 static bool is_landed(const struct run *run, struct value value)
 {
-    return value.kind == VALUE_SYMBOLIC && value.symbol >= REGISTER_LIMIT && !value.offset &&
-           run_symbol(run, value.symbol)->kind == SYMBOL_LANDED;
+    return run_symbol_of(run, value, SYMBOL_LANDED) && !value.offset;
 }
 
 bool run_is_on_stack(const struct run *run, struct value value)
@@ -87,9 +92,9 @@ static const struct module_segment *segment_holding(const struct unspool_module 
     return segment && size <= segment->range.end - address ? segment : NULL;
 }
 
-static bool read_integer(struct run *run, uint64_t address, unsigned size, bool is_signed, uint64_t *result)
+static bool read_integer(struct run *run, struct unspool_memory memory, uint64_t address, unsigned size, bool is_signed,
+                         uint64_t *result)
 {
-    struct unspool_memory memory = code_as_memory(run->emulator->code);
     if (!memory_read_integer(&memory, run->arch, address, size, result))
         return false;
     if (is_signed || size == run->arch->address_size)
@@ -119,14 +124,18 @@ static bool is_linked(const struct run *run, uint64_t address, unsigned size)
     bool by_global_pointer =
         run->arch->global_pointer != REGISTER_NONE && layout->got && address - layout->got < GOT_REACH;
     return by_global_pointer || range_holds(layout->relro, address) ||
-           address == linkage_resolver_slot(run->arch, module) || module_import_name(module, address);
+           address == linkage_resolver_slot(run->arch, module) || module_import_name(module, address) ||
+           module_is_got_slot(module, address);
 }
 
 bool run_read_fixed(struct run *run, uint64_t address, unsigned size, bool is_signed, uint64_t *result)
 {
     address = arch_wrap(run->arch, address);
-    return (is_constant(run, address, size) || is_linked(run, address, size)) &&
-           read_integer(run, address, size, is_signed, result);
+    if (is_constant(run, address, size))
+        return read_integer(run, code_as_memory(run->emulator->code), address, size, is_signed, result);
+    /* Where the GOT is executable, reading it as code would give the file's words. */
+    return is_linked(run, address, size) &&
+           read_integer(run, *run->emulator->code->memory, address, size, is_signed, result);
 }
 
 struct value run_resolve(struct run *run, struct value value)
@@ -145,7 +154,7 @@ static struct value load_fixed_address(struct run *run, uint64_t address, unsign
     uint64_t constant;
     /* Only a literal pool can hold a frame's size, and reading other constants would touch pages for nothing. */
     if (size <= 8 && is_within(run, address, 16 * LITERAL_REACH) && is_constant(run, address, size) &&
-        read_integer(run, address, size, is_signed, &constant)) {
+        read_integer(run, code_as_memory(run->emulator->code), address, size, is_signed, &constant)) {
         for (unsigned i = 0; i < size && !run->stop_key; i += run->arch->instruction_alignment)
             run_mark(run, address + i, TAG_DATA);
         return value_constant(constant);
@@ -228,10 +237,40 @@ static bool make_room_for_slot(struct run *run)
  * then be a frame's base, so a save through it is known by what it stores. */
 static bool needs_slot(const struct run *run, struct value address, struct value value)
 {
+    if (run_symbol_of(run, address, SYMBOL_INDEXED))
+        return value_based_on(value, run->arch->sp);
     if (run->kind != RUN_FORWARD)
         return value.kind != VALUE_UNKNOWN && run_is_on_stack(run, address);
     bool may_be_frame = address.symbol < REGISTER_LIMIT && (run->arch->preserved & BIT(address.symbol));
     return run_is_on_stack(run, address) || (value_is_some_initial(value) && (may_be_frame || is_precious(run, value)));
+}
+
+/* PowerPC can store its link only by way of a scratch register, which a run from the middle of a prologue finds set. */
+static bool may_hold_link(const struct run *run, unsigned reg)
+{
+    const struct unspool_arch *arch = run->arch;
+    return run->kind == RUN_FORWARD && arch->frame_layout_count && arch->frame_layouts->back_chain && reg != arch->sp &&
+           !(arch->preserved & BIT(reg));
+}
+
+static void note_early_save(struct run *run, struct value address, struct value value)
+{
+    struct history *history = &run->state.history;
+    bool may_be_link = may_hold_link(run, value.symbol);
+    history->stored |=
+        (may_be_link ? BIT(run->arch->link) : 0) | (needs_slot(run, address, value) ? BIT(value.symbol) : 0);
+    if (run->kind == RUN_FORWARD && !run_is_on_stack(run, address) &&
+        (is_precious(run, value) ||
+         (may_be_link && (int64_t)address.offset == run->arch->frame_layouts->return_offset)))
+        history->marks |= MARK_SAVED_BY_OTHER_BASE;
+}
+
+/* Where arguments are pushed, such a word is more likely a pointer to a function. */
+static bool is_label_at_top(const struct run *run, struct value address, struct value value)
+{
+    return value.kind == VALUE_CONSTANT && !run->arch->callee_pops && !instruction_is_call(&run->instruction) &&
+           value.offset - run->address < LABEL_REACH && value_based_on(run_sp(run), address.symbol) &&
+           run_sp(run).offset - address.offset <= run->arch->address_size;
 }
 
 void run_store(struct run *run, struct value address, unsigned size, struct value value)
@@ -250,11 +289,12 @@ void run_store(struct run *run, struct value address, unsigned size, struct valu
             run->resaved |= BIT(slot->value.symbol);
         state_remove_slot(state, i);
     }
-    if (size != word || !needs_slot(run, address, value))
+    if (size != word)
         return;
     if (value_is_some_initial(value) && !(state->history.marks & MARK_HAS_CALLED))
-        state->history.stored |= BIT(value.symbol);
-    if (make_room_for_slot(run))
+        note_early_save(run, address, value);
+    run->pushes_label |= is_label_at_top(run, address, value);
+    if (needs_slot(run, address, value) && make_room_for_slot(run))
         state->slots[state->slot_count++] = (struct slot){address.symbol, (int32_t)offset, value};
 }
 

@@ -4,6 +4,7 @@
 #include "unwind/emulate/engine/run.h"
 
 uint32_t run_intern(struct run *run, struct symbol symbol); /* 0 when out of room */
+struct value run_new_value(struct run *run, struct symbol symbol);
 struct value run_fresh_base(struct run *run, uint64_t address);
 struct value run_landed_value(struct run *run, unsigned reg);
 struct value run_load(struct run *run, struct value address, unsigned size, bool is_signed);

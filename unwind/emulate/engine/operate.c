@@ -113,6 +113,9 @@ static struct value subtract(const struct run *run, struct value left, struct va
         return run_plus(run, left, -right.offset);
     if (left.kind == VALUE_SYMBOLIC && value_based_on(right, left.symbol))
         return run_plus(run, value_constant(left.offset), -right.offset);
+    const struct symbol *move = run_symbol_of(run, right, SYMBOL_MOVE);
+    if (move && value_based_on(left, move->base))
+        return run_plus(run, value_symbolic(run->arch->sp, (int64_t)move->address), left.offset - right.offset);
     return (struct value){0};
 }
 
@@ -245,9 +248,28 @@ static struct value sum_of(struct run *run, const struct operation *operation)
     return run_plus(run, sum, (uint64_t)operation->immediate);
 }
 
+/* Code with an array on its stack may keep the way back to its frame just beyond that. The array's length then gets a
+ * name, so that the word can be found for as long as some register holds the length. */
+static struct value address_of(struct run *run, const struct operation *operation)
+{
+    const struct unspool_arch *arch = run->arch;
+    if (operation->base != arch->sp || operation->index >= REGISTER_LIMIT || run->kind != RUN_FROM_ENTRY ||
+        BIT(operation->shift) != arch->address_size || !run_symbol_of(run, run_sp(run), SYMBOL_FRESH))
+        return sum_of(run, operation);
+    struct value *index = &run->state.registers[operation->index];
+    if (operation->kind == OPERATION_STORE && value_based_on(read_register(run, operation->reg), arch->sp) &&
+        (index->kind == VALUE_UNKNOWN || index->kind == VALUE_INDEX))
+        *index = run_new_value(run, (struct symbol){.kind = SYMBOL_NAMED, .address = run->address});
+    if (index->kind != VALUE_SYMBOLIC)
+        return sum_of(run, operation);
+    struct symbol place = {.kind = SYMBOL_INDEXED, .base = run_sp(run).symbol, .address = index->symbol};
+    return run_plus(run, run_new_value(run, place),
+                    run_sp(run).offset + (index->offset << operation->shift) + (uint64_t)operation->immediate);
+}
+
 static struct value load(struct run *run, const struct operation *operation, unsigned size)
 {
-    struct value address = sum_of(run, operation);
+    struct value address = address_of(run, operation);
     bool is_stub = operation->reg == REGISTER_TARGET && (run->arch->stub_got_registers & BIT(operation->base)) &&
                    operation->index == REGISTER_NONE &&
                    value_is_initial(read_register(run, operation->base), operation->base);
@@ -283,7 +305,7 @@ static void operate(struct run *run, const struct operation *operation)
     case OPERATION_STORE:
     case OPERATION_SCRIBBLE:
         abi_check_use(run, operation->base);
-        run_store(run, sum_of(run, operation), size,
+        run_store(run, address_of(run, operation), size,
                   operation->kind == OPERATION_STORE ? read_register(run, operation->reg) : (struct value){0});
         return;
     case OPERATION_CLOBBER:
@@ -299,6 +321,28 @@ static void operate(struct run *run, const struct operation *operation)
                      size < run->arch->address_size ? narrow(run, result, size, operation->is_signed) : result);
 }
 
+static bool is_indexed_from_sp(const struct run *run, const struct operation *operation, enum operation_kind kind)
+{
+    return operation->kind == kind && operation->base == run->arch->sp && operation->index < REGISTER_LIMIT &&
+           !operation->shift && !operation->immediate;
+}
+
+/* A store that also moves SP, by an amount that is not known, has put its word at the fresh base. The code may later
+ * take the amount away again, to find where SP was. */
+static void note_store_with_update(struct run *run, const struct instruction *instruction, struct value old_sp)
+{
+    const struct unspool_arch *arch = run->arch;
+    const struct operation *store = instruction->operations;
+    struct value sp = run_sp(run);
+    if (instruction->operation_count != 2 || !is_indexed_from_sp(run, store, OPERATION_STORE) ||
+        !is_indexed_from_sp(run, store + 1, OPERATION_ADD) || sp.symbol == old_sp.symbol)
+        return;
+    run_store(run, sp, arch->address_size, store->reg == arch->sp ? old_sp : read_register(run, store->reg));
+    if (value_based_on(old_sp, arch->sp) && read_register(run, store->index).kind == VALUE_UNKNOWN)
+        run->state.registers[store->index] =
+            run_new_value(run, (struct symbol){.kind = SYMBOL_MOVE, .base = sp.symbol, .address = old_sp.offset});
+}
+
 void run_operate(struct run *run, const struct instruction *instruction)
 {
     struct value sp = run_sp(run);
@@ -306,6 +350,7 @@ void run_operate(struct run *run, const struct instruction *instruction)
         operate(run, &instruction->operations[i]);
     if (value_equal(sp, run_sp(run)))
         return;
+    note_store_with_update(run, instruction, sp);
     run_drop_slots_beyond(run, run->arch->red_zone);
     if (instruction->flow != FLOW_RETURN && !instruction_is_call(instruction))
         abi_check_sp(run);

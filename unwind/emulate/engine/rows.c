@@ -1,5 +1,7 @@
 #include "unwind/emulate/engine/rows.h"
 
+#include "unwind/tables/tables.h"
+
 static struct rule make_rule(enum rule_kind kind, unsigned base, int64_t offset, int64_t addend)
 {
     if (offset != (int32_t)offset || addend != (int16_t)addend)
@@ -67,6 +69,24 @@ static struct rule find_cfa(const struct run *run)
     return rule_undefined();
 }
 
+/* No plain rule has an index, so this one is an expression, which is left in the row. */
+static struct rule rule_for_indexed_cfa(const struct run *run, const struct slot *slot, struct row *row)
+{
+    const struct unspool_arch *arch = run->arch;
+    const struct symbol *place = run_symbol_of(run, value_symbolic(slot->base, 0), SYMBOL_INDEXED);
+    unsigned base = place ? register_based_on(run, place->base) : REGISTER_NONE;
+    unsigned index = place ? register_based_on(run, (uint32_t)place->address) : REGISTER_NONE;
+    if (base == REGISTER_NONE || index == REGISTER_NONE)
+        return rule_undefined();
+    const struct value *registers = run->state.registers;
+    uint64_t offset =
+        (uint64_t)(int64_t)slot->offset - registers[base].offset - registers[index].offset * arch->address_size;
+    return cfi_indexed_word(
+        arch,
+        (struct indexed_word){base, index, (int64_t)offset, (int64_t)((uint64_t)run_pushed(run) - slot->value.offset)},
+        row);
+}
+
 static struct rule find_in_slots(const struct run *run, unsigned symbol, bool beyond_sp)
 {
     const struct state *state = &run->state;
@@ -108,11 +128,14 @@ enum status run_invert(const struct run *run, struct row *row)
     bool is_exception =
         run->returns_from_exception || (run->function.link == run->arch->trap_return_address && !run_pushed(run));
     struct rule cfa = find_cfa(run);
+    for (unsigned i = 0; i < run->state.slot_count && cfa.kind == RULE_UNDEFINED; i++)
+        cfa = rule_for_indexed_cfa(run, &run->state.slots[i], row);
     struct rule return_address =
         find_initial(run, run->other_link != REGISTER_NONE ? run->other_link : run_return_symbol(run));
     if (cfa.kind == RULE_UNDEFINED || return_address.kind == RULE_UNDEFINED)
         return STATUS_ABSENT;
     row_begin(row, cfa, return_address, is_exception ? ROW_EXCEPTION_FRAME : 0);
+    row->expression_size = cfa.kind == RULE_VALUE_EXPRESSION ? (uint16_t)cfa.addend : 0;
     FOR_EACH_BIT (reg, recoverable(run->arch, is_exception))
         set_rule(row, (unsigned)reg, find_initial(run, (unsigned)reg), is_exception);
     /* Such a function may overwrite a register before the start that was found for it. */

@@ -56,9 +56,12 @@ struct deferred_edge {
 };
 
 enum symbol_kind {
-    SYMBOL_LOADED, /* the word that was at `base` + `address` when the run began */
-    SYMBOL_FRESH,  /* a new base for the stack, made at `address` by alloca, realignment or a join */
-    SYMBOL_LANDED, /* what the saved register `base` holds where an exception lands */
+    SYMBOL_LOADED,  /* the word that was at `base` + `address` when the run began */
+    SYMBOL_FRESH,   /* a new base for the stack, made at `address` by alloca, realignment or a join */
+    SYMBOL_LANDED,  /* what the saved register `base` holds where an exception lands */
+    SYMBOL_MOVE,    /* how far SP moved from the first SP + `address`, to make the fresh base `base` */
+    SYMBOL_NAMED,   /* a number that is not known, but which the store at `address` used as an index */
+    SYMBOL_INDEXED, /* the symbol `base` + as many words as the symbol `address` says */
     SYMBOL_GLOBAL,
     SYMBOL_TABLE,
 };
@@ -147,6 +150,7 @@ struct run {
     unsigned other_link;                 /* the register that it returned through, if not `function.link` */
     bool returns_from_exception;
     bool has_clone;
+    bool pushes_label;      /* as OCaml does for a handler, which no branch then leads to */
     bool starts_thread;     /* after a clone, it calls through a pointer before it makes any other call */
     struct value stub_slot; /* the GOT slot that it jumps through, if that is all that it does */
     uint64_t stop_key;      /* while a block is replayed, where to stop; else 0 */
@@ -195,11 +199,16 @@ static inline const struct symbol *run_symbol(const struct run *run, uint32_t sy
     return run_item(run, symbol);
 }
 
-/* The SYMBOL_LOADED that a value is based on, or NULL. */
-static inline const struct symbol *run_loaded_word(const struct run *run, struct value value)
+/* The symbol that a value is based on, if it is of that kind; or NULL. */
+static inline const struct symbol *run_symbol_of(const struct run *run, struct value value, enum symbol_kind kind)
 {
     bool is_made = value.kind == VALUE_SYMBOLIC && value.symbol >= REGISTER_LIMIT;
-    return is_made && run_symbol(run, value.symbol)->kind == SYMBOL_LOADED ? run_symbol(run, value.symbol) : NULL;
+    return is_made && run_symbol(run, value.symbol)->kind == kind ? run_symbol(run, value.symbol) : NULL;
+}
+
+static inline const struct symbol *run_loaded_word(const struct run *run, struct value value)
+{
+    return run_symbol_of(run, value, SYMBOL_LOADED);
 }
 
 static inline struct value run_plus(const struct run *run, struct value value, uint64_t addend)

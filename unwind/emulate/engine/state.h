@@ -39,11 +39,11 @@ struct comparison {
 };
 
 enum state_mark {
-    MARK_UNSURE = 1 << 0,       /* the path crossed something that may not really lead here */
-    MARK_AFTER_CLONE = 1 << 1,  /* this may be a new thread, on a stack of its own */
-    MARK_HAS_CALLED = 1 << 2,   /* the `last_call` fields are set */
-    MARK_LOST = 1 << 3,         /* it has run off the end of the function */
-    MARK_HELPER_SAVED = 1 << 4, /* a helper saved registers, perhaps through a base of its own */
+    MARK_UNSURE = 1 << 0,              /* the path crossed something that may not really lead here */
+    MARK_AFTER_CLONE = 1 << 1,         /* this may be a new thread, on a stack of its own */
+    MARK_HAS_CALLED = 1 << 2,          /* the `last_call` fields are set */
+    MARK_LOST = 1 << 3,                /* it has run off the end of the function */
+    MARK_SAVED_BY_OTHER_BASE = 1 << 4, /* registers were saved through a base other than SP, or by a helper */
     MARK_PASSED_LOCAL = 1 << 5, /* the last call's first argument pointed into the stack, as for a structure's return */
     MARK_SIGNED = 1 << 6,       /* the return address carries an authentication code */
     MARK_SECOND_KEY = 1 << 7,

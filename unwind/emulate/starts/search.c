@@ -214,6 +214,18 @@ static struct run *by_unproven_start(const struct inquiry *inquiry, const struct
     return run && entry_reaches(run, inquiry->location, EFFORT_JUMPS) ? run : NULL;
 }
 
+/* Whether a reference shows that some other code begins between the run's own and the location. */
+static bool begins_other_code(struct run *run, const struct found_reference *reference)
+{
+    if (!reference->is_call)
+        return reference->target.address >= run->highest &&
+               !entry_reaches(run, (struct location){reference->source, true}, EFFORT_TRAILING);
+    /* A function that jumps to a variant of itself has other functions in between. */
+    return reference->target.address >= run->highest ||
+           (reference->target.address > run->function.start.address &&
+            !entry_reaches(run, (struct location){reference->target, true}, EFFORT_JUMPS));
+}
+
 /* Landing pads follow their function, and nothing leads into them but jumps from one another. */
 static struct run *by_own_landing_pads(const struct inquiry *inquiry, struct leads leads)
 {
@@ -222,8 +234,7 @@ static struct run *by_own_landing_pads(const struct inquiry *inquiry, struct lea
     struct found_reference found[REFERENCE_LIMIT];
     size_t count = run ? references_near(inquiry->emulator, inquiry->at, (struct range){0}, found, COUNT_OF(found)) : 0;
     for (const struct found_reference *reference = found; reference < found + count; reference++)
-        if (reference->target.address >= run->highest && reference->target.address <= inquiry->at.address &&
-            (reference->is_call || !entry_reaches(run, (struct location){reference->source, true}, EFFORT_TRAILING)))
+        if (reference->target.address <= inquiry->at.address && begins_other_code(run, reference))
             return NULL;
     return run;
 }
