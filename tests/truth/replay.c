@@ -1,4 +1,4 @@
-/* replay RECORDING ROOT [--one-in N] [--seed N] [--rungs MASK] [--stop N | --truth | --damage KIND]
+/* replay RECORDING ROOT [--one-in N] [--seed N] [--rungs MASK] [--stop N | --truth] [--damage KIND]
  * Unwinds recorded stops with the files under ROOT, and prints a line for each: its number, the verdict, whether the
  * walk ended cleanly at the true root, whether it lost a callee-saved register, and the function to blame.
  * With --stop it explains that one stop instead. With --truth it unwinds nothing, and each line is the stop's number,
@@ -46,7 +46,7 @@ struct replay {
     struct unspool_walker *table_walker;
     struct unspool_walk_options options;
     bool explains;
-    enum damage_kind damage;
+    struct damage damage;
     bool is_partial; /* the true frames end before the root, so nothing beyond them is judged */
 };
 
@@ -355,7 +355,7 @@ int main(int count, char **arguments)
     if (option >= 0 || count - optind != 2)
         errx(
             2,
-            "usage: replay RECORDING ROOT [--one-in N] [--seed N] [--rungs MASK] [--stop N | --truth | --damage KIND]");
+            "usage: replay RECORDING ROOT [--one-in N] [--seed N] [--rungs MASK] [--stop N | --truth] [--damage KIND]");
 
     AUTO_FREE void *memory = must_have(malloc(UNSPOOL_WALKER_DEFAULT_SIZE));
     AUTO_FREE void *table_memory = must_have(malloc(UNSPOOL_WALKER_DEFAULT_SIZE));
@@ -365,15 +365,15 @@ int main(int count, char **arguments)
         .walker = must_have(unspool_walker_create(memory, UNSPOOL_WALKER_DEFAULT_SIZE)),
         .table_walker = must_have(unspool_walker_create(table_memory, UNSPOOL_WALKER_DEFAULT_SIZE)),
         .options = {.rungs = (unsigned)values[RUNGS], .max_frames = TRUE_DEPTH_LIMIT + 2},
-        .damage = (enum damage_kind)values[DAMAGE],
+        .damage = {(enum damage_kind)values[DAMAGE], values[SEED], values[STOP] != UINT64_MAX},
         .explains = values[STOP] != UINT64_MAX,
     };
     number_registers(&replay);
     while (recording_next(replay.recording) && recording_next(replay.built)) {
         if (replay.recording->stop_count - 1 == values[STOP])
-            explain_stop(&replay);
+            (replay.damage.kind ? report_damage : explain_stop)(&replay);
         else if (!replay.explains && recording_is_sampled(replay.recording, values[ONE_IN], values[SEED]))
-            (values[TRUTH] ? report_truth : replay.damage ? report_damage : report_stop)(&replay);
+            (values[TRUTH] ? report_truth : replay.damage.kind ? report_damage : report_stop)(&replay);
     }
     destroy_spaces(&replay);
     recording_close(replay.recording);

@@ -5,26 +5,69 @@ from truth.corpus import PROGRAMS
 from truth.harness import Recording
 
 pytestmark = pytest.mark.plain_build
-TARGET = (95, 1)  # the least share that is recovered and the most that is false, in percent
+FRAMES, WILD_SP = 1, 2  # kinds of damage
+RECOVERED_FLOOR, FALSE_CEILING = 95, 1  # in percent
+STOPS = 500  # of each program
+
 SAMPLED = ("x86_64-lua-shared", "aarch64-static", "arm-static")
+BY_CPU = {
+    "x86_64": "static pie O0 Os O3-hardened clang-O2 musl-static c++-static c++-clang zlib-shared lua-shared",
+    "i386": "static pie Os clang-O2 c++-static",
+    "aarch64": "static pie clang",
+    "arm": "static pie armel thumb1",
+    "riscv64": "static pie",
+    "riscv32": "O2 Os zcmp",
+    "ppc64le": "static pie",
+    "ppc64": "static elfv2",
+    "ppc": "static pie O0 clang bss-plt",
+    "mips64el": "static",
+    "mips64": "static octeon",
+    "mipsel": "static pie mips16-static mips16-O0 micromips",
+    "mips": "static mips16 micromips",
+    "hppa": "static pie",
+    "xtensa-call0": "Os O2",
+}
 
-# Old chains among a live function's locals pass every check. On i386, a realigned main is also lost with its frame
-# pointer. A result that is any worse fails.
-KNOWN_MISSES = {"x86_64-static": (95, 1.5), "x86_64-clang-O2": (94, 3), "i386-static": (85, 3.5),
-                "mipsel-static": (95, 1.6), "hppa-static": (95, 10)}
-OTHERS = ("x86_64-musl-static", "riscv64-static", "ppc64le-static", "ppc64-static", "ppc-static", "mips64el-static",
-          "arm-thumb1", *KNOWN_MISSES)
+
+def measure(names, kind, stops=STOPS):
+    """The frames beyond the damage, those of them that are recovered, and the false ones."""
+    rows = []
+    for name in names:
+        recording = Recording(next(program for program in PROGRAMS if program.name == name))
+        output = recording.run_replay("built", f"--one-in={max(recording.stop_count // stops, 1)}", f"--damage={kind}")
+        rows += [map(int, line.split()[1:]) for line in output.splitlines()]
+    intact, recovered, false = map(sum, zip(*rows))
+    print(f"{intact} frames, {100 * recovered / intact:.1f}% recovered, {100 * false / recovered:.2f}% false ({false})")
+    assert intact > 200
+    return intact, recovered, false
 
 
-def parameter(program):
-    marks = [pytest.mark.full] if program.name in OTHERS else [pytest.mark.cross] if program.emulator else []
-    return pytest.param(program, id=program.name, marks=marks)
+def programs_of(cpu):
+    return [f"{cpu}-{build}" for build in BY_CPU[cpu].split()]
 
 
-@pytest.mark.parametrize("program", [parameter(program) for program in PROGRAMS if program.name in SAMPLED + OTHERS])
-def test_recovery_from_two_overwritten_frames(program):
-    lines = Recording(program).run_replay("built", "--one-in=48", "--seed=1", "--damage=1").splitlines()
-    intact, recovered, false = (sum(column) for column in zip(*(map(int, line.split()[1:]) for line in lines)))
-    print(f"{program.name}: {recovered} of {intact} frames, and {false} false")
-    least, most = KNOWN_MISSES.get(program.name, TARGET)
-    assert intact > 100 and 100 * recovered >= least * intact and 100 * false < most * recovered
+def check_recovery(intact, recovered, false):
+    assert 100 * recovered >= RECOVERED_FLOOR * intact and 100 * false < FALSE_CEILING * recovered
+
+
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[] if "x86" in name else [pytest.mark.cross])
+                                  for name in SAMPLED])
+def test_recovery_from_two_overwritten_frames(name):
+    check_recovery(*measure([name], FRAMES, 200))
+
+
+def test_a_wild_sp_does_not_lead_into_old_frames():
+    _, recovered, false = measure(SAMPLED[:1], WILD_SP, 200)
+    assert 100 * false < FALSE_CEILING * recovered
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("cpu", BY_CPU)
+def test_recovery_on_every_cpu(cpu):
+    check_recovery(*measure(programs_of(cpu), FRAMES))
+
+
+@pytest.mark.full
+def test_a_wild_sp_on_every_cpu():
+    _, recovered, false = measure([programs_of(cpu)[0] for cpu in BY_CPU], WILD_SP)
+    assert 100 * false < FALSE_CEILING * recovered

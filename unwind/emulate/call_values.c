@@ -1,6 +1,7 @@
 #include "unwind/emulate/call_values.h"
 
 #include "unwind/emulate/engine/entry.h"
+#include "unwind/emulate/engine/graph.h"
 #include "unwind/emulate/engine/memory.h"
 
 #include <string.h>
@@ -23,6 +24,52 @@ struct call_value emulate_value_at_call(struct emulator *emulator, struct locati
     if (run && value_based_on(value, run->arch->sp))
         return (struct call_value){CALL_VALUE_FROM_CFA, value.offset - (uint64_t)run_pushed(run)};
     return (struct call_value){CALL_VALUE_UNKNOWN, 0};
+}
+
+bool emulate_registers_at_call(struct emulator *emulator, struct location location, uint64_t sp,
+                               struct call_registers *registers)
+{
+    const struct run *run = emulate_state_at(emulator, location);
+    registers->fixed.known = registers->unchanged = registers->rebased_sp = 0;
+    if (!run)
+        return false;
+    struct value stack = run_sp(run);
+    if (stack.kind == VALUE_SYMBOLIC && stack.symbol != run->arch->sp)
+        registers->rebased_sp = arch_wrap(run->arch, sp - stack.offset);
+    for (unsigned reg = 0; reg < run->arch->register_count; reg++) {
+        if (reg == run->arch->sp || !(run->arch->preserved & BIT(reg)))
+            continue;
+        struct value value = run->state.registers[reg];
+        if (value.kind == VALUE_CONSTANT)
+            registers_set(&registers->fixed, reg, arch_wrap(run->arch, value.offset));
+        else if (stack.kind == VALUE_SYMBOLIC && value_based_on(value, stack.symbol))
+            registers_set(&registers->fixed, reg, arch_wrap(run->arch, sp + value.offset - stack.offset));
+        else if (value_is_initial(value, reg))
+            registers->unchanged |= BIT(reg);
+    }
+    return true;
+}
+
+bool emulate_deepest_frame(struct emulator *emulator, struct code_point start, uint64_t *size)
+{
+    struct run *run =
+        emulate_function(emulator, &(struct function){.start = start, .link = emulator->code->arch->link});
+    if (!run || !run->settled)
+        return false;
+    while (run_follow_deferred(run))
+        continue;
+    int64_t deepest = 0;
+    for (const struct node *node = run->newest; node; node = node->previous) {
+        if (node->withdrawn || !node->state ||
+            (run->first_unreached_round && node->round >= run->first_unreached_round))
+            continue;
+        struct value sp = node->state->registers[run->arch->sp];
+        if (!value_based_on(sp, run->arch->sp))
+            return false;
+        deepest = MAX(deepest, -run_outward(run, sp));
+    }
+    *size = (uint64_t)(deepest + run_pushed(run));
+    return true;
 }
 
 static bool read_slot(struct emulator *emulator, uint64_t slot, struct code_point *target)

@@ -15,6 +15,19 @@ struct call_value {
 /* `location` is the call's return address. `reg` may be REGISTER_NONE. */
 struct call_value emulate_value_at_call(struct emulator *emulator, struct location location, unsigned reg);
 
+/* What the code says of the preserved registers while a call is in progress, given SP at the call. */
+struct call_registers {
+    struct unspool_registers fixed; /* constants, and addresses in the frame */
+    uint64_t unchanged;             /* since the function was entered */
+    uint64_t rebased_sp;            /* what realignment or alloca last made SP, or 0 */
+};
+
+bool emulate_registers_at_call(struct emulator *emulator, struct location location, uint64_t sp,
+                               struct call_registers *registers);
+
+/* The most stack that a function, or one that it jumps to, takes at any point; false if that is not a constant. */
+bool emulate_deepest_frame(struct emulator *emulator, struct code_point start, uint64_t *size);
+
 /* Where an indirect call goes, if it is through a slot of the GOT or a register that was loaded from one. */
 bool emulate_call_target(struct emulator *emulator, struct location location, struct code_point *target);
 

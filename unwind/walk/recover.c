@@ -1,57 +1,30 @@
 /* The search beyond damage. A stack is full of old return addresses, so one counts only if the whole chain from it
  * passes the judge, with no doubt let through, up to a root. */
 #include "base/cursor.h"
-#include "unwind/emulate/stack_pointer.h"
 #include "unwind/modules/regions.h"
 #include "unwind/walk/calls.h"
+#include "unwind/walk/rivals.h"
 #include "unwind/walk/windows.h"
-
-#include <stdlib.h>
 
 enum {
     SEARCH_LIMIT = 64 << 20,    /* bytes of stack */
     UNMAPPED_LIMIT = 64 << 10,  /* where nothing says where the stack ends */
     BARE_METAL_LIMIT = 1 << 10, /* the next task's stack may be close behind */
     CHUNK_SIZE = 512,
-    PROLOGUE_LIMIT = 96, /* instructions before a function's first call */
     POPPED_REACH = 4096, /* how far from SP the word may lie that a return has jumped to */
     LINKAGE_AREA = 32,
-    LONG_CHAIN = 8,   /* frames; a chain of this many that breaks has met more damage, and is not tried again */
-    STALE_REACH = 16, /* frames that returned calls may have left intact beyond the top of the stack */
-    SHORT_CHAIN = 3,
-    RIVAL_FRAMES = 8,
     RIVAL_LIMIT = 32,
-    PUSHED_REACH = 80,
     OVERWRITTEN_WORDS = 3, /* in a row, for damage rather than a wild SP */
-    PLACING_LIMIT = 4,
     SMALL_NUMBER_LIMIT = 1 << 16,
-};
-
-enum border {
-    BORDER_MISSES,
-    BORDER_UNKNOWN,
-    BORDER_MEETS,
 };
 
 struct search {
     struct unspool_walker *walker;
     struct frame last; /* the outermost frame that is certain */
-    uint64_t last_table_start;
     bool trusts_sp;
-    uint64_t slot;       /* that is being tried */
-    uint64_t skip_to;    /* 0, or where a long chain broke */
-    size_t length;       /* of the last chain, in frames */
-    uint64_t rivals_end; /* where its first few end */
+    uint64_t slot; /* that is being tried */
     struct range chunk;
     uint8_t bytes[CHUNK_SIZE];
-};
-
-/* Where the frame lies that a saved return address belongs to. */
-struct placing {
-    uint64_t sp;
-    bool inexact_sp;
-    unsigned pointer;      /* the frame pointer, or REGISTER_NONE */
-    uint64_t pointer_slot; /* where it was saved; 0 if it still holds its value */
 };
 
 static uint64_t outward(const struct unspool_arch *arch, uint64_t address, int64_t distance)
@@ -77,180 +50,6 @@ static bool read_in_chunks(struct search *search, uint64_t address, uint64_t *wo
         return read_word(search, address, word);
     *word = bytes_load(search->bytes + (address - search->chunk.start), arch->address_size, arch->big_endian);
     return true;
-}
-
-static const struct frame_layout *layout_in_mode(const struct unspool_arch *arch, uint32_t mode)
-{
-    for (unsigned i = 0; i < arch->frame_layout_count; i++)
-        if ((mode & arch->frame_layouts[i].mode_mask) == arch->frame_layouts[i].mode)
-            return &arch->frame_layouts[i];
-    return NULL;
-}
-
-/* The row of the function that was called, at the first call that it makes; or NULL. */
-static const struct row *callee_row(struct unspool_walker *walker, struct site *site, struct location *location)
-{
-    const struct instruction *next = &walker->instruction;
-    struct row *row = &walker->compared;
-    bool is_call = false;
-    if (site->location.exact || call_arrival(walker, site) != ARRIVAL_DIRECT_CALL)
-        return NULL;
-    *location = (struct location){site->call_target, false};
-    for (unsigned count = 0; !is_call; count++) {
-        if (count == PROLOGUE_LIMIT || code_decode(&walker->code, location->at, &walker->instruction) != STATUS_OK)
-            return NULL;
-        is_call = instruction_is_call(next) && next->link == walker->arch->link;
-        location->at = (struct code_point){instruction_end(location->at.address, next), next->next_mode};
-    }
-    return emulate_from_call(&walker->emulator, site->call_target, site->call_link, *location, row) == STATUS_OK &&
-                   row->return_address.kind == RULE_SAVED && row->return_address.base == BASE_CFA
-               ? row
-               : NULL;
-}
-
-/* The callee shows how far from its CFA it saves the link. */
-static bool place_by_callee(struct search *search, struct site *site, struct placing *placing)
-{
-    struct location location;
-    const struct row *row = callee_row(search->walker, site, &location);
-    if (!row)
-        return false;
-    placing->sp = search->slot - (uint64_t)(int64_t)row->return_address.offset;
-    if (placing->pointer != REGISTER_NONE && (row->described & BIT(placing->pointer)))
-        placing->pointer_slot = placing->sp + (uint64_t)(int64_t)row->rules[placing->pointer].offset;
-    return true;
-}
-
-/* Most functions save the link where a frame record has it, or else in the outermost word of their frame. */
-static unsigned list_placings(struct search *search, struct site *site, struct placing placings[PLACING_LIMIT])
-{
-    const struct unspool_arch *arch = search->walker->arch;
-    const struct frame_layout *layout = layout_in_mode(arch, site->location.at.mode);
-    struct placing plain = {.pointer = layout && !layout->back_chain ? layout->frame_pointer : REGISTER_NONE};
-    unsigned count = 0;
-    placings[0] = plain;
-    if (arch->link != REGISTER_NONE && place_by_callee(search, site, placings))
-        count++;
-    bool is_fixed = layout && !layout->inexact_cfa;
-    plain.sp =
-        search->slot + (uint64_t)(int64_t)(is_fixed ? layout->cfa_offset - layout->return_offset : arch->address_size);
-    if (plain.pointer != REGISTER_NONE) {
-        placings[count] = plain;
-        placings[count].inexact_sp = layout->inexact_cfa;
-        placings[count++].pointer_slot =
-            search->slot + (uint64_t)(int64_t)(layout->saved_pointer_offset - layout->return_offset);
-    }
-    if (plain.pointer != REGISTER_NONE && !is_fixed) {
-        placings[count] = placings[count - 1];
-        placings[count++].inexact_sp = false;
-    }
-    placings[count++] = plain;
-    return count;
-}
-
-/* The other registers were saved in frames that are lost. */
-static void make_frame(const struct search *search, struct location location, struct placing placing,
-                       struct frame *frame)
-{
-    const struct unspool_arch *arch = search->walker->arch;
-    *frame = (struct frame){.registers = search->last.registers,
-                            .location = location,
-                            .method = UNSPOOL_METHOD_SEARCH,
-                            .inexact_sp = placing.inexact_sp};
-    uint64_t pointer;
-    frame->registers.known &= arch->ambient | (placing.pointer_slot ? 0 : BIT(placing.pointer));
-    if (placing.pointer_slot && read_word(search, placing.pointer_slot, &pointer))
-        registers_set(&frame->registers, placing.pointer, pointer);
-    registers_set(&frame->registers, arch->sp, arch_wrap(arch, placing.sp));
-    registers_set(&frame->registers, arch->pc, location.at.address);
-    frame->usable = frame->registers.known;
-}
-
-static bool leads_to_root(struct search *search, const struct frame *first)
-{
-    struct unspool_walker *walker = search->walker;
-    struct unspool_frame frame = {0};
-    size_t count = 0;
-    walk_resume(walker, first, SIZE_MAX);
-    while (unspool_walk_step(walker, &frame)) {
-        /* Nothing has borne the first frame out, so its caller has to be an ordinary one. */
-        if (++count == 2 && frame.exact_pc && frame.method != UNSPOOL_METHOD_SIGNAL)
-            return false;
-        if (count <= RIVAL_FRAMES)
-            search->rivals_end = frame.sp;
-    }
-    search->length = count;
-    if (count >= LONG_CHAIN && frame.has_sp && stack_depth(walker->arch, search->slot, frame.sp) > 0)
-        search->skip_to = frame.sp;
-    if (walker->end != UNSPOOL_END_OUTERMOST || count >= SHORT_CHAIN)
-        return walker->end == UNSPOOL_END_OUTERMOST;
-    /* Two zeros in old data are enough to end a back chain. */
-    struct outcome outcome;
-    walk_judge_current(walker, walker->next, &outcome);
-    return outcome.verdict.root != ROOT_BACK_CHAIN;
-}
-
-/* A live frame's callee has made a call of its own. One that runs straight to its return, as a pc thunk does, is over.
- */
-static bool calls_a_leaf(struct unspool_walker *walker, const struct site *site)
-{
-    const struct instruction *next = &walker->instruction;
-    struct code_point at = site->call_target;
-    for (unsigned count = 0; site->arrival == ARRIVAL_DIRECT_CALL && count < PROLOGUE_LIMIT; count++) {
-        if (code_decode(&walker->code, at, &walker->instruction) != STATUS_OK)
-            return false;
-        if (next->flow != FLOW_NEXT)
-            return next->flow == FLOW_RETURN && next->condition == CONDITION_ALWAYS;
-        at = (struct code_point){at.address + next->length, next->next_mode};
-    }
-    return false;
-}
-
-static bool try_slot(struct search *search, uint64_t word, struct frame *first)
-{
-    struct unspool_walker *walker = search->walker;
-    struct location location = {arch_code_pointer(walker->arch, word, search->last.location.at.mode), false};
-    if (space_code_at(walker->space, location.at.address, NULL) != CODE_PRESENT)
-        return false;
-    site_cache_make_room(&walker->cache);
-    struct site *site = ladder_site(walker, location);
-    if (call_arrival(walker, site) < ARRIVAL_DIRECT_CALL && !ladder_is_trampoline(walker, site))
-        return false;
-    if (calls_a_leaf(walker, site))
-        return false;
-    struct placing placings[PLACING_LIMIT];
-    unsigned count = list_placings(search, site, placings);
-    for (unsigned i = 0; i < count; i++) {
-        make_frame(search, location, placings[i], first);
-        if (leads_to_root(search, first))
-            return true;
-    }
-    return false;
-}
-
-static bool is_called_from(struct search *search, struct site *site)
-{
-    struct unspool_walker *walker = search->walker;
-    return !site->location.exact && call_arrival(walker, site) == ARRIVAL_DIRECT_CALL &&
-           emulate_reach(&walker->emulator, site->call_target, site->call_link, search->last.location) == REACH_YES;
-}
-
-/* Zeros may be what a wild SP finds, beneath what returned calls have left. Such a chain runs through the running
- * function, and only the frames beyond that are live. */
-static void drop_stale_frames(struct search *search, struct frame *first)
-{
-    struct unspool_walker *walker = search->walker;
-    struct unspool_frame frame;
-    bool has_passed = false;
-    walk_resume(walker, first, STALE_REACH);
-    while (unspool_walk_step(walker, &frame)) {
-        if (has_passed || is_called_from(search, walker->current->site)) {
-            *first = *walker->current;
-            first->method = UNSPOOL_METHOD_SEARCH;
-            return;
-        }
-        has_passed = search->last_table_start && walker->current->site->table_start == search->last_table_start;
-    }
 }
 
 /* A pc outside code is damage to the stack only if a return took it from there. */
@@ -279,7 +78,6 @@ static bool find_damage(struct search *search, struct unspool_damage *damage)
     struct outcome outcome;
     walk_judge_current(walker, walker->next, &outcome);
     search->last = *walker->current;
-    search->last_table_start = walker->current->site->table_start;
     search->trusts_sp = !search->last.location.exact && walker->cycle.steps_without_memory == 0;
     const struct verdict *verdict = &outcome.firmest;
     if (!verdict->rung || !(search->last.usable & BIT(arch->sp)))
@@ -317,15 +115,16 @@ static uint64_t room_beyond(const struct unspool_walker *walker, uint64_t addres
 }
 
 /* Tries the slots from the search's own up to `end`. */
-static bool find_chain(struct search *search, uint64_t end, struct frame *first)
+static bool find_chain(struct search *search, uint64_t end, const struct contest *contest, struct chain *chain)
 {
     const struct unspool_arch *arch = search->walker->arch;
     uint64_t word;
     while (stack_depth(arch, search->slot, end) > 0 && read_in_chunks(search, search->slot, &word)) {
-        search->skip_to = 0;
-        if (try_slot(search, word, first))
+        chain->broke_at = 0;
+        if (!contest_knows_slot(contest, search->slot) &&
+            chain_try(search->walker, &search->last, search->slot, word, chain))
             return true;
-        search->slot = search->skip_to ? search->skip_to : outward(arch, search->slot, arch->address_size);
+        search->slot = chain->broke_at ? chain->broke_at : outward(arch, search->slot, arch->address_size);
     }
     return false;
 }
@@ -356,48 +155,6 @@ static uint64_t end_of_overwriting(struct search *search, const struct unspool_d
     return address;
 }
 
-/* The first live frame has called the function in whose frame the damage ends. Any other return address in that frame
- * is an old one, left among its locals. */
-static enum border border_of(struct search *search, const struct frame *frame, uint64_t intact_from)
-{
-    struct unspool_walker *walker = search->walker;
-    const struct unspool_arch *arch = walker->arch;
-    struct location location;
-    int32_t size;
-    site_cache_make_room(&walker->cache);
-    if (frame->inexact_sp || !callee_row(walker, ladder_site(walker, frame->location), &location) ||
-        !emulate_frame_size(&walker->emulator, location, &size))
-        return BORDER_UNKNOWN;
-    int64_t beyond = stack_depth(arch, intact_from, sp_of(search, frame)) - abs(size);
-    /* Where arguments are pushed, a later call may have taken more than the first. */
-    return beyond <= 0 ? BORDER_MEETS : arch->callee_pops && beyond <= PUSHED_REACH ? BORDER_UNKNOWN : BORDER_MISSES;
-}
-
-/* Old frames can lead into the live ones, so each chain that starts among the first few frames is a rival. */
-static void choose_among_rivals(struct search *search, uint64_t intact_from, struct frame *first)
-{
-    const struct unspool_arch *arch = search->walker->arch;
-    uint64_t slot = search->slot, end = search->rivals_end;
-    size_t length = search->length;
-    enum border border = border_of(search, first, intact_from);
-    struct frame rival;
-    for (unsigned count = 0; count < RIVAL_LIMIT; count++) {
-        search->slot = outward(arch, search->slot, arch->address_size);
-        if (!find_chain(search, end, &rival))
-            break;
-        enum border other = border_of(search, &rival, intact_from);
-        /* A callee may have jumped to one with a larger frame, so to miss costs a chain only its first frame. */
-        if (other > border ? other == BORDER_MEETS || search->length + 1 >= length
-                           : other == border && search->length > length) {
-            *first = rival;
-            border = other;
-            slot = search->slot;
-            length = search->length;
-        }
-    }
-    search->slot = slot;
-}
-
 static bool is_overwritten(const struct search *search, const struct unspool_damage *damage, uint64_t intact_from)
 {
     const struct unspool_arch *arch = search->walker->arch;
@@ -411,20 +168,40 @@ static bool is_overwritten(const struct search *search, const struct unspool_dam
     return true;
 }
 
+/* Old frames can lead into the live ones, so each chain that starts among the first few frames is a rival. */
+static void enter_rivals(struct search *search, struct contest *contest)
+{
+    const struct rival *best = &contest->best;
+    struct chain chain;
+    for (unsigned count = 0; count < RIVAL_LIMIT; count++) {
+        search->slot = outward(search->walker->arch, search->slot, search->walker->arch->address_size);
+        if (!find_chain(search, best->frames[best->count - 1].sp, contest, &chain))
+            return;
+        contest_enter(contest, &chain);
+    }
+}
+
 static bool find_first_frame(struct search *search, const struct unspool_damage *damage, struct frame *first)
 {
     const struct unspool_arch *arch = search->walker->arch;
+    struct contest contest = {
+        .walker = search->walker, .last = &search->last, .is_zeroed = !damage->value, .doubts_sp = !search->trusts_sp};
+    struct chain chain;
     search->slot = outward(arch, damage->start, damage->is_frame_pointer ? 0 : arch->address_size);
-    if (!find_chain(search, outward(arch, search->slot, (int64_t)room_beyond(search->walker, search->slot)), first))
+    uint64_t end = outward(arch, search->slot, (int64_t)room_beyond(search->walker, search->slot));
+    if (!find_chain(search, end, &contest, &chain))
         return false;
-    uint64_t intact_from = end_of_overwriting(search, damage);
+    contest.intact_from = end_of_overwriting(search, damage);
     /* A bad word or two is just what a wild SP would find. */
-    if (!search->trusts_sp && !is_overwritten(search, damage, intact_from) && !damage->is_frame_pointer)
+    if (!search->trusts_sp && !is_overwritten(search, damage, contest.intact_from) && !damage->is_frame_pointer)
         return false;
-    choose_among_rivals(search, intact_from, first);
-    if (!search->trusts_sp && damage->value == 0)
-        drop_stale_frames(search, first);
-    return true;
+    while (!contest_begin(&contest, &chain)) {
+        search->slot = outward(arch, search->slot, arch->address_size);
+        if (!find_chain(search, end, &contest, &chain))
+            return false;
+    }
+    enter_rivals(search, &contest);
+    return contest_result(&contest, first, &search->slot);
 }
 
 bool unspool_walk_recover(struct unspool_walker *walker, struct unspool_damage *damage)
@@ -443,6 +220,7 @@ bool unspool_walk_recover(struct unspool_walker *walker, struct unspool_damage *
         !(walker->rungs & UNSPOOL_RUNG_EMULATION) || !find_damage(&search, damage))
         return false;
     walker->admits_no_doubt = true;
+    walker->mend = chain_mend;
     damage->start -= damage->start % arch->address_size;
     if (!find_first_frame(&search, damage, &first)) {
         walk_resume(walker, &search.last, 0);

@@ -85,6 +85,9 @@ void walk_judge_current(struct unspool_walker *walker, struct frame *caller, str
     if (site_cache_make_room(&walker->cache))
         walker->current->site = ladder_site(walker, walker->current->location);
     judge_find_caller(walker, walker->current, caller, outcome);
+    if (walker->mend && outcome->verdict.end == UNSPOOL_END_NO_METHOD && outcome->firmest.rung &&
+        walker->mend(walker, outcome->firmest.row))
+        judge_find_caller(walker, walker->current, caller, outcome);
 }
 
 static struct verdict look_ahead(struct unspool_walker *walker)
@@ -144,6 +147,7 @@ void unspool_walk_begin(struct unspool_walker *walker, struct unspool_space *spa
     walker->memory = stack_as_memory(&walker->stack);
     walker->cycle = (struct cycle_guard){0};
     walker->admits_no_doubt = false;
+    walker->mend = NULL;
     bool has_vector = arch->trap_return_address != REGISTER_NONE && registers_has(registers, arch->trap_vector);
     walker->trap_vector = has_vector ? registers->value[arch->trap_vector] & ~UINT64_C(3) : 0;
     walker->cache.scope = memo_mix(memo_mix(0, space_generation(space)), walker->trap_vector << 8 | walker->rungs);

@@ -65,6 +65,8 @@ struct unspool_walker {
     uint64_t trap_vector; /* 0 if it is not known */
     size_t frames_left;
     bool admits_no_doubt; /* beyond damage, where a call that cannot lead to a frame is the sign of an old one */
+    /* Beyond damage, gives the current frame the lost registers that a row needs, if it can. NULL elsewhere. */
+    bool (*mend)(struct unspool_walker *walker, const struct row *row);
     struct stack stack;
     struct unspool_memory memory; /* reads through `stack` */
     struct frame frames[2];
