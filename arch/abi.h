@@ -65,6 +65,9 @@ struct linux_abi {
     /* The registers that hold a blocked call's arguments, where the call leaves them all alone. */
     uint8_t argument_count;
     uint8_t arguments[LINUX_CALL_ARGUMENTS];
+    /* For a CPU whose faults may come with no address: lists, as loads and scribbles, the memory operands that the
+     * decoder has no need to describe. A `size` that is not 0 is that of a vector, whose alignment may be required. */
+    void (*list_operands)(const struct unspool_arch *arch, struct span code, uint64_t address, struct instruction *out);
 };
 
 /* Registers that gdb expects from a stub with no description, though no description has them in that place. */

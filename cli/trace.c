@@ -159,6 +159,7 @@ bool trace_walk(struct trace *trace)
     if (!walker)
         return false;
     process_read_waits(trace->target->processes, 0);
+    process_put_fault_first(trace->target->processes);
     for (const struct thread *thread = trace->target->processes->threads; thread; thread = thread->next)
         if (request_selects_thread(&options->target, thread->tid) &&
             options_select_name(options, thread->snapshot->name) && !walk_thread(trace, walker, thread->snapshot))

@@ -1,6 +1,8 @@
 #include "arch/abi.h"
 
+#include "arch/x86/operands.h"
 #include "arch/x86/xsave.h"
+#include "base/build_size.h"
 
 #include <elf.h>
 
@@ -13,6 +15,7 @@ const struct linux_abi x86_64_linux_abi = {
     .tls = {.below = true, .glibc_vector = 1, .musl_vector = 1},
     .argument_count = 6,
     .arguments = {X86_DI, X86_SI, X86_DX, X86_R10, X86_R8, X86_R9},
+    .list_operands = IS_SMALL_BUILD ? NULL : x86_list_operands,
 };
 
 /* The fast way into the kernel passes ebp on the stack, but the kernel puts it back in its place. */
@@ -22,6 +25,7 @@ const struct linux_abi i386_linux_abi = {
     .tls = {.below = true, .glibc_vector = 1, .musl_vector = 1},
     .argument_count = 6,
     .arguments = {X86_BX, X86_CX, X86_DX, X86_SI, X86_DI, X86_BP},
+    .list_operands = IS_SMALL_BUILD ? NULL : x86_list_operands,
 };
 
 const struct gdb_facts x86_gdb_facts = {.announces_xml = true};

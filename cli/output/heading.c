@@ -129,9 +129,9 @@ void output_thread_heading(struct printer *printer, const struct trace *trace, c
     if (condition->is_task)
         put_task(out, condition);
     struct thread_condition shared = trace_shared_condition(stack);
-    if (*condition->waits.kind || !*thread->signal)
-        wait_put_line(out, trace->target, &shared);
     if (!strstr(thread->note, condition->cause.text))
         output_paragraph(printer, condition->cause.text, NOTE_INDENT);
+    if (*condition->waits.kind || !*thread->signal)
+        wait_put_line(out, trace->target, &shared);
     output_paragraph(printer, thread->note, NOTE_INDENT);
 }

@@ -64,7 +64,9 @@ static void print_heading(struct buffer *out, const struct thread_snapshot *thre
     buffer_printf(out, "%sThread %" PRIu64 " \"", out->size ? "\n" : "", thread->tid);
     text_escape_terminal(out, thread->name);
     buffer_add_char(out, '"');
-    if (thread->signal[0])
+    if (thread->has_fault_address)
+        buffer_printf(out, " (%s at 0x%" PRIx64 ")", thread->signal, thread->fault_address);
+    else if (thread->signal[0])
         buffer_printf(out, " (%s)", thread->signal);
     buffer_add_char(out, '\n');
 }
@@ -86,13 +88,12 @@ static void print_frames(struct console *console, struct unspool_walker *walker,
     }
 }
 
-static void print_cause(struct buffer *out, struct thread_snapshot *snapshot, const struct process *process)
+static void print_sentence(struct buffer *out, const char *sentence)
 {
-    snapshot_find_cause(snapshot, process);
-    if (!snapshot->condition.cause.kind[0])
+    if (!*sentence)
         return;
     buffer_add_string(out, "  ");
-    text_escape_terminal(out, snapshot->condition.cause.text);
+    text_escape_terminal(out, sentence);
     buffer_add_char(out, '\n');
 }
 
@@ -101,11 +102,13 @@ static void print_thread(struct console *console, struct unspool_walker *walker,
     struct buffer *out = &console->text;
     struct thread_snapshot snapshot;
     thread_describe(thread, &snapshot);
-    print_heading(out, &snapshot);
     if (!IS_SMALL_BUILD)
-        print_cause(out, &snapshot, thread->process);
+        snapshot_find_cause(&snapshot, thread->process);
+    print_heading(out, &snapshot);
+    print_sentence(out, snapshot.condition.cause.text);
     if (!IS_SMALL_BUILD)
         wait_put_line(out, thread->process->target, &snapshot.condition);
+    print_sentence(out, snapshot.note);
     if (thread->state != THREAD_STOPPED) {
         buffer_add_string(out, "  end: the thread is not stopped\n");
         return;

@@ -1,4 +1,5 @@
-/* Dies in the way that its argument names. */
+/* deaths WAY [HANDLER]: dies in that way. */
+#define _GLIBCXX_ASSERTIONS
 #include <cassert>
 #include <csignal>
 #include <cstdint>
@@ -41,6 +42,23 @@ struct Member : Tag, std::exception {
         return text.c_str();
     }
 };
+
+struct Abstract {
+    FRAME Abstract()
+    {
+        Abstract *volatile self = this;
+        self->run();
+    }
+    virtual void run() = 0;
+};
+
+struct Concrete : Abstract {
+    void run() override
+    {
+    }
+};
+
+typedef int vector __attribute__((vector_size(16)));
 
 namespace shop
 {
@@ -106,6 +124,14 @@ static void overflow_in_thread()
     pthread_join(thread, nullptr);
 }
 
+static void fault_in_thread()
+{
+    pthread_t thread;
+    pthread_create(
+        &thread, nullptr, [](void *) -> void * { return shop::store(8), nullptr; }, nullptr);
+    pthread_join(thread, nullptr);
+}
+
 static void abort_after_catching()
 {
     try {
@@ -141,6 +167,13 @@ static const struct {
     {"read-only", [] { shop::store(reinterpret_cast<uintptr_t>(L"constant")); }},
     {"data", [] { shop::call(reinterpret_cast<uintptr_t>(data)); }},
     {"non-canonical", [] { shop::store(uintptr_t(0xdead000000000100)); }},
+    {"wild-string", [] { sink = int(strlen(reinterpret_cast<char *>(uintptr_t(0xdead000000000100) + sink))); }},
+    {"misaligned", [] { *reinterpret_cast<volatile vector *>((uintptr_t(data) | 1) + sink) = vector{}; }},
+    {"division", [] { sink = (sink + 7) / sink; }},
+    {"pure-virtual", [] { Concrete object; }},
+    {"terminate", std::terminate},
+    {"bounds", [] { sink = std::string("short")[overflow_size]; }},
+    {"thread-null", fault_in_thread},
     {"truncated", read_truncated},
     {"smash", shop::intact<6>},
     {"wait",
@@ -151,8 +184,46 @@ static const struct {
      }},
 };
 
+static void abort_from_handler(int, siginfo_t *, void *)
+{
+    abort();
+}
+
+static void raise_again(int number)
+{
+    raise(number);
+}
+
+static void send_to_process(int number)
+{
+    for (kill(getpid(), number);;)
+        pause();
+}
+
+static void fault_again(int)
+{
+    shop::store(0x10);
+}
+
+/* Handlers as programs have them. Only the first asks the kernel for the signal's details. */
+static void install_handler(const std::string &how)
+{
+    static char stack[1 << 16];
+    stack_t alternate = {stack, 0, sizeof stack};
+    struct sigaction action = {};
+    action.sa_flags = int(SA_RESETHAND | SA_ONSTACK) | (how == "abort" ? SA_SIGINFO : how == "raise" ? SA_NODEFER : 0);
+    action.sa_handler = how == "kill" ? send_to_process : how == "fault" ? fault_again : raise_again;
+    if (how == "abort")
+        action.sa_sigaction = abort_from_handler;
+    sigaltstack(&alternate, nullptr);
+    for (int number : {SIGSEGV, SIGBUS, SIGFPE})
+        sigaction(number, &action, nullptr);
+}
+
 int main(int argc, char **argv)
 {
+    if (argc == 3)
+        install_handler(argv[--argc]);
 #ifdef INSTALL
     if (unspool_crash_install("trace-%p.json") != UNSPOOL_OK)
         return 1;

@@ -18,6 +18,13 @@ CAUSES = {
     "read-only": ("protection", r"write to 0x\w+, which is read-only, in /.*/deaths"),
     "data": ("protection", r"jump to 0x\w+, which is data, not code.*"),
     "non-canonical": ("unmapped", "write to 0xdead000000000100, which is not a canonical address"),
+    "wild-string": ("unmapped", "read from 0xdead000000000100, which is not a canonical address"),
+    "misaligned": ("misaligned", r"misaligned write to 0x\w+1"),
+    "division": ("arithmetic", "integer division by zero.*"),
+    "pure-virtual": ("abort", "a pure virtual method was called"),
+    "terminate": ("abort", "std::terminate was called"),
+    "bounds": ("assertion", r".*basic_string.h:\d+: .*operator\[\].*: Assertion `__pos <= size\(\)' failed\."),
+    "thread-null": ("null-pointer", "null pointer: write to 0x8"),
     "truncated": ("truncated-file", r"read from offset 70000 of /.*/mapped, which the file does not have.*"),
 }
 

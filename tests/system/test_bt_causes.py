@@ -41,6 +41,26 @@ def test_a_core_gives_the_same_cause_above_its_frames(death, spawn, tmp_path):
     assert re.fullmatch("  " + CAUSES[death][1], lines[1])
 
 
+@pytest.mark.parametrize("death, handler, first, last", [
+    ("wild-string", "raise", "SIGSEGV", "SIGSEGV"), ("read-only", "raise on return", "SIGSEGV", "SIGSEGV"),
+    ("truncated", "raise", "SIGBUS", "SIGBUS"), ("truncated", "abort", "SIGBUS", "SIGABRT"),
+    ("division", "abort", "SIGFPE", "SIGABRT"), ("data", "raise", "SIGSEGV", "SIGSEGV"),
+    ("unmapped", "fault", "SIGSEGV", "SIGSEGV"), ("thread-null", "kill", "SIGSEGV", "SIGSEGV")])
+def test_a_core_shows_the_fault_that_a_handler_has_hidden(death, handler, first, last, spawn, tmp_path):
+    thread = backtrace("--no-source", "--core", crash(spawn, tmp_path, deaths(), death, handler))["threads"][0]
+    assert_cause(thread, death)
+    assert (thread["signal"], thread["note"]) == (first, f"a handler caught this signal, and then came {last}")
+    assert death != "unmapped" or thread["fault_address"] == "0x123450"
+
+
+@pytest.mark.parametrize("flags", ["-O2", "-Os -static -s"])
+def test_an_assertion_of_musl(flags, tmp_path):
+    program = compile_program("programs/asserts.c", cc="musl-gcc", flags=flags.split())
+    cause = died(tmp_path, program)["cause"]
+    assert cause["kind"] == "assertion" and cause["text"].endswith("asserts.c:7: main: Assertion `argc == 17' failed.")
+    assert died(tmp_path, program, "abort")["cause"]["text"] == "the program aborted itself"
+
+
 def test_a_stripped_static_program_needs_no_names(tmp_path):
     program = copy_without_tables(deaths("-static"), tmp_path / "deaths", strip=True)
     assert_cause(died(tmp_path, program, "assertion"), "assertion")
@@ -112,6 +132,13 @@ def test_the_server_says_the_same(tmp_path):
                "continue", "-ex", "monitor bt", deaths(), cwd=tmp_path).stderr
     assert re.search(r'\(SIGABRT\)\n  \*\*\* stack smashing detected', text), text
     assert intact_ones([text.split("  damage: ")[1]])[-4:] == [3, 4, 5, 6]
+
+
+def test_the_server_shows_the_first_fault(tmp_path):
+    stub = f"| {SERVER} - {deaths()} unmapped abort"
+    text = run(require("gdb"), "-nx", "-batch", "-ex", "set sysroot /", "-ex", f"target remote {stub}", "-ex",
+               "continue", "-ex", "continue", "-ex", "monitor bt", cwd=tmp_path).stderr
+    assert "(SIGSEGV at 0x123450)\n  write to 0x123450, where nothing is mapped\n  a handler caught" in text, text
 
 
 def test_the_backtrace_packet_carries_both():

@@ -56,7 +56,7 @@ def compare_level(theirs: dict[str, Any], ours: dict[str, Any], where: str, tall
                 tally.same += 1
             else:
                 (tally.different if known else tally.missing).append(
-                    f"{where} {ours['pc']} {theirs['function']}: {name} = {text[:2000]}, not {known}")
+                    f"{where} {ours['pc']} {theirs['function']}: {name} = {text}, not {known}")
 
 
 def compare_stops(directory: Path, *command: Any, start: str = "starti", **plan: Any) -> Tally:

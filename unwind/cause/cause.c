@@ -6,9 +6,23 @@ enum {
     CODE_BY_KILL = 0,
     CODE_BY_QUEUE = -1,
     CODE_BY_THREAD_KILL = -6,
-    HANDLER_FRAMES = 256,
     STRING_PIECE = 64, /* a read of this many aligned bytes does not cross into a page that may be missing */
 };
+
+const char *fatal_signal_name(enum fatal_signal signal)
+{
+    static const char names[][8] = {[FATAL_SEGV] = "SIGSEGV",
+                                    [FATAL_BUS] = "SIGBUS",
+                                    [FATAL_ILL] = "SIGILL",
+                                    [FATAL_FPE] = "SIGFPE",
+                                    [FATAL_ABRT] = "SIGABRT"};
+    return names[signal];
+}
+
+bool death_has_address(const struct death *death)
+{
+    return death->signal != FATAL_OTHER && death->has_details && death->code > 0 && death->code != CODE_FROM_KERNEL;
+}
 
 void inquest_walk(struct inquest *inquest, size_t max_frames)
 {
@@ -76,20 +90,10 @@ static void leave_handler(struct inquest *inquest)
     }
 }
 
-/* A handler that raises a signal hides the first one's details, but the instruction that it interrupted may still be
- * one that cannot but fault. */
-static bool explain_first_fault(struct inquest *inquest)
-{
-    struct inquest earlier = *inquest;
-    earlier.death = &(struct death){.signal = FATAL_SEGV};
-    leave_handler(&earlier);
-    return explain_fault(&earlier);
-}
-
 static bool explain_abort(struct inquest *inquest)
 {
     if (explain_abort_message(inquest) || explain_panic(inquest) || explain_exception(inquest) ||
-        explain_first_fault(inquest))
+        explain_failed_check(inquest))
         return true;
     return was_sent(inquest->death) && inquest_conclude(inquest, "abort", "the program aborted itself");
 }
@@ -98,13 +102,16 @@ static bool explain_abort(struct inquest *inquest)
 static bool explain_sending(struct inquest *inquest)
 {
     const struct death *death = inquest->death;
-    if (death->sender == death->pid && death->signal != FATAL_OTHER && explain_first_fault(inquest))
-        return true;
     if (death->sender == death->pid)
         return (death->code != CODE_BY_KILL || death->signal != FATAL_OTHER) &&
                inquest_conclude(inquest, "sent", "the program sent itself %s", death->signal_name);
     return inquest_conclude(inquest, "sent", "%s was sent by process %u, of user %u", death->signal_name, death->sender,
                             death->sender_user);
+}
+
+static bool is_own(const struct death *death)
+{
+    return !was_sent(death) || (death->sender && (!death->pid || death->sender == death->pid));
 }
 
 static bool explain(struct inquest *inquest)
@@ -113,18 +120,19 @@ static bool explain(struct inquest *inquest)
     if (was_sent(death) && death->sender == 0)
         return inquest_conclude(inquest, "sent", "%s was sent from outside the program's PID namespace",
                                 death->signal_name);
-    bool is_own = !was_sent(death) || !death->pid || death->sender == death->pid;
-    if (death->signal == FATAL_ABRT && is_own)
+    if (death->signal == FATAL_ABRT && is_own(death))
         return explain_abort(inquest);
     if (was_sent(death))
         return explain_sending(inquest);
-    return death->signal != FATAL_OTHER && (!death->has_details || death->code > 0) && explain_fault(inquest);
+    return death->signal != FATAL_OTHER && (!death->has_details || death->code > 0) &&
+           (explain_fault(inquest) || explain_failed_check(inquest));
 }
 
 bool cause_find(struct unspool_walker *walker, struct unspool_space *space, const struct unspool_registers *registers,
                 const struct death *death, struct cause *cause)
 {
     const struct unspool_arch *arch = unspool_space_arch(space);
+    cause->first.signal_name = NULL;
     if ((space_flags(space) & UNSPOOL_SPACE_BARE_METAL) || !registers_has(registers, arch->pc) ||
         !registers_has(registers, arch->sp))
         return false;
@@ -135,5 +143,7 @@ bool cause_find(struct unspool_walker *walker, struct unspool_space *space, cons
     inquest_walk(&inquest, 1);
     if (death->is_in_handler)
         leave_handler(&inquest);
+    else if (death->signal != FATAL_OTHER && is_own(death))
+        inquest_turn_to_first_fault(&inquest);
     return explain(&inquest);
 }

@@ -35,8 +35,18 @@ struct death {
 struct cause {
     const char *kind; /* as the JSON output spells it */
     char text[CAUSE_TEXT_SIZE];
+    /* The fault whose handler led to the death, if its `signal_name` is not NULL. The text is then about that. */
+    struct death first;
 };
 
-/* False if nothing can be said. It uses up the walker's current walk. */
+/* How a thread's note says that, given the name of the last signal. */
+#define FIRST_FAULT_NOTE "a handler caught this signal, and then came %s"
+
+const char *fatal_signal_name(enum fatal_signal signal);
+
+/* Whether the kernel has given the address of a fault. */
+bool death_has_address(const struct death *death);
+
+/* False if nothing can be said, though there may still be a first fault. It uses up the walker's current walk. */
 bool cause_find(struct unspool_walker *walker, struct unspool_space *space, const struct unspool_registers *registers,
                 const struct death *death, struct cause *cause);

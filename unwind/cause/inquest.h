@@ -7,6 +7,26 @@
 
 enum {
     ABORTING_FRAMES = 24, /* a runtime's own, between the code that failed and the signal */
+    HANDLER_FRAMES = 256, /* in which a signal's frame is looked for */
+
+    /* Values of si_code. */
+    CODE_NOT_MAPPED = 1,
+    CODE_NOT_PERMITTED = 2,
+    CODE_MISALIGNED = 1,
+    CODE_NO_SUCH_PAGE = 2,
+    CODE_DIVISION = 1,
+    CODE_FAULT_LIMIT = 16,
+    CODE_FROM_KERNEL = 0x80,
+};
+
+struct access {
+    enum {
+        ACCESS_UNKNOWN,
+        ACCESS_READ,
+        ACCESS_WRITE,
+        ACCESS_JUMP,
+    } kind;
+    uint64_t address;
 };
 
 struct inquest {
@@ -35,8 +55,18 @@ bool inquest_string(const struct inquest *inquest, uint64_t address, size_t leng
 /* The register that holds a function's nth argument, from 1; REGISTER_NONE if it is on the stack. */
 unsigned inquest_argument(const struct inquest *inquest, unsigned nth);
 
+/* What the interrupted instruction did at the address that the kernel reported; or with NULL, what it could not do. */
+struct access fault_find_access(struct inquest *inquest, const uint64_t *reported);
+
+/* The signal that the interrupted instruction gets if it cannot but fault. The death must have no details. */
+bool fault_infer(struct inquest *inquest, struct death *fault);
+
+/* If a fault's handler has led to the death, makes that fault the inquest's subject. */
+void inquest_turn_to_first_fault(struct inquest *inquest);
+
 /* Each gives false if it has nothing to say. */
 bool explain_fault(struct inquest *inquest);
+bool explain_failed_check(struct inquest *inquest);
 bool explain_abort_message(struct inquest *inquest);
 bool explain_exception(struct inquest *inquest);
 bool explain_panic(struct inquest *inquest);

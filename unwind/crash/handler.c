@@ -52,6 +52,7 @@ static void find_cause(struct report *report)
     struct unspool_self_walk walk;
     struct unspool_registers registers;
     report->cause.kind = NULL;
+    report->note[0] = '\0';
     if (!unspool_self_begin(report->self, report->context, &walk))
         return;
     unspool_self_registers(report->context, &registers);
@@ -60,6 +61,14 @@ static void find_cause(struct report *report)
     if (!cause_find(walk.walker, walk.space, &registers, &report->death, &report->cause))
         report->cause.kind = NULL;
     unspool_self_finish(&walk);
+    const struct death *first = &report->cause.first;
+    if (!first->signal_name)
+        return;
+    struct fixed_text note = fixed_text_begin(report->note, sizeof report->note);
+    fixed_text_add(&note, FIRST_FAULT_NOTE, report->death.signal_name);
+    report->death.signal_name = first->signal_name;
+    report->death.address = first->address;
+    report->has_fault_address = death_has_address(first);
 }
 
 static void save_json(struct handler *handler)
@@ -97,7 +106,7 @@ static void write_report(struct handler *handler, size_t index, const siginfo_t 
                                    .sender = (uint32_t)info->si_pid,
                                    .sender_user = info->si_uid,
                                    .pid = (uint32_t)getpid()};
-    report->has_fault_address = info->si_code > 0 && info->si_code != SI_KERNEL && info->si_signo != SIGTRAP;
+    report->has_fault_address = death_has_address(&report->death);
     report->tid = (uint32_t)syscall(SYS_gettid);
     prctl(PR_GET_NAME, report->thread_name);
     find_cause(report);

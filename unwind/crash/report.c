@@ -122,6 +122,8 @@ void report_write_text(struct report *report)
     report_write_line(report, ")", "");
     if (report->cause.kind)
         report_write_line(report, "  ", report->cause.text);
+    if (report->note[0])
+        report_write_line(report, "  ", report->note);
     struct unspool_self_walk walk;
     if (!unspool_self_begin(report->self, report->context, &walk))
         return;
@@ -219,6 +221,7 @@ static void put_json_thread(struct report *report, const struct unspool_self_wal
         put_string(report, "text", report->cause.text);
         put(report, "}");
     }
+    put_string(report, "note", report->note[0] ? report->note : NULL);
     put_json_frames(report, walk, "frames");
     const char *detail;
     enum unspool_end end = unspool_walk_end(walk->walker, &detail);

@@ -23,6 +23,7 @@ struct report {
     const void *context; /* the handler's */
     struct death death;
     struct cause cause; /* its kind is NULL if there is none */
+    char note[64];
     uint32_t tid;
     char thread_name[17];
     bool has_fault_address;

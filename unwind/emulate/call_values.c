@@ -11,6 +11,27 @@ enum {
     STUB_LENGTH_LIMIT = 8,
 };
 
+/* A delay slot often sets an argument: to a constant, or to a register plus one. */
+static struct value value_after_slot(struct run *run, const struct instruction *slot, unsigned reg)
+{
+    struct value value = run_resolve(run, run->state.registers[reg]);
+    for (const struct operation *next = slot->operations; next < slot->operations + slot->operation_count; next++) {
+        bool writes = next->kind == OPERATION_CLOBBER ? (uint64_t)next->immediate & BIT(reg)
+                                                      : next->kind <= OPERATION_LOAD && next->reg == reg;
+        if (!writes)
+            continue;
+        if (next > slot->operations || next->kind > OPERATION_ADD ||
+            (next->kind == OPERATION_ADD &&
+             (next->index != REGISTER_NONE || (next->base >= REGISTER_LIMIT && next->base != REGISTER_NONE))))
+            return (struct value){0};
+        value = next->kind == OPERATION_SET || next->base == REGISTER_NONE
+                    ? (struct value){.kind = VALUE_CONSTANT}
+                    : run_resolve(run, run->state.registers[next->base]);
+        value.offset += (uint64_t)next->immediate;
+    }
+    return value;
+}
+
 struct call_value emulate_value_at_call(struct emulator *emulator, struct location location, unsigned reg)
 {
     struct instruction call;
@@ -18,10 +39,15 @@ struct call_value emulate_value_at_call(struct emulator *emulator, struct locati
     struct run *run = reg != REGISTER_NONE && code_call_before(emulator->code, location.at, &start, &call) == STATUS_OK
                           ? emulate_state_at(emulator, (struct location){start, true})
                           : NULL;
-    struct value value = run ? run_resolve(run, run->state.registers[reg]) : (struct value){0};
+    struct instruction slot = {0};
+    if (!run || ((call.delay == DELAY_ALWAYS || call.delay == DELAY_IF_TAKEN) &&
+                 code_decode(emulator->code, (struct code_point){start.address + call.length, call.next_mode}, &slot) !=
+                     STATUS_OK))
+        return (struct call_value){CALL_VALUE_UNKNOWN, 0};
+    struct value value = value_after_slot(run, &slot, reg);
     if (value.kind == VALUE_CONSTANT)
         return (struct call_value){CALL_VALUE_CONSTANT, arch_wrap(run->arch, value.offset)};
-    if (run && value_based_on(value, run->arch->sp))
+    if (value_based_on(value, run->arch->sp))
         return (struct call_value){CALL_VALUE_FROM_CFA, value.offset - (uint64_t)run_pushed(run)};
     return (struct call_value){CALL_VALUE_UNKNOWN, 0};
 }
