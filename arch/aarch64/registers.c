@@ -61,6 +61,12 @@ static const struct register_info tls[] = {
     {"tpidr", "data_ptr", NULL, "tp", 64, DWARF_NONE, REGISTER_NONE, 0, 0, NOTE_TLS},
 };
 
+static const struct register_info gcs[] = {
+    {"gcspr", "data_ptr", "system", NULL, 64, DWARF_NONE, REGISTER_NONE, 0, 16, NOTE_ARM_GCS},
+    {"gcs_features_enabled", NULL, "system", NULL, 64, DWARF_NONE, REGISTER_NONE, 0, 0, NOTE_ARM_GCS},
+    {"gcs_features_locked", NULL, "system", NULL, 64, DWARF_NONE, REGISTER_NONE, 0, 8, NOTE_ARM_GCS},
+};
+
 #define FLAG(name, bit) "<field name=\"" name "\" start=\"" #bit "\" end=\"" #bit "\"/>"
 #define VECTOR(id, type, count) "<vector id=\"" id "\" type=\"" type "\" count=\"" count "\"/>"
 #define FIELD(name, type) "<field name=\"" name "\" type=\"" type "\"/>"
@@ -93,6 +99,8 @@ const struct register_feature aarch64_features[AARCH64_FEATURE_COUNT] = {
     [AARCH64_FEATURE_SVE] = {"org.gnu.gdb.aarch64.sve", sve_types, sve, COUNT_OF(sve), true},
     [AARCH64_FEATURE_PAUTH] = {"org.gnu.gdb.aarch64.pauth", NULL, pauth, COUNT_OF(pauth), true},
     [AARCH64_FEATURE_TLS] = {"org.gnu.gdb.aarch64.tls", NULL, tls, COUNT_OF(tls), true},
+    [AARCH64_FEATURE_GCS] = {"org.gnu.gdb.aarch64.gcs", NULL, gcs, 1, true},
+    [AARCH64_FEATURE_GCS_LINUX] = {"org.gnu.gdb.aarch64.gcs.linux", NULL, gcs + 1, COUNT_OF(gcs) - 1, true},
 };
 
 /* The kernel stores z0 to z31, p0 to p15 and ffr, then fpsr and fpcr at the next multiple of 16. */

@@ -173,6 +173,9 @@ static const struct register_info avx512_32[] = {EACH_OF_FIRST_8(OPMASK_32), EAC
 
 static const struct register_info pkeys[] = {EXTENDED("pkru", "uint32", 32, DWARF_NONE, XSAVE_PKRU)};
 
+static const struct register_info shadow_stack[] = {
+    STATE("pl3_ssp", "data_ptr", NULL, 64, DWARF_NONE, 0, 0, NOTE_X86_SHADOW_STACK)};
+
 const struct register_feature x86_64_features[] = {
     {"org.gnu.gdb.i386.core", CORE_TYPES, core_64, COUNT_OF(core_64), false},
     {"org.gnu.gdb.i386.sse", SSE_TYPES, sse_64, COUNT_OF(sse_64), false},
@@ -182,6 +185,7 @@ const struct register_feature x86_64_features[] = {
     {"org.gnu.gdb.i386.mpx", MPX_TYPES(63), mpx, COUNT_OF(mpx), true},
     {"org.gnu.gdb.i386.avx512", AVX512_TYPES, avx512_64, COUNT_OF(avx512_64), true},
     {"org.gnu.gdb.i386.pkeys", NULL, pkeys, COUNT_OF(pkeys), true},
+    {"org.gnu.gdb.i386.pl3_ssp", NULL, shadow_stack, COUNT_OF(shadow_stack), true},
 };
 
 const struct register_feature i386_features[] = {

@@ -37,7 +37,12 @@ enum x86_feature {
     X86_FEATURE_MPX,
     X86_FEATURE_AVX512,
     X86_FEATURE_PKEYS,
+    X86_FEATURE_SHADOW_STACK, /* absent from i386 too */
     X86_FEATURE_COUNT,
+};
+
+enum {
+    NOTE_X86_SHADOW_STACK = 0x204,
 };
 
 /* Where the tables put each part of NT_X86_XSTATE. This is Intel's layout; CPUID leaf 0xd gives a host's own. */
@@ -55,7 +60,7 @@ extern const struct unspool_arch arch_x86_64, arch_i386;
 extern const struct elf_abi x86_64_elf_abi, i386_elf_abi;
 extern const struct linux_abi x86_64_linux_abi, i386_linux_abi;
 extern const struct gdb_facts x86_gdb_facts;
-extern const struct register_feature x86_64_features[X86_FEATURE_COUNT], i386_features[X86_FEATURE_COUNT - 1];
+extern const struct register_feature x86_64_features[X86_FEATURE_COUNT], i386_features[X86_FEATURE_COUNT - 2];
 
 enum status x86_decode(const struct unspool_arch *arch, struct span code, struct code_point at,
                        struct instruction *out);

@@ -9,6 +9,7 @@
 #include "target/debug/patching/patching.h"
 #include "target/debug/process.h"
 #include "target/debug/resume.h"
+#include "target/debug/shadow_stack.h"
 #include "target/debug/signals.h"
 #include "target/debug/start.h"
 #include "target/debug/step_over.h"
@@ -131,7 +132,7 @@ static void on_signal(struct thread *thread, struct arrival *arrival)
     /* A trap cuts no call, and most stops are for one. */
     if (!signal_is_fault(info) || traced(thread)->restart.phase != RESTART_NONE)
         restart_take_stop(&traced(thread)->restart, registers_of(thread), TRACEE_SIGNAL);
-    if (!step_over_end(thread, info) && !thread_handle_trap(thread, arrival))
+    if (!step_over_end(thread, info) && !thread_handle_trap(thread, arrival) && !shadow_stack_mend(thread, info))
         signal_arrive(thread, info);
     step_end(thread);
 }

@@ -2,6 +2,7 @@
 
 #include "base/cursor.h"
 #include "target/debug/inject.h"
+#include "target/debug/shadow_stack.h"
 #include "target/inspect.h"
 #include "target/linux/proc.h"
 
@@ -20,11 +21,10 @@ enum {
 /* A call or return that we emulated would leave a shadow stack out of step. */
 static bool may_emulate(const struct process *process, const struct instruction *instruction)
 {
-    struct proc_status status;
+    struct thread *thread = process_stopped_thread(process);
     bool uses_call_stack =
         instruction->flow == FLOW_CALL || instruction->flow == FLOW_CALL_INDIRECT || instruction->flow == FLOW_RETURN;
-    return (instruction->traits & TRAIT_COMPLETE) &&
-           (!uses_call_stack || (proc_read_status(process_live_tid(process), &status) && !status.shadow_stack));
+    return (instruction->traits & TRAIT_COMPLETE) && (!uses_call_stack || (thread && !thread_has_shadow_stack(thread)));
 }
 
 const struct displaced_instruction *displaced_decode(struct process *process, struct trap *trap, struct code_point at)

@@ -86,6 +86,7 @@ struct traced_thread {
     enum ptrace_event_kind at;  /* the kernel's stop that it is in */
     bool can_deliver;           /* that stop takes a signal */
     enum ptrace_resume resumed; /* how it last left one */
+    bool was_moved;             /* a client has set its pc */
     bool in_system_call;
     uint64_t system_call;
     unsigned point_generation;

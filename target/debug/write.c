@@ -41,7 +41,9 @@ static bool write_registers(struct thread *thread, unsigned first, unsigned coun
     bool written = true;
     for (unsigned number = first; number < first + count && written; number++) {
         const struct register_info *info = process_register(thread->process, number);
-        if (ends_call && moves_pc(thread, info, bytes))
+        bool moves = moves_pc(thread, info, bytes);
+        traced(thread)->was_moved |= moves;
+        if (ends_call && moves)
             host_system_call_forget(registers_of(thread));
         written = regcache_write(registers_of(thread), info, bytes);
         bytes += info->bits / 8U;

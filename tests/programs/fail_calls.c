@@ -1,7 +1,8 @@
 /* Preloaded: fails the allocation or ptrace call whose number is in FAIL_ALLOCATION or FAIL_PTRACE, or crashes at the
  * ptrace call in CRASH_PTRACE. A ptrace failure lasts for FAIL_COUNT calls. Under FAIL_FORCED_WRITES, a memory file
- * takes no write, as it takes none to code under proc_mem.force_override=never. At exit this writes to FAIL_REPORT how
- * many allocations and ptrace calls there were, and how many blocks are still allocated. */
+ * takes no write, as it takes none to code under proc_mem.force_override=never. Under FAKE_SHADOW_STACK, each
+ * thread has a shadow stack pointer, which is the word at that address in its memory, unless that is 0. At exit this
+ * writes to FAIL_REPORT how many allocations and ptrace calls there were, and how many blocks are still allocated. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -10,7 +11,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/ptrace.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 void *__libc_malloc(size_t size);
@@ -20,7 +23,7 @@ void __libc_free(void *block);
 
 static _Atomic long allocations, live_blocks;
 static _Atomic long *ptrace_calls; /* shared, since a child may do the tracing */
-static long failing_allocation, failing_ptrace, failing_count, crashing_ptrace, refuses_writes;
+static long failing_allocation, failing_ptrace, failing_count, crashing_ptrace, refuses_writes, shadow_stack;
 static long (*real_syscall)(long sysno, ...);
 
 static long setting(const char *name)
@@ -37,6 +40,7 @@ __attribute__((constructor)) static void begin(void)
     failing_count = setting("FAIL_COUNT");
     crashing_ptrace = setting("CRASH_PTRACE");
     refuses_writes = setting("FAIL_FORCED_WRITES");
+    shadow_stack = setting("FAKE_SHADOW_STACK");
     unsetenv("LD_PRELOAD");
 }
 
@@ -106,6 +110,15 @@ static bool ptrace_fails(void)
     return failing_ptrace > 0 && number >= failing_ptrace && number - failing_ptrace < failing_count;
 }
 
+static long move_shadow_stack_pointer(bool writes, pid_t tid, struct iovec *ours)
+{
+    ours->iov_len = sizeof(long);
+    struct iovec theirs = {(void *)shadow_stack, sizeof(long)};
+    (writes ? process_vm_writev : process_vm_readv)(tid, ours, 1, &theirs, 1, 0);
+    errno = ENODEV;
+    return *(long *)ours->iov_base ? 0 : -1;
+}
+
 long syscall(long sysno, ...)
 {
     long words[6];
@@ -114,6 +127,8 @@ long syscall(long sysno, ...)
     for (int i = 0; i < 6; i++)
         words[i] = va_arg(arguments, long);
     va_end(arguments);
+    if (sysno == SYS_ptrace && shadow_stack && words[2] == 0x204)
+        return move_shadow_stack_pointer(words[0] == PTRACE_SETREGSET, (pid_t)words[1], (struct iovec *)words[3]);
     if (sysno != SYS_ptrace || !ptrace_fails())
         return real_syscall(sysno, words[0], words[1], words[2], words[3], words[4], words[5]);
     errno = EIO;

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support.debugging import TIMEOUT, Client, Server, hex_text, symbol_address
+from support.debugging import TIMEOUT, Client, Server, gdb, hex_text, lldb, symbol_address
 from support.driving import NEVER, connect, failing, fixed_program, print_command, stopped_thread
 from support.scenes import forbid_cores, status_field, until
 from support.tools import SERVER, compile_program, run
@@ -174,6 +174,35 @@ def test_every_blocking_call_ends_as_it_would_alone(spawn, cc, timeout):
                 client.socket.sendall(b"\x03")
             stop = client.receive()
     assert target.stdout.read() == "done\n"
+
+
+def with_shadow_stack(*arguments):
+    program = fixed_program("shadowed")
+    environment = failing(FAKE_SHADOW_STACK=symbol_address(program, "shadow_pointer"))
+    return program, Server("127.0.0.1:0", program, *arguments, env=environment)
+
+
+@pytest.mark.plain_build
+def test_calls_and_returns_keep_a_shadow_stack_in_step():
+    program, server = with_shadow_stack()
+    with server:
+        output = gdb(f"target remote {server.address}", "break enter", "continue", "print $pl3_ssp",
+                     "print (long)inner() + 5", "break inner", "continue", "return", "delete", "continue", program=program)
+    assert "<shadow+64>" in output and "= 5" in output and "exited with code 01" in output, output
+    program, server = with_shadow_stack()
+    with server:
+        output = lldb(f"gdb-remote {server.address}", "b enter", "continue", "expression (long)inner() + 5", "continue")
+    assert "= 5" in output and "exited with status = 0" in output, output
+
+
+@pytest.mark.plain_build
+def test_a_return_that_the_program_got_wrong_still_faults():
+    program, server = with_shadow_stack("wrong")
+    with server:
+        output = gdb(f"target remote {server.address}", "break main", "continue", "next", "print (long)inner()",
+                     "continue", "set var shadow_pointer = 0", "stepi", "print $pl3_ssp", "print (int)getpid() > 0",
+                     "kill", program=program)
+    assert "SIGSEGV" in output and "= <unavailable>" in output and "= 1" in output, output
 
 
 def test_a_stopped_process_stays_stopped(echo):

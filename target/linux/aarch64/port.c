@@ -171,5 +171,7 @@ bool host_describe(pid_t tid, struct target_cpu *cpu)
     cpu->features = 1U << AARCH64_FEATURE_CORE | 1U << (with_sve ? AARCH64_FEATURE_SVE : AARCH64_FEATURE_FPU) |
                     (port_regset_size(tid, NOTE_POINTER_MASKS) ? 1U << AARCH64_FEATURE_PAUTH : 0) |
                     1U << AARCH64_FEATURE_TLS;
+    if (port_regset_size(tid, NOTE_ARM_GCS))
+        cpu->features |= 1U << AARCH64_FEATURE_GCS | 1U << AARCH64_FEATURE_GCS_LINUX;
     return true;
 }

@@ -12,6 +12,8 @@
 enum {
     GENERAL_SET_SIZE_32 = 17 * 4,
     GENERAL_SET_SIZE_64 = 27 * 8,
+    CPUID_FEATURE_LEAF = 7,
+    HAS_SHADOW_STACK = 1 << 7,
     CPUID_XSAVE_LEAF = 0xd,
 };
 
@@ -105,6 +107,19 @@ bool host_regset_write(const struct target_cpu *cpu, pid_t tid, uint32_t note, c
     return ptrace_set_regset(tid, note, fxsave, size);
 }
 
+/* The C library turns it on only after the program has been described. */
+static bool may_have_shadow_stack(pid_t tid)
+{
+    static unsigned abilities, ignored;
+    uint64_t pointer;
+    size_t size = sizeof pointer;
+    if (ptrace_get_regset(tid, NOTE_X86_SHADOW_STACK, &pointer, &size))
+        return true;
+    if (errno == ENODEV && !abilities)
+        __cpuid_count(CPUID_FEATURE_LEAF, 0, ignored, ignored, abilities, ignored);
+    return errno == ENODEV && abilities & HAS_SHADOW_STACK;
+}
+
 bool host_describe(pid_t tid, struct target_cpu *cpu)
 {
     uint64_t general[GENERAL_SET_SIZE_64 / 8];
@@ -122,6 +137,7 @@ bool host_describe(pid_t tid, struct target_cpu *cpu)
                                .features = xsave_features(arch, xsave_read(tid, &area)),
                                .hardware_step = true,
                                .watch_slots = 4};
+    cpu->features |= is_64_bit && may_have_shadow_stack(tid) ? 1U << X86_FEATURE_SHADOW_STACK : 0;
     return true;
 }
 
