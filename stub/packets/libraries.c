@@ -27,6 +27,8 @@ static struct link_cursor parse_position(struct process *process, struct rsp_sca
 
 static bool libraries_source(struct request *request, struct rsp_scan annex, struct buffer *object)
 {
+    if (program_list_if_owed(request, object))
+        return true;
     struct process *process = request->process;
     struct link_cursor at = parse_position(process, annex);
     struct list_end end = {at.address, at.rendezvous, at.next != 0};

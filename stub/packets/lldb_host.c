@@ -3,6 +3,7 @@
 #include "stub/host/system.h"
 #include "stub/packets/digest.h"
 #include "stub/packets/paths.h"
+#include "stub/packets/replaced.h"
 #include "target/linux/process_view.h"
 #include "unwind/elf/image.h"
 
@@ -44,7 +45,7 @@ static void describe_host(struct request *request)
 static void describe_process(struct request *request)
 {
     struct proc_status status = {0};
-    buffer_printf(request->reply, "pid:%x;", (unsigned)request->process->pid);
+    buffer_printf(request->reply, "pid:%x;", (unsigned)program_shown_pid(request));
     if (request->ops->start && proc_read_status(process_live_tid(request->process), &status))
         buffer_printf(request->reply, "parent-pid:%x;real-uid:%x;real-gid:%x;effective-uid:%x;effective-gid:%x;",
                       (unsigned)status.parent, status.uid, status.gid, status.effective_uid, status.effective_gid);

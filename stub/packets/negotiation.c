@@ -1,6 +1,7 @@
 /* What the client and the server agree on. */
 #include "stub/companions/announce.h"
 #include "stub/packets/dispatch.h"
+#include "stub/packets/replaced.h"
 
 #include <string.h>
 
@@ -56,7 +57,7 @@ static void supported(struct request *request)
     bool is_lldb = connection->dialect == DIALECT_LLDB;
     buffer_printf(request->reply, "PacketSize=%zx", connection_packet_size(connection));
     list_features(request);
-    features->multiprocess = agree(request, "multiprocess+");
+    features->multiprocess = !program_disguise(request) && agree(request, "multiprocess+");
     policy->report_forks = features->multiprocess && agree(request, "fork-events+");
     policy->report_vforks = features->multiprocess && agree(request, "vfork-events+");
     policy->report_execs = agree(request, "exec-events+") || is_lldb;

@@ -10,14 +10,21 @@
 
 #include <elf.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
+
+enum {
+    NO_SUCH_PID = 1000000000, /* above any that Linux gives, and leaves the real one legible */
+};
 
 /* A client reads each library when it first hears of it, so only those of its first list can have been replaced. */
 struct suspects {
     pid_t pid;
     ARRAY(uint64_t) addresses;
+    pid_t disguised; /* the process whose id lldb must not learn */
+    bool owes_program;
 };
 
 static void release_suspects(void *state)
@@ -69,6 +76,51 @@ void program_check_path(struct request *request, const char *path)
         warn(request, path);
 }
 
+static struct suspects *suspects_of(struct connection *connection)
+{
+    return connection_state(connection, sizeof(struct suspects), release_suspects);
+}
+
+bool program_disguise(struct request *request)
+{
+    struct connection *connection = request->connection;
+    struct suspects *suspects = suspects_of(connection);
+    AUTO_BUFFER struct buffer path = {0};
+    if (suspects && !suspects->disguised && connection->dialect == DIALECT_LLDB && connection_is_local(connection) &&
+        request->ops->start && request->process && process_program_path(request->process, &path) &&
+        path_is_deleted(path.data)) {
+        suspects->disguised = request->process->pid;
+        suspects->owes_program = true;
+        warn(request, path.data);
+    }
+    return suspects && suspects->disguised;
+}
+
+pid_t program_shown_pid(const struct request *request)
+{
+    const struct suspects *suspects = suspects_of(request->connection);
+    pid_t pid = request->process->pid;
+    return suspects && suspects->disguised == pid ? NO_SUCH_PID + pid : pid;
+}
+
+bool program_is_owed(struct connection *connection)
+{
+    const struct suspects *suspects = suspects_of(connection);
+    return suspects && suspects->owes_program;
+}
+
+bool program_list_if_owed(struct request *request, struct buffer *list)
+{
+    if (!program_is_owed(request->connection))
+        return false;
+    suspects_of(request->connection)->owes_program = false;
+    buffer_printf(list,
+                  "<library-list-svr4 version=\"1.0\"><library name=\"/proc/%d/exe\" lm=\"0x0\" l_addr=\"0x0\" "
+                  "l_ld=\"0x0\"/></library-list-svr4>",
+                  process_live_tid(request->process));
+    return true;
+}
+
 static bool is_suspect(const struct suspects *suspects, uint64_t address)
 {
     for (size_t i = 0; i < suspects->addresses.count; i++)
@@ -80,7 +132,7 @@ static bool is_suspect(const struct suspects *suspects, uint64_t address)
 void library_check_path(struct library_check *check, uint64_t address, struct buffer *path)
 {
     struct request *request = check->request;
-    struct suspects *suspects = connection_state(request->connection, sizeof *suspects, release_suspects);
+    struct suspects *suspects = suspects_of(request->connection);
     if (!request->ops->start || !suspects)
         return;
     if (!TAKE(check->has_begun, true) && TAKE(suspects->pid, request->process->pid) != request->process->pid) {
@@ -97,7 +149,11 @@ void library_check_path(struct library_check *check, uint64_t address, struct bu
         request->reply->failed |= !ARRAY_ADD(&suspects->addresses, address);
     warn(request, mapping->path);
     buffer_truncate(path, 0);
-    buffer_add_string(path, mapping->path);
+    if (suspects->disguised == request->process->pid && path_is_deleted(mapping->path))
+        buffer_printf(path, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, process_live_tid(request->process),
+                      mapping->start, mapping->end);
+    else
+        buffer_add_string(path, mapping->path);
 }
 
 void library_check_end(struct library_check *check)
@@ -138,7 +194,7 @@ static bool is_interpreter(struct process *process, const char *path)
 /* A gdb with no XML support reads the link map by itself, and so asks for each library by its old name. */
 static uint64_t find_unlisted_library(const struct request *request, const char *path)
 {
-    const struct suspects *suspects = connection_state(request->connection, sizeof *suspects, release_suspects);
+    const struct suspects *suspects = suspects_of(request->connection);
     struct link_cursor at;
     uint64_t slot;
     if (!suspects || suspects->pid != 0 || request->connection->dialect != DIALECT_GDB ||

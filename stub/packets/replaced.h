@@ -20,5 +20,13 @@ void library_check_end(struct library_check *check);
 /* Warns if the path that the target gives for its program is such a name. */
 void program_check_path(struct request *request, const char *path);
 
+/* An lldb on this machine looks a process up in its own /proc, and opens what now has the program's name. So if that is
+ * another file, it is given an id that no process has, and the mapped file as the only entry of its first list of
+ * libraries. The first function decides that, as a client opens, and says whether ids must be kept from it. */
+bool program_disguise(struct request *request);
+pid_t program_shown_pid(const struct request *request);
+bool program_is_owed(struct connection *connection);
+bool program_list_if_owed(struct request *request, struct buffer *list);
+
 /* True if `path` must not be opened as it stands. `fd` is then the mapped file, or -1. */
 MUST_CHECK bool replaced_file_open(const struct request *request, const char *path, int *fd);

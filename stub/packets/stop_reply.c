@@ -4,6 +4,7 @@
 #include "stub/companions/announce.h"
 #include "stub/log.h"
 #include "stub/packets/lldb_threads.h"
+#include "stub/packets/replaced.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -254,7 +255,10 @@ void stop_reply_select(struct buffer *out, struct connection *connection, const 
     connection->general_thread = thread_id_of(thread);
     connection->stopped_thread = thread->tid;
     stop_reply_write(out, connection, &thread->stop);
-    announce_with_first_stop(connection, thread->process, out);
+    if (program_is_owed(connection))
+        buffer_add_string(out, "library:;");
+    else
+        announce_with_first_stop(connection, thread->process, out);
 }
 
 /* A gdb that does not know `swbreak` moves the pc back over the trap itself. */

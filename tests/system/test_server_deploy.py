@@ -11,12 +11,12 @@ from support.tools import compile_program, run
 LOADER = "/lib64/ld-linux-x86-64.so.2"
 
 
-def deploy(folder, build):
+def deploy(folder, build, placement="-pie"):
     """As a package manager does: each file is written beside the old one, and renamed over it."""
     flags = ("-O1", "-g", f"-DBUILD={build}")
     library = compile_program("programs/deployed.c", name="libdeployed.so",
                               flags=(*flags, "-DLIBRARY", "-shared", "-fPIC", "-Wl,-soname,libdeployed.so"))
-    program = compile_program("programs/deployed.c", flags=(*flags, library, "-Wl,-rpath,$ORIGIN"))
+    program = compile_program("programs/deployed.c", flags=(*flags, placement, library, "-Wl,-rpath,$ORIGIN"))
     for source, name in ((program, "program"), (library, f"libdeployed.so.{build}")):
         shutil.copy(source, folder / "new")
         os.rename(folder / "new", folder / name)
@@ -29,10 +29,11 @@ def outdated(request, spawn, tmp_path):
     """A process of build 1, after build 2 was deployed and the old library was kept or removed."""
     if request.param == "removed" and os.geteuid() != 0:
         pytest.skip("only root may open a library that has been removed")
-    deploy(tmp_path, 1)
+    placement = "-pie" if request.param == "kept" else "-no-pie"
+    deploy(tmp_path, 1, placement)
     target = spawn(tmp_path / "program")
     assert target.stdout.readline() == "1\n"
-    deploy(tmp_path, 2)
+    deploy(tmp_path, 2, placement)
     if request.param == "removed":
         (tmp_path / "libdeployed.so.1").unlink()
     yield target
@@ -68,6 +69,16 @@ def test_lldb_reads_the_running_build(outdated):
     assert set(re.findall(r"\w+_of_build_\d", output)) == {"library_of_build_1", "program_of_build_1"}
 
 
+def test_lldb_on_the_same_machine_reads_the_running_build(outdated):
+    """It would open the program by the name that its own /proc gives."""
+    with attached(outdated) as server:
+        output = lldb(f"gdb-remote {server.address}", "image lookup -r -s _of_build_", "b program_of_build_1",
+                      "b library_of_build_1", f"platform shell echo >/proc/{outdated.pid}/fd/0", "continue", "continue",
+                      "expression (int)getpid()", "detach")
+    assert set(re.findall(r"\w+_of_build_\d", output)) == {"library_of_build_1", "program_of_build_1"}
+    assert output.count("stop reason = breakpoint") == 2 and f"= {outdated.pid}\n" in output, output
+
+
 @pytest.mark.skipif(os.geteuid() != 0 and not os.environ.get("CI"), reason="needs root")
 def test_the_dynamic_linker_is_the_mapped_one(spawn, tmp_path):
     loader = tmp_path / "loader"
@@ -84,7 +95,7 @@ def test_the_dynamic_linker_is_the_mapped_one(spawn, tmp_path):
 
 
 def test_no_breakpoint_goes_inside_an_instruction(outdated):
-    """lldb on the same machine opens the new file by itself, and so does a gdb that is given it."""
+    """A debugger may have been given the new file."""
     with attached(outdated) as server:
         code = gdb(f"target remote {server.address}", "disassemble program_of_build_1", "disconnect", sysroot="target:")
         starts = [int(address, 16) for address in re.findall(r"^ +(0x\w+) <\+", code, re.M)]
