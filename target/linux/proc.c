@@ -1,6 +1,7 @@
 #include "target/linux/proc.h"
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/cursor.h"
 
 #include <ctype.h>
@@ -281,6 +282,19 @@ uint64_t proc_count_turns(pid_t tid, int schedule)
     return turns                                                          ? turns
            : proc_read_call(tid, &call) && proc_read_status(tid, &status) ? (uint64_t)status.sleeps + status.preemptions
                                                                           : 0;
+}
+
+static uint64_t read_clock(clockid_t clock)
+{
+    struct timespec time;
+    return clock_gettime(clock, &time) == 0 ? (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec : 0;
+}
+
+uint64_t proc_cpu_time(pid_t pid)
+{
+    clockid_t clock;
+    uint64_t own = read_clock(CLOCK_THREAD_CPUTIME_ID);
+    return read_clock(CLOCK_THREAD_CPUTIME_ID) != own && clock_getcpuclockid(pid, &clock) == 0 ? read_clock(clock) : 0;
 }
 
 /* The file is "running", "-1 SP PC" outside a system call, or "NUMBER ARGUMENTS... SP PC". */

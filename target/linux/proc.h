@@ -76,6 +76,10 @@ void proc_focus_on(pid_t pid);
 int proc_open_schedule(pid_t tid);
 uint64_t proc_count_turns(pid_t tid, int schedule);
 
+/* The time that a process's threads have spent on a CPU, but for turns that are not yet over. It is 0 where that is not
+ * known, or the kernel's clock is too coarse to show every turn. */
+uint64_t proc_cpu_time(pid_t pid);
+
 /* The kernel's function in which the thread sleeps; empty if it is not known. */
 void proc_wait_channel(pid_t tid, char *name, size_t size);
 

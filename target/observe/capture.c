@@ -14,6 +14,8 @@
 
 enum {
     LAST_ROUND = 4,
+    SMALLEST_BATCH = 64,
+    BATCH_LIMIT = 16,              /* a process's CPU time is a sum over its threads */
     DISK_PAUSE_NS = 8 * NS_PER_MS, /* in each round, so that most disk reads finish before the last */
 };
 
@@ -22,6 +24,8 @@ struct sitting {
     struct process *process;
     struct setting setting;
     ARRAY(struct subject) subjects;
+    ARRAY(struct subject *) wanted; /* those that are being stopped */
+    bool lacks_memory;
     bool is_last_round;
     bool is_map_old; /* a thread has run since it was read */
     bool is_overtaken;
@@ -97,16 +101,21 @@ static bool is_parked(const struct sitting *sitting, const struct subject *subje
     return parking == PARKED_WITH_TRACER || (parking == PARKED_ALONE && !capture->stops_all);
 }
 
+static void look_in_place(const struct sitting *sitting, struct subject *subject, struct blocked_thread *blocked)
+{
+    subject->is_blocked = blocked_thread_take(subject->tid, sitting->setting.arch, blocked) && blocked->call.pc;
+    subject->call = blocked->call;
+    subject->was_stopped = false;
+    subject->has_all_registers = subject->must_stop;
+}
+
 /* The thread stays pending if it runs, or if it needs more registers than are to be had here. */
 static bool copy_in_place(struct sitting *sitting, struct subject *subject)
 {
     AUTO_CLOSE int schedule = proc_open_schedule(subject->tid);
     struct blocked_thread blocked;
     subject->turns = proc_count_turns(subject->tid, schedule);
-    subject->is_blocked = blocked_thread_take(subject->tid, sitting->setting.arch, &blocked) && blocked.call.pc;
-    subject->call = blocked.call;
-    subject->was_stopped = false;
-    subject->has_all_registers = subject->must_stop;
+    look_in_place(sitting, subject, &blocked);
     if (!subject->is_blocked || !subject->turns || (subject->must_stop && !is_parked(sitting, subject, &blocked)))
         return true;
     subject->snapshot->registers = blocked.registers;
@@ -119,9 +128,43 @@ static bool copy_in_place(struct sitting *sitting, struct subject *subject)
     return true;
 }
 
-static bool copy_stopped(struct sitting *sitting, struct subject *subject, const struct stopped_thread *stopped)
+static bool is_to_be_stopped(const struct subject *subject)
 {
+    return subject->progress == SUBJECT_PENDING && (subject->state != 'D' || !subject->is_blocked);
+}
+
+static bool is_copyable(const struct sitting *sitting, const struct stopped_thread *stopped)
+{
+    return stopped->is_stopped && stopped->arch == sitting->setting.arch;
+}
+
+static void copy_held(void *context, const struct stopped_thread *threads)
+{
+    struct sitting *sitting = context;
     const struct setting *setting = &sitting->setting;
+    for (size_t i = 0; i < sitting->wanted.count; i++) {
+        struct subject *subject = sitting->wanted.items[i];
+        if (!is_copyable(sitting, &threads[i]))
+            continue;
+        subject->snapshot->registers = threads[i].registers;
+        if (threads[i].is_cut && !sitting->capture->stays_attached)
+            parked_note(subject->tid, setting->arch, &threads[i].registers,
+                        setting_stack_at(setting, threads[i].registers.value[setting->arch->sp]));
+        sitting->lacks_memory |= !subject_copy(subject, setting);
+    }
+}
+
+static bool carry_copies(void *context, const struct stopped_thread *threads, struct courier courier)
+{
+    struct sitting *sitting = context;
+    for (size_t i = 0; i < sitting->wanted.count; i++)
+        if (is_copyable(sitting, &threads[i]) && !subject_carry_copies(sitting->wanted.items[i], courier))
+            return false;
+    return courier_carry(courier, &sitting->lacks_memory, sizeof sitting->lacks_memory);
+}
+
+static bool take_stopped(struct sitting *sitting, struct subject *subject, const struct stopped_thread *stopped)
+{
     if (!stopped->is_stopped) {
         subject->state = 'D';
         subject->must_stop = false;
@@ -131,31 +174,33 @@ static bool copy_stopped(struct sitting *sitting, struct subject *subject, const
             subject->progress = proc_is_dead(subject->tid) ? SUBJECT_GONE : SUBJECT_DONE;
         return ok;
     }
-    if (stopped->arch != setting->arch)
-        return be_overtaken(sitting);
     subject->was_stopped = subject->has_all_registers = true;
     subject->snapshot->registers = stopped->registers;
-    if (stopped->is_cut && !sitting->capture->stays_attached)
-        parked_note(subject->tid, setting->arch, &stopped->registers,
-                    setting_stack_at(setting, stopped->registers.value[setting->arch->sp]));
-    return subject_copy(subject, setting) || out_of_memory(sitting);
+    return is_copyable(sitting, stopped) || be_overtaken(sitting);
 }
 
 static bool stop_the_rest(struct sitting *sitting)
 {
     struct capture *capture = sitting->capture;
     ARRAY(struct stopped_thread) threads = {0};
-    bool ok = true;
+    bool ok = true, is_brief = capture->let_go && !sitting->is_last_round;
+    sitting->wanted.count = 0;
     for (struct subject *subject = NULL; ok && (subject = next_subject(sitting, subject, SUBJECT_PENDING));)
-        if (subject->state != 'D' || !subject->is_blocked)
-            ok = ARRAY_ADD(&threads, (struct stopped_thread){.tid = subject->tid}) || out_of_memory(sitting);
+        if (is_to_be_stopped(subject))
+            ok = (ARRAY_ADD(&threads, (struct stopped_thread){.tid = subject->tid}) &&
+                  ARRAY_ADD(&sitting->wanted, subject)) ||
+                 out_of_memory(sitting);
     if (ok && threads.count) {
+        const struct errand errand = {copy_held, carry_copies, sitting};
+        capture->errand = is_brief ? &errand : NULL;
         ok = capture->stop(capture->target, threads.items, threads.count);
-        const struct stopped_thread *next = threads.items;
-        for (struct subject *subject = NULL; ok && (subject = next_subject(sitting, subject, SUBJECT_PENDING));)
-            if (subject->state != 'D' || !subject->is_blocked)
-                ok = copy_stopped(sitting, subject, next++);
-        if (capture->let_go && !sitting->is_last_round)
+        capture->errand = NULL;
+        if (ok && !is_brief)
+            copy_held(sitting, threads.items);
+        ok = ok && (!sitting->lacks_memory || out_of_memory(sitting));
+        for (size_t i = 0; ok && i < threads.count; i++)
+            ok = take_stopped(sitting, sitting->wanted.items[i], &threads.items[i]);
+        if (is_brief)
             capture->let_go(capture->target);
         sitting->is_map_old = true;
     }
@@ -207,31 +252,70 @@ static bool take_rounds(struct sitting *sitting)
 }
 
 /* One that job control has stopped has no call left to cut. */
-static bool add_subject(struct sitting *sitting, pid_t tid)
+static void describe(const struct sitting *sitting, struct subject *subject)
 {
     static const struct finished_walk no_stack = {.end = UNSPOOL_END_NO_METHOD, .end_detail = "it has no user stack"};
-    struct proc_thread thread;
-    if (!proc_read_thread(tid, &thread))
-        return errno != ENOMEM || out_of_memory(sitting);
-    if (thread.state == 'Z' || thread.state == 'X')
-        return true;
-    struct thread_snapshot *snapshot = process_add_snapshot(sitting->process, (uint64_t)tid);
-    if (!snapshot)
-        return false;
-    snprintf(snapshot->name, sizeof snapshot->name, "%s", thread.name);
-    if (thread.is_kernel_worker) {
+    struct thread_snapshot *snapshot = subject->snapshot;
+    struct proc_thread thread = {.state = 'X'};
+    (void)!proc_read_thread(subject->tid, &thread);
+    memcpy(snapshot->name, thread.name, MIN(sizeof snapshot->name, sizeof thread.name));
+    subject->state = thread.state;
+    subject->must_stop =
+        (sitting->capture->stops_all && thread.state != 'D') || thread.state == 'T' || thread.state == 't';
+    if (thread.state != 'S' || thread.is_kernel_worker)
+        subject_drop_copies(subject);
+    if (thread.state == 'Z' || thread.state == 'X') {
+        subject->progress = SUBJECT_GONE;
+    } else if (thread.is_kernel_worker) {
         snprintf(snapshot->note, sizeof snapshot->note,
                  "the kernel runs this thread for the program, as for io_uring, so it has no user stack");
         snapshot->walked = &no_stack;
+        subject->is_blocked = false;
+        subject->progress = SUBJECT_DONE;
     }
-    struct subject subject = {.snapshot = snapshot,
-                              .tid = tid,
-                              .state = thread.state,
-                              .progress = thread.is_kernel_worker ? SUBJECT_DONE : SUBJECT_PENDING,
-                              .must_stop = (sitting->capture->stops_all && thread.state != 'D') ||
-                                           thread.state == 'T' || thread.state == 't',
-                              .stack_count = 1};
-    return ARRAY_ADD(&sitting->subjects, subject) || out_of_memory(sitting);
+}
+
+/* Threads that are asleep after their stacks were copied have not moved, if their process has used no CPU time. That
+ * spares a file for each. `time` is from before, and becomes 0 once the process is seen not to be idle. */
+static bool meet_batch(struct sitting *sitting, struct subject *first, struct subject *end, uint64_t *time)
+{
+    for (struct subject *subject = first; subject < end; subject++) {
+        struct blocked_thread blocked;
+        if (*time)
+            look_in_place(sitting, subject, &blocked);
+        if (*time && subject->is_blocked) {
+            subject->snapshot->registers = blocked.registers;
+            if (!subject_copy(subject, &sitting->setting))
+                return out_of_memory(sitting);
+        }
+        describe(sitting, subject);
+        *time = subject->state == 'R' ? 0 : *time;
+    }
+    *time = *time && proc_cpu_time(sitting->process->pid) == *time ? *time : 0;
+    for (struct subject *subject = first; subject < end; subject++) {
+        if (subject->progress == SUBJECT_COPIED && !*time)
+            subject_drop_copies(subject);
+        if (subject->progress == SUBJECT_COPIED && !judge(sitting, subject))
+            return false;
+    }
+    return true;
+}
+
+static bool meet_subjects(struct sitting *sitting)
+{
+    struct subject *subjects = sitting->subjects.items;
+    size_t count = sitting->subjects.count, size = MAX(count / BATCH_LIMIT, (size_t)SMALLEST_BATCH);
+    uint64_t time = sitting->capture->stops_all ? 0 : proc_cpu_time(sitting->process->pid);
+    for (size_t done = 0; done < count; done += size)
+        if (!meet_batch(sitting, subjects + done, subjects + MIN(done + size, count), &time))
+            return false;
+    return true;
+}
+
+static bool add_subject(struct sitting *sitting, pid_t tid)
+{
+    struct subject subject = {process_add_snapshot(sitting->process, (uint64_t)tid), tid, .stack_count = 1};
+    return subject.snapshot && (ARRAY_ADD(&sitting->subjects, subject) || out_of_memory(sitting));
 }
 
 static bool add_subjects(struct sitting *sitting, pid_t only_tid)
@@ -306,11 +390,12 @@ static bool conclude(struct sitting *sitting)
 enum capture_result capture_process(struct capture *capture, pid_t pid, pid_t only_tid)
 {
     struct sitting sitting = {.capture = capture, .process = capture->target->processes};
-    bool ok = prepare(&sitting, pid, only_tid) && add_subjects(&sitting, only_tid) && take_rounds(&sitting) &&
-              conclude(&sitting);
+    bool ok = prepare(&sitting, pid, only_tid) && add_subjects(&sitting, only_tid) && meet_subjects(&sitting) &&
+              take_rounds(&sitting) && conclude(&sitting);
     for (struct subject *subject = NULL; (subject = next_subject(&sitting, subject, SUBJECT_COPIED));)
         subject_drop_copies(subject);
     free(sitting.subjects.items);
+    free(sitting.wanted.items);
     proc_focus_on(0);
     if (ok)
         capture->target->state = TARGET_STOPPED;

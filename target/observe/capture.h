@@ -6,7 +6,7 @@
 #pragma once
 
 #include "target/linux/process_view.h"
-#include "target/observe/observer.h"
+#include "target/observe/errand.h"
 #include "target/observe/stack_copies.h"
 #include "target/target.h"
 
@@ -20,6 +20,7 @@ struct capture {
     bool stops_all;
     bool stays_attached; /* else a later backtrace needs to be told what was woken */
 
+    const struct errand *errand; /* what a `stop` with `let_go` must have its tracer do, or NULL */
     struct process_view view;
     struct stack_copies copies;
 };

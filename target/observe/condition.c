@@ -53,7 +53,8 @@ static bool is_channel_telling(const struct subject *subject, const struct threa
            (subject->state == 'D' || strcmp(wait->kind, "call") == 0 || strcmp(wait->kind, "file") == 0);
 }
 
-static void read_condition(struct wait_reader *reader, const struct subject *subject, bool are_held)
+/* Gives true if an owner was found and could not be believed, only because the turns had not been counted. */
+static bool read_condition(struct wait_reader *reader, const struct subject *subject, bool are_held)
 {
     struct thread_snapshot *snapshot = subject->snapshot;
     struct thread_condition *condition = &snapshot->condition;
@@ -64,12 +65,12 @@ static void read_condition(struct wait_reader *reader, const struct subject *sub
         snprintf(snapshot->note, sizeof snapshot->note,
                  "it is in uninterruptible sleep, so few of its registers are known");
     if (!subject->is_blocked)
-        return;
+        return false;
     if (subject->state == 'T' || subject->state == 't') {
         struct kept_call kept = {call->in_call, call->in_call, call->number, call->arguments[0]};
         if (wait_read_stopped(reader, snapshot, kept) && subject->state == 't')
             snprintf(condition->state, sizeof condition->state, "blocked");
-        return;
+        return false;
     }
     if (call->in_call)
         wait_read_call(reader, snapshot, call->number, call->arguments);
@@ -77,9 +78,11 @@ static void read_condition(struct wait_reader *reader, const struct subject *sub
         *wait = (struct thread_wait){.kind = "page"};
     if (is_channel_telling(subject, wait))
         proc_wait_channel(subject->tid, wait->channel, sizeof wait->channel);
-    if (wait->owner && !(subject->was_stopped && are_held) &&
-        (!subject->turns || count_turns(subject->tid) != subject->turns))
-        wait->owner = 0;
+    if (!wait->owner || (subject->was_stopped && are_held) ||
+        (subject->turns && count_turns(subject->tid) == subject->turns))
+        return false;
+    wait->owner = 0;
+    return !subject->turns;
 }
 
 void subjects_read_conditions(struct process *process, struct process_view *view, struct subject *subjects,
@@ -89,10 +92,15 @@ void subjects_read_conditions(struct process *process, struct process_view *view
     for (struct subject *subject = subjects; !are_held && subject < subjects + count; subject++)
         if (subject->snapshot && subject->was_stopped && subject->is_blocked && subject->state != 'T')
             await_return(subject, &polls);
-    process_view_forget(view);
-    struct wait_reader reader = {.process = process, .live_tid = view->memory.tid};
-    for (const struct subject *subject = subjects; subject < subjects + count; subject++)
-        if (subject->snapshot)
-            read_condition(&reader, subject, are_held);
-    wait_reader_free(&reader);
+    for (int reading = 0, readings = 1; reading < readings; reading++) {
+        process_view_forget(view);
+        struct wait_reader reader = {.process = process, .live_tid = view->memory.tid};
+        for (struct subject *subject = subjects; subject < subjects + count; subject++) {
+            if (subject->snapshot && read_condition(&reader, subject, are_held)) {
+                await_return(subject, &polls);
+                readings = 2;
+            }
+        }
+        wait_reader_free(&reader);
+    }
 }

@@ -60,9 +60,9 @@ static void send_floats(int channel, struct observer *observer, const struct sto
     free(floats.items);
 }
 
-/* It sends a refusal, which is empty if there is none, then the threads, and then a count of floating-point
- * registers and those. One more byte says that it stays behind. */
-static _Noreturn void run_tracer(int channel, bool wants_floats, pid_t parent, pid_t pid,
+/* It sends a refusal, which is empty if there is none, then the threads, then a count of floating-point registers and
+ * those, and then what its errand has found. One more byte says that it stays behind. */
+static _Noreturn void run_tracer(int channel, const struct freeze *freeze, pid_t parent, pid_t pid,
                                  struct stopped_thread *threads, size_t count)
 {
     prctl(PR_SET_NAME, PTRACE_PASSING_TRACER);
@@ -81,10 +81,18 @@ static _Noreturn void run_tracer(int channel, bool wants_floats, pid_t parent, p
         ptrace_explain_refusal(observer.refused ? observer.refused : pid, errno, &cause);
         snprintf(refusal, sizeof refusal, "%s", cause.size ? cause.data : "out of memory");
     }
+    const struct errand *errand = refusal[0] ? NULL : freeze->errand;
+    if (errand) {
+        errand->perform(errand->context, threads);
+        observer_leave(&observer, 0);
+        is_released = true;
+    }
     send(channel, refusal, sizeof refusal, MSG_NOSIGNAL);
     send(channel, threads, count * sizeof *threads, MSG_NOSIGNAL);
-    if (wants_floats)
+    if (freeze->wants_floats)
         send_floats(channel, &observer, threads, count);
+    if (errand)
+        errand->carry(errand->context, threads, (struct courier){channel, true});
     while (!is_released && !observer.error)
         observer_serve(&observer, UINT64_MAX);
     if (!observer_leave(&observer, clock_ns() + (uint64_t)TRANSFER_PATIENCE_MS * NS_PER_MS)) {
@@ -102,6 +110,12 @@ static bool receive(int channel, void *bytes, size_t size)
         if ((count = read(channel, (char *)bytes + done, size - done)) <= 0 && (count == 0 || errno != EINTR))
             return false;
     return true;
+}
+
+bool courier_carry(struct courier courier, void *bytes, size_t size)
+{
+    return courier.is_sending ? send(courier.channel, bytes, size, MSG_NOSIGNAL) == (ssize_t)size
+                              : receive(courier.channel, bytes, size);
 }
 
 static bool receive_floats(struct freeze *freeze)
@@ -129,7 +143,7 @@ static bool start_tracer(struct freeze *freeze, pid_t pid, struct stopped_thread
     freeze->tracer = fork();
     if (freeze->tracer == 0) {
         close(ours);
-        run_tracer(theirs, freeze->wants_floats, parent, pid, threads, count);
+        run_tracer(theirs, freeze, parent, pid, threads, count);
     }
     sigprocmask(SIG_SETMASK, &usual, NULL);
     freeze->channel = freeze->tracer > 0 ? TAKE(ours, -1) : -1;
@@ -147,6 +161,8 @@ bool freeze_begin(struct freeze *freeze, pid_t pid, struct stopped_thread *threa
     bool is_answered = receive(freeze->channel, answer, sizeof answer) &&
                        receive(freeze->channel, threads, count * sizeof *threads) &&
                        (!freeze->wants_floats || receive_floats(freeze));
+    if (is_answered && !answer[0] && freeze->errand)
+        is_answered = freeze->errand->carry(freeze->errand->context, threads, (struct courier){freeze->channel, false});
     if (is_answered && !answer[0])
         return true;
     buffer_add_string(refusal, is_answered ? answer : "its tracer was killed");

@@ -4,11 +4,13 @@
  * the stop has cut a transfer, it stays behind to finish that, however long it takes. */
 #pragma once
 
+#include "target/observe/errand.h"
 #include "target/observe/more_registers.h"
 
-/* It starts zeroed, but for `wants_floats`. */
+/* It starts zeroed, but for the first two members. */
 struct freeze {
     bool wants_floats;
+    const struct errand *errand; /* NULL to hold the threads until the end */
     float_register_array floats;
     pid_t tracer;
     int channel;

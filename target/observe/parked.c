@@ -4,13 +4,15 @@
 #include "target/linux/ptrace.h"
 
 #include <fcntl.h>
+#include <glob.h>
 #include <stdio.h>
-#include <sys/mman.h>
+#include <string.h>
 #include <sys/stat.h>
 
 enum {
     NOTE_LIMIT = 4093,
     LONGEST_CALL = 8,
+    RANDOM_LENGTH = 6,
 };
 
 struct note {
@@ -19,15 +21,31 @@ struct note {
     struct unspool_registers registers;
 };
 
-static int open_notes(int flags)
+static int open_if_private(const char *path)
 {
-    char name[32];
-    snprintf(name, sizeof name, "/unspool-%u", geteuid());
-    AUTO_CLOSE int fd = shm_open(name, flags | O_NONBLOCK, S_IRUSR | S_IWUSR);
+    AUTO_CLOSE int fd = open(path, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     struct stat file;
     bool is_private = fd >= 0 && fstat(fd, &file) == 0 && file.st_uid == geteuid() && file.st_nlink == 1 &&
                       file.st_mode == (S_IFREG | S_IRUSR | S_IWUSR);
     return is_private ? TAKE(fd, -1) : -1;
+}
+
+/* Everyone may write to the folder, so a name that could be foreseen could be taken. */
+static int open_notes(bool creates)
+{
+    char path[48];
+    int length = snprintf(path, sizeof path, "/dev/shm/unspool-%u.??????", geteuid()), fd = -1;
+    glob_t found = {0};
+    struct stat file;
+    glob(path, 0, NULL, &found);
+    for (size_t i = 0; fd < 0 && i < found.gl_pathc; i++)
+        if (lstat(found.gl_pathv[i], &file) == 0 && file.st_uid == geteuid())
+            fd = open_if_private(found.gl_pathv[i]);
+    globfree(&found);
+    memset(path + length - RANDOM_LENGTH, 'X', RANDOM_LENGTH);
+    if (fd < 0 && creates && (fd = mkostemp(path, O_CLOEXEC)) >= 0)
+        fchmod(fd, S_IRUSR | S_IWUSR); /* whatever the umask */
+    return fd;
 }
 
 static off_t place_of(pid_t tid)
@@ -39,7 +57,7 @@ void parked_note(pid_t tid, const struct unspool_arch *arch, const struct unspoo
                  struct range stack)
 {
     struct proc_status status;
-    AUTO_CLOSE int fd = proc_read_status(tid, &status) ? open_notes(O_WRONLY | O_CREAT) : -1;
+    AUTO_CLOSE int fd = proc_read_status(tid, &status) ? open_notes(true) : -1;
     if (fd < 0)
         return;
     struct note note = {(uint64_t)tid, status.sleeps, {0}};
@@ -55,7 +73,7 @@ enum parking parked_recall(pid_t tid, const struct unspool_arch *arch, struct bl
 {
     struct note note;
     struct proc_status status;
-    AUTO_CLOSE int fd = open_notes(O_RDONLY);
+    AUTO_CLOSE int fd = open_notes(false);
     if (fd < 0 || pread(fd, &note, sizeof note, place_of(tid)) != sizeof note || note.tid != (uint64_t)tid ||
         note.registers.value[arch->sp] != thread->registers.value[arch->sp] ||
         thread->registers.value[arch->pc] - note.registers.value[arch->pc] > LONGEST_CALL ||

@@ -31,6 +31,7 @@ static bool stop_threads(struct target *target, struct stopped_thread *threads, 
     if (!freeze)
         return target_fail(target, "out of memory");
     freeze->wants_floats = target->holds_all || target->request->is_interactive;
+    freeze->errand = process->capture.errand;
     sigset_t suspend;
     sigemptyset(&suspend);
     sigaddset(&suspend, SIGTSTP);

@@ -46,6 +46,23 @@ bool subject_copy(struct subject *subject, const struct setting *setting)
     return true;
 }
 
+bool subject_carry_copies(struct subject *subject, struct courier courier)
+{
+    subject->progress = SUBJECT_COPIED;
+    for (struct wanted_stack *stack = subject->stacks; stack < subject->stacks + subject->stack_count; stack++) {
+        struct wanted_stack carried = *stack;
+        if (!courier_carry(courier, &carried, sizeof carried))
+            return false;
+        if (!courier.is_sending)
+            carried.copy.bytes = malloc(carried.copy.size + 1);
+        *stack = carried;
+        if ((carried.copy.size && !carried.copy.bytes) ||
+            !courier_carry(courier, carried.copy.bytes, carried.copy.size))
+            return false;
+    }
+    return true;
+}
+
 void subject_drop_copies(struct subject *subject)
 {
     for (size_t i = 0; i < subject->stack_count; i++)

@@ -3,6 +3,7 @@
 
 #include "target/linux/process_view.h"
 #include "target/observe/blocked.h"
+#include "target/observe/errand.h"
 #include "target/observe/stack_copies.h"
 #include "target/snapshot.h"
 
@@ -19,7 +20,7 @@ struct setting {
     struct unspool_walk_options walk;
 };
 
-/* Set the first three members and a `stack_count` of 1, and zero the rest. */
+/* Set the first two members and a `stack_count` of 1, and zero the rest. */
 struct subject {
     struct thread_snapshot *snapshot;
     pid_t tid;
@@ -50,6 +51,9 @@ struct range setting_stack_at(const struct setting *setting, uint64_t sp);
 /* Copies the stacks of a thread whose snapshot has its registers. False when out of memory. */
 MUST_CHECK bool subject_copy(struct subject *subject, const struct setting *setting);
 void subject_drop_copies(struct subject *subject);
+
+/* Moves the copies from a tracer's subject to ours. */
+MUST_CHECK bool subject_carry_copies(struct subject *subject, struct courier courier);
 
 /* Hands them over. False when out of memory. */
 MUST_CHECK bool subject_keep_copies(struct subject *subject, struct stack_copies *copies);
