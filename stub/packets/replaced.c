@@ -114,10 +114,13 @@ bool program_list_if_owed(struct request *request, struct buffer *list)
     if (!program_is_owed(request->connection))
         return false;
     suspects_of(request->connection)->owes_program = false;
+    struct loaded_headers headers;
+    if (loaded_program_headers(request->process, &headers) != STATUS_OK)
+        return false;
     buffer_printf(list,
-                  "<library-list-svr4 version=\"1.0\"><library name=\"/proc/%d/exe\" lm=\"0x0\" l_addr=\"0x0\" "
-                  "l_ld=\"0x0\"/></library-list-svr4>",
-                  process_live_tid(request->process));
+                  "<library-list-svr4 version=\"1.0\"><library name=\"/proc/%d/exe\" lm=\"0x0\" l_addr=\"0x%" PRIx64
+                  "\" l_ld=\"0x0\"/></library-list-svr4>",
+                  process_live_tid(request->process), headers.load_bias);
     return true;
 }
 

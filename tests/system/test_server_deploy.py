@@ -72,9 +72,10 @@ def test_lldb_reads_the_running_build(outdated):
 def test_lldb_on_the_same_machine_reads_the_running_build(outdated):
     """It would open the program by the name that its own /proc gives."""
     with attached(outdated) as server:
+        print(file=outdated.stdin, flush=True)
         output = lldb(f"gdb-remote {server.address}", "image lookup -r -s _of_build_", "b program_of_build_1",
-                      "b library_of_build_1", f"platform shell echo >/proc/{outdated.pid}/fd/0", "continue", "continue",
-                      "expression (int)getpid()", "detach")
+                      "b answer", "continue", "continue", "expression (int)getpid()", "detach")
+    assert outdated.stdout.readline() == "1\n"
     assert set(re.findall(r"\w+_of_build_\d", output)) == {"library_of_build_1", "program_of_build_1"}
     assert output.count("stop reason = breakpoint") == 2 and f"= {outdated.pid}\n" in output, output
 

@@ -187,12 +187,13 @@ def test_calls_and_returns_keep_a_shadow_stack_in_step():
     program, server = with_shadow_stack()
     with server:
         output = gdb(f"target remote {server.address}", "break enter", "continue", "print $pl3_ssp",
-                     "print (long)inner() + 5", "break inner", "continue", "return", "delete", "continue", program=program)
+                     "print (long)inner() + 5", "break inner", "continue", "return", "delete", "continue",
+                     program=program)
     assert "<shadow+64>" in output and "= 5" in output and "exited with code 01" in output, output
     program, server = with_shadow_stack()
     with server:
-        output = lldb(f"gdb-remote {server.address}", "b enter", "continue", "expression (long)inner() + 5", "continue")
-    assert "= 5" in output and "exited with status = 0" in output, output
+        output = lldb(f"gdb-remote {server.address}", "b inner", "continue", "thread return", "continue")
+    assert "exited with status = 1 " in output, output
 
 
 @pytest.mark.plain_build
@@ -200,8 +201,8 @@ def test_a_return_that_the_program_got_wrong_still_faults():
     program, server = with_shadow_stack("wrong")
     with server:
         output = gdb(f"target remote {server.address}", "break main", "continue", "next", "print (long)inner()",
-                     "continue", "set var shadow_pointer = 0", "stepi", "print $pl3_ssp", "print (int)getpid() > 0",
-                     "kill", program=program)
+                     "continue", "set var shadow_pointer = 0", "handle SIGSEGV nopass", "stepi", "print $pl3_ssp",
+                     "print (int)getpid() > 0", "kill", program=program)
     assert "SIGSEGV" in output and "= <unavailable>" in output and "= 1" in output, output
 
 
