@@ -149,10 +149,13 @@ static enum rsp_event expand_runs(struct buffer *packet)
     return RSP_PACKET;
 }
 
+/* Some builds of lldb leave the brace that closes a JSON request as it is. */
 static bool undo_escapes(struct buffer *packet)
 {
     char *in = packet->data, *out = in, *end = in + packet->size;
     for (char *escape; (escape = memchr(in, ESCAPE, (size_t)(end - in))); in = escape + 2) {
+        if (escape + 1 == end && packet->data[0] == 'j')
+            break;
         if (escape + 1 == end)
             return false;
         memmove(out, in, (size_t)(escape - in));

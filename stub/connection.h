@@ -16,7 +16,8 @@ struct client_features {
     bool multiprocess;
     bool software_break;
     bool hardware_break;
-    bool error_text; /* gdb's error-message+, or lldb's QEnableErrorStrings */
+    bool several_watches; /* multi-wp-addr */
+    bool error_text;      /* gdb's error-message+, or lldb's QEnableErrorStrings */
     bool threads_in_stop_reply;
     bool single_argument;  /* vRun carries one string of shell text */
     bool one_initial_stop; /* gdb 13 aborts if `?` in non-stop mode brings it several */

@@ -127,6 +127,57 @@ static void change_hardware(struct request *request)
         reply_error(request, errno, "cannot set the debug registers: %s", strerror(errno));
 }
 
+static void skip_blanks(struct rsp_scan *scan)
+{
+    while (rsp_scan_accept(scan, " ") || rsp_scan_accept(scan, "\n"))
+        continue;
+}
+
+static bool accept_token(struct rsp_scan *scan, const char *token)
+{
+    skip_blanks(scan);
+    return rsp_scan_accept(scan, token);
+}
+
+static void answer_in_batch(const struct request *batch, struct span packet)
+{
+    AUTO_BUFFER struct buffer text = {0}, reply = {0};
+    struct request one = {.connection = batch->connection, .target = batch->target, .ops = batch->ops, .reply = &reply};
+    buffer_add(&text, packet.data, packet.size);
+    if (text.size && (text.data[0] == 'Z' || text.data[0] == 'z'))
+        dispatch_packet(&one, text.data, text.size);
+    if (reply.size == 0)
+        reply_error(&one, EINVAL, "there is no such kind of breakpoint");
+    buffer_printf(batch->reply, "\"%s\"", buffer_string(&reply));
+}
+
+/* Goes through {"breakpoint_requests":["Z0,...",...]}, in whose strings nothing needs an escape. */
+static bool read_batch(struct request *request, bool acts)
+{
+    struct rsp_scan scan = request_scan(request);
+    scan.failed = !accept_token(&scan, "{") || !accept_token(&scan, "\"breakpoint_requests\"") ||
+                  !accept_token(&scan, ":") || !accept_token(&scan, "[");
+    for (bool is_first = true; !scan.failed && !accept_token(&scan, "]"); is_first = false) {
+        scan.failed = !(is_first || accept_token(&scan, ",")) || !accept_token(&scan, "\"");
+        struct rsp_scan packet = rsp_scan_field(&scan, '"');
+        if (acts) {
+            buffer_add_string(request->reply, is_first ? "" : ",");
+            answer_in_batch(request, rsp_scan_rest(&packet));
+        }
+    }
+    scan.failed |= !accept_token(&scan, "}");
+    return request_parsed(request, &scan);
+}
+
+static void change_several(struct request *request)
+{
+    if (!read_batch(request, false))
+        return;
+    buffer_add_string(request->reply, "{\"results\":[");
+    read_batch(request, true);
+    buffer_add_string(request->reply, "]}");
+}
+
 /* lldb sets no watchpoint where this is 0, and otherwise as many as it is asked for. */
 static void count_watch_slots(struct request *request)
 {
@@ -144,6 +195,8 @@ const struct packet breakpoint_packets[] = {
     {"z3", change_hardware, NEEDS_PROCESS | NEEDS_PAUSE | NEEDS_POINTS, true, NULL},
     {"Z4", change_hardware, NEEDS_PROCESS | NEEDS_PAUSE | NEEDS_POINTS, true, NULL},
     {"z4", change_hardware, NEEDS_PROCESS | NEEDS_PAUSE | NEEDS_POINTS, true, NULL},
+    {"jMultiBreakpoint", change_several, NEEDS_LLDB | NEEDS_PROCESS | NEEDS_PAUSE | NEEDS_POINTS, true,
+     "jMultiBreakpoint+"},
     {"qWatchpointSupportInfo", count_watch_slots, NEEDS_LLDB | NEEDS_PROCESS | NEEDS_POINTS, false, NULL},
     {0},
 };

@@ -69,6 +69,7 @@ static void supported(struct request *request)
     }
     features->software_break = agree(request, "swbreak+");
     features->hardware_break = agree(request, "hwbreak+");
+    features->several_watches = agree(request, "multi-wp-addr+");
     features->error_text = agree(request, "error-message+");
     features->single_argument = agree(request, "single-inf-arg+");
     features->names_no_xml_cpu = features->is_real_gdb && !strstr(request->arguments, "xmlRegisters=");

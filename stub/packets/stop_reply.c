@@ -10,6 +10,10 @@
 #include <signal.h>
 #include <string.h>
 
+enum {
+    WIDEST_ACCESS = 64,
+};
+
 int stop_signal(const struct connection *connection, const struct stop *stop)
 {
     bool is_lldb = connection->dialect == DIALECT_LLDB;
@@ -107,6 +111,20 @@ static void write_exec(struct buffer *out, const struct target *target, const st
         reply_put_text(out, "exec", buffer_string(&path));
 }
 
+/* One access can change several watched values, and some CPUs name only an address near it. gdb shows those that have
+ * changed. */
+static void write_nearby_watches(struct buffer *out, const struct target *target, const struct stop *stop)
+{
+    const struct thread *thread = target_find_thread(target, stop->tid);
+    for (size_t i = 0; thread && i < thread->process->point_count; i++) {
+        const struct hardware_point *point = &thread->process->points[i];
+        uint64_t offset = stop->address - point->address;
+        if (point->kind == POINT_WRITE && offset >= point->length &&
+            offset + WIDEST_ACCESS < point->length + 2 * WIDEST_ACCESS)
+            buffer_printf(out, "watch:%" PRIx64 ";", point->address);
+    }
+}
+
 static void write_gdb_reason(struct buffer *out, const struct connection *connection, const struct stop *stop)
 {
     static const char *const watches[] = {[POINT_WRITE] = "watch", [POINT_READ] = "rwatch", [POINT_ACCESS] = "awatch"};
@@ -119,6 +137,8 @@ static void write_gdb_reason(struct buffer *out, const struct connection *connec
         break;
     case STOP_WATCHPOINT:
         buffer_printf(out, "%s:%" PRIx64 ";", watches[stop->value], stop->address);
+        if (connection->features.several_watches)
+            write_nearby_watches(out, connection->target, stop);
         break;
     case STOP_SYSTEM_CALL_ENTRY:
     case STOP_SYSTEM_CALL_RETURN:

@@ -53,6 +53,7 @@ static const char *const requests[] = {
     "Z0,555555556000,1;X3,220127;cmds:0,X1,27",
     "z0,555555556000,1",
     "Z2,7fffffffe000,8",
+    "jMultiBreakpoint:{\"breakpoint_requests\":[\"Z0,555555556000,1\", \"z0,555555556000,1\"]}",
     "z2,7fffffffe000,8",
     "qCRC:555555554000,100",
     "qSearch:memory:555555554000;100;ELF",

@@ -1,10 +1,12 @@
 """What gdb can ask about a process: thread-local variables, libraries, memory, the machine, and monitor commands."""
+import json
 import re
 import xml.etree.ElementTree as ElementTree
 
 import pytest
 
 from support.debugging import Client, Server, gdb, hex_text, symbol_address
+from support.driving import connect, fixed_program
 from support.tools import SERVER, compile_program
 
 
@@ -115,6 +117,37 @@ def test_every_table_of_the_machine_is_well_formed():
                    and row["state"] == "LISTEN" for row in tables["sockets"])
         assert tables["cpus"][0]["processor"] == "0"
         assert client.ask("qXfer:osdata:read:nonsense:0,100") == "l"
+
+
+def test_a_batch_of_breakpoints_is_taken_in_order():
+    program = fixed_program("scenes")
+    mark, main = (f"{symbol_address(program, name):x}" for name in ("mark", "main"))
+    batch = json.dumps({"breakpoint_requests": [f"Z0,{main},1", "Z0,0,1", "k", f"Z0,{mark},1", f"z0,{main},1"]})
+    with Server("127.0.0.1:0", program, "report") as server, Client(server.port) as client:
+        client.ask("QStartNoAckMode")
+        assert "jMultiBreakpoint+" in client.ask("qSupported:multiprocess+")
+        for broken in "", "[]", batch[:-2], batch.replace('", "', '" "'):
+            assert client.ask(f"jMultiBreakpoint:{broken}").startswith("E")
+        assert json.loads(client.ask(f"jMultiBreakpoint: {batch}")) == {"results": ["OK", "E0e", "E16", "OK", "OK"]}
+        unescaped = b'jMultiBreakpoint:{"breakpoint_requests":[]}'
+        client.socket.sendall(b"$%s#%02x" % (unescaped, sum(unescaped) % 256))
+        assert client.receive() == '{"results":[]}'
+        assert f"10:{int(mark, 16).to_bytes(8, 'little').hex()};" in client.ask("vCont;c")
+
+
+@pytest.mark.parametrize("feature, count", [("multi-wp-addr+", 2), ("swbreak+", 1)])
+def test_one_store_reports_each_watchpoint_that_it_may_have_changed(feature, count):
+    program = fixed_program("scenes")
+    watched = symbol_address(program, "watched")
+    with Server("127.0.0.1:0", program, "report") as server, connect(server.port, feature) as client:
+        for address in watched, watched + 4, watched + 128:
+            assert client.ask(f"Z2,{address:x},4") == "OK"
+        assert client.ask(f"Z0,{symbol_address(program, 'mark'):x},1") == "OK"
+        while "swbreak" not in client.ask("vCont;c"):
+            continue
+        assert client.ask(f"z0,{symbol_address(program, 'mark'):x},1") == "OK"
+        reported = {int(address, 16) for address in re.findall(r"watch:(\w+)", client.ask("vCont;c"))}
+    assert len(reported) == count and reported <= {watched, watched + 4}
 
 
 def test_searches_and_batches_at_the_edge_of_memory():
