@@ -116,7 +116,7 @@ pid_t target_attach(struct target *target, pid_t pid)
     else if (status.process != pid)
         buffer_printf(&target->failure, "cannot attach to process %d: it is a thread of process %d", pid,
                       status.process);
-    else if (status.tracer != 0)
+    else if (status.tracer != 0 && ptrace_is_held(pid, true))
         refuse(target, pid, pid, EPERM);
     else
         process = process_create_starting(target, pid, true);

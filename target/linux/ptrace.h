@@ -126,3 +126,6 @@ void ptrace_explain_refusal(pid_t pid, int error, struct buffer *out);
 /* The name that a child of the command takes when it traces threads only to look at them. */
 #define PTRACE_PASSING_TRACER "unspool-tracer"
 bool ptrace_is_passing_tracer(pid_t tracer);
+
+/* Whether a thread has a tracer. If so, the explanation of EPERM names it, even if it has let go by then. */
+bool ptrace_is_held(pid_t tid, bool counts_passing);

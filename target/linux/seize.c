@@ -157,6 +157,20 @@ bool ptrace_is_passing_tracer(pid_t tracer)
     return proc_read_thread(tracer, &thread) && strcmp(thread.name, PTRACE_PASSING_TRACER) == 0;
 }
 
+bool ptrace_is_held(pid_t tid, bool counts_passing)
+{
+    struct proc_status status;
+    struct proc_thread tracer;
+    if (!proc_read_status(tid, &status) || !status.tracer)
+        return false;
+    /* /proc may hide another user's tracer, which has then not gone. */
+    if (proc_read_thread(status.tracer, &tracer) ? !counts_passing && strcmp(tracer.name, PTRACE_PASSING_TRACER) == 0
+                                                 : kill(status.tracer, 0) != 0 && errno == ESRCH)
+        return false;
+    last_holder = name_holder(tid, status.tracer);
+    return true;
+}
+
 /* Yama's ptrace_scope as a digit; '0' where there is no Yama. */
 static char yama_scope(void)
 {

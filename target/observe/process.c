@@ -56,9 +56,7 @@ static void let_go(struct target *target)
 /* Under a debugger the code may hold traps, and any thread be in the middle of something. */
 static bool is_free(struct target *target, pid_t tid)
 {
-    struct proc_status status;
-    return !proc_read_status(tid, &status) || !status.tracer || ptrace_is_passing_tracer(status.tracer) ||
-           capture_refuse(target, target->processes->pid, tid, EPERM);
+    return !ptrace_is_held(tid, false) || capture_refuse(target, target->processes->pid, tid, EPERM);
 }
 
 static bool take_snapshot(struct target *target)
