@@ -8,10 +8,12 @@ import shutil
 import pytest
 
 from boards.board import GUEST_PORT, Board
-from boards.machines import MACHINES, cross_build
+from boards.machines import MACHINES, N32, cross_build
+from ports.crashes import CALLS
 from support.debugging import Client, gdb, lldb, symbol_address
 from support.driving import NEVER
-from support.tools import ROOT, UNSPOOL, compile_program, functions, run
+from support.tools import ROOT, UNSPOOL, backtrace, compile_program, functions, run
+from truth.elf import Elf
 
 CHOSEN = os.environ.get("BOARDS", "aarch64 aarch64-sve aarch64-arm armhf").replace(",", " ").split()
 LISTEN = f"10.0.2.15:{GUEST_PORT}"
@@ -19,6 +21,7 @@ HOST = "10.0.2.2"  # as QEMU shows it to the board
 SOURCE = (ROOT / "tests" / "boards" / "programs" / "subject.c").read_text()
 FIRST_LINE = f"subject.c:{SOURCE[:SOURCE.index('int sum = add')].count(chr(10)) + 1}"
 TWO_INSTRUCTION_SETS = ("armhf", "aarch64-arm", "mipsel-mips16")
+OWN_CORES = ("mips", "ppc")  # QEMU lays out the cores of these otherwise than Linux does
 THROUGH_HANDLER = ["in_handler", "handler", "interrupted", "tour", "main"]
 
 # The first test on a board may have to build its kernel.
@@ -29,24 +32,28 @@ pytestmark = [pytest.mark.boards, pytest.mark.timeout(3600)]
 def board(request, tmp_path_factory):
     machine = MACHINES[request.param]
     triple = machine.programs or machine.triple
-    build = cross_build(machine.triple, "all", "build/tests/decoders/lockstep", "build/tests/boards/stopper")
+    build = cross_build(machine.triple, "all", "build/tests/decoders/lockstep", "build/tests/boards/stopper",
+                        flags=machine.server_flags)
     options = dict(cc=f"{triple}-gcc")
-    flags = ("-O1", "-g", "-D_GNU_SOURCE", *machine.flags)
+    flags = ("-O1", "-g", "-D_GNU_SOURCE", *machine.abi, *machine.flags)
     files = {
         "init": compile_program("boards/programs/init.c", flags=("-O1", "-static"), cc=f"{machine.triple}-gcc"),
         "server": build / "bin" / "unspool-server",
         "lockstep": build / "tests" / "decoders" / "lockstep",
         "stopper": build / "tests" / "boards" / "stopper",
-        "blocking": compile_program("programs/blocking.c", flags=("-O1", "-D_GNU_SOURCE", "-pthread", "-static"),
-                                    **options),
+        "blocking": compile_program("programs/blocking.c", **options,
+                                    flags=("-O1", "-D_GNU_SOURCE", "-pthread", "-static", *machine.abi)),
         "subject": compile_program("boards/programs/subject.c", flags=(*flags, "-static"), **options),
         "dynamic": compile_program("boards/programs/subject.c", flags=flags, name="dynamic", **options),
     }
     if request.param in TWO_INSTRUCTION_SETS:
         files["mixed"] = compile_program("boards/programs/mixed.c", flags=("-O2", "-static"), **options)
+    if request.param.startswith(OWN_CORES):
+        files["crash"] = compile_program("ports/crash.c", flags=flags, **options)
     # The loader and C library serve only the dynamic subject.
     loader = re.search(r"interpreter: /(.*)\]", run("readelf", "-l", files["dynamic"]).stdout)[1]
-    files.update({loader: f"/usr/{triple}/{loader}", "lib/libc.so.6": f"/usr/{triple}/lib/libc.so.6"})
+    library = "lib32/libc.so.6" if machine.abi == N32 else "lib/libc.so.6"
+    files.update({name: f"/usr/{triple}/{name}" for name in (loader, library)})
     booted = Board(machine, files, tmp_path_factory.mktemp("board"))
     booted.name, booted.files = request.param, files
     yield booted
@@ -93,7 +100,7 @@ def names_of(board, trace):
     return run(f"{triple}-addr2line", "-f", "-e", board.files["subject"], *map(hex, addresses)).stdout.splitlines()[::2]
 
 
-@only_on(lambda name: "-" not in name)
+@only_on(lambda name: "-" not in name or MACHINES[name].server_flags)
 def test_software_step_and_emulation_match_the_cpu(board):
     status, console = board.wait(board.start("/lockstep"))
     assert status == 0 and "2 signal returns" in console, console
@@ -144,7 +151,10 @@ def test_the_server_steps_by_itself(board):
     with Client(int(board.address.split(":")[1])) as client:
         client.ask("qSupported:swbreak+")
         kind = 2 if entry & 1 or board.name in ("armhf", "aarch64-arm", "riscv64", "mipsel-mips16") else 4
+        kind = 3 if board.name == "mipsel-micromips" else kind
         entry += 8 * (board.name == "ppc64le")
+        if board.name == "ppc64":  # the symbol names a descriptor
+            entry = int(client.ask(f"m{entry:x},8"), 16)
         assert client.ask(f"Z0,{entry & ~1:x},{kind}") == "OK"
         assert "swbreak" in client.ask("vCont;c")
         assert client.ask(f"z0,{entry & ~1:x},{kind}") == "OK"
@@ -227,7 +237,7 @@ def test_blocked_calls_survive_attach_and_a_function_call(board):
     assert board.wait(subject)[0] == 0
 
 
-FORGETFUL_KERNELS = ("aarch64", "aarch64-arm", "armhf", "riscv64", "mipsel", "mips64el")
+FORGETFUL_KERNELS = ("aarch64", "aarch64-arm", "armhf", "riscv64", "mipsel", "mips64el", "mips", "mipsn32")
 
 
 @only_on(FORGETFUL_KERNELS.__contains__)
@@ -271,8 +281,32 @@ def test_remote_backtrace_has_names_and_lines(board, with_sysroot, tmp_path):
     assert board.wait(subject)[0] == 0
 
 
+@only_on(lambda name: name.startswith(OWN_CORES))
+def test_a_core_that_the_kernel_wrote(board, tmp_path):
+    assert os.WCOREDUMP(board.wait(board.start("/crash"))[0])
+    debug(board, f"remote get /core {tmp_path / 'core'}", "kill")
+    stripped = Elf(board.files["crash"])
+    stripped.remove_tables()
+    stripped.strip()
+    (tmp_path / "stripped").write_bytes(stripped.data)
+    whole, bare = (backtrace("--core", tmp_path / "core", "--sysroot", board.folder / "root", "--exe", program)
+                   for program in (board.files["crash"], tmp_path / "stripped"))
+    assert functions(whole["threads"][0])[:4] == CALLS and not whole["warnings"], whole
+    assert {(thread["signal"], thread["end"], *(frame["pc"] for frame in thread["frames"]))
+            for thread in whole["threads"] + bare["threads"]} == {
+        ("SIGSEGV", "outermost", *(frame["pc"] for frame in whole["threads"][0]["frames"]))}
+
+
+@only_on(lambda name: MACHINES[name].abi == N32)
+def test_n32_registers_keep_all_their_bits(board):
+    output = debug(board, "break add", "continue", "set var $s7 = 0x123456789abcdef0", "stepi", "print/x $s7",
+                   "print sizeof(void *)", "kill")
+    assert_in_order(output, "= 0x123456789abcdef0$", "= 4$")
+
+
 VECTOR_REGISTERS = {"aarch64": "$v9.d.u[1]", "aarch64-sve": "$z9.d.u[3]", "aarch64-arm": "$s19",
-                    "armhf": "$s19", "ppc64le": "$vs9.v4_int32[0]"}
+                    "armhf": "$s19", "ppc64le": "$vs9.v4_int32[0]", "ppc64": "$vs9.v4_int32[3]",
+                    "ppc64-ppc": "$vr9.v4_int32[1]"}
 
 
 @only_on(VECTOR_REGISTERS.__contains__)

@@ -1,5 +1,6 @@
 #include "target/linux/generic/port.h"
 
+#include "arch/abi.h"
 #include "base/cursor.h"
 #include "target/linux/ptrace.h"
 
@@ -9,7 +10,7 @@
 
 static uint8_t *find_word(struct regcache *registers, unsigned word, bool to_change)
 {
-    size_t size = registers->cpu->arch->address_size;
+    size_t size = arch_register_size(registers->cpu->arch);
     struct regset *set = regcache_fetch(registers, NT_PRSTATUS);
     if (!set || (word + 1) * size > set->size)
         return NULL;
@@ -21,15 +22,16 @@ uint64_t port_word(struct regcache *registers, unsigned word)
 {
     const struct unspool_arch *arch = registers->cpu->arch;
     const uint8_t *bytes = find_word(registers, word, false);
-    return bytes ? bytes_load(bytes, arch->address_size, arch->big_endian) : 0;
+    return bytes ? bytes_load(bytes, arch_register_size(arch), arch->big_endian) : 0;
 }
 
 bool port_set_word(struct regcache *registers, unsigned word, uint64_t value)
 {
     const struct unspool_arch *arch = registers->cpu->arch;
-    uint8_t *bytes = find_word(registers, word, port_word(registers, word) != arch_wrap(arch, value));
+    uint8_t *bytes =
+        find_word(registers, word, port_word(registers, word) != zero_extend(value, arch_register_size(arch) * 8));
     if (bytes)
-        bytes_store(bytes, arch->address_size, arch->big_endian, value);
+        bytes_store(bytes, arch_register_size(arch), arch->big_endian, value);
     return bytes != NULL;
 }
 

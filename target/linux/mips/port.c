@@ -1,10 +1,11 @@
-/* A MIPS kernel, with n64 and o32 programs. It has no single step. */
+/* A MIPS kernel, with n64, n32 and o32 programs. It has no single step. */
 #include "target/linux/generic/port.h"
 #include "arch/mips/mips.h"
 #include "base/cleanup.h"
 #include "base/cursor.h"
 #include "target/linux/memory.h"
 #include "target/linux/proc.h"
+#include "target/linux/process_view.h"
 #include "target/linux/ptrace.h"
 
 #include <elf.h>
@@ -13,14 +14,16 @@
 #include <unistd.h>
 
 enum {
-    PEEK_USER = 3,
-    POKE_USER = 6,
+    GET_REGISTERS = 12, /* each in 64 bits, whatever the ABI of either side */
+    SET_REGISTERS = 13,
     GET_FLOATS = 14,
     SET_FLOATS = 15,
     GET_THREAD_AREA = 25,
     GET_WATCH_REGISTERS = 0xd0,
     SET_WATCH_REGISTERS = 0xd1,
     GENERAL_SET_SIZE_64 = 45 * 8,
+    PLAIN_REGISTER_COUNT = 38,
+    FILE_HAS_MIPS16 = 0x04000000,
     FLOAT_SET_SIZE = 33 * 8,
     O32_FIRST_WORD = 6,
     O32_IN_REGISTERS = 4, /* of a call's arguments */
@@ -38,7 +41,7 @@ const bool host_restarts_calls_early = false;
 
 static unsigned word_of(const struct target_cpu *cpu, unsigned reg)
 {
-    return cpu->arch->address_size == 4 ? O32_FIRST_WORD + reg : reg;
+    return arch_register_size(cpu->arch) == 4 ? O32_FIRST_WORD + reg : reg;
 }
 
 /* To restart a call the kernel keeps its number in r0's place and its fourth argument in k0's. The register set leaves
@@ -50,27 +53,27 @@ static const struct {
 
 static bool read_general(const struct target_cpu *cpu, pid_t tid, uint8_t *bytes, size_t *size)
 {
-    size_t width = cpu->arch->address_size;
-    if (!ptrace_get_regset(tid, NT_PRSTATUS, bytes, size))
+    size_t width = arch_register_size(cpu->arch);
+    uint64_t plain[PLAIN_REGISTER_COUNT];
+    if (!ptrace_get_regset(tid, NT_PRSTATUS, bytes, size) || !port_request(GET_REGISTERS, tid, 0, (uintptr_t)plain))
         return false;
-    for (size_t i = 0; i < COUNT_OF(restart_state); i++) {
-        unsigned long value;
-        if (!port_request(PEEK_USER, tid, restart_state[i].reg, (uintptr_t)&value))
-            return false;
-        bytes_store(bytes + word_of(cpu, restart_state[i].word) * width, width, cpu->arch->big_endian, value);
-    }
+    for (size_t i = 0; i < COUNT_OF(restart_state); i++)
+        bytes_store(bytes + word_of(cpu, restart_state[i].word) * width, width, cpu->arch->big_endian,
+                    plain[restart_state[i].reg]);
     return true;
 }
 
 static bool write_general(const struct target_cpu *cpu, pid_t tid, const uint8_t *bytes, size_t size)
 {
-    unsigned width = cpu->arch->address_size;
+    unsigned width = arch_register_size(cpu->arch);
+    uint64_t plain[PLAIN_REGISTER_COUNT];
+    if (!port_request(GET_REGISTERS, tid, 0, (uintptr_t)plain))
+        return false;
     for (size_t i = 0; i < COUNT_OF(restart_state); i++) {
         uint64_t value = bytes_load(bytes + word_of(cpu, restart_state[i].word) * width, width, cpu->arch->big_endian);
-        if (!port_request(POKE_USER, tid, restart_state[i].reg, (uintptr_t)sign_extend(value, width * 8)))
-            return false;
+        plain[restart_state[i].reg] = (uint64_t)sign_extend(value, width * 8);
     }
-    return ptrace_set_regset(tid, NT_PRSTATUS, bytes, size);
+    return port_request(SET_REGISTERS, tid, 0, (uintptr_t)plain) && ptrace_set_regset(tid, NT_PRSTATUS, bytes, size);
 }
 
 /* NT_PRFPREG lacks fcsr before Linux 4.17. gdb insists on an FPU, so a kernel without one gets zeros. */
@@ -148,7 +151,8 @@ static bool complete_call(struct regcache *registers, struct proc_call *call)
 {
     if (load(registers, call->pc - 4, 4) != SYSCALL)
         return false;
-    for (unsigned i = O32_IN_REGISTERS; registers->cpu->arch->address_size == 4 && i < COUNT_OF(call->arguments); i++)
+    for (unsigned i = O32_IN_REGISTERS; arch_register_size(registers->cpu->arch) == 4 && i < COUNT_OF(call->arguments);
+         i++)
         call->arguments[i] = load(registers, call->sp + 4ULL * i, 4);
     call->number = number_loaded_by(registers, (uint32_t)load(registers, call->pc - 8, 4), call->sp);
     return call->number != 0;
@@ -219,8 +223,19 @@ static bool set_location(struct regcache *registers, struct code_point at)
     return regcache_set(registers, MIPS_PC, at.address | (at.mode & MIPS_MODE_COMPRESSED));
 }
 
-/* No CPU has two meanings for one encoding, so a live program's mode is the machine's. MIPS_MODE_COMPRESSED says that
- * it can run such code. */
+/* A port whose hooks know how this program's code is encoded. No CPU has two meanings for one encoding, so one mode
+ * serves for its libraries too. MIPS_MODE_COMPRESSED says that it can have such code. */
+struct variant {
+    struct unspool_arch arch;
+    const struct unspool_arch *plain;
+    uint32_t abilities;
+};
+
+static const struct variant *variant_of(const struct unspool_arch *arch)
+{
+    return (const struct variant *)arch;
+}
+
 static uint32_t machine_abilities(void)
 {
     static const struct {
@@ -239,9 +254,14 @@ static uint32_t machine_abilities(void)
     return mode;
 }
 
-static uint32_t machine_mode(void)
+static uint32_t program_abilities(const struct unspool_arch *arch, uint32_t flags)
 {
-    return machine_abilities() & ~(uint32_t)MIPS_MODE_COMPRESSED;
+    uint32_t mode = 0;
+    for (const struct file_extension *known = arch->elf_abi->extensions; known->mode; known++)
+        mode |= (flags & known->flag_mask) == known->flags ? known->mode : 0;
+    if (flags & FILE_HAS_MIPS16 || mode & MIPS_MODE_MICRO)
+        mode |= MIPS_MODE_COMPRESSED;
+    return mode < MIPS_MODE_RELEASE_6 ? mode : MIPS_MODE_RELEASE_6;
 }
 
 /* addu and jrc of one register, which MIPS16 follows with the table that it has just read. */
@@ -259,20 +279,21 @@ static bool choose_trap(const struct target_cpu *cpu, const struct unspool_memor
     static const uint16_t either[][2] = {{0xe8a5, 0xe8a5}, {0x4685, 0x4685}};
     struct span wide = cpu->arch->breakpoint(cpu->arch, 0, 0);
     struct span narrow = cpu->arch->breakpoint(cpu->arch, 0, MIPS_MODE_COMPRESSED);
-    bool is_micro = machine_mode() & MIPS_MODE_MICRO;
+    uint32_t abilities = variant_of(cpu->arch)->abilities;
+    bool is_micro = abilities & MIPS_MODE_MICRO;
     (void)kind;
     if (choice->code.size == 0)
         return true;
     if (address % 4 != 0 || (!is_micro && is_before_table(memory, address)))
         choice->code = narrow;
-    else if (machine_abilities() & MIPS_MODE_COMPRESSED)
+    else if (abilities & MIPS_MODE_COMPRESSED)
         *choice = (struct trap_choice){{(const uint8_t *)either[is_micro], sizeof *either}, {wide, narrow}};
     else
         choice->code = wide;
     return true;
 }
 
-#define COMMON_TO_BOTH_ABIS                                                                                          \
+#define COMMON_TO_EVERY_ABI                                                                                          \
     .read_regset = read_regset, .write_regset = write_regset, .thread_pointer = thread_pointer,                      \
     .forget_call = forget_call, .restartable_call = restartable_call, .kept_argument = 3, .watch_size = 8,           \
     .watches_whole_words = true, .write_slots = write_slots, .fired_slot = fired_slot, .set_location = set_location, \
@@ -282,7 +303,14 @@ static const struct port port_n64 = {
     .calls = {MIPS_V0, MIPS_V0, {4, 5, 6, 7, 8, 9}, {SYSCALL}, A3, 1},
     .kept_word = K0,
     .kept_number_word = RESTART_WORD,
-    COMMON_TO_BOTH_ABIS,
+    COMMON_TO_EVERY_ABI,
+};
+
+static const struct port port_n32 = {
+    .calls = {MIPS_V0, MIPS_V0, {4, 5, 6, 7, 8, 9}, {SYSCALL}, {6009, 6011, 6010, 6013}, A3, 1},
+    .kept_word = K0,
+    .kept_number_word = RESTART_WORD,
+    COMMON_TO_EVERY_ABI,
 };
 
 /* o32 passes the last two arguments on the stack: addiu sp,sp,-32; sw t0,16(sp); sw t1,20(sp); syscall */
@@ -295,42 +323,60 @@ static const struct port port_o32 = {
               .error_mask = 1},
     .kept_word = O32_FIRST_WORD + K0,
     .kept_number_word = O32_FIRST_WORD + RESTART_WORD,
-    COMMON_TO_BOTH_ABIS,
+    COMMON_TO_EVERY_ABI,
 };
 
 const struct port *port_of(const struct target_cpu *cpu)
 {
-    return cpu->arch->address_size == 8 ? &port_n64 : &port_o32;
+    return cpu->arch->address_size == 8 ? &port_n64 : cpu->arch->elf_abi->has_wide_registers ? &port_n32 : &port_o32;
+}
+
+static uint32_t mode_here(const struct unspool_arch *arch)
+{
+    return variant_of(arch)->abilities & ~(uint32_t)MIPS_MODE_COMPRESSED;
 }
 
 static enum status decode_here(const struct unspool_arch *arch, struct span code, struct code_point at,
                                struct instruction *out)
 {
-    return mips_decode(arch, code, (struct code_point){at.address, at.mode | machine_mode()}, out);
+    const struct unspool_arch *plain = variant_of(arch)->plain;
+    return plain->decode(plain, code, (struct code_point){at.address, at.mode | mode_here(arch)}, out);
 }
 
 static struct span breakpoint_here(const struct unspool_arch *arch, unsigned kind, uint32_t mode)
 {
-    return arch_mips.breakpoint(arch, kind, mode | machine_mode());
+    return variant_of(arch)->plain->breakpoint(arch, kind, mode | mode_here(arch));
 }
 
-static const struct unspool_arch *arch_here(bool is_wide)
+/* The registers do not tell n32 from n64, and only the machine can say that a library may be compressed. */
+static const struct unspool_arch *arch_here(pid_t tid, bool has_wide_registers)
 {
-    static const struct unspool_arch *const arches[2][2] = {{&arch_mipsel, &arch_mips}, {&arch_mips64el, &arch_mips64}};
-    static struct unspool_arch variants[2];
-    variants[is_wide] = *arches[is_wide][__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__];
-    variants[is_wide].decode = decode_here;
-    variants[is_wide].breakpoint = breakpoint_here;
-    return machine_mode() ? &variants[is_wide] : arches[is_wide][__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__];
+    static const struct unspool_arch *const arches[][2] = {
+        {&arch_mipsel, &arch_mips}, {&arch_mipsn32el, &arch_mipsn32}, {&arch_mips64el, &arch_mips64}};
+    static struct variant variants[COUNT_OF(arches)][2 * MIPS_MODE_RELEASE_6];
+    struct cpu program = process_cpu(tid);
+    size_t abi = !has_wide_registers ? 0 : (program.machine ? program.address_size : sizeof(long)) == 4 ? 1 : 2;
+    const struct unspool_arch *plain = arches[abi][__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__];
+    uint32_t abilities = program_abilities(plain, program.flags) | machine_abilities();
+    if (has_wide_registers)
+        abilities &= ~(uint32_t)MIPS_MODE_COMPRESSED;
+    struct variant *variant = &variants[abi][abilities];
+    *variant = (struct variant){*plain, plain, abilities};
+    variant->arch.decode = decode_here;
+    variant->arch.breakpoint = breakpoint_here;
+    return &variant->arch;
 }
 
 bool host_describe(pid_t tid, struct target_cpu *cpu)
 {
     size_t size = port_regset_size(tid, NT_PRSTATUS);
-    if (size == 0)
+    const struct unspool_arch *arch = size ? arch_here(tid, size == GENERAL_SET_SIZE_64) : NULL;
+    if (!arch || arch->address_size > sizeof(long)) {
+        errno = arch ? ENOEXEC : errno;
         return false;
+    }
     struct watch_registers watch;
-    *cpu = (struct target_cpu){.arch = arch_here(size == GENERAL_SET_SIZE_64),
+    *cpu = (struct target_cpu){.arch = arch,
                                .watch_before_access = true,
                                .watch_slots = (uint8_t)__builtin_popcount(read_watch_registers(tid, &watch))};
     cpu->features = port_present_features(cpu, tid);

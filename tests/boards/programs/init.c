@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -89,6 +90,7 @@ int main(void)
     mount_on("proc", "/proc");
     if (access("/dev/ptmx", F_OK) == 0)
         mount_on("devpts", "/dev/pts");
+    setrlimit(RLIMIT_CORE, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY});
     load_modules();
     bring_up_network();
     tcgetattr(STDIN_FILENO, &console);
