@@ -35,11 +35,16 @@ def test_a_core_of_a_stripped_program(program, tmp_path):
 
 
 @pytest.mark.plain_build
-@each_variant(lambda program: program.name in ("mipsel-micromips", "mips-mips16"))
+@each_variant(lambda program: program.name in ("mipsel-micromips", "mips-mips16", "ppc-soft-float"))
 def test_the_audit(program):
     sources = [f"truth/workloads/{name}" for name in ("main.c", "shapes.c", "algorithms.c")]
     report = json.loads(run(UNSPOOL, "audit", "--json", build(program, *sources, flags="-g")).stdout)
     for counts in report["starts_known"], report["starts_unknown"]:
+        # libgcc's table for its shared epilogue names the slots of registers that the function never saved.
+        for finding in counts["findings"]:
+            if (finding["function"] or "").startswith("_restgpr_"):
+                assert finding["emulated"].startswith("cfa=r11 ") and "r14=" in finding["cfi"], finding
+                counts[finding["finding"]] -= finding["instructions"]
         judged = counts["agree"] + counts["declined"] + counts["disagree"]
         print(program.name, {name: count for name, count in counts.items() if name != "findings"})
         assert judged > 1000
@@ -47,7 +52,7 @@ def test_the_audit(program):
 
 
 @pytest.mark.plain_build
-@each_variant(lambda program: program.name in ("mipsel-micromips", "mipsn32-static"))
+@each_variant(lambda program: program.name in ("mipsel-micromips", "mipsn32-static", "ppc-soft-float"))
 def test_synthesized_tables_alone_unwind_a_stripped_program(program):
     recording = Recording(program)
     shutil.copytree(recording.root("stripped"), recording.root("synthesized"), dirs_exist_ok=True)

@@ -180,12 +180,18 @@ uint64_t functions_try_given(struct sweep *sweep, uint64_t address)
     return MAX(function.end, address + 1);
 }
 
-bool functions_accept_unproven(struct sweep *sweep, uint64_t address, uint32_t mode)
+bool functions_accept_linked(struct sweep *sweep, struct code_point at, unsigned link)
 {
-    struct function function = guess_at(sweep, (struct code_point){address, mode});
-    struct run *run = sweep_marks(sweep, address) & BYTE_UNPROVEN ? sweep_run_on_credit(sweep, &function) : NULL;
+    struct function function = {.start = at, .link = link, .is_guess = true};
+    struct run *run = sweep_run_on_credit(sweep, &function);
     if (!run || run->first_impression.contradicted || evidence_is_odd(run->first_impression))
         return false;
     accept_run(sweep, run, true, false);
     return true;
+}
+
+bool functions_accept_unproven(struct sweep *sweep, uint64_t address, uint32_t mode)
+{
+    return (sweep_marks(sweep, address) & BYTE_UNPROVEN) &&
+           functions_accept_linked(sweep, (struct code_point){address, mode}, sweep->arch->link);
 }

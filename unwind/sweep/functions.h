@@ -15,3 +15,6 @@ uint64_t functions_try_given(struct sweep *sweep, uint64_t address);
 
 /* Takes an earlier guess that had nothing for or against it, such as an endless loop. */
 bool functions_accept_unproven(struct sweep *sweep, uint64_t address, uint32_t mode);
+
+/* Accepts a start whose return address is in `link`, unless its run speaks against that. */
+bool functions_accept_linked(struct sweep *sweep, struct code_point at, unsigned link);

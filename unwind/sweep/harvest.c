@@ -119,6 +119,11 @@ static void claim_restore(struct sweep *sweep, const struct run *run, struct cod
                    sweep->row, false);
 }
 
+static void doubt(struct sweep *sweep, struct code_point start, uint64_t end, bool is_shared)
+{
+    sweep->claims.failed |= !ARRAY_ADD(&sweep->doubts, (struct doubt){start, end, sweep->owner, is_shared});
+}
+
 static void see(void *context, struct run *run, const struct sighting *sighting)
 {
     struct sweep *sweep = context;
@@ -136,9 +141,14 @@ static void see(void *context, struct run *run, const struct sighting *sighting)
             claim_restore(sweep, run, (struct code_point){sighting->bytes.end, sighting->mode});
         return;
     }
-    if ((sighting->kind == SIGHTING_PREDICATED && is_second_path(sweep, run, sighting)) ||
-        !may_claim(sweep, sighting->bytes))
+    if (sighting->kind == SIGHTING_PREDICATED && is_second_path(sweep, run, sighting))
         return;
+    if (!may_claim(sweep, sighting->bytes)) {
+        sweep->has_met_claim = true;
+        return;
+    }
+    if (sweep->row == NO_ROW && sighting->kind == SIGHTING_PLAIN && !run->is_root && !run->has_clone)
+        doubt(sweep, (struct code_point){sighting->bytes.start, sighting->mode}, sighting->bytes.end, false);
     claims_add(&sweep->claims, sighting->bytes, sweep->owner, sweep->row, false);
     sweep->claimed_end = sighting->bytes.end;
     if (sighting->kind == SIGHTING_PREDICATED) {
@@ -229,7 +239,11 @@ void harvest_run(struct sweep *sweep, struct run *run, uint32_t owner, uint32_t 
         if (run->function.end)
             note_trespass(sweep, run, node);
         sweep->claimed_end = 0;
+        sweep->has_met_claim = false;
         visit_block(run, node, &sweep->visit);
+        if (sweep->has_met_claim && sweep->visit.instruction.flow == FLOW_RETURN && !node->only_after_call &&
+            !is_inside(run, node->place.at.address))
+            doubt(sweep, node->place.at, sweep->visit.sighting.bytes.end, true);
     }
     if (first_round == 0 || run->arch->link != REGISTER_NONE)
         mark_data(sweep, run);

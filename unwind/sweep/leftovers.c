@@ -9,6 +9,32 @@ enum {
     PART_REACH = 1024,
 };
 
+/* Also decodes the instruction. */
+static bool run_on(struct sweep *sweep, struct code_point at, enum forward_standard standard, struct row *row)
+{
+    if (sweep->credit < 0 || sweep->claims.failed)
+        return false;
+    site_cache_make_room(&sweep->cache);
+    emulator_begin_question(&sweep->emulator);
+    int64_t fuel = sweep->emulator.fuel;
+    enum status status = emulate_forward(&sweep->emulator, (struct location){at, true}, standard, row);
+    sweep->credit -= fuel - sweep->emulator.fuel;
+    return status == STATUS_OK && code_decode(&sweep->code, at, &sweep->instruction) == STATUS_OK;
+}
+
+/* MIPS's lazy resolver is no block of its neighbour, but a function whose return address was moved aside. */
+static bool accept_with_own_link(struct sweep *sweep, uint64_t address)
+{
+    const struct unspool_arch *arch = sweep->arch;
+    struct code_point at = {address, sweep->mode};
+    struct row row;
+    if (arch->link == REGISTER_NONE || !run_on(sweep, at, FORWARD_ANY, &row))
+        return false;
+    struct rule link = row.return_address;
+    return row.cfa.kind == RULE_VALUE && row.cfa.base == arch->sp && row.cfa.offset == 0 && link.kind == RULE_VALUE &&
+           link.base < arch->register_count && link.base != arch->link && functions_accept_linked(sweep, at, link.base);
+}
+
 static bool adopt(struct sweep *sweep, uint32_t owner, uint64_t address, bool is_interior, bool is_adjacent)
 {
     struct owner parent = sweep->claims.owners.items[owner];
@@ -77,6 +103,7 @@ static uint64_t try_adoption(struct sweep *sweep, uint64_t address, bool is_last
     struct neighbours near = find_neighbours(sweep, address, is_last_resort);
     bool is_done = (near.is_interior && adopt(sweep, near.before, address, true, true)) ||
                    (!near.is_given && functions_accept_unproven(sweep, address, sweep->mode)) ||
+                   (!near.is_interior && accept_with_own_link(sweep, address)) ||
                    (near.has_after && adopt(sweep, near.after, address, false, true)) ||
                    (near.has_before && adopt(sweep, near.before, address, false, near.is_adjacent));
     return is_done ? address + 1 : sweep_next_candidate(sweep, address);
@@ -100,14 +127,8 @@ uint64_t leftovers_try_running_on(struct sweep *sweep, uint64_t address)
     bool has_before = claims_owner_before(claims, address, &before);
     struct code_point at = {address, has_before ? claims->owners.items[before].function.start.mode : sweep->mode};
     uint32_t owner = UINT32_MAX;
-    for (struct row row; sweep->credit >= 0 && sweep_is_open(sweep, at.address) && !claims->failed;) {
-        site_cache_make_room(&sweep->cache);
-        emulator_begin_question(&sweep->emulator);
-        int64_t fuel = sweep->emulator.fuel;
-        enum status status = emulate_forward(&sweep->emulator, (struct location){at, true}, FORWARD_SURE, &row);
-        sweep->credit -= fuel - sweep->emulator.fuel;
-        if (status != STATUS_OK || code_decode(&sweep->code, at, &sweep->instruction) != STATUS_OK ||
-            !sweep_is_open(sweep, at.address + instruction->length - 1))
+    for (struct row row; sweep_is_open(sweep, at.address) && run_on(sweep, at, FORWARD_SURE, &row);) {
+        if (!sweep_is_open(sweep, at.address + instruction->length - 1))
             break;
         if (owner == UINT32_MAX)
             owner = sweep_add_owner(sweep, &(struct function){.start = at, .link = sweep->arch->link}, false);
@@ -118,4 +139,32 @@ uint64_t leftovers_try_running_on(struct sweep *sweep, uint64_t address)
         at = (struct code_point){at.address + instruction->length, instruction->next_mode};
     }
     return at.address > address ? at.address : sweep_next_candidate(sweep, address);
+}
+
+/* A shared epilogue that takes SP from another register serves frames of any size, so no one start has its rows. */
+static void settle(struct sweep *sweep, struct doubt doubt)
+{
+    const struct instruction *instruction = &sweep->instruction;
+    struct row row;
+    for (struct code_point at = doubt.start; at.address < doubt.end && run_on(sweep, at, FORWARD_SURE, &row);) {
+        struct range bytes = {at.address, at.address + instruction->length};
+        bool is_call = instruction->flow == FLOW_CALL || instruction->flow == FLOW_CALL_INDIRECT;
+        if (is_call || (doubt.is_shared && row.cfa.base == sweep->arch->sp) ||
+            !(sweep_marks(sweep, bytes.start) & sweep_marks(sweep, bytes.end - 1) & BYTE_CLAIMED))
+            return;
+        claims_add(&sweep->claims, bytes, doubt.owner, row_pool_add(&sweep->chart->rows, &row), true);
+        if (sweep->options->observe)
+            sweep->options->observe(sweep->options->context, NULL, &(struct sighting){.bytes = bytes});
+        at = (struct code_point){bytes.end, instruction->next_mode};
+    }
+}
+
+void leftovers_settle_doubts(struct sweep *sweep)
+{
+    for (size_t i = 0; i < sweep->doubts.count; i++)
+        if (sweep->doubts.items[i].is_shared)
+            settle(sweep, sweep->doubts.items[i]);
+    for (size_t i = 0; i < sweep->doubts.count; i++)
+        if (!sweep->doubts.items[i].is_shared)
+            settle(sweep, sweep->doubts.items[i]);
 }

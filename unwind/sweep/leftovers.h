@@ -11,3 +11,6 @@ uint64_t leftovers_try_last_adoption(struct sweep *sweep, uint64_t address);
 
 /* What is left has no start, but may still run on to a return. */
 uint64_t leftovers_try_running_on(struct sweep *sweep, uint64_t address);
+
+/* Asks the same of claimed code whose rows are in doubt. */
+void leftovers_settle_doubts(struct sweep *sweep);

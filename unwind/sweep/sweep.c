@@ -100,6 +100,7 @@ static void sweep_free(struct sweep **guarded)
         return;
     claims_free(&sweep->claims);
     free(sweep->leads.items);
+    free(sweep->doubts.items);
     free(sweep->blocks.items);
     free(sweep->scratch.memory);
     free(sweep);
@@ -156,5 +157,7 @@ enum status sweep_module(struct unspool_space *space, struct unspool_module *mod
     pass_over(sweep, leftovers_try_adoption);
     pass_over(sweep, leftovers_try_last_adoption);
     pass_over(sweep, leftovers_try_running_on);
+    sweep->credit = FIRST_CREDIT + (int64_t)(hull.end - hull.start);
+    leftovers_settle_doubts(sweep);
     return claims_chart(&sweep->claims, chart);
 }

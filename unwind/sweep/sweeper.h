@@ -19,12 +19,21 @@ struct lead {
     uint32_t source; /* the owner of that code */
 };
 
+/* Instructions whose rows the run from a start could not settle. */
+struct doubt {
+    struct code_point start;
+    uint64_t end;
+    uint32_t owner;
+    bool is_shared; /* an epilogue that several functions jump to; or else they have no rows */
+};
+
 struct sweep {
     const struct unspool_arch *arch;
     const struct sweep_options *options;
     struct chart *chart;
     struct claims claims;
     ARRAY(struct lead) leads;
+    ARRAY(struct doubt) doubts;
     uint32_t mode;  /* of the last function, which the next is likely to share */
     int64_t credit; /* instructions that may yet be spent on guesses */
     struct code_reader code;
@@ -39,6 +48,7 @@ struct sweep {
     uint32_t owner;
     uint32_t row;            /* of the last sighting */
     uint64_t claimed_end;    /* of the last claim in this block */
+    bool has_met_claim;      /* in this block */
     struct range overridden; /* where this run's claims beat earlier ones */
     struct map predicated;   /* the row that one path gave each predicated instruction */
 };
