@@ -9,10 +9,11 @@ import pytest
 
 from boards.board import GUEST_PORT, Board
 from boards.machines import MACHINES, N32, cross_build
-from ports.crashes import CALLS
+from ports import crashes
 from support.debugging import Client, gdb, lldb, symbol_address
 from support.driving import NEVER
 from support.tools import ROOT, UNSPOOL, backtrace, compile_program, functions, run
+from truth.corpus import PROGRAMS
 from truth.elf import Elf
 
 CHOSEN = os.environ.get("BOARDS", "aarch64 aarch64-sve aarch64-arm armhf").replace(",", " ").split()
@@ -22,6 +23,7 @@ SOURCE = (ROOT / "tests" / "boards" / "programs" / "subject.c").read_text()
 FIRST_LINE = f"subject.c:{SOURCE[:SOURCE.index('int sum = add')].count(chr(10)) + 1}"
 TWO_INSTRUCTION_SETS = ("armhf", "aarch64-arm", "mipsel-mips16")
 OWN_CORES = ("mips", "ppc")  # QEMU lays out the cores of these otherwise than Linux does
+OTHER_ABIS = {"ppc": "ppc-soft-float", "ppc64": "ppc64-elfv2"}  # for which Debian has no C library
 THROUGH_HANDLER = ["in_handler", "handler", "interrupted", "tour", "main"]
 
 # The first test on a board may have to build its kernel.
@@ -50,6 +52,9 @@ def board(request, tmp_path_factory):
         files["mixed"] = compile_program("boards/programs/mixed.c", flags=("-O2", "-static"), **options)
     if request.param.startswith(OWN_CORES):
         files["crash"] = compile_program("ports/crash.c", flags=flags, **options)
+    if request.param in OTHER_ABIS:
+        program, = (program for program in PROGRAMS if program.name == OTHER_ABIS[request.param])
+        files["other"] = crashes.build(program, "ports/crash.c", flags="-g")
     # The loader and C library serve only the dynamic subject.
     loader = re.search(r"interpreter: /(.*)\]", run("readelf", "-l", files["dynamic"]).stdout)[1]
     library = "lib32/libc.so.6" if machine.abi == N32 else "lib/libc.so.6"
@@ -93,11 +98,11 @@ def assert_in_order(output, *patterns):
         position = match.end()
 
 
-def names_of(board, trace):
+def names_of(board, trace, program="subject"):
     """The subject's functions in `monitor bt`, by address: a server with no libelf prints no names."""
     addresses = [int(address, 16) - (number != "0") for number, address in re.findall(r"#(\d+) +(0x\w+)", trace)]
     triple = board.machine.programs or board.machine.triple
-    return run(f"{triple}-addr2line", "-f", "-e", board.files["subject"], *map(hex, addresses)).stdout.splitlines()[::2]
+    return run(f"{triple}-addr2line", "-f", "-e", board.files[program], *map(hex, addresses)).stdout.splitlines()[::2]
 
 
 @only_on(lambda name: "-" not in name or MACHINES[name].server_flags)
@@ -291,10 +296,18 @@ def test_a_core_that_the_kernel_wrote(board, tmp_path):
     (tmp_path / "stripped").write_bytes(stripped.data)
     whole, bare = (backtrace("--core", tmp_path / "core", "--sysroot", board.folder / "root", "--exe", program)
                    for program in (board.files["crash"], tmp_path / "stripped"))
-    assert functions(whole["threads"][0])[:4] == CALLS and not whole["warnings"], whole
+    assert functions(whole["threads"][0])[:4] == crashes.CALLS and not whole["warnings"], whole
     assert {(thread["signal"], thread["end"], *(frame["pc"] for frame in thread["frames"]))
             for thread in whole["threads"] + bare["threads"]} == {
         ("SIGSEGV", "outermost", *(frame["pc"] for frame in whole["threads"][0]["frames"]))}
+
+
+@only_on(OTHER_ABIS.__contains__)
+def test_a_program_of_the_other_abi(board):
+    output = debug(board, "break middle", "continue", "print size", "next", "continue", "echo TRACE\\n", "monitor bt",
+                   "echo TRACE\\n", "kill", program="other")
+    assert_in_order(output, "Breakpoint 1, middle", "= 24$", "SIGSEGV")
+    assert names_of(board, output.split("TRACE")[1], "other")[:4] == crashes.CALLS, output
 
 
 @only_on(lambda name: MACHINES[name].abi == N32)

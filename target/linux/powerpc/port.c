@@ -77,12 +77,14 @@ const struct port *port_of(const struct target_cpu *cpu)
     return &port;
 }
 
+/* Only Book E has instruction breakpoints. Its watch register takes other flags, matches one address and not a
+ * doubleword, and is cleared by a hit. */
 static bool has_watch_register(pid_t tid)
 {
     struct {
         uint32_t version, breakpoints, watchpoints, rest[5];
     } info;
-    return port_request(GET_DEBUG_INFO, tid, 0, (uintptr_t)&info) && info.watchpoints > 0;
+    return port_request(GET_DEBUG_INFO, tid, 0, (uintptr_t)&info) && info.watchpoints > 0 && info.breakpoints == 0;
 }
 
 bool host_describe(pid_t tid, struct target_cpu *cpu)
