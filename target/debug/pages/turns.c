@@ -235,6 +235,10 @@ static void evict(struct thread *thread)
         thread_halt(thread);
     } else {
         turn->is_stuck = sleeps || clock_ms() - turn->admitted_at > PATIENCE_MS;
+        if (sleeps)
+            target_warn(thread->process->target,
+                        "process %d is stepped while a thread waits in a system call that may use watched pages",
+                        thread->process->pid);
     }
 }
 
