@@ -34,10 +34,11 @@ static bool linker_has_probes(struct process *process)
 }
 
 /* In non-stop mode gdb steps out of line, and cannot be told of a library in the middle of that. */
-static bool can_tell_later(const struct connection *connection, struct process *process)
+static bool can_tell_later(struct connection *connection, struct process *process)
 {
     return connection->dialect == DIALECT_LLDB ||
-           (!connection->target->policy.non_stop && !linker_has_probes(process) &&
+           (!connection->target->policy.non_stop && !companions_of(connection)->uses_watchpoints &&
+            !linker_has_probes(process) &&
             !(connection->server->options.disabled_packets & (DISABLE_T_REPLY | DISABLE_STOP_THREAD)));
 }
 
@@ -136,6 +137,19 @@ static void put_registers(struct buffer *reply, const struct process *process,
     }
 }
 
+static void put_library_event(struct connection *connection, const struct thread *thread, struct buffer *reply)
+{
+    connection->general_thread = thread_id_of(thread);
+    buffer_add_string(reply, "T05library:;thread:");
+    thread_id_write(reply, connection, thread_id_of(thread));
+    buffer_add_char(reply, ';');
+}
+
+static bool is_in_displaced_step(struct process *process, uint64_t pc)
+{
+    return pc - process_auxv_value(process, AT_ENTRY) < DISPLACED_STEP_ROOM;
+}
+
 /* After a library event gdb resumes the thread just as it did before, and asserts that it is still inside the range
  * that it is stepping through. So the event is placed before the thread moved. */
 bool announce_before_stop(struct connection *connection, const struct stop *stop, struct buffer *reply)
@@ -146,16 +160,40 @@ bool announce_before_stop(struct connection *connection, const struct stop *stop
     struct companions *companions = companions_of(connection);
     struct process *process = thread->process;
     const struct unspool_registers *before = map_get(&companions->resumed, thread->tid);
-    if (before && stop->kind == STOP_STEP &&
-        before->value[process->cpu.arch->pc] - process_auxv_value(process, AT_ENTRY) < DISPLACED_STEP_ROOM)
+    if (before && stop->kind == STOP_STEP && is_in_displaced_step(process, before->value[process->cpu.arch->pc]))
         return false;
     companions->held = *stop;
-    connection->general_thread = thread_id_of(thread);
-    buffer_add_string(reply, "T05library:;thread:");
-    thread_id_write(reply, connection, thread_id_of(thread));
-    buffer_add_char(reply, ';');
+    put_library_event(connection, thread, reply);
     if (before)
         put_registers(reply, process, before);
+    return true;
+}
+
+void announce_note_watchpoint(struct connection *connection)
+{
+    struct companions *companions = connection->dialect == DIALECT_GDB ? companions_of(connection) : NULL;
+    if (companions && !TAKE(companions->uses_watchpoints, true))
+        companions->owes_whole_tables = TAKE(companions->can_tell_later, false) && companions->is_watching;
+}
+
+bool announce_before_resume(struct connection *connection, struct thread *thread, struct buffer *reply)
+{
+    struct companions *companions = companions_of(connection);
+    struct process *process = thread->process;
+    struct code_point at;
+    if (!companions || !companions->owes_whole_tables || process->shown_pid != process->pid ||
+        !thread_location(thread, &at))
+        return false;
+    bool has_stopped_there = thread->stop.kind == STOP_STARTED || thread->stop.address == at.address;
+    if (!has_stopped_there && is_in_displaced_step(process, at.address))
+        return false;
+    companions->owes_whole_tables = false;
+    if (awaits_linker(process))
+        return false;
+    companions_update(connection, process, true);
+    if (!companions_take_news(connection, process))
+        return false;
+    put_library_event(connection, thread, reply);
     return true;
 }
 

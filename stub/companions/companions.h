@@ -32,9 +32,11 @@ struct companions {
     struct map verdicts; /* by a module's key, whether it lacks tables; and by a key and a pc, that it was tried */
     bool is_watching;    /* the client reads lists of libraries, and some module still lacks tables */
     bool can_tell_later; /* as of the last list */
-    struct map resumed;  /* each thread's registers as they were when it was last resumed */
-    struct stop held;    /* kept back while gdb reads the list; STOP_NONE if there is none */
-    char *directory;     /* of lldb's files, or NULL */
+    bool uses_watchpoints;
+    bool owes_whole_tables; /* since the first of those */
+    struct map resumed;     /* each thread's registers as they were when it was last resumed */
+    struct stop held;       /* kept back while gdb reads the list; STOP_NONE if there is none */
+    char *directory;        /* of lldb's files, or NULL */
     enum symbol_inquiry inquiry;
     bool has_crossings;
 };

@@ -4,6 +4,7 @@
 #include "arch/abi.h"
 #include "base/build_size.h"
 #include "base/cleanup.h"
+#include "stub/companions/announce.h"
 #include "stub/log.h"
 #include "stub/packets/dispatch.h"
 
@@ -117,6 +118,8 @@ static void change_hardware(struct request *request)
         points->remove_hardware(request_shown_process(request), point);
     else
         status = points->insert_hardware(request_shown_process(request), point);
+    if (point.kind != POINT_EXECUTE)
+        announce_note_watchpoint(request->connection);
     if (status == STATUS_OK)
         reply_ok(request);
     else if (status == STATUS_OVER_BUDGET && request->target->failure.size > 0)

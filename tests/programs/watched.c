@@ -368,14 +368,15 @@ static void ignored(void)
 /* 1, under a timer whose handler writes to the page. */
 static void tick(int signal)
 {
-    page.after[0] += signal;
+    if ((page.after[0] += signal) >= 5 * SIGALRM)
+        setitimer(ITIMER_REAL, &(struct itimerval){{0, 0}, {0, 0}}, NULL);
 }
 
 static void timer(void)
 {
     signal(SIGALRM, tick);
     ready();
-    setitimer(ITIMER_REAL, &(struct itimerval){{0, 20000}, {0, 20000}}, NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 2000}, {0, 2000}}, NULL);
     while (page.after[0] < 5 * SIGALRM)
         page.before[0]++;
     signal(SIGALRM, SIG_IGN);

@@ -65,6 +65,14 @@ def test_nothing_is_made_until_a_stack_needs_it(tmp_path):
     assert LIBRARY in before and ".tables" not in before and f"{LIBRARY}.tables" in after
 
 
+@pytest.mark.parametrize("moves", [["continue"], ["next", "continue"]], ids=" ".join)
+def test_tables_do_not_hide_a_watchpoints_hit(tmp_path, moves):
+    text, _ = debug(install(tmp_path), "break outer", "continue", "set var sink = 7", "watch sink", *moves, "bt",
+                    "kill", arguments=("spin",))
+    assert "Old value = 7\nNew value = 0\n" in text and gets_through(text)
+    assert ("next" in moves) == ("int result = library_call" in text)
+
+
 @pytest.mark.parametrize("setting", ["range-stepping on", "range-stepping off", "displaced-stepping on"])
 def test_tables_can_arrive_in_the_middle_of_a_step(tmp_path, setting):
     # With no PLT, one step leads out of a line's range and into the library.
