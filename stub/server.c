@@ -5,6 +5,7 @@
 #include "stub/connection.h"
 #include "stub/log.h"
 #include "target/debug/wind_up.h"
+#include "target/linux/front.h"
 #include "target/linux/spawn.h"
 
 #include <limits.h>
@@ -41,6 +42,7 @@ static void take_signals(struct watch *watch, short events)
         else
             server->exiting = true;
     }
+    server->exiting |= front_has_gone();
 }
 
 /* Signals are blocked rather than handled or ignored, so a program that we start has only its mask to reset. */
@@ -184,13 +186,22 @@ static int settle(struct server *server)
     }
 }
 
+/* One that we are leaving may have a transfer to finish, for which we need not go on serving. */
+static bool has_program(const struct target *target)
+{
+    for (const struct process *process = target->processes; process; process = process->next)
+        if (process->phase != PROCESS_LEAVING)
+            return true;
+    return false;
+}
+
 void server_run(struct server *server)
 {
     for (;;) {
         int timeout = settle(server);
         if (!server->target->processes)
             spawn_reclaim_terminal();
-        bool idle = !server->options.multi && !server->connections && !server->target->processes;
+        bool idle = !server->options.multi && !server->connections && !has_program(server->target);
         if (server->exiting || tracer_failure(server->tracer) || idle)
             return;
         wait_for_watches(server, timeout);

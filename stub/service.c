@@ -6,6 +6,7 @@
 #include "stub/host/system.h"
 #include "stub/listener.h"
 #include "stub/log.h"
+#include "target/debug/tracer.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -150,7 +151,11 @@ bool service_run(struct invocation *line, struct target *given)
         log_error("cannot start: %s", strerror(errno));
         return false;
     }
+    server.tracer->may_split = !given;
+    server.tracer->reads_terminal =
+        line->server.stdio_is_link ? isatty(STDIN_FILENO) : line->address.transport == RSP_SERIAL || isatty(line->fd);
     bool served = serve(&server, line);
+    server.tracer->exit_status = !served;
     server_finish(&server);
     return served;
 }

@@ -3,10 +3,10 @@
 #include "base/cleanup.h"
 #include "cli/diagnostic.h"
 #include "cli/output/profile_formats.h"
-#include "cli/profile/front.h"
 #include "cli/profile/naming.h"
 #include "cli/profile/sampling.h"
 #include "cli/trace.h"
+#include "target/linux/front.h"
 #include "target/observe/program.h"
 
 #include <inttypes.h>
@@ -67,8 +67,8 @@ static void summarise(const struct session *session)
 /* A program that we started ends with its profile: by the signal that ended that, or by SIGTERM after --duration. */
 static int await_program(struct sampling *sampling, int sent)
 {
-    for (size_t i = 0; i < FRONT_SIGNAL_COUNT; i++)
-        signal(front_signals[i], SIG_DFL);
+    for (size_t i = 0; i < ENDING_SIGNAL_COUNT; i++)
+        signal(ending_signals[i], SIG_DFL);
     int status;
     if (waitpid(sampling->program.pid, &status, 0) < 0)
         status = MAX(sampling_finish(sampling), 0);
@@ -138,7 +138,7 @@ int profile_main(const struct options *options)
 {
     profile_writer *write_profile = choose_writer(options);
     struct printer printer;
-    if (!front_split()) {
+    if (!sampling_split()) {
         complain("cannot start a process: %s", strerror(errno));
         return EXIT_UNREADABLE;
     }
@@ -164,7 +164,7 @@ int profile_main(const struct options *options)
     }
     status = printer_close(&printer) || status ? status : EXIT_UNREADABLE;
     if (session && session->sampling.is_lingering)
-        front_dismiss(status);
+        front_dismiss(front_exit_with(status));
     if (session) {
         sampling_finish(&session->sampling);
         free(session->sampling.pids.items);

@@ -4,12 +4,13 @@
 #include "base/clock.h"
 #include "cli/diagnostic.h"
 #include "cli/profile/chip_sampler.h"
-#include "cli/profile/front.h"
+#include "target/linux/front.h"
 #include "target/linux/ptrace.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 
 enum {
     PERF_RATE = 997, /* not a round number, so that it does not keep step with the program's timers */
@@ -20,8 +21,19 @@ enum {
     PROGRESS_NS = 200 * NS_PER_MS,
 };
 
+const int ending_signals[ENDING_SIGNAL_COUNT] = {SIGINT, SIGTERM, SIGHUP};
+
 static volatile sig_atomic_t ending_signal;
 static volatile sig_atomic_t came_from_terminal;
+
+bool sampling_split(void)
+{
+    sigset_t relayed;
+    sigemptyset(&relayed);
+    for (size_t i = 0; i < ENDING_SIGNAL_COUNT; i++)
+        sigaddset(&relayed, ending_signals[i]);
+    return front_split(&relayed);
+}
 
 static void note_ending_signal(int signal_number, siginfo_t *info, void *context)
 {
@@ -33,11 +45,11 @@ static void note_ending_signal(int signal_number, siginfo_t *info, void *context
 /* One that was ignored when we started, as under nohup, stays so; but a script's `&` ignores SIGINT unasked. */
 static void catch_ending_signals(void)
 {
-    for (size_t i = 0; i < FRONT_SIGNAL_COUNT; i++) {
+    for (size_t i = 0; i < ENDING_SIGNAL_COUNT; i++) {
         struct sigaction before;
-        if (sigaction(front_signals[i], NULL, &before) == 0 &&
-            (before.sa_handler != SIG_IGN || front_signals[i] == SIGINT))
-            sigaction(front_signals[i],
+        if (sigaction(ending_signals[i], NULL, &before) == 0 &&
+            (before.sa_handler != SIG_IGN || ending_signals[i] == SIGINT))
+            sigaction(ending_signals[i],
                       &(struct sigaction){.sa_sigaction = note_ending_signal, .sa_flags = SA_SIGINFO | SA_RESTART},
                       NULL);
     }
@@ -173,6 +185,8 @@ bool sampling_run(struct sampling *sampling)
     signal(SIGCHLD, SIG_DFL);
     pthread_sigmask(SIG_BLOCK, &samplers, NULL);
     catch_ending_signals();
+    prctl(PR_SET_NAME, "unspool-sampler");
+    signal(SIGTTOU, SIG_IGN);
     front_leave_job();
     sampler_raise_file_limit();
     sampling->exit_status = -1;

@@ -8,6 +8,15 @@
 #include <pthread.h>
 #include <semaphore.h>
 
+enum {
+    ENDING_SIGNAL_COUNT = 3,
+};
+
+extern const int ending_signals[ENDING_SIGNAL_COUNT];
+
+/* Returns in a child of the command, which is passed the signals that end a profile. False with errno. */
+MUST_CHECK bool sampling_split(void);
+
 /* Set the first four members, and zero the rest. */
 struct sampling {
     const struct options *options;

@@ -4,10 +4,13 @@
 #include "target/debug/leave.h"
 #include "target/debug/orders.h"
 #include "target/debug/process.h"
+#include "target/linux/front.h"
 #include "target/linux/proc.h"
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum {
@@ -104,6 +107,29 @@ static bool attach_again(struct target *target, pid_t pid)
     return true;
 }
 
+/* Neither tracees nor children can be handed to another process. The new name, which is as long as the server's, keeps
+ * the child from what is aimed at the front by name. SIGCHLD wakes the loop, which then finds that the front has gone.
+ */
+static void split_if_free(struct tracer *tracer)
+{
+    static const char name[] = "unspool-attach";
+    siginfo_t child;
+    if (!tracer->may_split || front_pid() || waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0)
+        return;
+    sigset_t relayed;
+    sigfillset(&relayed);
+    sigdelset(&relayed, SIGTSTP);
+    sigdelset(&relayed, SIGTTIN);
+    if (!front_split(&relayed))
+        return;
+    prctl(PR_SET_NAME, name);
+    strncpy(program_invocation_name, name, strlen(program_invocation_name));
+    prctl(PR_SET_PDEATHSIG, SIGCHLD);
+    raise(SIGCHLD);
+    if (!tracer->reads_terminal)
+        front_leave_job();
+}
+
 pid_t target_attach(struct target *target, pid_t pid)
 {
     struct proc_status status;
@@ -116,12 +142,15 @@ pid_t target_attach(struct target *target, pid_t pid)
     else if (status.process != pid)
         buffer_printf(&target->failure, "cannot attach to process %d: it is a thread of process %d", pid,
                       status.process);
+    else if (pid == getpid() || pid == front_pid())
+        refuse(target, pid, getpid(), EPERM);
     else if (status.tracer != 0 && ptrace_is_held(pid, true))
         refuse(target, pid, pid, EPERM);
     else
         process = process_create_starting(target, pid, true);
     if (!process)
         return 0;
+    split_if_free(tracer_of(target));
     return seize_new_threads(process) == REFUSED ? 0 : pid;
 }
 

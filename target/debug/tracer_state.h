@@ -16,6 +16,9 @@ struct tracer {
     bool out_of_memory;
     struct buffer failure;
     volatile sig_atomic_t fatal_signal;
+    bool may_split;      /* its first attach leaves the user's process behind as a front */
+    bool reads_terminal; /* and it must then stay in that one's job */
+    int exit_status;
     bool is_hurried;  /* a transfer that goes on no longer delays a detach */
     bool has_crashed; /* so only what the programs need is done */
 };

@@ -8,13 +8,17 @@
 #include "target/debug/traced.h"
 #include "target/debug/tracer.h"
 #include "target/debug/tracing/experiment.h"
+#include "target/linux/front.h"
 
+#include <sys/prctl.h>
 #include <unistd.h>
 
 enum {
-    WIND_UP_LIMIT_MS = 10000, /* for threads that the kernel cannot stop, and for stalled ones */
-    HURRIED_MS = 2000,        /* the end of that time */
-    WIND_UP_SLICE_NS = 2 * 1000 * 1000,
+    WIND_UP_LIMIT_MS = 10000,  /* for threads that the kernel cannot stop, and for stalled ones */
+    HURRIED_MS = 2000,         /* the end of that time */
+    TRANSFER_PATIENCE_MS = 50, /* after which the front does not wait for us */
+    WIND_UP_SLICE_MS = 2,
+    LINGERING_SLICE_MS = 500,
     CRASH_LIMIT = 4,
     CRASH_STACK_SIZE = 256 << 10,
 };
@@ -80,6 +84,28 @@ static void forsake_processes(struct target *target)
     }
 }
 
+static bool only_finishes_transfers(const struct tracer *tracer)
+{
+    for (size_t i = 0; i < tracer->targets.count; i++)
+        for (const struct process *process = tracer->targets.items[i]->processes; process; process = process->next)
+            for (const struct thread *thread = process->threads; thread; thread = thread->next)
+                if (process->phase != PROCESS_LEAVING || traced(thread)->restart.phase != RESTART_INSIDE ||
+                    !restart_is_unfinished(&traced(thread)->restart))
+                    return false;
+    return true;
+}
+
+/* As far as its user can tell, the server then ends. */
+static bool stay_behind(const struct tracer *tracer)
+{
+    if (!front_pid() || tracer->is_hurried || !only_finishes_transfers(tracer))
+        return false;
+    watcher_dismiss();
+    prctl(PR_SET_NAME, PTRACE_PASSING_TRACER);
+    front_dismiss(tracer->fatal_signal ? tracer->fatal_signal : front_exit_with(tracer->exit_status));
+    return true;
+}
+
 void tracer_wind_up(struct tracer *tracer)
 {
     sigset_t awaited;
@@ -87,10 +113,16 @@ void tracer_wind_up(struct tracer *tracer)
     sigaddset(&awaited, SIGCHLD);
     sigaddset(&awaited, SIGTERM);
     sigaddset(&awaited, SIGINT);
-    for (int64_t limit = clock_ms() + WIND_UP_LIMIT_MS; !wind_up_targets(tracer) && clock_ms() < limit;) {
-        int signal = sigtimedwait(&awaited, NULL, &(struct timespec){.tv_nsec = WIND_UP_SLICE_NS});
-        tracer->is_hurried |=
-            signal == SIGTERM || signal == SIGINT || clock_ms() >= limit - HURRIED_MS || tracer_failure(tracer);
+    bool lingers = false;
+    for (int64_t start = clock_ms(); !wind_up_targets(tracer) && clock_ms() < start + WIND_UP_LIMIT_MS;) {
+        lingers = lingers || (clock_ms() > start + TRANSFER_PATIENCE_MS && stay_behind(tracer));
+        bool is_calm = lingers && !tracer->is_hurried;
+        unsigned slice = is_calm ? MIN((unsigned)tracer_timeout(tracer), LINGERING_SLICE_MS) : WIND_UP_SLICE_MS;
+        int signal = sigtimedwait(&awaited, NULL, &(struct timespec){.tv_nsec = (long)slice * NS_PER_MS});
+        start = is_calm ? clock_ms() : start;
+        tracer->is_hurried |= (lingers || !front_pid()) && (signal == SIGTERM || signal == SIGINT);
+        tracer->is_hurried |= clock_ms() >= start + WIND_UP_LIMIT_MS - HURRIED_MS || tracer->out_of_memory ||
+                              tracer->failure.size || (tracer->fatal_signal && !front_pid());
         tracer_notice(tracer, 0);
         tracer_advance(tracer);
     }
@@ -126,7 +158,9 @@ static void handle_fatal_signal(int signal, siginfo_t *info, __attribute__((unus
         return;
     }
     if (tracer && ++crashes <= CRASH_LIMIT) {
-        tracer->has_crashed = tracer->is_hurried = true;
+        tracer->has_crashed = true;
+        tracer->is_hurried |= crashes > 1 || !front_pid();
+        tracer->fatal_signal = signal;
         tracer_wake_at(tracer, clock_ms());
         tracer_wind_up(tracer);
     }

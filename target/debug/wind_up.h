@@ -8,7 +8,7 @@
 bool target_wind_up(struct target *target);
 
 /* Does that for every target, and waits for it. A process that cannot be let go in time gets a warning in its target.
- * The server must then exit. */
+ * The server must then exit. If it has a front, that ends sooner, and a transfer is finished however long it takes. */
 void tracer_wind_up(struct tracer *tracer);
 
 /* From now on a signal that would kill the server first winds this tracer up, unless it is NULL. One that another

@@ -1,6 +1,7 @@
 #include "target/linux/spawn.h"
 
 #include "base/cleanup.h"
+#include "target/linux/front.h"
 #include "target/linux/ptrace.h"
 
 #include <fcntl.h>
@@ -97,7 +98,7 @@ bool spawn_held(const struct spawn_plan *plan, struct spawned *child)
     AUTO_CLOSE int ours = ends[0];
     AUTO_CLOSE int theirs = ends[1];
     bool take_terminal = !plan->shares_our_job && !plan->terminal && !plan->spare_stdio && !plan->stream_paths[0] &&
-                         (terminal_lent || tcgetpgrp(STDIN_FILENO) == getpgrp());
+                         (terminal_lent || tcgetpgrp(STDIN_FILENO) == front_job());
     child->pid = fork();
     if (child->pid == 0) {
         close(ours);
@@ -168,6 +169,6 @@ int spawn_open_terminal(struct buffer *path)
 void spawn_reclaim_terminal(void)
 {
     if (terminal_lent)
-        tcsetpgrp(STDIN_FILENO, getpgrp());
+        tcsetpgrp(STDIN_FILENO, front_job());
     terminal_lent = false;
 }

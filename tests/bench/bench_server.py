@@ -17,6 +17,7 @@ from bench.measure import NOISE, ROUNDS, Report, running
 from support.debugging import Client, gdb, lldb, symbol_address
 from support.driving import fixed_program
 from support.relay import Relay
+from support.scenes import status_field
 from support.tools import ROOT, SERVER, compile_program, run
 
 PROGRAM = compile_program("bench/load.c", flags=("-O0", "-g", "-gno-column-info", "-pthread"))
@@ -172,7 +173,7 @@ def report_loop(report):
 
 
 def microseconds_until_trap_is_out(program, address):
-    """From the SIGKILL of a server whose program is running, until the program's own byte is back."""
+    """From the SIGKILL of a server's tracer, whose program is running, until the program's own byte is back."""
     with running(program, "echo") as target, open(f"/proc/{target.pid}/mem", "rb", buffering=0) as memory:
         original = os.pread(memory.fileno(), 1, address)
         with serving(SERVER, "--attach", "ADDRESS", target.pid) as server, Client(server.port) as client:
@@ -180,15 +181,16 @@ def microseconds_until_trap_is_out(program, address):
             client.send("vCont;c")
             assert client.ask("qC") and os.pread(memory.fileno(), 1, address) != original
             time.sleep(0.05)
+            tracer = int(status_field(target.pid, "TracerPid"))
             start = time.perf_counter()
-            os.kill(server.pid, signal.SIGKILL)
+            os.kill(tracer, signal.SIGKILL)
             while os.pread(memory.fileno(), 1, address) != original and time.perf_counter() < start + 10:
                 os.sched_yield()
             return (time.perf_counter() - start) * 1e6
 
 
 def report_death(report):
-    report.table("A trap outlives a server that is killed", "gdbserver", "Ours, median µs", "Longest", "Target")
+    report.table("A trap outlives a tracer that is killed", "gdbserver", "Ours, median µs", "Longest", "Target")
     program = fixed_program("scenes")
     windows = [microseconds_until_trap_is_out(program, symbol_address(program, "mark")) for _ in range(10 * ROUNDS)]
     median = statistics.median(windows)

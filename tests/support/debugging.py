@@ -1,6 +1,8 @@
 """A running unspool-server, and the clients that talk to it: gdb, lldb, and a bare one for single packets."""
 import os
 import re
+import select
+import signal
 import socket
 import subprocess
 import tempfile
@@ -64,6 +66,25 @@ class Server:
                 print("The last packets:", *(line[:200] for line in self.log.read_text().splitlines()[-30:]), sep="\n")
             self.directory.cleanup()
         assert exception[0] or status == self.expected_status, f"the server ended with {status}:\n{self.output}"
+
+    def helpers(self):
+        """The descendants of a server that has attached: its tracer, and then any watcher."""
+        pids = [self.process.pid]
+        for pid in pids:
+            pids += map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
+        return pids[1:]
+
+    def end(self, number):
+        """Signals such a server, and waits until all of it has gone. SIGKILL goes to the tracer, as the OOM killer's
+        would, and so leaves the program to the watcher."""
+        helpers = self.helpers()
+        handles = [os.pidfd_open(pid) for pid in helpers]
+        self.expected_status = 0 if number == signal.SIGTERM else -number
+        os.kill(helpers[0] if number == signal.SIGKILL else self.process.pid, number)
+        assert self.process.wait(TIMEOUT) == self.expected_status
+        for handle in handles:
+            assert select.select([handle], [], [], TIMEOUT)[0]
+            os.close(handle)
 
     def packets(self, direction):
         return [line[3:] for line in self.log.read_text().splitlines() if line.startswith(direction + " ")]

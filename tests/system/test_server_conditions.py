@@ -4,7 +4,6 @@ import functools
 import os
 import platform
 import re
-import select
 import signal
 from pathlib import Path
 
@@ -259,17 +258,12 @@ def test_the_jump_comes_and_goes_under_running_threads(busy, forced_writes):
 @pytest.mark.parametrize("death", [signal.SIGKILL, signal.SIGSEGV, signal.SIGTERM], ids=str)
 def test_a_hot_condition_does_not_outlive_the_server(busy, death):
     with attached(busy) as server, connect(server.port) as client:
-        server.expected_status = 0 if death == signal.SIGTERM else -death
         insert(client, "site", id_is(1 << 30))
         client.send("vCont;c")
         await_jump(busy)
         until(lambda: client.ask("qC") and all(is_calm(task) for task in Path(f"/proc/{busy.pid}/task").iterdir()),
               "every thread past its last trap")
-        watcher = os.pidfd_open(int(Path(f"/proc/{server.process.pid}/task/{server.process.pid}/children").read_text()))
-        server.process.send_signal(death)
-        server.process.wait()
-        assert select.select([watcher], [], [], TIMEOUT)[0]
-        os.close(watcher)
+        server.end(death)
     assert_untouched(busy)
 
 

@@ -3,7 +3,6 @@ import os
 import select
 import signal
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -57,18 +56,12 @@ def test_traps_go_with_the_client_or_the_server(echo, state, ending):
     assert_answers(echo)
 
 
-def watchers_of(server):
-    children = Path(f"/proc/{server.process.pid}/task/{server.process.pid}/children").read_text().split()
-    return [os.pidfd_open(int(child)) for child in children]
-
-
 @pytest.mark.plain_build
 @pytest.mark.parametrize("state", ["running", "at the breakpoint", "after a step", "running, with no forced writes"])
 @pytest.mark.parametrize("death", [signal.SIGKILL, signal.SIGSEGV, signal.SIGABRT, signal.SIGRTMIN], ids=str)
 def test_the_program_survives_the_servers_death(echo, state, death):
     environment = failing(FAIL_FORCED_WRITES=int("forced" in state))
     with attached(echo, env=environment, preexec_fn=forbid_cores) as server, connect(server.port) as client:
-        server.expected_status = -death
         assert client.ask(f"Z0,{echo.mark},1") == client.ask(f"Z2,{echo.watched},8") == "OK"
         client.send("vCont;c")
         assert client.ask("qC").startswith("QC")
@@ -77,14 +70,28 @@ def test_the_program_survives_the_servers_death(echo, state, death):
             assert "swbreak" in client.receive()
         if state == "after a step":
             assert client.ask(f"z0,{echo.mark},1") == "OK" and client.ask("vCont;s").startswith("T05")
-        [watcher] = watchers_of(server)
-        server.process.send_signal(death)
-        assert server.process.wait() == -death
-        assert select.select([watcher], [], [], TIMEOUT)[0]
-        os.close(watcher)
+        server.end(death)
     if not state.startswith("running"):
         assert echo.stdout.readline() == "1 first\n"
     assert_answers(echo)
+
+
+@pytest.mark.plain_build
+@pytest.mark.parametrize("aim", [os.kill, os.killpg])
+def test_a_hot_breakpoint_survives_sigkill(spawn, aim):
+    program = fixed_program("churn", "-fcf-protection=none")
+    target = spawn(program)
+    assert target.stdout.readline() == "running\n"
+    with attached(target, start_new_session=True, env={**os.environ, "UNSPOOL_PATCH": "never"}) as server, \
+            connect(server.port) as client:
+        server.expected_status = -signal.SIGKILL
+        assert client.ask("QPassSignals:14;2f") == "OK"
+        assert client.ask(f"Z0,{symbol_address(program, 'square'):x},1;{print_command('hit')}") == "OK"
+        client.send("vCont;c")
+        server.expect("hit")
+        aim(server.process.pid, signal.SIGKILL)
+        until(lambda: server.ended, "the server's child end")
+    assert target.communicate()[0] == "wrong 0, signals lost 0, payload lost 0\n"
 
 
 @pytest.mark.plain_build
@@ -134,6 +141,27 @@ def test_a_write_that_stops_have_cut_returns_its_whole_count(spawn, ending):
         if ending == "step":
             assert client.receive().startswith("T05") and client.ask("D") == "OK"
         assert target.stdout.read() == b"%d" % size
+
+
+@pytest.mark.plain_build
+@pytest.mark.parametrize("ending", ["detach", signal.SIGTERM, signal.SIGSEGV, signal.SIGKILL], ids=str)
+def test_a_write_is_finished_after_the_server_has_exited(spawn, ending):
+    size = 1 << 20
+    target = spawn(sys.executable, "-c", f"import os; os.write(1, b'%d' % os.write(1, b'.' * {size}))", text=False)
+    assert select.select([target.stdout], [], [], TIMEOUT)[0]
+    until(lambda: status_field(target.pid, "State") == "S", "the write block")
+    with attached(target, preexec_fn=forbid_cores) as server:
+        with connect(server.port) as client:
+            if ending == "detach":
+                assert client.ask("D") == "OK"
+            else:
+                assert client.ask("qC")
+                server.expected_status = 0 if ending == signal.SIGTERM else -ending
+                server.process.send_signal(ending)
+                assert client.receive() is None
+        server.process.wait(TIMEOUT)
+        until(lambda: server.ended, "its output end")
+    assert target.stdout.read() == b"." * size + b"%d" % size
 
 
 def test_a_timeout_keeps_its_deadline_across_stops(spawn):
@@ -303,7 +331,7 @@ def test_attaching_to_a_process_that_keeps_calling_exec(spawn):
     with Server("--multi", "127.0.0.1:0") as server, connect(server.port) as client:
         for _ in range(60):
             assert client.ask(f"vAttach;{target.pid:x}").startswith("T00")
-            assert status_field(target.pid, "TracerPid") == str(server.process.pid)
+            assert status_field(target.pid, "TracerPid") == str(server.helpers()[0])
             assert client.ask(f"D;{target.pid:x}") == "OK"
 
 

@@ -1,13 +1,12 @@
 """Watchpoints that the debug registers cannot hold: every hit is reported, and the program behaves as before."""
 import os
 import re
-import select
 import signal
 from pathlib import Path
 
 import pytest
 
-from support.debugging import TIMEOUT, Server, gdb, lldb, symbol_address
+from support.debugging import Server, gdb, lldb, symbol_address
 from support.driving import EVERY_SIGNAL, connect
 from support.scenes import forbid_cores, until
 from support.tools import SERVER, compile_program
@@ -117,20 +116,14 @@ def test_nothing_is_left_when_debugging_ends(echo, ending):
     with Server("127.0.0.1:0", echo.pid, mode=["--attach"], preexec_fn=forbid_cores) as server:
         with connect(server.port) as client:
             run_with_pages_closed(client, echo)
-            watchers = [os.pidfd_open(child) for child in children_of(server.process.pid)]
             if ending == "detach":
                 client.socket.sendall(b"\x03")
                 assert client.receive().startswith("T02") and client.ask("D") == "OK"
             elif ending != "disconnect":
-                server.expected_status = 0 if ending == signal.SIGTERM else -ending
-                server.process.send_signal(ending)
-                server.process.wait()
+                server.end(ending)
         if ending == "disconnect":
             with connect(server.port) as probe:
                 assert probe.ask("qC")
-    for watcher in watchers:
-        assert select.select([watcher], [], [], TIMEOUT)[0]
-        os.close(watcher)
     assert answer(echo, "?") == "2\n" and children_of(echo.pid) == []
     if ending not in (signal.SIGSEGV, signal.SIGKILL):
         assert Path(f"/proc/{echo.pid}/maps").read_text() == echo.maps
