@@ -16,6 +16,7 @@
 static const struct file_extension narrow_extensions[] = {
     IN_EVERY_ABI,
     {NULL, MIPS_MODE_MICRO, 0x02000000, 0x02000000, NULL, 0},
+    {NULL, MIPS_MODE_STANDARD_ONLY, 0x06000000, 0, NULL, 0},
     {NULL, MIPS_MODE_O64, 0x0000f000, 0x00002000, NOT_DECODED("MIPS64 with the o64 ABI"), 0},
     {NULL, MIPS_MODE_EABI_64, 0x0000f000, 0x00004000, NOT_DECODED("MIPS64 with the embedded ABI"), 0},
     {0},

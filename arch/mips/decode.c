@@ -359,6 +359,8 @@ enum status mips_decode(const struct unspool_arch *arch, struct span code, struc
     at.mode &= MIPS_MODE_COMPRESSED;
     if (file_mode >= MIPS_MODE_RELEASE_6)
         return STATUS_UNSUPPORTED;
+    if (at.mode && (file_mode & MIPS_MODE_STANDARD_ONLY))
+        return STATUS_CORRUPT;
     if (at.mode)
         return (file_mode & MIPS_MODE_MICRO ? micromips_decode : mips16_decode)(arch, code, at, out);
     if (at.address % 4)

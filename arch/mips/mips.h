@@ -22,11 +22,12 @@ enum {
     MIPS_MODE_COMPRESSED = 1 << 0,
     MIPS_MODE_MICRO = 1 << 1, /* compressed code is microMIPS, not MIPS16e; no CPU has both */
     MIPS_MODE_OCTEON = 1 << 2,
-    MIPS_MODE_RELEASE_6 = 1 << 3, /* this and the rest are not decoded */
-    MIPS_MODE_O64 = 1 << 4,
-    MIPS_MODE_EABI_64 = 1 << 5,
-    MIPS_MODE_MICRO_64 = 1 << 6,
-    MIPS_MODE_MIPS16_64 = 1 << 7,
+    MIPS_MODE_STANDARD_ONLY = 1 << 3, /* the file has no compressed code, so a search need not look for any */
+    MIPS_MODE_RELEASE_6 = 1 << 4,     /* this and the rest are not decoded */
+    MIPS_MODE_O64 = 1 << 5,
+    MIPS_MODE_EABI_64 = 1 << 6,
+    MIPS_MODE_MICRO_64 = 1 << 7,
+    MIPS_MODE_MIPS16_64 = 1 << 8,
 };
 
 extern const struct unspool_arch arch_mips64el, arch_mips64, arch_mipsn32el, arch_mipsn32, arch_mipsel, arch_mips;
