@@ -184,6 +184,15 @@ def test_split_dwarf_from_link_time_optimisation(look, tmp_path, flags):
     assert_lines(look(tmp_path / "scenes"))
 
 
+def test_gccs_split_dwarf_from_link_time_optimisation(look, tmp_path):
+    """Its inlined calls refer to nothing."""
+    run("gcc", "-O2", "-g", "-gsplit-dwarf", "-flto", "-pthread", *(ROOT / "tests" / source for source in SOURCES),
+        "-fno-ipa-cp", "-o", "scenes", cwd=tmp_path)
+    trace = look(tmp_path / "scenes")
+    assert_lines(trace)
+    assert not any("corrupt" in warning for warning in trace["warnings"])
+
+
 @pytest.fixture
 def debuginfod(tmp_path, spawn):
     """Runs a shell command where Debian's server has `scenes()`. It listens on every address, so both are put in a

@@ -156,7 +156,8 @@ static struct attribute interpret(struct unit *unit, enum meaning meaning, uint6
     case MEANS_ENTRY_IN_UNIT:
         return entry_in(unit, unit->extent.start + number);
     case MEANS_ENTRY_IN_FILE:
-        return entry_in(debug_info_unit_holding(file, number), number);
+        /* A .dwo is not linked, so gcc's references from one to another file stay zero. */
+        return entry_in(number || !file->skeleton ? debug_info_unit_holding(file, number) : NULL, number);
     case MEANS_ENTRY_IN_SUPPLEMENT:
         return entry_in(file->supplement ? debug_info_unit_holding(file->supplement, number) : NULL, number);
     case MEANS_SIGNATURE:

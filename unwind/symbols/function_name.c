@@ -82,6 +82,19 @@ static void add_scopes(struct die die, struct buffer *out)
     }
 }
 
+bool die_is_local(struct die die)
+{
+    AUTO_DIE struct die scope = unit_root(die.unit);
+    for (int depth = 0; die.handle && scope.handle && die_offset(scope) != die_offset(die); depth++) {
+        if (die_tag(scope) == DW_TAG_subprogram || depth == NESTING_LIMIT)
+            return true;
+        struct die inner = child_towards(scope, die_offset(die));
+        die_release(&scope);
+        scope = inner;
+    }
+    return false;
+}
+
 static bool language_has_scopes(struct unit *unit)
 {
     enum {

@@ -11,6 +11,9 @@ void function_name_of(struct die die, struct buffer *out);
 /* Appends the namespaces and classes around any entry, each with its "::". */
 void scopes_of(struct die die, struct buffer *out);
 
+/* Whether an entry lies inside a function. */
+bool die_is_local(struct die die);
+
 /* What the linker knows it by, as far as DWARF says; or NULL. */
 const char *function_symbol_of(struct die die);
 

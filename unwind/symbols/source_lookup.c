@@ -4,8 +4,8 @@
 #ifdef HAVE_LIBDWARF
 #include "base/cleanup.h"
 #include "base/sorted.h"
+#include "unwind/symbols/declarations.h"
 #include "unwind/symbols/function_name.h"
-#include "unwind/symbols/line_table.h"
 
 #include <dwarf.h>
 #include <string.h>
@@ -20,6 +20,7 @@ struct scope {
     struct buffer name;
     struct line_row call;
     uint64_t declared_line; /* of a function */
+    bool has_lost_origin;
 };
 
 struct query {
@@ -87,6 +88,7 @@ static struct scope *add_scope(struct lookup *lookup, struct die die, const stru
     else
         scope->declared_line = die_inherited(die, DW_AT_decl_line).number;
     function_name_of(die, &scope->name);
+    scope->has_lost_origin = caller && !scope->name.size && die.unit->file->skeleton;
     return scope;
 }
 
@@ -125,6 +127,14 @@ static void find_inlined_calls(struct lookup *lookup, struct die parent, const s
     }
 }
 
+static void answer_name(struct lookup *lookup, const struct scope *scope, const char *path, uint32_t line)
+{
+    AUTO_BUFFER struct buffer found = {0};
+    if (scope && scope->has_lost_origin)
+        function_name_at_line(&lookup->dwarf->main_file, path, line, &found);
+    answers_add_string(lookup->answers, found.size ? found.data : scope ? scope->name.data : NULL);
+}
+
 static void answer(struct lookup *lookup, size_t index, const struct line_table *table, const char *directory)
 {
     struct answers *answers = lookup->answers;
@@ -142,9 +152,10 @@ static void answer(struct lookup *lookup, size_t index, const struct line_table 
         if (count <= INLINE_DEPTH_LIMIT) {
             answers_add_number(answers, 4, row.line);
             answers_add_number(answers, 4, row.column);
-            answers_add_string(answers, scope ? scope->name.data : NULL);
-            line_table_path(table, row.file, directory, &answers->bytes);
-            answers_add_string(answers, NULL);
+            AUTO_BUFFER struct buffer path = {0};
+            line_table_path(table, row.file, directory, &path);
+            answer_name(lookup, scope, buffer_string(&path), row.line);
+            answers_add_string(answers, path.data);
         }
         if (scope) {
             row = scope->call;
@@ -155,19 +166,9 @@ static void answer(struct lookup *lookup, size_t index, const struct line_table 
 
 static enum status read_lines(struct lookup *lookup, struct die root, struct line_table *table)
 {
-    struct debug_info *file = &lookup->dwarf->main_file;
-    struct attribute offset = die_attribute(root, DW_AT_stmt_list);
-    if (!offset.class)
-        return STATUS_OK;
-    struct line_sections sections = {
-        .table = debug_info_table(file, DEBUG_LINE, offset.number),
-        .strings = debug_info_strings(file, DEBUG_STR),
-        .line_strings = debug_info_strings(file, DEBUG_LINE_STR),
-        .supplement_strings =
-            file->supplement ? debug_info_strings(file->supplement, DEBUG_STR) : (struct file_copy){0},
-        .big_endian = debug_info_is_big_endian(file),
-    };
-    TRY(line_table_open(table, &sections));
+    enum status status = unit_open_lines(root, table);
+    if (status != STATUS_OK)
+        return status == STATUS_ABSENT ? STATUS_OK : status;
     return line_table_run(table, lookup->addresses, lookup->count, take_row, lookup);
 }
 
