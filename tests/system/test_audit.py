@@ -37,6 +37,11 @@ def test_a_sample_of_the_systems_code(name):
     assert_floors(audit("--one-in", 6, "--seed", SEED, require(NATIVE[name])))
 
 
+@pytest.mark.cross
+def test_no_function_is_begun_by_reading_standard_code_as_mips16():
+    assert_floors(audit(require(LARGE["mips-linux-gnu"])))
+
+
 @pytest.mark.full
 @pytest.mark.timeout(1800)
 @pytest.mark.parametrize("name", NATIVE)
