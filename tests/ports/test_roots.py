@@ -64,13 +64,21 @@ def died_under_qemu(cpu, program, *options):
 
 
 @pytest.mark.cross
-@pytest.mark.parametrize("cpu", ("aarch64", "arm", "riscv64", "ppc64le", "ppc64", "ppc", "mipsel", "mips64el"))
+@pytest.mark.parametrize("cpu", ("aarch64", "arm", "riscv64", "ppc64le", "ppc64", "ppc", "mipsel", "mips64el", "hppa"))
 def test_a_coroutine_ends_at_its_root(cpu, tmp_path):
     program = compile_program("programs/coroutine.c", cc=f"{PORTS[cpu][0]}-gcc", flags=("-O2", "-static"))
     thread = died_under_qemu(cpu, program)
     assert (functions(thread)[:-1], thread["end"]) == (["job", "in_coroutine"], "outermost"), thread
     bare = died_under_qemu(cpu, copy_without_tables(program, tmp_path / "bare", strip=True))
     assert [frame["pc"] for frame in bare["frames"]] == [frame["pc"] for frame in thread["frames"]], bare
+
+
+@pytest.mark.cross
+def test_start_up_code_that_calls_over_its_data_is_a_root():
+    program = compile_program("ports/start_over_data.S", cc="mipsel-linux-gnu-gcc",
+                              flags=("-static", "-nostdlib", "-mno-abicalls", "-fno-pic"))
+    thread = died_under_qemu("mipsel", program)
+    assert (functions(thread)[0], len(thread["frames"]), thread["end"]) == ("begins", 2, "outermost"), thread
 
 
 @pytest.mark.cross

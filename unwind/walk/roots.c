@@ -80,9 +80,10 @@ static bool chooses_ending_call(const struct unspool_arch *arch, const struct in
     return false;
 }
 
-/* Whether the code soon runs straight into an exit, and belongs to no function that has a frame. What branches off on
- * the way resumes another coroutine. A trap, or code that cannot be read, is no exit: damage leads there too. */
-static bool only_ends_coroutine(struct unspool_walker *walker, struct code_point at)
+/* Whether the code soon runs straight into an exit, and belongs to no function that has a frame on this stack. What
+ * branches off on the way resumes another coroutine. A trap, or code that cannot be read, is no exit: damage leads
+ * there too. */
+static bool only_ends_coroutine(struct unspool_walker *walker, struct code_point at, bool is_switched)
 {
     const struct instruction *next = &walker->instruction;
     bool would_end = false;
@@ -96,7 +97,7 @@ static bool only_ends_coroutine(struct unspool_walker *walker, struct code_point
         if (flow == FLOW_RETURN || flow == FLOW_TRAP || (flow == FLOW_SYSTEM_CALL && !would_end))
             return false;
         if (flow != FLOW_NEXT && emulate_outlook(&walker->emulator, here) == OUTLOOK_DEAD_END)
-            return !emulate_is_in_frame(&walker->emulator, here);
+            return is_switched || !emulate_is_in_frame(&walker->emulator, here);
         if (flow == FLOW_JUMP || flow == FLOW_JUMP_INDIRECT)
             return false;
     }
@@ -120,7 +121,8 @@ enum status root_propose_planted(struct unspool_walker *walker, struct site *sit
         (arrival != ARRIVAL_DIRECT_CALL || !begins_by_loading_sp(walker, site->location.at)))
         return STATUS_ABSENT;
     const struct unspool_module *module = code_module_at(&walker->code, site->location.at.address);
-    return propose_root(module && !module_is_code_list(module) && only_ends_coroutine(walker, site->location.at), row);
+    return propose_root(module && !module_is_code_list(module) && only_ends_coroutine(walker, site->location.at, false),
+                        row);
 }
 
 /* A weak rung's row may have found any pointer to a function that exits, unless the chain of frames ends with it. */
@@ -176,12 +178,8 @@ static bool ends_back_chain(const struct unspool_walker *walker, const struct fr
 }
 
 /* Anywhere else, a return address of zero is damage. */
-static enum root root_by_zero(struct unspool_walker *walker, const struct rung_info *rung, const struct frame *callee,
-                              const struct frame *caller)
+static enum root root_by_zero(struct unspool_walker *walker, const struct frame *callee, const struct frame *caller)
 {
-    /* RISC-V's makecontext calls the coroutine, from code whose table names a register that holds zero. */
-    if (rung->is_table && !callee->location.exact && only_ends_coroutine(walker, callee->location.at))
-        return ROOT_PLANTED;
     if (is_under_entry_point(walker, callee->location))
         return ROOT_UNDER_ENTRY_POINT;
     if (bridges_start_stack(space_bridges(walker->space), caller->registers.value[walker->arch->sp]))
@@ -200,11 +198,25 @@ static bool is_planted_by_scheduler(struct unspool_walker *walker, const struct 
     return arrival == ARRIVAL_NO_CALL || (arrival == ARRIVAL_DIRECT_CALL && !call_reaches(walker, site, callee->site));
 }
 
+/* On RISC-V and PA-RISC the C library calls a coroutine, from code whose table leads nowhere on that stack. PA-RISC's
+ * has a frame on another stack, and its table goes on counting from SP. */
+static bool calls_coroutine(struct unspool_walker *walker, const struct frame *frame)
+{
+    if (frame->location.exact)
+        return false;
+    const struct row *table = ladder_row(walker, frame->site, RUNG_CFI);
+    bool is_switched = table && table->cfa.kind == RULE_VALUE && table->cfa.base == walker->arch->sp &&
+                       !emulate_frame_size(&walker->emulator, frame->location, &(int32_t){0});
+    return only_ends_coroutine(walker, frame->location.at, is_switched);
+}
+
 enum root root_by_caller(struct unspool_walker *walker, const struct rung_info *rung, const struct frame *callee,
                          const struct frame *caller)
 {
+    if ((!caller->site || caller->site->code == CODE_ABSENT) && rung->is_table && calls_coroutine(walker, callee))
+        return ROOT_PLANTED;
     if (!caller->site)
-        return root_by_zero(walker, rung, callee, caller);
+        return root_by_zero(walker, callee, caller);
     /* With no symbol to go by, the exit function is known as the end of a coroutine is. */
     bool is_planted = (rung->marks_roots && is_planted_by_scheduler(walker, callee, caller->site)) ||
                       (code_is_bare_metal(&walker->code) && root_is_planted(walker, rung, callee, caller));

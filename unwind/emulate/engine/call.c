@@ -11,6 +11,7 @@
 
 enum {
     PC_READING_LENGTH = 6,
+    INLINE_DATA_LIMIT = 64,
 };
 
 static void move_sp(struct run *run, int64_t outward)
@@ -167,6 +168,16 @@ bool run_only_reads_pc(struct run *run, struct code_point after, unsigned link)
     return is_read;
 }
 
+/* musl's start-up code for MIPS calls over a few words, to get their address. */
+static bool calls_over_data(struct run *run, struct code_point target, struct code_point after)
+{
+    const struct instruction *first = &run->other_instruction;
+    return run->is_root && target.address - after.address <= INLINE_DATA_LIMIT &&
+           run_decode(run, target, &run->other_instruction) && first->operation_count &&
+           first->operations->kind == OPERATION_LOAD && first->operations->base == run->arch->link &&
+           run->arch->link != REGISTER_NONE;
+}
+
 void run_call(struct run *run, struct value target, uint32_t target_mode, unsigned link, struct code_point after)
 {
     /* A true call to the very next instruction has nowhere to return to. */
@@ -175,17 +186,22 @@ void run_call(struct run *run, struct value target, uint32_t target_mode, unsign
         run_flow_to(run, after, EDGE_PLAIN);
         return;
     }
+    struct code_point direct = {arch_wrap(run->arch, target.offset), target_mode};
+    if (target.kind == VALUE_CONSTANT && calls_over_data(run, direct, after)) {
+        run_flow_to(run, direct, EDGE_PLAIN);
+        return;
+    }
     if (is_next && !run->stop_key)
         run_mark(run, after.address, TAG_CALLED);
     if (linkage_leave_by_call(run, target, target_mode, link))
         return;
     struct callee callee = run_callee(run, target, target_mode, link);
     if (callee.kind == CALLEE_HELPER) {
-        call_helper(run, (struct code_point){arch_wrap(run->arch, target.offset), target_mode}, after);
+        call_helper(run, direct, after);
         return;
     }
     if (callee.kind == CALLEE_FAR_JUMP && target.kind == VALUE_CONSTANT) {
-        run_flow_to(run, (struct code_point){arch_wrap(run->arch, target.offset), target_mode}, EDGE_PLAIN);
+        run_flow_to(run, direct, EDGE_PLAIN);
         return;
     }
     /* A new thread's first act is to call the function that it was given. */
