@@ -30,7 +30,8 @@ class Truth(namedtuple("Truth", "number needed pcs")):
 class Recording:
     def __init__(self, program):
         self.program = program
-        self.sources = [HERE / "workloads" / name for name in ["main.c", *program.workloads.split()]]
+        main = [] if program.workloads.endswith(".rs") else ["main.c"]
+        self.sources = [HERE / "workloads" / name for name in [*main, *program.workloads.split()]]
         self.find_or_make(program.name, (program.compiler, program.flags, program.emulator))
 
     def find_or_make(self, name, recipe):

@@ -40,6 +40,14 @@ def test_the_harness_sees_misses():
     assert recording.replay("tableless", one_in=10, rungs=1).share("exact") < 1
 
 
+def test_where_a_panic_is_going_is_not_shown_as_its_caller():
+    """The frames that it lands in have made calls through pointers, which can lead anywhere."""
+    recording = Recording(next(program for program in PROGRAMS if program.name == "x86_64-rust"))
+    for variant in "built", "stripped":
+        score = recording.replay(variant, one_in=3)
+        assert score.verdicts["gone"] and not score.verdicts["false"], "\n".join([variant, *score.misses(15)])
+
+
 @pytest.mark.cross
 @pytest.mark.parametrize("name", ["riscv64-static", "mips64el-static"])
 def test_where_longjmp_is_going_is_not_shown_as_its_caller(name):

@@ -2,6 +2,23 @@
 
 #include "unwind/walk/jumps.h"
 
+/* Rust, and C with -fno-plt, call a function that they name through its slot in the GOT. That is a direct call. */
+static void resolve_got_call(struct unspool_walker *walker, struct instruction *call)
+{
+    const struct operation *load = call->operations;
+    if (call->flow == FLOW_CALL || !call->operation_count || load->kind != OPERATION_LOAD ||
+        load->base != REGISTER_NONE || load->index != REGISTER_NONE || load->reg != REGISTER_TARGET)
+        return;
+    uint64_t slot = arch_wrap(walker->arch, (uint64_t)load->immediate), target;
+    const struct unspool_module *module = space_module_at(walker->space, slot);
+    if (module && module_is_got_slot(module, slot) &&
+        memory_read_integer(walker->code.memory, walker->arch, slot, walker->arch->address_size, &target) &&
+        code_module_at(&walker->code, target)) {
+        call->flow = FLOW_CALL;
+        call->target = target;
+    }
+}
+
 enum arrival call_arrival(struct unspool_walker *walker, struct site *site)
 {
     if (site->arrival != ARRIVAL_UNCHECKED)
@@ -12,6 +29,7 @@ enum arrival call_arrival(struct unspool_walker *walker, struct site *site)
     if (status != STATUS_OK) {
         site->arrival = status == STATUS_ABSENT ? ARRIVAL_NO_CALL : ARRIVAL_UNREADABLE;
     } else {
+        resolve_got_call(walker, call);
         site->arrival = call->flow == FLOW_CALL ? ARRIVAL_DIRECT_CALL : ARRIVAL_INDIRECT_CALL;
         site->call_target = (struct code_point){call->target, call->target_mode};
         site->call_link = call->link;

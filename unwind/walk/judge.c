@@ -97,6 +97,7 @@ static bool is_outside_code(const struct trial *trial, const struct site *site)
             can_read(walker, trial->callee->site) && !ladder_is_trampoline(trial->walker, trial->caller->site));
 }
 
+static enum ruling first_ruling(struct unspool_walker *walker, const struct frame *frame, bool by_emulation);
 static bool resumes_soundly(struct unspool_walker *walker, struct frame *caller, bool by_emulation);
 
 /* Go pushes the pc of a goroutine that it preempts or makes panic, as if the code there had made a call. */
@@ -106,6 +107,16 @@ static bool is_pushed_by_go(const struct trial *trial)
     const struct unspool_module *module = space_module_at(walker->space, trial->caller->location.at.address);
     return trial->rung->is_guess && trial->rung->is_firm && trial->caller != &walker->beyond && module &&
            module_layout(module)->is_go && resumes_soundly(walker, trial->caller, true);
+}
+
+/* A throw copies the return address of the frame that it is going to over its own. After a call through a pointer, only
+ * the next step can show that: the address does not belong with this SP. */
+static struct verdict check_indirect_call(const struct trial *trial)
+{
+    struct unspool_walker *walker = trial->walker;
+    bool is_misplaced = row_saves_scratch(walker->arch, trial->row) && trial->caller != &walker->beyond &&
+                        first_ruling(walker, trial->caller, true) == RULING_REJECT;
+    return is_misplaced ? end(UNSPOOL_END_NO_METHOD, "a throw has overwritten the return address") : accepted;
 }
 
 /* Whether the code before the return address could have made this call. */
@@ -138,7 +149,7 @@ static struct verdict check_call(const struct trial *trial)
     case ARRIVAL_DIRECT_CALL:
         return check_direct_call(trial);
     default:
-        return accepted;
+        return check_indirect_call(trial);
     }
 }
 

@@ -35,7 +35,7 @@ void shortcut_learn(const struct unspool_walker *walker, struct site *site, cons
         return;
     site->is_root = row->return_address.kind == RULE_UNDEFINED;
     if ((row->flags & ~ROW_SIGNED_RETURN) || row->cfa.kind != RULE_VALUE || row->cfa.base >= REGISTER_LIMIT ||
-        (row->described & (BIT(arch->sp) | BIT(arch->pc))))
+        (row->described & (BIT(arch->sp) | BIT(arch->pc))) || row_saves_scratch(arch, row))
         return;
     int32_t lowest = INT32_MAX;
     int32_t highest = INT32_MIN;

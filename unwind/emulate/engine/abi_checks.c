@@ -71,6 +71,16 @@ void abi_check_registers(struct run *run)
         run->evidence.suspect = true;
 }
 
+void abi_check_throw(struct run *run)
+{
+    if (run->kind != RUN_FROM_ENTRY || !run->body || !run_has_varied_sp(run))
+        return;
+    FOR_EACH_BIT (reg, abi_owed_registers(run))
+        if (!value_is_initial(run->state.registers[reg], (unsigned)reg))
+            return;
+    run->throws |= run->round == 0 && !abi_is_go(run);
+}
+
 bool abi_is_aligned_for_call(const struct run *run)
 {
     struct value sp = run_sp(run);
@@ -219,6 +229,7 @@ void abi_check_return(struct run *run, struct value target, unsigned traits)
         return;
     }
     if (!value_based_on(sp, arch->sp)) {
+        abi_check_throw(run);
         run->evidence.open = true;
         run->evidence.returns |= is_own;
         return;

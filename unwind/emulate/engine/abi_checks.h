@@ -24,4 +24,7 @@ void abi_check_return(struct run *run, struct value target, unsigned traits);
 /* Compares SP with its place at the last call, from which it must differ by whole units of alignment. */
 void abi_check_alignment(struct run *run, struct value sp);
 
+/* At a way out. A throw restores every register, and then moves SP on to another frame. */
+void abi_check_throw(struct run *run);
+
 bool abi_is_go(const struct run *run);

@@ -105,6 +105,7 @@ static void lose_track(struct run *run)
         return;
     run->evidence.open = true;
     abi_check_registers(run);
+    abi_check_throw(run);
     run->lost_frameless_jump |= run->round == 0 && run_is_as_on_entry(run);
     if (run->round == 0 && !run->stop_key && !run_is_as_on_entry(run)) {
         struct kept_state *state = state_keep(&run->state, run->arch, run->lost_jump, run->emulator->scratch);

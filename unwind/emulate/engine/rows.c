@@ -138,6 +138,12 @@ enum status run_invert(const struct run *run, struct row *row)
     row->expression_size = cfa.kind == RULE_VALUE_EXPRESSION ? (uint16_t)cfa.addend : 0;
     FOR_EACH_BIT (reg, recoverable(run->arch, is_exception))
         set_rule(row, (unsigned)reg, find_initial(run, (unsigned)reg), is_exception);
+    /* As in its table, the scratch registers that it saves show that it may overwrite its own frame. */
+    FOR_EACH_BIT (reg, run->throws ? recoverable(run->arch, true) & ~run->arch->preserved & ~BIT(run->arch->link) : 0) {
+        struct rule rule = find_in_slots(run, (unsigned)reg, false);
+        if (rule.kind != RULE_UNDEFINED)
+            row_set(row, (unsigned)reg, rule);
+    }
     /* Such a function may overwrite a register before the start that was found for it. */
     if (run->arch->noreturn_saves_only_link && !run->function.end && !run->first_impression.returns &&
         run->first_impression.calls_soundly)

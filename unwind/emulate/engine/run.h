@@ -150,6 +150,7 @@ struct run {
     unsigned other_link;                 /* the register that it returned through, if not `function.link` */
     bool returns_from_exception;
     bool has_clone;
+    bool throws;
     bool pushes_label;      /* as OCaml does for a handler, which no branch then leads to */
     bool starts_thread;     /* after a clone, it calls through a pointer before it makes any other call */
     struct value stub_slot; /* the GOT slot that it jumps through, if that is all that it does */
