@@ -187,9 +187,9 @@ static void choose_registers(void)
     rig.start.value[cpu->flags] = rig_random() & status_flags;
 }
 
-static bool patch(struct pad *pad, struct cover *cover, unsigned kind, const bytecode_list *conditions)
+static bool patch(struct pad *pad, struct cover *cover, unsigned kind, uint8_t lead, const bytecode_list *conditions)
 {
-    *cover = (struct cover){.address = site()};
+    *cover = (struct cover){.address = site(), .lead = lead};
     if (!cpu->plan(arch, (struct span){(const uint8_t *)(uintptr_t)site(), COVER_LIMIT}, kind, cover))
         return false;
     struct range room = {(uintptr_t)rig.arena, (uintptr_t)rig.code - PAGE};
@@ -271,7 +271,7 @@ static enum rig_outcome compare(struct span code)
     uint64_t value = 0;
     rig.subject = code;
     write_site((struct span){no_op, sizeof no_op});
-    if (!patch(&pad, &cover, 0, &(bytecode_list){&condition, 1, 1}))
+    if (!patch(&pad, &cover, 0, 0, &(bytecode_list){&condition, 1, 1}))
         return RIG_REFUSED;
     enum status status = interpret(code, &value);
     run();
@@ -317,7 +317,7 @@ static void try_guards(const struct cover *cover)
 }
 
 /* Every way out ends at a trap, since registers and the stack point into a page of them. */
-static bool compare_move(struct span instructions, unsigned kind)
+static bool compare_move(struct span instructions, unsigned kind, uint8_t lead)
 {
     static struct pad pad;
     struct cover cover;
@@ -332,7 +332,7 @@ static bool compare_move(struct span instructions, unsigned kind)
     struct unspool_registers expected = rig.stop;
     int signal = rig.signal;
     memcpy(stack, stack_window(), sizeof stack);
-    if (!patch(&pad, &cover, kind, &(bytecode_list){&never, 1, 1}))
+    if (!patch(&pad, &cover, kind, lead, &(bytecode_list){&never, 1, 1}))
         return false;
     run();
     require(roll_back(&pad) >= PAD_MOVED && rig.signal == signal, "it ends in another way");
@@ -342,11 +342,11 @@ static bool compare_move(struct span instructions, unsigned kind)
     return true;
 }
 
-unsigned rig_check_move(struct span instructions)
+unsigned rig_check_move(struct span instructions, uint8_t lead)
 {
     unsigned ways = 0;
     rig.subject = instructions;
     for (unsigned kind = 0; kind < cpu->cover_kinds; kind++)
-        ways += compare_move(instructions, kind);
+        ways += compare_move(instructions, kind, lead);
     return ways;
 }

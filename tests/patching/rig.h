@@ -27,4 +27,4 @@ enum rig_outcome rig_check_condition(struct span code);
 enum rig_outcome rig_check_value(struct span code);
 
 /* Runs instructions in place and from a pad, and tries each guard. Gives the number of ways in which they can move. */
-unsigned rig_check_move(struct span instructions);
+unsigned rig_check_move(struct span instructions, uint8_t lead);

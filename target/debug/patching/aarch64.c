@@ -28,7 +28,7 @@ static void emit(struct pad *pad, uint32_t word)
 static bool plan(const struct unspool_arch *arch, struct span code, unsigned kind, struct cover *cover)
 {
     (void)kind;
-    if (code.size < 4 || cover->address % 4 != 0 || arch->big_endian)
+    if (code.size < 4 || cover->address % 4 != 0 || cover->lead > 0 || arch->big_endian)
         return false;
     memcpy(cover->bytes, code.data, 4);
     cover->size = cover->live = 4;

@@ -32,16 +32,18 @@ static void join_conditions(const struct trap *trap, struct buffer *out)
     }
 }
 
-static size_t read_code(const struct trap_table *table, uint64_t address, uint8_t code[COVER_LIMIT])
+/* Gives how much there is from the address on. */
+static size_t read_code(const struct trap_table *table, uint64_t address, uint8_t code[COVER_LEAD_LIMIT + COVER_LIMIT])
 {
-    memset(code, 0, COVER_LIMIT);
-    return trap_table_read(table, address, code, COVER_LIMIT);
+    memset(code, 0, COVER_LEAD_LIMIT + COVER_LIMIT);
+    trap_table_read(table, address - COVER_LEAD_LIMIT, code, COVER_LEAD_LIMIT);
+    return trap_table_read(table, address, code + COVER_LEAD_LIMIT, COVER_LIMIT);
 }
 
 struct patch *patch_find(const struct trap_table *table, const struct trap *trap)
 {
     AUTO_BUFFER struct buffer conditions = {0};
-    uint8_t code[COVER_LIMIT];
+    uint8_t code[COVER_LEAD_LIMIT + COVER_LIMIT];
     join_conditions(trap, &conditions);
     for (size_t i = 0; i < table->patches->list.count && !conditions.failed; i++) {
         struct patch *patch = table->patches->list.items[i];
@@ -78,18 +80,35 @@ static uint64_t find_room(const struct proc_maps *maps, const struct cover *cove
     return found;
 }
 
-static const char *lay_out(struct patch *patch, const struct process *process, const struct proc_maps *maps,
-                           struct span code)
+struct site {
+    const struct unspool_arch *arch;
+    const struct proc_maps *maps;
+    struct survey survey;
+    size_t code_size;
+};
+
+static const char *cover_with_lead(struct patch *patch, const struct site *site, uint8_t lead)
 {
+    struct span code = {patch->code + COVER_LEAD_LIMIT - lead, site->code_size + lead};
     const char *obstacle = "its instructions leave no room for a jump";
-    for (unsigned kind = 0; kind < patch->pad.cpu->cover_kinds && patch->pad.address == 0; kind++) {
-        patch->cover = (struct cover){.address = patch->address};
-        if (!patch->pad.cpu->plan(process->cpu.arch, code, kind, &patch->cover))
+    for (unsigned kind = 0; obstacle && kind < patch->pad.cpu->cover_kinds; kind++) {
+        patch->cover = (struct cover){.address = patch->address - lead, .lead = lead};
+        if (!patch->pad.cpu->plan(site->arch, code, kind, &patch->cover))
             continue;
-        obstacle = "no free memory is within reach of a jump";
-        patch->pad.address = find_room(maps, &patch->cover);
+        obstacle = proof_find_obstacle(&site->survey, &patch->cover);
+        if (!obstacle && (patch->pad.address = find_room(site->maps, &patch->cover)) == 0)
+            obstacle = "no free memory is within reach of a jump";
     }
-    return patch->pad.address ? NULL : obstacle;
+    return obstacle;
+}
+
+static const char *choose_cover(struct patch *patch, const struct site *site)
+{
+    const char *obstacle = cover_with_lead(patch, site, 0);
+    for (uint8_t lead = 1; obstacle && lead <= COVER_LEAD_LIMIT; lead++)
+        if (survey_has_start(&site->survey, patch->address - lead) && !cover_with_lead(patch, site, lead))
+            return NULL;
+    return obstacle;
 }
 
 /* Another thread may have taken the place since we read the map. */
@@ -112,18 +131,16 @@ static bool map_pad(struct thread *thread, struct patch *patch)
 static const char *make(struct thread *thread, const struct trap *trap, struct patch *patch)
 {
     struct process *process = thread->process;
-    struct span code = {patch->code, read_code(traps_of(process), trap->address, patch->code)};
+    struct site site = {process->cpu.arch, .code_size = read_code(traps_of(process), trap->address, patch->code)};
     if (!thread_may_call_kernel(thread))
         return "a seccomp filter may forbid mapping memory";
-    const struct proc_maps *maps = traced_process_mappings(process);
-    if (!maps || !is_fixed_code(maps, trap->address))
+    site.maps = traced_process_mappings(process);
+    if (!site.maps || !is_fixed_code(site.maps, trap->address))
         return "its code may be rewritten";
-    const char *obstacle = lay_out(patch, process, maps, code);
-    if (obstacle ||
-        (obstacle = pad_generate(&patch->pad, process->cpu.arch, &patch->cover, &trap->script.conditions)) ||
-        (obstacle = proof_find_obstacle(process, &patch->cover)))
-        return obstacle;
-    return map_pad(thread, patch) ? NULL : "the program cannot map executable memory";
+    const char *obstacle = proof_survey(process, trap->address, &site.survey);
+    obstacle = obstacle ?: choose_cover(patch, &site);
+    obstacle = obstacle ?: pad_generate(&patch->pad, site.arch, &patch->cover, &trap->script.conditions);
+    return obstacle || map_pad(thread, patch) ? obstacle : "the program cannot map executable memory";
 }
 
 /* A running thread may still be in a pad that nothing leads to any more. */

@@ -42,46 +42,52 @@ uint64_t pad_place(const struct cover *cover, struct range room)
     return 0;
 }
 
-static void move_instructions(struct pad *pad, const struct unspool_arch *arch, const struct cover *cover)
+/* Says whether the code goes on after them. */
+static bool move_instructions(struct pad *pad, const struct unspool_arch *arch, const struct cover *cover,
+                              size_t offset, size_t end)
 {
     bool goes_on = true;
-    struct instruction instruction;
-    for (size_t offset = 0; offset < cover->live && !pad->failed; offset += instruction.length) {
-        struct span rest = {cover->bytes + offset, cover->live - offset};
+    for (struct instruction instruction; offset < end && !pad->failed; offset += instruction.length) {
+        struct span rest = {cover->bytes + offset, end - offset};
         struct code_point at = {cover->address + offset, 0};
         pad_mark(pad, PAD_MOVED, at.address);
         if (arch->decode(arch, rest, at, &instruction) != STATUS_OK || (instruction.traits & TRAIT_UNLIKELY)) {
             pad->failed = true;
-            return;
+            return false;
         }
         goes_on = pad->cpu->move(pad, at.address, rest.data, &instruction);
     }
-    if (!goes_on)
-        return;
-    pad_mark(pad, PAD_MOVED, cover->address + cover->live);
-    pad->cpu->jump_to(pad, cover->address + cover->live);
+    return goes_on;
 }
 
 const char *pad_generate(struct pad *pad, const struct unspool_arch *arch, const struct cover *cover,
                          const bytecode_list *conditions)
 {
+    static const char unmovable[] = "an instruction there cannot be moved";
     const struct pad_cpu *cpu = pad->cpu;
+    uint64_t site = cover->address + cover->lead;
     struct branch_list to_trap = {0};
-    cpu->enter(pad, cover->address);
-    if (!compile_conditions(pad, arch, cover->address, conditions, &to_trap))
+    if (!move_instructions(pad, arch, cover, 0, cover->lead) || pad->failed)
+        return unmovable;
+    pad->entry = pad->size;
+    cpu->enter(pad, site);
+    if (!compile_conditions(pad, arch, site, conditions, &to_trap))
         return "its condition is too long, or needs more than memory and the general registers";
     size_t way_out = pad->size;
     cpu->leave(pad);
     pad->moved = pad->size;
-    move_instructions(pad, arch, cover);
+    if (move_instructions(pad, arch, cover, cover->lead, cover->live)) {
+        pad_mark(pad, PAD_MOVED, cover->address + cover->live);
+        cpu->jump_to(pad, cover->address + cover->live);
+    }
 
-    pad_mark(pad, PAD_TESTING, cover->address);
+    pad_mark(pad, PAD_TESTING, site);
     pad->trap = pad->size;
     branch_list_link(&to_trap, pad);
     pad_add(pad, cpu->trap.data, cpu->trap.size);
     cpu->branch(pad, BRANCH_ALWAYS);
     if (pad->failed)
-        return "an instruction there cannot be moved";
+        return unmovable;
     cpu->link(pad, pad->size, way_out);
     cpu->write_jump(pad, cover);
     return NULL;

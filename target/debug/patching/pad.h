@@ -12,6 +12,7 @@
 enum {
     PAD_SIZE_LIMIT = 4096,
     PAD_MARK_LIMIT = 32,
+    COVER_LEAD_LIMIT = 12,
 
     /* The frame, in words from the stack pointer. The saved registers are those numbered 0 to 2. */
     PAD_SAVED_REGISTERS = 3,
@@ -29,6 +30,7 @@ struct cover {
     uint64_t address;
     uint8_t bytes[COVER_LIMIT];
     uint8_t size;
+    uint8_t lead;   /* bytes before the breakpoint, where those after it are too few */
     uint8_t live;   /* the rest is padding after a jump or return */
     uint32_t inner; /* bit n is set if an instruction other than the first begins n bytes in */
     uint64_t origin;
@@ -69,8 +71,9 @@ struct pad {
     size_t size;
     bool failed;
     bool makes_call;
-    size_t trap;  /* the offset of the breakpoint, which may be replaced by a no-op */
-    size_t moved; /* and of the first moved instruction */
+    size_t entry; /* the offset of the conditions, after the moved lead */
+    size_t trap;  /* of the breakpoint, which may be replaced by a no-op */
+    size_t moved; /* and of the breakpoint's own moved instruction */
     struct pad_mark marks[PAD_MARK_LIMIT];
     size_t mark_count;
     uint8_t jump[COVER_LIMIT]; /* what replaces the cover's bytes */
@@ -91,7 +94,7 @@ enum pad_branch {
     BRANCH_IF_BAD_ADDRESS,
 };
 
-/* One byte of a pad, whose change sends every thread straight to the moved instructions. */
+/* One byte after the entry, whose change sends every thread straight to the moved instructions. */
 struct pad_bypass {
     uint8_t offset, value;
 };

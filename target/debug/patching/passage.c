@@ -14,8 +14,12 @@ static bool go_to(struct thread *thread, uint64_t address)
     return host_set_location(registers_of(thread), (struct code_point){address, 0});
 }
 
-static uint64_t moved_copy_of(const struct pad *pad, uint64_t pc)
+/* A hit that is owed its step-over has been judged, and goes past the conditions. */
+static uint64_t place_in_pad(const struct patch *patch, uint64_t pc, bool is_owed)
 {
+    const struct pad *pad = &patch->pad;
+    if (pc == patch->address)
+        return pad->address + (is_owed ? pad->moved : pad->entry);
     const struct pad_mark *mark = pad->marks;
     while (mark->stage != PAD_MOVED || mark->pc != pc)
         mark++;
@@ -31,7 +35,7 @@ static void pass_patch(struct thread *thread, const struct patch *patch, uint64_
     if (thread_is_stepping(thread)) {
         patches_withdraw(table, pc, 1);
     } else if ((is_owed || cover_has_inner(&patch->cover, pc)) && !signal_is_waiting(thread) &&
-               patch_is_in_memory(table, patch) && go_to(thread, moved_copy_of(&patch->pad, pc))) {
+               patch_is_in_memory(table, patch) && go_to(thread, place_in_pad(patch, pc, is_owed))) {
         step_over->stage = STEP_OVER_NONE;
     }
 }
@@ -102,6 +106,9 @@ static enum patch_stop leave_pad(struct thread *thread, const struct patch *patc
         show_trap(thread, patch->address);
         return thread->state == THREAD_STOPPED ? PATCH_STOP_HIT : PATCH_STOP_DEALT_WITH;
     }
+    /* The jump came under a thread that was to step, and it has yet to. */
+    if (is_fault && pc == patch->pad.address && info->si_signo == SIGTRAP)
+        return PATCH_STOP_DEALT_WITH;
     if (is_fault && (uintptr_t)info->si_addr == pc)
         info->si_addr = (void *)(uintptr_t)mark->pc;
     if (mark->stage >= PAD_MOVED && mark->pc == patch->address && (!is_fault || info->si_signo == SIGTRAP))
@@ -109,13 +116,14 @@ static enum patch_stop leave_pad(struct thread *thread, const struct patch *patc
     return PATCH_STOP_PROGRAMS;
 }
 
-/* A guard may have gone since the thread ran into it. If the signal was the program's after all, it comes again. */
+/* A guard may have gone since the thread ran into it, and a lead has one at its start only while it is rewritten. If
+ * the signal was the program's after all, it comes again. */
 static bool has_hit_guard(struct thread *thread, const struct patch *patch, uint64_t pc, const siginfo_t *info)
 {
     if (info->si_signo != SIGILL && host_classify_trap(info, false) != HOST_TRAP_BREAKPOINT)
         return false;
     pc -= info->si_signo == SIGILL ? 0 : thread->process->cpu.arch->breakpoint_pc_advance;
-    return cover_has_inner(&patch->cover, pc) &&
+    return (cover_has_inner(&patch->cover, pc) || (pc == patch->cover.address && patch->cover.lead > 0)) &&
            (patch->withdrawn_at > traced(thread)->withdrawals_seen ||
             patch_is_in_memory(traps_of(thread->process), patch)) &&
            go_to(thread, pc);

@@ -67,7 +67,7 @@ bool patch_is_in_memory(const struct trap_table *table, const struct patch *patc
 {
     uint8_t bytes[COVER_LIMIT];
     return patch->is_in &&
-           tracee_memory_read(&table->memory, patch->address, bytes, patch->cover.size) == patch->cover.size &&
+           tracee_memory_read(&table->memory, patch->cover.address, bytes, patch->cover.size) == patch->cover.size &&
            memcmp(bytes, patch->pad.jump, patch->cover.size) == 0;
 }
 
@@ -82,10 +82,12 @@ static void tell_watcher(const struct trap_table *table, struct patch *patch)
         patch->trap_note =
             watcher_note_trap(&table->memory, pad->address + pad->trap, pad->cpu->trap, pad->cpu->no_op.data);
     if (patch->bypass_note == 0 && bypass)
-        patch->bypass_note = watcher_note_trap(&table->memory, pad->address + bypass->offset,
-                                               (struct span){pad->code + bypass->offset, 1}, &bypass->value);
-    patch->jump_note = watcher_note_jump(&table->memory, patch->address, (struct span){pad->jump, patch->cover.size},
-                                         patch->cover.bytes, pad->cpu->trap);
+        patch->bypass_note =
+            watcher_note_trap(&table->memory, pad->address + pad->entry + bypass->offset,
+                              (struct span){pad->code + pad->entry + bypass->offset, 1}, &bypass->value);
+    patch->jump_note =
+        watcher_note_jump(&table->memory, patch->cover.address, (struct span){pad->jump, patch->cover.size},
+                          patch->cover.bytes, pad->cpu->trap);
 }
 
 static bool put_trap_back(struct trap_table *table, struct patch *patch)
@@ -93,7 +95,7 @@ static bool put_trap_back(struct trap_table *table, struct patch *patch)
     struct span trap = patch->pad.cpu->trap;
     uint8_t bytes[COVER_LIMIT];
     memcpy(bytes, patch->cover.bytes, patch->cover.size);
-    memcpy(bytes, trap.data, trap.size);
+    memcpy(bytes + patch->cover.lead, trap.data, trap.size);
     return rewrite(table, patch, bytes);
 }
 
@@ -123,7 +125,7 @@ bool patch_install(struct trap_table *table, struct patch *patch)
 static bool overlaps(const struct patch *patch, uint64_t address, uint64_t size)
 {
     return patch->is_in && size > 0 &&
-           (range_holds(cover_range(&patch->cover), address) || patch->address - address < size);
+           (range_holds(cover_range(&patch->cover), address) || patch->cover.address - address < size);
 }
 
 bool patches_withdraw(struct trap_table *table, uint64_t address, uint64_t size)
@@ -146,8 +148,8 @@ void patches_hide(const struct trap_table *table, uint64_t address, uint8_t *byt
         if (!overlaps(patch, address, size) || !patch_is_in_memory(table, patch))
             continue;
         for (size_t offset = 0; offset < patch->cover.size; offset++)
-            if (patch->address + offset - address < size)
-                bytes[patch->address + offset - address] = patch->cover.bytes[offset];
+            if (patch->cover.address + offset - address < size)
+                bytes[patch->cover.address + offset - address] = patch->cover.bytes[offset];
     }
 }
 
@@ -166,8 +168,8 @@ static void clean_child(const struct trap_table *parent, const struct tracee_mem
         if (!is_trap && !is_original && memcmp(found + at, patch->pad.jump + at, trap.size) != 0)
             return;
         const struct trap *other = trap_table_find(parent, cover->address + at);
-        bool traps = at == 0 ? !is_original || memcmp(found, patch->pad.jump, cover->size) == 0
-                             : is_trap && other && other->for_client;
+        bool traps = at == cover->lead ? !is_original || memcmp(found, patch->pad.jump, cover->size) == 0
+                                       : is_trap && other && other->for_client;
         memcpy(wanted + at, traps ? trap.data : cover->bytes + at, trap.size);
     }
     if (memcmp(found, wanted, cover->size) != 0)

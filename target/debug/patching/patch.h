@@ -12,7 +12,7 @@ enum {
 /* What became of one set of conditions at one address. It outlives the breakpoint, which gdb removes at every stop. */
 struct patch {
     uint64_t address;
-    uint8_t code[COVER_LIMIT]; /* this and the next are what it was made from */
+    uint8_t code[COVER_LEAD_LIMIT + COVER_LIMIT]; /* around it; this and the next are what it was made from */
     struct buffer conditions;
     const char *obstacle; /* why the trap stays, or NULL. Without a mapping, it stays for good */
     bool is_in;

@@ -81,14 +81,15 @@ static bool checks_tags_late(const struct thread *thread)
 static bool is_shared(const struct process *process, const struct cover *cover)
 {
     const struct trap_table *table = traps_of(process);
-    for (uint64_t address = cover->address + 1; address < cover->address + cover->size; address++) {
+    for (uint64_t address = cover->address; address < cover->address + cover->size; address++) {
         const struct trap *other = trap_table_find(table, address);
-        if (other && (other->inserted || trap_is_used(other)))
+        if (other && address != cover->address + cover->lead && (other->inserted || trap_is_used(other)))
             return true;
     }
     for (size_t i = 0; i < table->patches->list.count; i++) {
         const struct patch *other = table->patches->list.items[i];
-        if (other->is_in && range_holds(cover_range(&other->cover), cover->address))
+        if (other->is_in && (range_holds(cover_range(&other->cover), cover->address) ||
+                             range_holds(cover_range(cover), other->cover.address)))
             return true;
     }
     for (const struct hardware_point *point = process->points; point < process->points + process->point_count; point++)
@@ -97,7 +98,7 @@ static bool is_shared(const struct process *process, const struct cover *cover)
     return false;
 }
 
-/* A watchpoint on a return address would fire in the middle of a moved call, which then begins again. */
+/* A watchpoint would fire in the middle of a moved call, which then begins again; after a lead, it would seem ours. */
 static const char *find_obstacle(struct thread *thread, const struct patch *patch, bool may_call)
 {
     struct process *process = thread->process;
@@ -106,8 +107,8 @@ static const char *find_obstacle(struct thread *thread, const struct patch *patc
         return "the program has taken the memory that held its code";
     if (is_shared(process, &patch->cover))
         return "another breakpoint is in the bytes that a jump would replace";
-    if (patch->pad.makes_call && process->point_count > 0)
-        return "a call cannot be moved while a hardware point is set";
+    if ((patch->pad.makes_call || patch->cover.lead > 0) && process->point_count > 0)
+        return "its instructions cannot be moved while a hardware point is set";
     if (patch->pad.cpu->is_landing_pad(&patch->cover) && checks_landings(thread))
         return "the CPU checks that indirect branches land on its instruction";
     if (checks_tags_late(thread))

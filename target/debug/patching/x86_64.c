@@ -49,7 +49,8 @@ static bool plan(const struct unspool_arch *arch, struct span code, unsigned kin
 {
     struct instruction instruction = {.flow = FLOW_NEXT};
     bool has_ended = false;
-    while (cover->size < JUMP_SIZE || (kind == GUARDED_BY_UNDEFINED && cover->inner >> (cover->size - 1))) {
+    while (cover->size < MAX(JUMP_SIZE, cover->lead + 1) ||
+           (kind == GUARDED_BY_UNDEFINED && cover->inner >> (cover->size - 1))) {
         struct span rest = {code.data + cover->size, MIN(code.size, (size_t)COVER_LIMIT) - cover->size};
         if (is_call(&instruction) ||
             arch->decode(arch, rest, (struct code_point){cover->address + cover->size, 0}, &instruction) != STATUS_OK ||
@@ -70,7 +71,7 @@ static bool plan(const struct unspool_arch *arch, struct span code, unsigned kin
         cover->distance_mask |= 0xffU << 8 * (offset - 1);
         cover->distance_bits |= guard << 8 * (offset - 1);
     }
-    return kind == GUARDED_BY_INT3 || (cover->inner & BIT(JUMP_SIZE - 1));
+    return ((cover->inner | 1) & BIT(cover->lead)) && (kind == GUARDED_BY_INT3 || (cover->inner & BIT(JUMP_SIZE - 1)));
 }
 
 static bool is_landing_pad(const struct cover *cover)
@@ -80,10 +81,10 @@ static bool is_landing_pad(const struct cover *cover)
 
 static void write_jump(struct pad *pad, const struct cover *cover)
 {
-    memset(pad->jump, UNDEFINED, cover->size);
+    memset(pad->jump, cover->distance_bits >> 24 == UNDEFINED ? UNDEFINED : INT3, cover->size);
     pad->jump[0] = 0xe9;
     bytes_store(pad->jump + 1, 4, false, pad->address - cover->origin);
-    pad->cpu->link(pad, ENTRY_SIZE, pad->moved);
+    pad->cpu->link(pad, pad->entry + ENTRY_SIZE, pad->moved);
 }
 
 static uint64_t restore_flags(uint64_t current, uint64_t saved)
