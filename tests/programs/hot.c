@@ -287,6 +287,21 @@ static void confined(void)
     count();
 }
 
+/* It waits for a server to attach and make the jump, and kills that server. */
+static void outlive(void)
+{
+    char status[4096] = "";
+    puts("ready");
+    while (!IS_JUMP(site))
+        pass(10);
+    REQUIRE(fread(status, 1, sizeof status - 1, fopen("/proc/self/status", "r")) > 0);
+    pid_t server = atoi(strstr(status, "TracerPid:") + strlen("TracerPid:"));
+    REQUIRE(server > 0 && kill(server, SIGKILL) == 0);
+    while (IS_JUMP(site))
+        pass(10);
+    count();
+}
+
 int main(int argc, char **argv)
 {
 #define MODE(name)  \
@@ -297,7 +312,7 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(void);
     } modes[] = {MODE(count), MODE(serve),  MODE(signals), MODE(fault),   MODE(dangle),
-                 MODE(throw), MODE(family), MODE(reload),  MODE(confined)};
+                 MODE(throw), MODE(family), MODE(reload),  MODE(confined), MODE(outlive)};
     setvbuf(stdout, NULL, _IONBF, 0);
     number = argc > 2 ? atol(argv[2]) : number;
     for (size_t i = 0; i < sizeof modes / sizeof *modes; i++)
