@@ -23,10 +23,10 @@ const struct pad_cpu *patch_cpu_of(const struct process *process)
     return process->cpu.arch->address_size == 8 ? cpu : NULL;
 }
 
-static void join_conditions(const struct trap *trap, struct buffer *out)
+static void join_conditions(const bytecode_list *conditions, struct buffer *out)
 {
-    for (size_t i = 0; i < trap->script.conditions.count; i++) {
-        const struct buffer *condition = &trap->script.conditions.items[i];
+    for (size_t i = 0; i < conditions->count; i++) {
+        const struct buffer *condition = &conditions->items[i];
         buffer_add(out, &condition->size, sizeof condition->size);
         buffer_add(out, condition->data, condition->size);
     }
@@ -40,16 +40,16 @@ static size_t read_code(const struct trap_table *table, uint64_t address, uint8_
     return trap_table_read(table, address, code + COVER_LEAD_LIMIT, COVER_LIMIT);
 }
 
-struct patch *patch_find(const struct trap_table *table, const struct trap *trap)
+struct patch *patch_find(const struct trap_table *table, uint64_t address, const bytecode_list *conditions)
 {
-    AUTO_BUFFER struct buffer conditions = {0};
+    AUTO_BUFFER struct buffer joined = {0};
     uint8_t code[COVER_LEAD_LIMIT + COVER_LIMIT];
-    join_conditions(trap, &conditions);
-    for (size_t i = 0; i < table->patches->list.count && !conditions.failed; i++) {
+    join_conditions(conditions, &joined);
+    for (size_t i = 0; i < table->patches->list.count && !joined.failed; i++) {
         struct patch *patch = table->patches->list.items[i];
-        if (patch->address == trap->address && patch->conditions.size == conditions.size &&
-            memcmp(buffer_string(&patch->conditions), buffer_string(&conditions), conditions.size) == 0 &&
-            read_code(table, trap->address, code) > 0 && memcmp(code, patch->code, sizeof code) == 0)
+        if (patch->address == address && patch->conditions.size == joined.size &&
+            memcmp(buffer_string(&patch->conditions), buffer_string(&joined), joined.size) == 0 &&
+            read_code(table, address, code) > 0 && memcmp(code, patch->code, sizeof code) == 0)
             return patch;
     }
     return NULL;
@@ -128,23 +128,23 @@ static bool map_pad(struct thread *thread, struct patch *patch)
     return true;
 }
 
-static const char *make(struct thread *thread, const struct trap *trap, struct patch *patch)
+static const char *make(struct thread *thread, const bytecode_list *conditions, struct patch *patch)
 {
     struct process *process = thread->process;
-    struct site site = {process->cpu.arch, .code_size = read_code(traps_of(process), trap->address, patch->code)};
+    struct site site = {process->cpu.arch, .code_size = read_code(traps_of(process), patch->address, patch->code)};
     if (!thread_may_call_kernel(thread))
         return "a seccomp filter may forbid mapping memory";
     site.maps = traced_process_mappings(process);
-    if (!site.maps || !is_fixed_code(site.maps, trap->address))
+    if (!site.maps || !is_fixed_code(site.maps, patch->address))
         return "its code may be rewritten";
-    const char *obstacle = proof_survey(process, trap->address, &site.survey);
+    const char *obstacle = proof_survey(process, patch->address, &site.survey);
     obstacle = obstacle ?: choose_cover(patch, &site);
-    obstacle = obstacle ?: pad_generate(&patch->pad, site.arch, &patch->cover, &trap->script.conditions);
+    obstacle = obstacle ?: pad_generate(&patch->pad, site.arch, &patch->cover, conditions);
     return obstacle || map_pad(thread, patch) ? obstacle : "the program cannot map executable memory";
 }
 
 /* A running thread may still be in a pad that nothing leads to any more. */
-static void drop_outdated(struct thread *thread, uint64_t address)
+void patches_drop_outdated(struct thread *thread, uint64_t address)
 {
     const struct trap_table *table = traps_of(thread->process);
     const struct patches *patches = table->patches;
@@ -153,19 +153,19 @@ static void drop_outdated(struct thread *thread, uint64_t address)
             patch_drop(thread, i);
 }
 
-struct patch *patch_build(struct thread *thread, const struct trap *trap)
+struct patch *patch_build(struct thread *thread, uint64_t address, const bytecode_list *conditions)
 {
     struct patches *patches = traps_of(thread->process)->patches;
-    drop_outdated(thread, trap->address);
+    patches_drop_outdated(thread, address);
     bool has_room = patches->list.count < PATCH_LIMIT && thread->state == THREAD_STOPPED;
     struct patch *patch = has_room ? calloc(1, sizeof *patch) : NULL;
     if (!patch || !ARRAY_ADD(&patches->list, patch)) {
         free(patch);
         return NULL;
     }
-    patch->address = trap->address;
+    patch->address = address;
     patch->pad.cpu = patch_cpu_of(thread->process);
-    join_conditions(trap, &patch->conditions);
-    patch->obstacle = patch->conditions.failed ? "the server is out of memory" : make(thread, trap, patch);
+    join_conditions(conditions, &patch->conditions);
+    patch->obstacle = patch->conditions.failed ? "the server is out of memory" : make(thread, conditions, patch);
     return patch;
 }

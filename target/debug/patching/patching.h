@@ -41,5 +41,5 @@ enum patch_stop {
 /* Brings a thread that has stopped back to the program's own code. `info` is NULL for a stop with no signal. */
 enum patch_stop patching_take_stop(struct thread *thread, siginfo_t *info);
 
-/* A line for each conditional breakpoint that has been hot, which says where its condition is evaluated and why. */
+/* A line for each condition that has been hot, which says where it is evaluated and why. */
 void patching_describe(const struct process *process, struct buffer *out);

@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "target/debug/pages/pages.h"
 #include "target/debug/patching/build.h"
+#include "target/debug/tracing/experiment.h"
 #include "target/inspect.h"
 
 #include <elf.h>
@@ -122,22 +123,45 @@ static const char *find_obstacle(struct thread *thread, const struct patch *patc
     return NULL;
 }
 
-static bool is_plain_breakpoint(const struct trap *trap)
+/* Borrows the conditions of the breakpoint and the tracepoints there. False if one of them wants every hit. */
+static bool gather_conditions(const struct process *process, const struct trap *trap, bytecode_list *conditions)
 {
-    return trap && trap->inserted && trap->for_client && !trap->for_tracing && trap->steppers == 0 &&
-           (trap->script.conditions.count > 0 || eagerness() == PATCH_ALWAYS);
+    const struct experiment *experiment = trap->for_tracing ? experiment_in(process) : NULL;
+    bool is_whole = !trap->for_client || trap->script.conditions.count > 0;
+    for (size_t i = 0; is_whole && i < trap->script.conditions.count; i++)
+        is_whole = ARRAY_ADD(conditions, trap->script.conditions.items[i]);
+    for (size_t i = 0; is_whole && experiment && i < experiment->tracepoints.count; i++) {
+        const struct tracepoint *tracepoint = &experiment->tracepoints.items[i];
+        if (tracepoint->address == trap->address && tracepoint->is_enabled)
+            is_whole = tracepoint->condition.size > 0 && ARRAY_ADD(conditions, tracepoint->condition);
+    }
+    if (!is_whole)
+        conditions->count = 0;
+    return conditions->count > 0;
+}
+
+static struct patch *find_or_build(struct thread *thread, uint64_t address, const bytecode_list *conditions,
+                                   bool may_call)
+{
+    struct trap_table *table = traps_of(thread->process);
+    if (!table->patches && !(table->patches = calloc(1, sizeof *table->patches)))
+        return NULL;
+    table->patches->target = thread->process->target;
+    struct patch *patch = patch_find(table, address, conditions);
+    return patch || !may_call ? patch : patch_build(thread, address, conditions);
 }
 
 static void promote(struct thread *thread, struct trap *trap, bool may_call)
 {
     struct trap_table *table = traps_of(thread->process);
-    if (!is_plain_breakpoint(trap) || thread->state != THREAD_STOPPED || !trap_is_in_memory(table, trap))
+    if (!trap || !trap->inserted || !trap_is_used(trap) || trap->steppers > 0 || thread->state != THREAD_STOPPED)
         return;
-    if (!table->patches && (table->patches = calloc(1, sizeof *table->patches)))
-        table->patches->target = thread->process->target;
-    struct patch *patch = table->patches ? patch_find(table, trap) : NULL;
-    if (!patch && may_call && table->patches)
-        patch = patch_build(thread, trap);
+    bytecode_list conditions = {0};
+    bool is_wanted = gather_conditions(thread->process, trap, &conditions) || eagerness() == PATCH_ALWAYS;
+    struct patch *patch = is_wanted && trap_is_in_memory(table, trap)
+                              ? find_or_build(thread, trap->address, &conditions, may_call)
+                              : NULL;
+    free(conditions.items);
     if (!patch || !patch_has_pad(patch) || patch->is_in)
         return;
     patch->obstacle = find_obstacle(thread, patch, may_call);
@@ -145,13 +169,17 @@ static void promote(struct thread *thread, struct trap *trap, bool may_call)
         patch->obstacle = "its code cannot be written";
 }
 
-static void promote_all(struct thread *thread)
+static bool is_between_calls(const struct thread *thread)
 {
     const struct traced_thread *own = traced(thread);
-    bool may_call = (own->at == TRACEE_SIGNAL || own->at == TRACEE_INTERRUPTED) && own->restart.phase == RESTART_NONE;
+    return (own->at == TRACEE_SIGNAL || own->at == TRACEE_INTERRUPTED) && own->restart.phase == RESTART_NONE;
+}
+
+static void promote_all(struct thread *thread)
+{
     size_t position = 0;
     for (struct trap *trap; (trap = map_next(&traps_of(thread->process)->traps, &position));)
-        promote(thread, trap, may_call);
+        promote(thread, trap, is_between_calls(thread));
 }
 
 /* gdb has put back the breakpoints that it took out at the last stop, and while nothing runs a patch is one write. */
@@ -163,6 +191,8 @@ static void promote_again(struct thread *thread)
         if (patch_has_pad(patch) && !patch->is_in)
             promote(thread, trap_table_find(table, patch->address), false);
     }
+    if (table->patches && is_between_calls(thread))
+        patches_drop_outdated(thread, 0);
 }
 
 void promotion_consider(struct thread *thread)
