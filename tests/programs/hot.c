@@ -26,39 +26,41 @@
 #define LABEL(name) ".globl " #name "\n" #name ":\n"
 
 /* `mix` gives 5 * id + 6 + (id & 1), from the flags, scratch registers, a vector register and the red zone. `load`
- * reads memory just after its breakpoint, `relay` has one on a call, and `twice` jumps to just after its own. */
+ * reads memory just after its breakpoint, `relay` has one on a call, and `twice` jumps to just after its own.
+ * There is no room for a jump at `last_site`. */
+/* clang-format off */
 #ifdef __aarch64__
 #define PC(context) (context)->uc_mcontext.pc
 #define FIRST_ARGUMENT(context) (context)->uc_mcontext.regs[0]
 #define IS_JUMP(code) (((code)[3] & 0xfc) == 0x14)
-__asm__(".text\n" FUNCTION(mix,
-                           "fmov d3, x0\n add x1, x0, 1\n add x2, x0, 2\n add x3, x0, 3\n and x4, x0, 1\n cmp x4, "
-                           "1\n" LABEL(site) "adc x0, x0, x1\n" LABEL(
-                               after_site) "fmov x4, d3\n add x0, x0, x2\n add x0, x0, x3\n add x0, x0, x4\n ret\n")
-            FUNCTION(load, LABEL(load_site) LABEL(loading) "ldr x0, [x0]\n ret\n") FUNCTION(
-                relay,
-                "stp x29, x30, [sp, -16]!\n .cfi_def_cfa_offset 16\n .cfi_offset 29, -16\n .cfi_offset 30, -8\n" LABEL(
-                    call_site) "bl callee\n" LABEL(after_call) "ldp x29, x30, [sp], 16\n .cfi_def_cfa_offset 0\n ret\n")
-                FUNCTION(twice, LABEL(landing_site) "hint 34\n ret\n"));
+__asm__(".text\n"
+        FUNCTION(mix, "fmov d3, x0\n add x1, x0, 1\n add x2, x0, 2\n add x3, x0, 3\n and x4, x0, 1\n cmp x4, 1\n"
+                 LABEL(site) "adc x0, x0, x1\n"
+                 LABEL(after_site) "fmov x4, d3\n add x0, x0, x2\n add x0, x0, x3\n add x0, x0, x4\n ret\n")
+        FUNCTION(load, LABEL(load_site) LABEL(loading) "ldr x0, [x0]\n ret\n")
+        FUNCTION(relay, "stp x29, x30, [sp, -16]!\n .cfi_def_cfa_offset 16\n .cfi_offset 29, -16\n .cfi_offset 30, -8\n"
+                 LABEL(call_site) "bl callee\n"
+                 LABEL(after_call) "ldp x29, x30, [sp], 16\n .cfi_def_cfa_offset 0\n ret\n")
+        FUNCTION(twice, LABEL(landing_site) "hint 34\n ret\n"));
 #else
 #define PC(context) (context)->uc_mcontext.gregs[REG_RIP]
 #define FIRST_ARGUMENT(context) (context)->uc_mcontext.gregs[REG_RDI]
 #define IS_JUMP(code) ((code)[0] == 0xe9)
-__asm__(".text\n" FUNCTION(
-    mix, "mov %rdi, -128(%rsp)\n movq %rdi, %xmm3\n lea 1(%rdi), %rax\n lea 2(%rdi), %rcx\n"
-         "lea 3(%rdi), %rdx\n bt $0, %rdi\n" LABEL(site) "push %rbx\n .cfi_adjust_cfa_offset 8\n .cfi_offset %rbx, "
-                                                         "-16\n" LABEL(after_site) "adc %rcx, %rax\n add %rdx, %rax\n "
-                                                                                   "movq %xmm3, %rbx\n add %rbx, %rax\n"
-                                                                                   "add -120(%rsp), %rax\n pop %rbx\n "
-                                                                                   ".cfi_adjust_cfa_offset -8\n "
-                                                                                   ".cfi_restore %rbx\n ret\n")
-            FUNCTION(load, LABEL(load_site) "xor %eax, %eax\n" LABEL(loading) "add (%rdi), %rax\n ret\n")
-                FUNCTION(relay, "push %rax\n .cfi_adjust_cfa_offset 8\n" LABEL(call_site) "call callee\n" LABEL(
-                                    after_call) "pop %rcx\n .cfi_adjust_cfa_offset -8\n ret\n")
-                    FUNCTION(twice,
-                             LABEL(landing_site) "endbr64\n mov $2, %ecx\n" LABEL(
-                                 entered_site) "xor %eax, %eax\n 1: add %rdi, %rax\n dec %ecx\n jnz 1b\n ret\n"));
+__asm__(".text\n"
+        FUNCTION(mix, "mov %rdi, -128(%rsp)\n movq %rdi, %xmm3\n lea 1(%rdi), %rax\n lea 2(%rdi), %rcx\n"
+                 "lea 3(%rdi), %rdx\n bt $0, %rdi\n"
+                 LABEL(site) "push %rbx\n .cfi_adjust_cfa_offset 8\n .cfi_offset %rbx, -16\n"
+                 LABEL(after_site) "adc %rcx, %rax\n add %rdx, %rax\n movq %xmm3, %rbx\n add %rbx, %rax\n"
+                 LABEL(lead) "add -120(%rsp), %rax\n"
+                 LABEL(last_site) "pop %rbx\n .cfi_adjust_cfa_offset -8\n .cfi_restore %rbx\n ret\n")
+        FUNCTION(load, LABEL(load_site) "xor %eax, %eax\n" LABEL(loading) "add (%rdi), %rax\n ret\n")
+        FUNCTION(relay, "push %rax\n .cfi_adjust_cfa_offset 8\n"
+                 LABEL(call_site) "call callee\n"
+                 LABEL(after_call) "pop %rcx\n .cfi_adjust_cfa_offset -8\n ret\n")
+        FUNCTION(twice, LABEL(landing_site) "endbr64\n mov $2, %ecx\n jmp 2f\n 2:\n"
+                 LABEL(entered_site) "xor %eax, %eax\n 1: add %rdi, %rax\n dec %ecx\n jnz 1b\n ret\n"));
 #endif
+/* clang-format on */
 
 long mix(long id), load(const long *address), relay(long id), twice(long id);
 extern const volatile unsigned char site[], loading[], after_call[];
@@ -304,15 +306,12 @@ static void outlive(void)
 
 int main(int argc, char **argv)
 {
-#define MODE(name)  \
-    {               \
-#name, name \
-    }
     static const struct {
         const char *name;
         void (*run)(void);
-    } modes[] = {MODE(count), MODE(serve),  MODE(signals), MODE(fault),   MODE(dangle),
-                 MODE(throw), MODE(family), MODE(reload),  MODE(confined), MODE(outlive)};
+    } modes[] = {{"count", count},       {"serve", serve},    {"signals", signals}, {"fault", fault},
+                 {"dangle", dangle},     {"throw", throw},    {"family", family},   {"reload", reload},
+                 {"confined", confined}, {"outlive", outlive}};
     setvbuf(stdout, NULL, _IONBF, 0);
     number = argc > 2 ? atol(argv[2]) : number;
     for (size_t i = 0; i < sizeof modes / sizeof *modes; i++)

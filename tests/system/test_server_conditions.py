@@ -77,7 +77,7 @@ def debug(*commands, arguments, program=None, **options):
     return output, server
 
 
-@pytest.mark.parametrize("kind", ["-no-pie", "-pie", "-static"])
+@pytest.mark.parametrize("kind", ["-no-pie", "-pie", pytest.param("-static", marks=pytest.mark.plain_build)])
 def test_gdb_sees_only_the_breakpoint_that_it_set(kind):
     output, server = debug("x/16xb &site", f"break *&site if $rdi % {MANY // 2} == 9999", "continue",
                            "continue", "print $rdi", "print $_siginfo.si_signo", "bt", "monitor bt",
@@ -129,6 +129,19 @@ def test_commands_run_once_for_each_true_condition():
         assert "in the program" in run_to_the_end(client)
         server.expect("sound")
         assert server.output.count("hit\n") == 200
+
+
+def test_a_tracepoint_collects_each_true_condition_beside_a_breakpoint():
+    output, server = debug(f"trace *&site if $rdi % {MANY // 10} == 5000", "tstart", "break *&site if $rdi == 700000",
+                           "continue", "delete 2", "break done", "continue", "tstatus", "tstop", "continue",
+                           arguments=("count", MANY))
+    assert "Breakpoint 2, " in output and "Collected 10 trace frames" in output and "\njump\n" in server.output
+
+
+def test_a_stop_after_a_moved_lead_is_at_the_breakpoint():
+    output, _ = debug(f"break *&last_site if $rax == {5 * MANY + 6}", "continue", "print $pc == &last_site", "print $rdi",
+                      "monitor conditions", "stepi", "print (long)$pc - (long)&last_site", "continue", arguments=("count", MANY + 1))
+    assert re.findall(r"^\$\d = (.*)", output, re.M) == ["1", str(MANY), "1"] and "in the program" in output
 
 
 def test_a_watchpoint_does_not_see_the_conditions_reads():
@@ -185,12 +198,14 @@ def test_the_cpus_checks_of_control_flow_are_respected(feature, mode, name, reas
         assert reason in run_to_the_end(client)
 
 
-@pytest.fixture
-def busy(spawn):
-    """Two threads pass `site` without a pause, and the first thread does for each line."""
+@pytest.fixture(params=[("site", "site"), pytest.param(("last_site", "lead"), marks=pytest.mark.plain_build)],
+                ids=["at", "before"])
+def busy(request, spawn):
+    """Two threads pass a breakpoint's place without a pause. The jump begins at it, or before it."""
     target = spawn(hot(), "serve", 2)
     assert target.stdout.readline() == "ready\n"
-    target.code, target.maps = raw_bytes(target.pid, "site"), executable_mappings(target)
+    target.site, target.jump = request.param
+    target.code, target.maps = raw_bytes(target.pid, target.jump), executable_mappings(target)
     return target
 
 
@@ -203,19 +218,19 @@ def attached(target, **options):
 
 
 def await_jump(target):
-    until(lambda: raw_bytes(target.pid, "site")[0] == 0xe9, "the jump")
+    until(lambda: raw_bytes(target.pid, target.jump)[0] == 0xe9, "the jump")
 
 
 def assert_untouched(target):
-    assert raw_bytes(target.pid, "site") == target.code
+    assert raw_bytes(target.pid, target.jump) == target.code
     assert target.communicate("\n", TIMEOUT)[0] == "no jump\nsound\n"
 
 
 def test_every_stop_is_in_the_programs_own_code(busy):
     with attached(busy) as server, connect(server.port) as client:
-        insert(client, "site", id_is(1 << 30))
+        insert(client, busy.site, id_is(1 << 30))
         places = set()
-        while len(places) < 3 or address("site") not in places:
+        while len(places) < 3 or address(busy.site) not in places:
             client.send("vCont;c")
             await_jump(busy)
             client.socket.sendall(b"\x03")
@@ -245,12 +260,12 @@ def test_the_jump_comes_and_goes_under_running_threads(busy, forced_writes):
     with attached(busy, env=environment) as server, connect(server.port) as client:
         assert client.ask("QNonStop:1") == client.ask("vCont;c") == "OK"
         for turn in range(4):
-            insert(client, "site", id_is((1 << 30) + turn // 2))
+            insert(client, busy.site, id_is((1 << 30) + turn // 2))
             await_jump(busy)
-            assert client.ask(f"m{address('site'):x},10") == busy.code.hex()
+            assert client.ask(f"m{address(busy.jump):x},10") == busy.code.hex()
             if turn % 2:
-                assert client.ask(f"z0,{address('site'):x},1") == "OK"
-        until(lambda: raw_bytes(busy.pid, "site") == busy.code, "the program's own code")
+                assert client.ask(f"z0,{address(busy.site):x},1") == "OK"
+        until(lambda: raw_bytes(busy.pid, busy.jump) == busy.code, "the program's own code")
     assert_untouched(busy)
 
 
@@ -258,7 +273,7 @@ def test_the_jump_comes_and_goes_under_running_threads(busy, forced_writes):
 @pytest.mark.parametrize("death", [signal.SIGKILL, signal.SIGSEGV, signal.SIGTERM], ids=str)
 def test_a_hot_condition_does_not_outlive_the_server(busy, death):
     with attached(busy) as server, connect(server.port) as client:
-        insert(client, "site", id_is(1 << 30))
+        insert(client, busy.site, id_is(1 << 30))
         client.send("vCont;c")
         await_jump(busy)
         until(lambda: client.ask("qC") and all(is_calm(task) for task in Path(f"/proc/{busy.pid}/task").iterdir()),
