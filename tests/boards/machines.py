@@ -102,6 +102,8 @@ def cross_build(triple, *targets, flags=()):
     if triple in LIBELF_FROM:
         root = debian_libraries(LIBELF_FROM[triple], "libelf-dev", "zlib1g-dev")
         options = [f"CPPFLAGS=-isystem {root}/usr/include", f"LDFLAGS=-L{root}/usr/lib/{triple}"]
+    if triple.startswith("aarch64"):
+        options.append("--enable-compiled-conditions")
     if flags:
         options.append(f"CC={triple}-gcc {' '.join(flags)}")
     return build(triple + "".join(flags), [f"--host={triple}", "--enable-static", "--server-only", *options], *targets)
