@@ -178,7 +178,6 @@ bool proc_read_status(pid_t tid, struct proc_status *status)
         .seccomp_mode = status_field(text, "\nSeccomp:", 0),
         .seccomp_filters = status_field(text, "\nSeccomp_filters:", 0),
         .thread_count = status_field(text, "\nThreads:", 0),
-        .shadow_stack = strstr(text, "_features:\tshstk") != NULL,
         .sleeps = status_field(text, "\nvoluntary_ctxt_switches:", 0),
         .preemptions = status_field(text, "\nnonvoluntary_ctxt_switches:", 0),
         .blocked = status_signals(text, "\nSigBlk:\t"),

@@ -48,7 +48,6 @@ struct proc_status {
     unsigned seccomp_mode;
     unsigned seccomp_filters;
     unsigned thread_count;
-    bool shadow_stack;
     unsigned sleeps;      /* how often it has left a CPU of its own accord, */
     unsigned preemptions; /* and otherwise */
     struct proc_signals blocked, ignored, caught;

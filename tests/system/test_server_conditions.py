@@ -187,15 +187,21 @@ def test_the_trap_stays(mode, sites, condition, reason):
 
 
 @pytest.mark.plain_build
-@pytest.mark.parametrize("feature, mode, name, reason", [("shstk", "throw", "call_site", "shadow stack"),
-                                                         ("shstk", "count", "site", "in the program"),
-                                                         ("ibt", "count", "landing_site", "indirect branches"),
-                                                         ("", "count", "landing_site", "in the program")])
-def test_the_cpus_checks_of_control_flow_are_respected(feature, mode, name, reason):
-    shim = compile_program("programs/claim_features.c", flags=("-O2", "-D_GNU_SOURCE", "-shared", "-fPIC"))
-    with launched(mode, env={**os.environ, "LD_PRELOAD": str(shim), "CLAIMED_FEATURES": feature}) as (_, client):
+@pytest.mark.parametrize("mode, name, verdict", [("throw", "call_site", "shadow stack"),
+                                                 ("count", "site", "in the program")])
+def test_a_shadow_stack_is_respected(mode, name, verdict):
+    with launched(mode, env=failing(FAKE_SHADOW_STACK=address("pointer"))) as (_, client):
         insert(client, name, NEVER)
-        assert reason in run_to_the_end(client)
+        assert verdict in run_to_the_end(client)
+
+
+@pytest.mark.plain_build
+@pytest.mark.parametrize("feature, verdict", [("ibt", "indirect branches"), ("", "in the program")])
+def test_a_landing_pad_stays_where_the_cpu_checks_for_one(feature, verdict):
+    shim = compile_program("programs/claim_features.c", flags=("-O2", "-D_GNU_SOURCE", "-shared", "-fPIC"))
+    with launched("count", env={**os.environ, "LD_PRELOAD": str(shim), "CLAIMED_FEATURES": feature}) as (_, client):
+        insert(client, "landing_site", NEVER)
+        assert verdict in run_to_the_end(client)
 
 
 @pytest.fixture(params=[("site", "site"), pytest.param(("last_site", "lead"), marks=pytest.mark.plain_build)],

@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "target/debug/pages/pages.h"
 #include "target/debug/patching/build.h"
+#include "target/debug/shadow_stack.h"
 #include "target/debug/tracing/experiment.h"
 #include "target/inspect.h"
 
@@ -35,16 +36,9 @@ static enum eagerness eagerness(void)
 #ifdef __aarch64__
 enum {
     HAS_BTI = 1 << 17, /* in AT_HWCAP2 */
-    GCS_BIT = 32,      /* in AT_HWCAP */
     NOTE_TAG_CONTROL = 0x409,
     TAG_FAULTS_ARE_LATE = 1 << 2, /* PR_MTE_TCF_ASYNC */
 };
-
-static bool checks_returns(const struct thread *thread, const struct proc_status *status)
-{
-    (void)status;
-    return process_auxv_value(thread->process, AT_HWCAP) & BIT(GCS_BIT);
-}
 
 static bool checks_landings(const struct thread *thread)
 {
@@ -58,12 +52,6 @@ static bool checks_tags_late(const struct thread *thread)
     return ptrace_get_regset(lwp(thread), NOTE_TAG_CONTROL, &control, &size) && (control & TAG_FAULTS_ARE_LATE);
 }
 #else
-static bool checks_returns(const struct thread *thread, const struct proc_status *status)
-{
-    (void)thread;
-    return status->shadow_stack;
-}
-
 static bool checks_landings(const struct thread *thread)
 {
     AUTO_BUFFER struct buffer text = {0};
@@ -116,7 +104,7 @@ static const char *find_obstacle(struct thread *thread, const struct patch *patc
         return "a load with a wrong memory tag would fault later, in the program";
     if (!proc_read_status(lwp(thread), &status))
         return "the thread's status cannot be read";
-    if (patch->pad.makes_call && checks_returns(thread, &status))
+    if (patch->pad.makes_call && thread_has_shadow_stack(thread))
         return "a call cannot be moved under a shadow stack";
     if (!faults_note(&traps_of(process)->patches->faults, thread, &status, may_call))
         return "the program's signal handlers cannot be read";
