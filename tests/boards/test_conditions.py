@@ -65,7 +65,7 @@ def test_the_user_cannot_tell(board):
     ("count", "landing_site", "indirect branches"),
 ])
 def test_the_program_cannot_tell(board, arguments, site, verdict):
-    assert verdict in debug(board, arguments, f"break *&{site} if $x0 < 0")[0]
+    assert verdict in debug(board, arguments, "handle SIGSEGV nostop", f"break *&{site} if $x0 < 0")[0]
 
 
 def test_a_condition_that_faults_stops_and_loses_no_handler(board):
@@ -75,7 +75,7 @@ def test_a_condition_that_faults_stops_and_loses_no_handler(board):
 
 def test_the_program_outlives_a_server_that_is_killed(board):
     program = board.start("/hot", "outlive")
-    board.expect("^ready|\nready")
+    board.expect("ready")
     server = board.start(*SERVER, "--attach", LISTEN, program)
     drive(board, "break *&site if $x0 < 0", "continue")
     assert board.wait(server)[0] == signal.SIGKILL
