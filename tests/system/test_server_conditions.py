@@ -139,8 +139,9 @@ def test_a_tracepoint_collects_each_true_condition_beside_a_breakpoint():
 
 
 def test_a_stop_after_a_moved_lead_is_at_the_breakpoint():
-    output, _ = debug(f"break *&last_site if $rax == {5 * MANY + 6}", "continue", "print $pc == &last_site", "print $rdi",
-                      "monitor conditions", "stepi", "print (long)$pc - (long)&last_site", "continue", arguments=("count", MANY + 1))
+    output, _ = debug(f"break *&last_site if $rax == {5 * MANY + 6}", "continue", "print $pc == &last_site",
+                      "print $rdi", "monitor conditions", "stepi", "print (long)$pc - (long)&last_site", "continue",
+                      arguments=("count", MANY + 1))
     assert re.findall(r"^\$\d = (.*)", output, re.M) == ["1", str(MANY), "1"] and "in the program" in output
 
 
@@ -282,11 +283,14 @@ def test_a_hot_condition_does_not_outlive_the_server(busy, death):
         insert(client, busy.site, id_is(1 << 30))
         client.send("vCont;c")
         await_jump(busy)
-        until(lambda: client.ask("qC") and all(is_calm(task) for task in Path(f"/proc/{busy.pid}/task").iterdir()),
-              "every thread past its last trap")
+        before = user_ticks(busy.pid)
+        until(lambda: all(now >= then + 2 for now, then in zip(user_ticks(busy.pid), before)),
+              "both threads past their last traps")
         server.end(death)
     assert_untouched(busy)
 
 
-def is_calm(task):
-    return re.search(r"State:\t[RS].*SigPnd:\t0+\n", (task / "status").read_text(), re.S)
+def user_ticks(pid):
+    """Of each thread but the first."""
+    tasks = sorted(task for task in Path(f"/proc/{pid}/task").iterdir() if task.name != str(pid))
+    return [int((task / "stat").read_text().split()[13]) for task in tasks]
