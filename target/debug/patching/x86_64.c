@@ -186,7 +186,7 @@ static void jump_for_call(struct pad *pad, uint64_t pc, const uint8_t *bytes, co
     memcpy(jump, bytes, instruction->length);
     uint8_t *modrm = (uint8_t *)memchr(jump, 0xff, instruction->length) + 1;
     pad->failed |= !(instruction->traits & TRAIT_COMPLETE) || instruction->operations->base == X86_SP;
-    *modrm ^= (2 ^ 4) << 3;
+    *modrm = (uint8_t)((*modrm & 0xc7) | 4 << 3);
     bool is_relative = (*modrm & 0xc7) == 0x05;
     copy_instruction(pad, pc, (struct span){jump, instruction->length}, is_relative ? (size_t)(modrm + 1 - jump) : 0);
 }
