@@ -56,9 +56,7 @@ static void read_command(struct trace *trace)
 bool backtrace_capture(struct trace *trace)
 {
     struct target *target = trace->target;
-    bool ok = target->request->needs_values
-                  ? trace_hold_for_values(trace) && trace_walk(trace) && trace_read_values(trace)
-                  : trace_walk(trace);
+    bool ok = target->request->needs_values ? trace_walk_with_values(trace) : trace_walk(trace);
     target_release_after(target, NEEDED_FOR_WALK);
     if (target->request->kind == TARGET_PROCESS || target->request->kind == TARGET_PROGRAM)
         read_command(trace);

@@ -1,32 +1,27 @@
 #include "cli/values.h"
 
-#include "arch/arch.h"
 #include "base/cleanup.h"
 #include "cli/diagnostic.h"
+#include "cli/still_memory.h"
+#include "target/value_frames.h"
 
 #include <elf.h>
 #include <string.h>
 
 enum {
-    END_FRAME_LIMIT = 512, /* at each end of a stack, that get values */
-    CALLER_LIMIT = 64,     /* frames beyond those, which may know what they passed */
-    OTHER_REGISTER_LIMIT = 128,
+    BRIEF_STOPS = 3, /* after which a live process is held while its values are read */
 };
 
 struct gathering {
     const struct trace *trace;
-    ARRAY(struct value_frame) frames;
+    struct value_frames frames;
     ARRAY(size_t) places; /* of each of those in the trace */
-    ARRAY(struct other_register *) arrays;
 };
 
 static void gathering_free(struct gathering *gathering)
 {
-    for (size_t i = 0; i < gathering->arrays.count; i++)
-        free(gathering->arrays.items[i]);
-    free(gathering->arrays.items);
+    value_frames_free(&gathering->frames);
     free(gathering->places.items);
-    free(gathering->frames.items);
 }
 
 static struct thread *thread_of(const struct trace *trace, const struct trace_stack *stack)
@@ -35,54 +30,27 @@ static struct thread *thread_of(const struct trace *trace, const struct trace_st
     return thread && thread->snapshot == stack->thread ? thread : NULL;
 }
 
-/* Floats are in registers that no walk recovers, so only the innermost frame has them. */
-static bool add_other_registers(struct gathering *gathering, struct thread *thread, struct value_frame *frame)
-{
-    struct other_register all[OTHER_REGISTER_LIMIT];
-    size_t count = 0;
-    FOR_EACH_REGISTER (info, unspool_space_arch(target_space(gathering->trace->target))) {
-        struct other_register other = {(unsigned)info->dwarf, .size = info->bits / 8U};
-        if (thread && count < COUNT_OF(all) && info->dwarf != DWARF_NONE && info->number == REGISTER_NONE &&
-            info->note != NOTE_NONE && other.size <= sizeof other.bytes &&
-            thread_read_register(thread, info, other.bytes))
-            all[count++] = other;
-    }
-    struct other_register *kept = malloc(count * sizeof *kept + 1);
-    if (!kept || !ARRAY_ADD(&gathering->arrays, kept)) {
-        free(kept);
-        return false;
-    }
-    frame->others = memcpy(kept, all, count * sizeof *kept);
-    frame->other_count = count;
-    return true;
-}
-
-/* Walks the stack again, for the registers of the frames in `wanted` and of their callers. */
-static bool gather(struct gathering *gathering, const struct trace_stack *stack, struct range wanted)
+/* Walks the stack again, for the registers of the frames with these numbers and of their callers. */
+static bool gather(struct gathering *gathering, const struct trace_stack *stack, struct range numbers)
 {
     const struct trace *trace = gathering->trace;
-    struct unspool_walker *walker = trace_walker();
-    if (!walker)
-        return false;
     const struct follow_ops *follow = trace->target->ops->follow;
-    struct thread *thread = thread_of(trace, stack);
-    if (thread && follow && follow->complete && trace->target->request->is_interactive)
-        follow->complete(thread);
-    struct unspool_walk_options options = trace->target->request->walk;
-    options.skip_frames += (size_t)wanted.start;
-    unspool_walk_begin(walker, target_space(trace->target), &stack->thread->registers, &options);
-    struct unspool_frame frame;
-    for (size_t number = (size_t)wanted.start; number < wanted.end + CALLER_LIMIT && unspool_walk_step(walker, &frame);
+    struct wanted_frames wanted = {trace->target->processes, thread_of(trace, stack), &stack->thread->registers,
+                                   trace->target->request->walk, numbers};
+    if (wanted.thread && follow && follow->complete && trace->target->request->is_interactive)
+        follow->complete(wanted.thread);
+    if (!value_frames_add(&gathering->frames, &wanted))
+        return complain("out of memory");
+    for (size_t number = (size_t)numbers.start, index; (index = gathering->places.count) < gathering->frames.list.count;
          number++) {
-        if (number < stack->frame_count && frame.pc != trace_frames(trace, stack)[number].site->pc)
-            break;
-        if (number > wanted.start)
-            gathering->frames.items[gathering->frames.count - 1].has_caller = !frame.exact_pc && !frame.is_trampoline;
-        struct value_frame values = {frame.lookup_pc, frame.cfa, frame.has_cfa, .is_wanted = number < wanted.end,
-                                     .registers = *unspool_walk_registers(walker)};
-        if ((number == 0 && !add_other_registers(gathering, thread, &values)) ||
-            !ARRAY_ADD(&gathering->frames, values) || !ARRAY_ADD(&gathering->places, stack->first_frame + number))
+        struct value_frame *frame = &gathering->frames.list.items[index];
+        if (number < stack->frame_count && frame->lookup_pc != trace_frames(trace, stack)[number].site->lookup_pc) {
+            gathering->frames.list.count = index;
+            if (index)
+                frame[-1].has_caller = false;
+        } else if (!ARRAY_ADD(&gathering->places, stack->first_frame + number)) {
             return complain("out of memory");
+        }
     }
     return true;
 }
@@ -93,8 +61,8 @@ static struct values_request request_for(const struct gathering *gathering)
     return (struct values_request){.space = target_space(target),
                                    .memory = process_memory(target->processes),
                                    .flags = trace_names_flags(target->request) | UNSPOOL_NAMES_ISOLATE,
-                                   .frames = gathering->frames.items,
-                                   .frame_count = gathering->frames.count,
+                                   .frames = gathering->frames.list.items,
+                                   .frame_count = gathering->frames.list.count,
                                    .wants_arguments = true,
                                    .wants_locals = true};
 }
@@ -107,42 +75,78 @@ static bool read_variables(const struct values_request *request, struct variable
                     status == STATUS_UNSUPPORTED ? "this build has no libdwarf" : status_text(status));
 }
 
-bool trace_hold_for_values(struct trace *trace)
+static bool gather_all(struct gathering *gathering)
 {
-    struct target *target = trace->target;
-    if (target->request->kind != TARGET_PROCESS)
-        return true;
-    struct trace first = {.target = target, .options = trace->options};
-    bool ok = trace_walk(&first);
-    for (size_t i = 0; ok && i < first.sites.count; i++)
-        values_prepare(target_space(target), first.sites.items[i]->lookup_pc, trace_names_flags(target->request));
-    trace_free(&first);
-    target->holds_all = true;
-    return ok &&
-           report_failure(target, target->ops->follow->resume(target) && target->ops->follow->interrupt(target)) &&
-           (target->state == TARGET_STOPPED || complain("process %d has exited", target->processes->pid));
+    const struct trace *trace = gathering->trace;
+    bool ok = true;
+    for (size_t index = 0; ok && index < trace->stacks.count; index++) {
+        const struct trace_stack *stack = &trace->stacks.items[index];
+        size_t count = stack->frame_count;
+        bool is_cut = count > 2 * VALUE_FRAME_LIMIT;
+        ok = gather(gathering, stack, (struct range){0, is_cut ? VALUE_FRAME_LIMIT : count}) &&
+             (!is_cut || gather(gathering, stack, (struct range){count - VALUE_FRAME_LIMIT, count}));
+    }
+    return ok;
+}
+
+static bool read_gathered(struct trace *trace, const struct gathering *gathering, struct unspool_memory memory)
+{
+    struct values_request request = request_for(gathering);
+    request.memory = memory;
+    trace->has_arguments = request.wants_arguments = trace->options->show_arguments;
+    trace->has_locals = request.wants_locals = trace->options->show_locals;
+    bool ok = read_variables(&request, &trace->variables);
+    for (size_t i = 0; i < trace->variables.list.count; i++)
+        trace->variables.list.items[i].frame = gathering->places.items[trace->variables.list.items[i].frame];
+    return ok;
 }
 
 bool trace_read_values(struct trace *trace)
 {
     struct gathering gathering = {.trace = trace};
-    bool ok = true;
-    for (size_t index = 0; ok && index < trace->stacks.count; index++) {
-        const struct trace_stack *stack = &trace->stacks.items[index];
-        size_t count = stack->frame_count;
-        bool is_cut = count > 2 * END_FRAME_LIMIT;
-        ok = gather(&gathering, stack, (struct range){0, is_cut ? END_FRAME_LIMIT : count}) &&
-             (!is_cut || gather(&gathering, stack, (struct range){count - END_FRAME_LIMIT, count}));
-    }
-    struct values_request request = request_for(&gathering);
-    request.wants_arguments = trace->options->show_arguments;
-    request.wants_locals = trace->options->show_locals;
-    trace->has_arguments = request.wants_arguments;
-    trace->has_locals = request.wants_locals;
-    ok = ok && read_variables(&request, &trace->variables);
-    for (size_t i = 0; i < trace->variables.list.count; i++)
-        trace->variables.list.items[i].frame = gathering.places.items[trace->variables.list.items[i].frame];
+    bool ok = gather_all(&gathering) && read_gathered(trace, &gathering, process_memory(trace->target->processes));
     gathering_free(&gathering);
+    return ok;
+}
+
+/* Forgets the trace, and walks again with every thread stopped. */
+static bool walk_held(struct trace *trace)
+{
+    struct target *target = trace->target;
+    trace_free(trace);
+    target->holds_all = true;
+    return report_failure(target, target->ops->follow->resume(target) && target->ops->follow->interrupt(target)) &&
+           (target->state == TARGET_STOPPED || complain("process %d has exited", target->processes->pid)) &&
+           trace_walk(trace);
+}
+
+static bool read_from_copies(struct trace *trace, struct still_memory *still, unsigned depth)
+{
+    struct target *target = trace->target;
+    struct gathering gathering = {.trace = trace};
+    bool ok = gather_all(&gathering);
+    still_memory_take(still, target->processes, gathering.frames.list.items, gathering.frames.list.count, depth);
+    ok = ok && report_failure(target, target->ops->follow->resume(target)) &&
+         read_gathered(trace, &gathering, (struct unspool_memory){still_memory_read, still});
+    gathering_free(&gathering);
+    return ok;
+}
+
+/* The first walk opens the files. Only DWARF can say what memory the values need, so a stop that proves to have copied
+ * too little is followed by another. */
+bool trace_walk_with_values(struct trace *trace)
+{
+    struct target *target = trace->target;
+    bool ok = trace_walk(trace);
+    if (!ok || target->request->kind != TARGET_PROCESS)
+        return ok && trace_read_values(trace);
+    for (size_t i = 0; i < trace->sites.count; i++)
+        values_prepare(target_space(target), trace->sites.items[i]->lookup_pc, trace_names_flags(target->request));
+    struct still_memory still = {.was_lacking = true};
+    for (unsigned stops = 1; ok && still.was_lacking && stops <= BRIEF_STOPS; stops++)
+        ok = walk_held(trace) && read_from_copies(trace, &still, MIN(stops, 2U));
+    ok = ok && (!still.was_lacking || (walk_held(trace) && trace_read_values(trace)));
+    still_memory_free(&still);
     return ok;
 }
 
@@ -177,7 +181,7 @@ static bool gather_one(struct gathering *gathering, const struct trace_stack *st
         return complain("frame #%zu is in code that was folded with another function's, so its variables are not known",
                         number);
     return gather(gathering, stack, (struct range){number, number + 1}) &&
-           (gathering->frames.count > 0 || complain("this thread has no frame #%zu", number));
+           (gathering->frames.list.count > 0 || complain("this thread has no frame #%zu", number));
 }
 
 bool frame_read_variables(const struct trace *trace, const struct trace_stack *stack, size_t number,
@@ -196,9 +200,9 @@ static bool add_modules_to_search(struct gathering *gathering)
 {
     const struct trace *trace = gathering->trace;
     uint64_t entry = process_auxv_value(trace->target->processes, AT_ENTRY);
-    bool ok = ARRAY_ADD(&gathering->frames, (struct value_frame){.lookup_pc = entry});
+    bool ok = ARRAY_ADD(&gathering->frames.list, (struct value_frame){.lookup_pc = entry});
     for (size_t i = 0; ok && i < trace->sites.count; i++)
-        ok = ARRAY_ADD(&gathering->frames, (struct value_frame){.lookup_pc = trace->sites.items[i]->lookup_pc});
+        ok = ARRAY_ADD(&gathering->frames.list, (struct value_frame){.lookup_pc = trace->sites.items[i]->lookup_pc});
     return ok || complain("out of memory");
 }
 

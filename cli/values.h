@@ -5,9 +5,8 @@
 #include "cli/trace.h"
 #include "unwind/values/values.h"
 
-/* A live process must hold still while they are read. This opens the files that its stacks will need while it still
- * runs, and then stops it. It comes before the walk. */
-MUST_CHECK bool trace_hold_for_values(struct trace *trace);
+/* `trace_walk` and `trace_read_values`, for any target. A live process is stopped only briefly, where that can be. */
+MUST_CHECK bool trace_walk_with_values(struct trace *trace);
 
 /* Sets the trace's variables, as its options ask. */
 MUST_CHECK bool trace_read_values(struct trace *trace);

@@ -5,6 +5,7 @@
 #include "rsp/fields.h"
 #include "stub/connection.h"
 #include "stub/log.h"
+#include "stub/packets/monitor_values.h"
 #include "target/cause.h"
 #include "target/debug/patching/patching.h"
 #include "target/space.h"
@@ -22,6 +23,12 @@ enum {
     NAME_COLUMN = 32,
 };
 
+#ifdef HAVE_LIBDWARF
+#define READS_VALUES true
+#else
+#define READS_VALUES false
+#endif
+
 static const char blanks[] = " \t\r\n";
 
 /* One command being run. It returns false after writing why it failed. */
@@ -30,6 +37,7 @@ struct console {
     const char *argument;
     struct buffer text;
     size_t frames_left;
+    struct frame_values values;
 };
 
 static bool refuse(struct console *console, const char *message)
@@ -79,6 +87,8 @@ static void print_frames(struct console *console, struct unspool_walker *walker,
         buffer_printf(out, "  #%-2zu 0x%0*" PRIx64 "  ", *count, process->cpu.arch->address_size * 2, frame.pc);
         print_place(out, process->space, &frame);
         buffer_printf(out, "%s\n", unspool_method_name(frame.method));
+        if (READS_VALUES)
+            frame_values_print(&console->values, *count, out);
         uint64_t left = IS_SMALL_BUILD ? 0 : unspool_walk_tail_call(walker);
         if (left) {
             buffer_printf(out, "      %-*s  ", process->cpu.arch->address_size * 2 + 2, "(tail call)");
@@ -113,10 +123,16 @@ static void print_thread(struct console *console, struct unspool_walker *walker,
         buffer_add_string(out, "  end: the thread is not stopped\n");
         return;
     }
+    struct frame_values *values = &console->values;
+    if (READS_VALUES && (values->wants_arguments || values->wants_locals) &&
+        frame_values_read(values, thread, &snapshot.registers) != STATUS_OK)
+        print_sentence(out, "some values are missing: out of memory");
     unspool_walk_begin(walker, thread->process->space, &snapshot.registers,
                        &(struct unspool_walk_options){.max_frames = MAX(console->frames_left, 1U)});
     size_t count = 0;
     print_frames(console, walker, thread->process, &count);
+    if (READS_VALUES)
+        frame_values_free(values);
     const char *detail;
     enum unspool_end end = unspool_walk_end(walker, &detail);
     buffer_printf(out, "  end: %s", end == UNSPOOL_END_OUTERMOST ? "outermost frame" : unspool_end_name(end));
@@ -173,13 +189,28 @@ static void print_threads(struct console *console, struct unspool_walker *walker
 static bool print_backtraces(struct console *console)
 {
     struct thread *first = request_stopped_thread(console->request);
-    bool all = strcasecmp(console->argument, "all") == 0;
-    if (!all && *console->argument) {
+    struct frame_values *values = &console->values;
+    bool all = false;
+    for (const char *next = console->argument; *next; next += strspn(next, blanks)) {
+        char word[24] = "";
+        size_t length = strcspn(next, blanks);
         uint64_t tid;
-        if (!text_parse_number(console->argument, 10, &tid))
-            return refuse(console, "Usage: monitor bt [all|TID]");
-        first = target_find_thread(console->request->target, tid);
+        memcpy(word, next, length < sizeof word ? length : 0);
+        next += length;
+        bool is_full = strcasecmp(word, "full") == 0;
+        if (is_full || strcasecmp(word, "--args") == 0 || strcasecmp(word, "--locals") == 0) {
+            values->wants_arguments |= strcasecmp(word, "--locals") != 0;
+            values->wants_locals |= strcasecmp(word, "--args") != 0;
+        } else if (strcasecmp(word, "all") == 0) {
+            all = true;
+        } else if (text_parse_number(word, 10, &tid)) {
+            first = target_find_thread(console->request->target, tid);
+        } else {
+            return refuse(console, "Usage: monitor bt [all|TID] [--args] [--locals]");
+        }
     }
+    if (!READS_VALUES && (values->wants_arguments || values->wants_locals))
+        return refuse(console, "This server was built without libdwarf. Use unspool bt --remote for values.");
     if (!first)
         return refuse(console, console->request->process ? "There is no such thread." : "There is no process.");
     struct unspool_walker *walker = shared_walker();
@@ -265,7 +296,8 @@ static const struct command {
     const char *help;    /* NULL hides the command */
 } commands[] = {
     {"bt", print_backtraces, false,
-     " [all|TID]\n    Print the server's own backtrace of the thread that stopped, of all, or of one"},
+     " [all|TID] [--args] [--locals]\n    Print the server's own backtrace of the thread that stopped, of all, or of "
+     "one"},
     {"conditions", print_conditions, false,
      "\n    Say where the condition of each hot breakpoint is evaluated, and why"},
     {"set debug", set_debug, false, " 0|1\n    Log every packet"},

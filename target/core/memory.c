@@ -88,6 +88,15 @@ static size_t read_segment(const struct unspool_module *module, uint64_t address
     return MIN(stored.size, size);
 }
 
+/* gcore does not say which mappings are code, so each file is at first taken for a module. */
+static bool is_plain_data(struct process *process, const struct unspool_mapping *file)
+{
+    struct unspool_mapping head = {.end = SELFMAG, .path = file->path};
+    char magic[SELFMAG];
+    return !core_fetch(process->target->context, file->start - file->offset, magic, sizeof magic) &&
+           read_mapped_file(process, &head, 0, magic, sizeof magic) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) != 0;
+}
+
 /* A core leaves out the pages that the program has not changed. One that was cut off gives no such assurance, and a
  * file from another build must lend nothing. */
 static size_t read_left_out(struct process *process, uint64_t address, void *bytes, size_t size)
@@ -101,7 +110,7 @@ static size_t read_left_out(struct process *process, uint64_t address, void *byt
         size = (size_t)MIN(size, load->address + load->memory_size - address);
     struct unspool_module *module = space_module_at(process->space, address);
     const struct unspool_mapping *file = file_at(core, address);
-    if (module && !module_image(module))
+    if (module && !module_image(module) && (load || !file || !is_plain_data(process, file)))
         return 0;
     if (was_cut_off || (!load && !file))
         return process_read_through_space(process, address, bytes, size);

@@ -17,6 +17,7 @@ enum {
     BY_PID = 1, /* waitid's P_PID */
     FUTEX_WAIT_FOR_BITS = 9,
     FUTEX_FLAGS = 128 | 256,
+    SELECT_LIMIT = 1024, /* descriptors */
 };
 
 struct blocked_call {
@@ -77,6 +78,29 @@ static void take_poll(const struct blocked_call *blocked)
         take_descriptor(blocked, "file", descriptor);
 }
 
+/* Each of its three sets is an array of longs. */
+static void take_select(const struct blocked_call *blocked)
+{
+    const struct unspool_arch *arch = blocked->reader->process->cpu.arch;
+    struct unspool_memory memory = process_memory(blocked->reader->process);
+    const uint64_t *given = blocked->call.arguments;
+    uint64_t count = (uint32_t)given[0], bits = arch->address_size * 8U, found = 0, descriptor = 0;
+    for (uint64_t first = 0; first < count && count <= SELECT_LIMIT && found < 2; first += bits) {
+        uint64_t wanted = 0, word;
+        for (int set = 1; set <= 3; set++) {
+            if (given[set] && !memory_read_integer(&memory, arch, given[set] + first / 8, arch->address_size, &word))
+                return;
+            wanted |= given[set] ? zero_extend(word, (unsigned)MIN(bits, count - first)) : 0;
+        }
+        found += (uint64_t)__builtin_popcountll(wanted);
+        descriptor = wanted ? first + (uint64_t)__builtin_ctzll(wanted) : descriptor;
+    }
+    if (count == 0)
+        set_kind(blocked, "sleep");
+    else if (found == 1)
+        take_descriptor(blocked, "file", descriptor);
+}
+
 /* After a stop, the kernel resumes a futex's timed wait, a poll or a sleep by a call of its own, and leaves their
  * arguments. The second is an operation, a count, or else nothing or an address. */
 static enum linux_call_kind resumed_kind(const struct blocked_call *blocked)
@@ -109,7 +133,9 @@ static void take_call(const struct blocked_call *blocked)
         set_kind(blocked, "queue");
     else if (kind == CALL_POLL)
         take_poll(blocked);
-    else if (kind == CALL_NANOSLEEP || kind == CALL_PAUSE || (kind == CALL_SELECT && given[0] == 0))
+    else if (kind == CALL_SELECT)
+        take_select(blocked);
+    else if (kind == CALL_NANOSLEEP || kind == CALL_PAUSE)
         set_kind(blocked, "sleep");
     else if (kind == CALL_WAITPID || kind == CALL_WAITID || kind == CALL_VFORK)
         take_child(blocked, kind == CALL_WAITPID                        ? (int)given[0]

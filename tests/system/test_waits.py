@@ -2,6 +2,7 @@
 import json
 import re
 import signal
+import sys
 
 import pytest
 
@@ -73,6 +74,14 @@ def test_a_live_process(spawn, cc, flags, expected):
     assert socket["call"] == "accept" and re.fullmatch(r"socket:\[\d+\] tcp 127\.0\.0\.1:\d+", socket["name"])
     assert (child["kind"], child["name"]) == ("child", "waiters") and child["owner"] > 0
     assert "has exited" in threads["orphan"]["note"] if expected is EXPECTED else threads["orphan"]["note"] is None
+
+
+def test_a_select_on_one_descriptor_names_it(spawn):
+    script = "import os, select; os.dup2(0, 70); print('ready', flush=True); select.select([70], [], [70])"
+    process = waiting(spawn, sys.executable, "-c", script)
+    until(lambda: states(process.pid) == {"S"}, "it block")
+    waits = backtrace("--no-source", process.pid)["threads"][0]["waits"]
+    assert (waits["kind"], waits["call"], waits["descriptor"]) == ("file", "select", 70)
 
 
 def test_the_deadlock_comes_first_and_reads_as_a_chain(spawn):

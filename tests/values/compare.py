@@ -25,7 +25,10 @@ class Tally:
 
 
 def spelling(text: str) -> str:
-    """Without what two debuggers may rightly spell differently: which alias names an address, and errors' words."""
+    """Without what two debuggers may rightly spell differently: which alias names an address, errors' words, the type
+    of a pointer to a method, and the first bytes of a UTF-8 character at the end of a string."""
+    text = re.sub(r'(", )?<incomplete sequence ([\\0-7]+)>', lambda match: '"' * (not match[1]) + match[2] + '"', text)
+    text = re.sub(r"\([^=]*?::\*\)\([^=]*?\)\) (?=0x)", "", text)
     text = re.sub(r"<error: Cannot access memory at address 0x\w+>|<error reading variable[^>]*>", "<unreadable>", text)
     return re.sub(rf"({STRING})|(0x[0-9a-f]+) <(?!unreadable|repeats)(?:[^<>]|<(?:[^<>]|<[^<>]*>)*>)*>",
                   lambda match: match[1] or match[2], text)

@@ -2,6 +2,7 @@
 import json
 import os
 import random
+import re
 from typing import Any
 
 import gdb
@@ -11,6 +12,8 @@ def text_of(symbol: Any, frame: Any) -> str | None:
     try:
         value = symbol.value(frame)
         text: str = value.format_string(raw=True, max_depth=4, static_members=False, deref_refs=True)
+        if "{...}" in text and not re.search("= [^{]", text.replace("= <optimized out>", "")):
+            text = text if not value.is_optimized_out else "<optimized out>"
     except gdb.error:
         return None
     return None if text in ("<optimized out>", "<synthetic pointer>") or text.startswith("<error") else text
@@ -47,6 +50,23 @@ def frames() -> list[dict[str, Any]]:
     return found
 
 
+def frames_without_guesses() -> list[dict[str, Any]]:
+    """clang leaves a variable in a scratch register until a call has returned, and gdb then shows what a callee has put
+    there. Such a value changes when the innermost frame's scratch registers do."""
+    found, newest = frames(), gdb.newest_frame()
+    scratch = {name: int(newest.read_register(name)) for name in "rax rcx rdx rsi rdi r8 r9 r10 r11".split()}
+    for name, value in scratch.items():
+        gdb.execute(f"set ${name} = {value ^ 0x5555}")
+    again = frames()
+    for name, value in scratch.items():
+        gdb.execute(f"set ${name} = {value}")
+    first_caller = 1 + next(index for index, frame in enumerate(found) if not frame["inlined"])
+    for frame, other in zip(found[first_caller:], again[first_caller:]):
+        frame["variables"] = [pair for pair, same in zip(frame["variables"], other["variables"])
+                              if pair == same or frame["pc"] != other["pc"]]
+    return found
+
+
 def main() -> None:
     plan = json.loads(os.environ["VALUES_PLAN"])
     chance = random.Random(plan["seed"])
@@ -61,7 +81,7 @@ def main() -> None:
         gdb.execute(f"stepi {1 + chance.randrange(plan['steps'])}", to_string=True)
         gdb.execute(f"gcore {plan['directory']}/{number}.core", to_string=True)
         with open(f"{plan['directory']}/{number}.json", "w") as file:
-            json.dump(frames(), file)
+            json.dump(frames_without_guesses() if plan.get("by_clang") else frames(), file)
 
 
 main()

@@ -83,6 +83,36 @@ def test_through_a_remote_stub(spawn):
     assert_expected(backtrace("--args", "--locals", "--detach", "--remote", f"| {SERVER} --attach - {pid}"))
 
 
+def test_the_servers_own_backtrace(spawn):
+    pid = waiting(spawn, program()).pid
+    text = run(require("gdb"), "-nx", "-batch", "-ex", "set sysroot /", "-ex",
+               f"target remote | {SERVER} --attach - {pid}", "-ex", "monitor bt all --args --locals", "-ex",
+               "monitor bt --args", "-ex", "monitor bt", "-ex", "detach").stderr
+    both, arguments, neither = text.split("  end: ")[:3]
+    assert re.search(r" divide.*\n +in doubled \(inlined\) at values.c:\d+\n +arg +half = 3\n +local whole = 6\n", both)
+    assert f"local order = {ORDER}\n" in plain(both) and "\033" not in both
+    assert " half = 3\n" in arguments and "whole = 6" not in arguments and " = " not in neither
+
+
+def test_values_are_of_one_instant_though_the_process_runs_on(spawn):
+    process = spawn(compile_program("programs/changing_values.c"))
+    assert process.stdout.readline() == "ready\n"
+    while "spin" not in (found := values(backtrace("--args", "--locals", process.pid))):
+        continue
+    number = found["dwell"]["number"]
+    assert found["dwell"] == {"number": number, "text": f'PTR "{number}"', "latest": number}
+
+
+@pytest.mark.plain_build
+def test_no_dwarf_is_read_while_the_process_is_stopped(spawn, tmp_path):
+    """The reader of DWARF sets itself a timer for each frame."""
+    pid = waiting(spawn, program()).pid
+    run(require("strace"), "-fo", tmp_path / "calls", "-e", "ptrace,setitimer", UNSPOOL, "bt", "--args", "--locals",
+        pid)
+    calls = " ".join(re.findall("PTRACE_SEIZE|PTRACE_DETACH|ITIMER_PROF", (tmp_path / "calls").read_text()))
+    assert "PTRACE_DETACH ITIMER_PROF" in calls and "PTRACE_SEIZE ITIMER_PROF" not in calls
+
+
 def test_several_processes_keep_their_own_values(spawn):
     pids = [waiting(spawn, program()).pid for _ in range(2)]
     output = run(UNSPOOL, "bt", "--json", "--group", "--args", "--locals", *pids).stdout
@@ -162,6 +192,20 @@ def test_cxx(spawn):
           "total + id + price = 155", "shop::opened = 9"], [])
 
 
+@pytest.mark.parametrize("cc", ["g++", "clang++"])
+def test_a_class_that_another_unit_describes(spawn, tmp_path, cc):
+    command = require(cc), "-g", "-w", Path(__file__).parents[1] / "programs/values_apart.cc"
+    run(*command, "-DAPART", "-c", "-o", "apart.o", cwd=tmp_path)
+    run(*command, "apart.o", "-o", "both", cwd=tmp_path)
+    crate = values(backtrace("--args", waiting(spawn, tmp_path / "both").pid))["shop::hold(shop::Crate&)"]["crate"]
+    assert re.fullmatch(r"@PTR: {<shop::Box<shop::Box<long long, 1(ul)?> const\*, 2(ul)?>> = {boxed = 3}, keyed = "
+                        r"{<shop::Root> = {root = 1}, _vptr.Keyed = PTR <.*>, own = 2}, method = NULL}", crate), crate
+
+
+def require_debug_file(program):
+    require(f"/usr/lib/debug/.build-id/{build_id(program)[:2]}/{build_id(program)[2:]}.debug")
+
+
 WORK = """import json, math, re
 for i in range(1000):
     json.loads(json.dumps({"a": [i * 1.5, "x" * i]})), re.compile(f"a(b|c)+{i}").match("abcb")
@@ -174,9 +218,24 @@ for i in range(1000):
 def test_python_agrees_with_gdb(tmp_path, stops):
     """Debian builds it with -O2, link-time optimisation and a profile, and its DWARF has been through dwz."""
     python = os.path.realpath("/usr/bin/python3")
-    require(f"/usr/lib/debug/.build-id/{build_id(python)[:2]}/{build_id(python)[2:]}.debug")
+    require_debug_file(python)
     tally = compare_stops(tmp_path, python, "-c", WORK, stops=stops, start="start", skips=100, steps=300,
                           functions=["PyUnicode_New", "_PyObject_GC_New", "PyFloat_FromDouble", "PyList_New", "malloc"])
+    check(tally, stops)
+
+
+@pytest.mark.full
+@pytest.mark.timeout(3600)
+def test_a_linker_in_cxx_agrees_with_gdb(tmp_path):
+    """gold, as Debian builds it with gcc and dwz, takes printf from the C library."""
+    gold = os.path.realpath(require("ld.gold"))
+    require_debug_file(gold)
+    library = run("gcc", "-print-file-name=libc.a").stdout.strip()
+    check(compare_stops(tmp_path, gold, "-r", "-u", "printf", "-o", tmp_path / "linked", library, stops=24,
+                        start="start", skips=150, steps=300, functions=["malloc", "free", "memcpy", "strlen"]), 24)
+
+
+def check(tally, stops):
     print(f"{tally.same} values are the same at {tally.stops} stops, and {len(tally.missing)} are missing")
     assert (tally.stops, tally.different) == (stops, [])
     assert tally.same > 20 * stops and tally.share >= 0.99, tally.missing

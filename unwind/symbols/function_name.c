@@ -68,9 +68,10 @@ static void add_scope(struct die scope, struct buffer *out)
 }
 
 /* An entry has no link to its parent, so the way to it is found from the root. */
-static void add_scopes(struct die die, struct buffer *out)
+static void add_scopes(struct die die, bool with_functions, struct buffer *out)
 {
     uint64_t offset = die_offset(die);
+    size_t start = out->size;
     AUTO_DIE struct die scope = unit_root(die.unit);
     for (int depth = 0; scope.handle && depth < NESTING_LIMIT; depth++) {
         struct die inner = child_towards(scope, offset);
@@ -78,7 +79,10 @@ static void add_scopes(struct die die, struct buffer *out)
         scope = inner;
         if (!scope.handle || die_offset(scope) == offset)
             return;
-        add_scope(scope, out);
+        if (with_functions || die_tag(scope) != DW_TAG_subprogram)
+            add_scope(scope, out);
+        else
+            buffer_truncate(out, start);
     }
 }
 
@@ -95,7 +99,8 @@ bool die_is_local(struct die die)
     return false;
 }
 
-static bool language_has_scopes(struct unit *unit)
+/* A unit that dwz has made of what others share names no language. In C, nothing there is nested. */
+bool language_has_scopes(struct unit *unit)
 {
     enum {
         LANGUAGE_CPP_17 = 0x2a,
@@ -103,7 +108,7 @@ static bool language_has_scopes(struct unit *unit)
     };
     AUTO_DIE struct die root = unit_root(unit);
     uint64_t language = die_number(root, DW_AT_language, 0);
-    return language == DW_LANG_C_plus_plus || language == DW_LANG_C_plus_plus_03 ||
+    return !language || language == DW_LANG_C_plus_plus || language == DW_LANG_C_plus_plus_03 ||
            language == DW_LANG_C_plus_plus_11 || language == DW_LANG_C_plus_plus_14 || language == LANGUAGE_CPP_17 ||
            language == LANGUAGE_CPP_20 || language == DW_LANG_Rust;
 }
@@ -145,7 +150,7 @@ static void add_name(struct die die, bool has_scopes, struct buffer *out)
         die = followed = next;
     }
     if (name && has_scopes)
-        add_scopes(die, out);
+        add_scopes(die, true, out);
     if (name)
         buffer_add_string(out, name);
 }
@@ -153,7 +158,7 @@ static void add_name(struct die die, bool has_scopes, struct buffer *out)
 void scopes_of(struct die die, struct buffer *out)
 {
     if (die.handle && language_has_scopes(die.unit))
-        add_scopes(die, out);
+        add_scopes(die, false, out);
 }
 
 void function_name_of(struct die die, struct buffer *out)

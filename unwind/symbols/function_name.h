@@ -10,6 +10,7 @@ void function_name_of(struct die die, struct buffer *out);
 
 /* Appends the namespaces and classes around any entry, each with its "::". */
 void scopes_of(struct die die, struct buffer *out);
+bool language_has_scopes(struct unit *unit);
 
 /* Whether an entry lies inside a function. */
 bool die_is_local(struct die die);

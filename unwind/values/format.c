@@ -9,15 +9,16 @@
 #include <string.h>
 
 enum {
-    LEVEL = 16,              /* of depth, for a member or an element; a base class or a member with no name is 1 */
+    LEVEL = 16,              /* of depth, for a member, a base class or an element; a member with no name is 1 */
     DEPTH_LIMIT = 4 * LEVEL, /* three times that for one expression */
     ELEMENT_LIMIT = 200,
     REPEAT_THRESHOLD = 10,
-    RUN_LIMIT = 1 << 16,   /* bytes of equal elements that are counted */
-    TEXT_LIMIT = 16 << 10, /* of one value; 16 times that for one expression */
+    RUN_LIMIT = 1 << 16,    /* bytes of equal elements that are counted */
+    TEXT_LIMIT = 256 << 10, /* of one value */
     NUMBER_SIZE_LIMIT = 32,
     COMPARED_SIZE_LIMIT = 256,
     STRING_STEP = 32,
+    VIRTUAL_TABLE_LIMIT = 1 << 12, /* bytes; no code lies so low */
 };
 
 struct writer {
@@ -79,9 +80,9 @@ static void write_pointer(const struct writer *writer, const struct type_facts *
 {
     buffer_printf(writer->out, "0x%" PRIx64, address);
     write_symbol(writer, address);
-    bool was_thorough = TAKE(writer->reading->is_thorough, false);
+    writer->reading->skips_definitions = true;
     struct type_facts target = facts->has_target ? type_describe(writer->activation, facts->target) : *facts;
-    writer->reading->is_thorough = was_thorough;
+    writer->reading->skips_definitions = false;
     if (address && target.prefix && !target.is_volatile) {
         buffer_add_char(writer->out, ' ');
         write_string_at(writer, &target, address);
@@ -242,13 +243,12 @@ static bool write_members(const struct writer *writer, const struct value *value
         buffer_add_string(writer->out, writer->out->size > start ? ", " : "");
         if (die_tag(member) == DW_TAG_inheritance) {
             struct type_facts base = type_describe(writer->activation, part.type);
-            buffer_printf(writer->out, "<%s%s> = ", type_scopes(writer->reading, base.type),
-                          base.name ? base.name : "");
+            buffer_printf(writer->out, "<%s> = ", type_name(writer->reading, base.type, true));
         } else {
             buffer_printf(writer->out, "%s%s", name ? name : "", name ? " = " : "");
             has_own = true;
         }
-        write_part(writer, &part, depth + (name ? LEVEL : 1));
+        write_part(writer, &part, depth + (name || die_tag(member) == DW_TAG_inheritance ? LEVEL : 1));
     }
     return has_own;
 }
@@ -279,7 +279,7 @@ static void write_structure(const struct writer *writer, const struct value *val
     if (facts->size == 2U * writer->reading->arch->address_size && write_counted_string(writer, value, facts))
         return;
     if (facts->is_incomplete || depth >= writer->depth_limit) {
-        buffer_add_string(writer->out, facts->is_incomplete ? "<incomplete type>" : "{...}");
+        buffer_add_string(writer->out, depth >= writer->depth_limit ? "{...}" : "<incomplete type>");
         return;
     }
     AUTO_DIE struct die type = unit_die_at(facts->type.unit, facts->type.offset);
@@ -301,6 +301,29 @@ static enum availability availability_of(const struct writer *writer, const stru
     return OPTIMIZED_OUT;
 }
 
+/* The Itanium ABI: a member's offset or -1; or a method's address, or one more than its place among the virtual ones.
+ */
+static enum availability write_member_pointer(const struct writer *writer, const struct value *value,
+                                              const struct type_facts *facts)
+{
+    const struct activation *activation = writer->activation;
+    struct type_facts word = {.size = writer->reading->arch->address_size, .encoding = DW_ATE_signed};
+    bool is_method = facts->has_target && type_describe(activation, facts->target).tag == DW_TAG_subroutine_type;
+    uint64_t number;
+    enum availability found = value_integer(writer->reading, value, &word, &number);
+    if (found != AVAILABLE)
+        return found;
+    if (number == (is_method ? 0 : UINT64_MAX))
+        buffer_add_string(writer->out, "NULL");
+    else if (is_method && number < VIRTUAL_TABLE_LIMIT)
+        buffer_printf(writer->out, "&virtual table offset %" PRIu64, number / word.size);
+    else if (is_method)
+        write_pointer(writer, &word, arch_wrap(writer->reading->arch, number));
+    else
+        buffer_printf(writer->out, "%" PRId64, (int64_t)number);
+    return AVAILABLE;
+}
+
 static enum availability write_value(const struct writer *writer, const struct value *value, unsigned depth)
 {
     struct type_facts facts = type_describe(writer->activation, value->type);
@@ -308,12 +331,11 @@ static enum availability write_value(const struct writer *writer, const struct v
         write_pointer(writer, &(struct type_facts){0}, value->address);
         return AVAILABLE;
     }
-    /* A pointer to a method starts with the method's address, or with its place in the table of virtual ones. */
     if (facts.tag == DW_TAG_ptr_to_member_type)
-        facts = (struct type_facts){.tag = facts.tag, .size = writer->reading->arch->address_size};
+        return write_member_pointer(writer, value, &facts);
     if (facts.tag != DW_TAG_array_type && !type_is_structure(&facts))
         return write_scalar(writer, value, &facts, depth);
-    enum availability found = availability_of(writer, value, facts.size);
+    enum availability found = depth && value->contents ? AVAILABLE : availability_of(writer, value, facts.size);
     if (found == AVAILABLE && facts.tag == DW_TAG_array_type)
         return write_array(writer, value, &facts, depth);
     if (found == AVAILABLE)
@@ -323,10 +345,8 @@ static enum availability write_value(const struct writer *writer, const struct v
 
 enum availability format_value(const struct activation *activation, const struct value *value, struct buffer *out)
 {
-    bool is_thorough = activation->reading->is_thorough;
-    struct writer writer = {activation, activation->reading, out,
-                            out->size + (size_t)TEXT_LIMIT * (is_thorough ? 16 : 1),
-                            DEPTH_LIMIT * (is_thorough ? 3 : 1)};
+    struct writer writer = {activation, activation->reading, out, out->size + TEXT_LIMIT,
+                            DEPTH_LIMIT * (activation->reading->is_thorough ? 3 : 1)};
     return write_value(&writer, value, 0);
 }
 #endif

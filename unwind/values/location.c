@@ -89,6 +89,20 @@ bool expression_number(const struct activation *activation, struct unit *unit, s
     return (place.kind == PLACE_ON_STACK || place.kind == PLACE_COMPUTED) && top.size;
 }
 
+bool expression_from(const struct activation *activation, struct unit *unit, struct span expression, uint64_t object,
+                     uint64_t *address)
+{
+    struct machine machine;
+    machine_begin(&machine, activation, unit, expression);
+    machine.stack[0] = (struct operand){.bits = object, .size = activation->reading->arch->address_size};
+    machine.depth = 1;
+    while (cursor_left(&machine.code) && spend(&machine, 1))
+        machine_compute(&machine, cursor_u8(&machine.code));
+    struct operand top = machine_pop(&machine);
+    *address = top.bits;
+    return top.size && !machine.code.failed;
+}
+
 /* `count` bits that go to bit `to` of the contents, and start `from` bits into their source. */
 struct stretch {
     uint64_t to;

@@ -197,8 +197,7 @@ void format_enumerator(struct reading *reading, const struct type_facts *facts, 
     AUTO_DIE struct die type = unit_die_at(facts->type.unit, facts->type.offset);
     AUTO_BUFFER struct buffer flags = {0}, scopes = {0};
     bool is_scope = facts->name && die_number(type, DW_AT_enum_class, 0);
-    buffer_printf(&scopes, "%s%s%s", type_scopes(reading, facts->type), is_scope ? facts->name : "",
-                  is_scope ? "::" : "");
+    buffer_printf(&scopes, "%s%s", type_name(reading, facts->type, is_scope), is_scope ? "::" : "");
     unsigned width = (unsigned)MIN(facts->size, sizeof number) * 8;
     uint64_t rest = number;
     bool has_only_flags = true;

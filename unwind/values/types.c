@@ -3,7 +3,6 @@
 
 #ifdef HAVE_LIBDWARF
 #include "base/cleanup.h"
-#include "unwind/symbols/function_name.h"
 
 #include <dwarf.h>
 #include <string.h>
@@ -22,33 +21,19 @@ struct type type_of(struct die die)
     return type_at(die_inherited(die, DW_AT_type));
 }
 
-/* They are found by a search from the root of the unit, and so are kept. */
-const char *type_scopes(struct reading *reading, struct type type)
-{
-    uint64_t key = hash_bytes(hash_bytes(0, &type.offset, sizeof type.offset), &type.unit, sizeof(void *));
-    const char *kept = map_get(&reading->scopes, key);
-    if (kept)
-        return kept;
-    AUTO_DIE struct die die = unit_die_at(type.unit, type.offset), declaration = die_origin(die);
-    AUTO_BUFFER struct buffer text = {0};
-    buffer_add_string(&text, "");
-    scopes_of(declaration.handle ? declaration : die, &text);
-    return !text.failed && map_put(&reading->scopes, key, text.data) ? TAKE(text.data, NULL) : "";
-}
-
 bool type_is_signed(const struct type_facts *facts)
 {
     return facts->encoding == DW_ATE_signed || facts->encoding == DW_ATE_signed_char;
 }
 
-static bool is_structure_tag(unsigned tag)
+bool tag_is_structure(unsigned tag)
 {
     return tag == DW_TAG_structure_type || tag == DW_TAG_class_type || tag == DW_TAG_union_type;
 }
 
 bool type_is_structure(const struct type_facts *facts)
 {
-    return is_structure_tag(facts->tag);
+    return tag_is_structure(facts->tag);
 }
 
 bool type_is_reference(const struct type_facts *facts)
@@ -120,31 +105,6 @@ static unsigned encoding_of_enumeration(const struct activation *activation, str
     return DW_ATE_unsigned;
 }
 
-/* A unit that only passes a structure around leaves it to another to say what it is. Only C's are looked for, since a
- * name in C++ means nothing without its scopes. */
-static bool find_definition(const struct activation *activation, struct die declaration, struct type *type)
-{
-    const char *name = die_string(declaration, DW_AT_name), *other;
-    if (!name || !activation->dwarf || !activation->reading->is_thorough)
-        return false;
-    struct type found = {0};
-    uint64_t size = 0;
-    FOR_EACH_UNIT (unit, &activation->dwarf->main_file) {
-        AUTO_DIE struct die root = unit_root(unit_body(activation->dwarf, unit));
-        FOR_EACH_CHILD (child, root) {
-            uint64_t its_size = die_tag(child) == die_tag(declaration) ? die_number(child, DW_AT_byte_size, 0) : 0;
-            if (!its_size || !(other = die_string(child, DW_AT_name)) || strcmp(other, name) != 0)
-                continue;
-            if (size && size != its_size)
-                return false;
-            size = its_size;
-            found = found.unit ? found : (struct type){.unit = child.unit, .offset = die_offset(child)};
-        }
-    }
-    *type = found;
-    return found.unit;
-}
-
 /* C's wide characters are only typedefs. */
 static const char *wide_prefix(const char *name, uint64_t size)
 {
@@ -175,8 +135,8 @@ static struct type_facts describe_entry(const struct activation *activation, str
         describe_array(activation, die, &facts, depth);
     else if (facts.tag == DW_TAG_enumeration_type)
         facts.encoding = encoding_of_enumeration(activation, die, &facts, depth);
-    else if (is_structure_tag(facts.tag) && (facts.is_incomplete = die_number(die, DW_AT_declaration, 0)) &&
-             find_definition(activation, die, &type))
+    else if (tag_is_structure(facts.tag) && (facts.is_incomplete = die_number(die, DW_AT_declaration, 0)) &&
+             (type = type_definition(activation, &facts)).unit)
         return describe(activation, type, depth + 1);
     return facts;
 }
@@ -208,8 +168,9 @@ struct type_facts type_describe(const struct activation *activation, struct type
     return describe(activation, type, 0);
 }
 
-/* DWARF 2 gives a constant as an expression that adds it. */
-static bool read_member_offset(struct die member, uint64_t *offset)
+/* DWARF 2 gives a constant as an expression that adds it. A virtual base's reads the object's table of methods. */
+static bool read_member_offset(const struct activation *activation, const struct value *whole, struct die member,
+                               uint64_t *offset)
 {
     struct attribute place = die_attribute(member, DW_AT_data_member_location);
     *offset = place.number;
@@ -218,7 +179,12 @@ static bool read_member_offset(struct die member, uint64_t *offset)
     struct cursor code = cursor_make(place.block, false);
     bool adds = cursor_u8(&code) == DW_OP_plus_uconst;
     *offset = cursor_uleb(&code);
-    return adds && cursor_left(&code) == 0 && !code.failed;
+    if (adds && cursor_left(&code) == 0 && !code.failed)
+        return true;
+    if (whole->contents || !expression_from(activation, member.unit, place.block, whole->address, offset))
+        return false;
+    *offset -= whole->address;
+    return true;
 }
 
 bool value_member(const struct activation *activation, const struct value *whole, struct die member, struct value *part)
@@ -226,7 +192,7 @@ bool value_member(const struct activation *activation, const struct value *whole
     uint64_t offset;
     unsigned tag = die_tag(member);
     if ((tag != DW_TAG_member && tag != DW_TAG_inheritance) || die_number(member, DW_AT_declaration, 0) ||
-        !read_member_offset(member, &offset))
+        !read_member_offset(activation, whole, member, &offset))
         return false;
     *part =
         (struct value){type_of(member), whole->contents, .bit_size = (unsigned)die_number(member, DW_AT_bit_size, 0)};
@@ -238,7 +204,7 @@ bool value_member(const struct activation *activation, const struct value *whole
     else if (from_top.class)
         bit += 8 * die_number(member, DW_AT_byte_size, type_describe(activation, part->type).size) - from_top.number -
                part->bit_size;
-    part->address = whole->address + bit / 8;
+    part->address = whole->address + (uint64_t)((int64_t)bit >> 3);
     part->bit_offset = bit % 8;
     return true;
 }

@@ -37,7 +37,7 @@ size_t reading_read(struct reading *reading, uint64_t address, void *bytes, size
 
 void reading_end(struct reading *reading)
 {
-    struct map *owners[] = {&reading->sites, &reading->scopes};
+    struct map *owners[] = {&reading->sites, &reading->scopes, &reading->definitions};
     for (size_t i = 0; i < COUNT_OF(owners); i++) {
         void *item;
         for (size_t position = 0; (item = map_next(owners[i], &position));)

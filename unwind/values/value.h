@@ -16,12 +16,14 @@ struct reading {
     struct unspool_memory memory;
     struct unspool_module *const *modules; /* whose symbols may be read */
     size_t module_count;
-    bool is_thorough; /* for one expression: go deeper, and look in other units for what a type is */
+    bool is_thorough;       /* for one expression: go deeper */
+    bool skips_definitions; /* of structures that a unit only declares */
     bool met_thread_local;
     unsigned steps;   /* that the current variable may still take */
     struct map sites; /* of calls, by their address */
     struct map entered_once;
     struct map scopes; /* of types, as text */
+    struct map definitions;
     struct memory_block {
         uint64_t address;
         size_t size;
@@ -102,7 +104,7 @@ void bits_copy(uint8_t *to, uint64_t to_bit, const uint8_t *from, uint64_t from_
 /* types.c. The activation is for arrays whose length is a variable. */
 struct type type_of(struct die die);
 struct type_facts type_describe(const struct activation *activation, struct type type);
-const char *type_scopes(struct reading *reading, struct type type); /* such as "std::", or "" */
+bool tag_is_structure(unsigned tag);
 bool type_is_signed(const struct type_facts *facts);
 bool type_is_structure(const struct type_facts *facts);
 bool type_is_reference(const struct type_facts *facts);
@@ -111,12 +113,22 @@ bool type_is_reference(const struct type_facts *facts);
 bool value_member(const struct activation *activation, const struct value *whole, struct die member,
                   struct value *part);
 
+/* type_names.c: a type's scopes, such as "std::" or "", and if it is to be whole, its own name too. */
+const char *type_name(struct reading *reading, struct type type, bool is_whole);
+
+/* definitions.c. The result has no unit if there is none. */
+struct type type_definition(const struct activation *activation, const struct type_facts *declared);
+
 /* location.c. `contents` is room for a variable that turns out to need it. */
 struct value variable_locate(const struct activation *activation, struct die variable, struct contents *contents);
 
 /* What an expression computes, with a register standing for what it holds. */
 bool expression_number(const struct activation *activation, struct unit *unit, struct span expression,
                        uint64_t *number);
+
+/* What an expression makes of an object's address. */
+bool expression_from(const struct activation *activation, struct unit *unit, struct span expression, uint64_t object,
+                     uint64_t *address);
 
 /* entry_values.c: what a caller passed, in a DWARF register or for the parameter whose entry is at an offset. */
 struct parameter {
