@@ -7,11 +7,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-int open64(const char *path, int flags, ...)
+int open64(const char *file, int oflag, ...)
 {
     char text[8192];
-    int fd = (int)syscall(SYS_openat, AT_FDCWD, path, flags, 0600);
-    if (fd < 0 || strncmp(path, "/proc/", 6) != 0 || !strstr(path, "/status"))
+    int fd = (int)syscall(SYS_openat, AT_FDCWD, file, oflag, 0600);
+    if (fd < 0 || strncmp(file, "/proc/", 6) != 0 || !strstr(file, "/status"))
         return fd;
     ssize_t size = read(fd, text, sizeof text);
     close(fd);

@@ -297,7 +297,7 @@ static void outlive(void)
     while (!IS_JUMP(site))
         pass(10);
     REQUIRE(fread(status, 1, sizeof status - 1, fopen("/proc/self/status", "r")) > 0);
-    pid_t server = atoi(strstr(status, "TracerPid:") + strlen("TracerPid:"));
+    pid_t server = (pid_t)strtol(strstr(status, "TracerPid:") + strlen("TracerPid:"), NULL, 10);
     REQUIRE(server > 0 && kill(server, SIGKILL) == 0);
     while (IS_JUMP(site))
         pass(10);
@@ -313,7 +313,7 @@ int main(int argc, char **argv)
                  {"dangle", dangle},     {"throw", throw},    {"family", family},   {"reload", reload},
                  {"confined", confined}, {"outlive", outlive}};
     setvbuf(stdout, NULL, _IONBF, 0);
-    number = argc > 2 ? atol(argv[2]) : number;
+    number = argc > 2 ? strtol(argv[2], NULL, 10) : number;
     for (size_t i = 0; i < sizeof modes / sizeof *modes; i++)
         if (strcmp(argv[1], modes[i].name) == 0)
             modes[i].run();

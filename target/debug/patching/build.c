@@ -66,16 +66,20 @@ static bool is_fixed_code(const struct proc_maps *maps, uint64_t address)
     return false;
 }
 
-/* The nearest place below the code, which leaves the heap room to grow. */
+static bool is_named(const struct unspool_mapping *mapping, const char *name)
+{
+    return mapping->path && strcmp(mapping->path, name) == 0;
+}
+
+/* The nearest place below the code, which leaves the heap and the stack room to grow. */
 static uint64_t find_room(const struct proc_maps *maps, const struct cover *cover)
 {
     uint64_t found = 0, floor = LOWEST_ADDRESS;
     for (size_t i = 0; i < maps->mappings.count && maps->mappings.items[i].start <= cover->address; i++) {
         const struct unspool_mapping *mapping = &maps->mappings.items[i];
-        if (mapping->start >= floor + PAD_SIZE_LIMIT)
+        if (mapping->start >= floor + PAD_SIZE_LIMIT && !is_named(mapping, "[stack]"))
             found = MAX(found, pad_place(cover, (struct range){floor, mapping->start - PAD_SIZE_LIMIT + 1}));
-        bool is_heap = mapping->path && strcmp(mapping->path, "[heap]") == 0;
-        floor = MAX(floor, mapping->end + (is_heap ? HEAP_ROOM : 0));
+        floor = MAX(floor, mapping->end + (is_named(mapping, "[heap]") ? HEAP_ROOM : 0));
     }
     return found;
 }

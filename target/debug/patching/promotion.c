@@ -157,9 +157,13 @@ static void promote(struct thread *thread, struct trap *trap, bool may_call)
         patch->obstacle = "its code cannot be written";
 }
 
-static bool is_between_calls(const struct thread *thread)
+/* gdb steps a thread over a breakpoint at the program's entry point, which is where our calls are made too. */
+static bool may_make_calls(const struct thread *thread)
 {
     const struct traced_thread *own = traced(thread);
+    for (const struct thread *other = thread->process->threads; other; other = other->next)
+        if (other->state != THREAD_STOPPED && other->intent.kind == INTENT_STEP)
+            return false;
     return (own->at == TRACEE_SIGNAL || own->at == TRACEE_INTERRUPTED) && own->restart.phase == RESTART_NONE;
 }
 
@@ -167,7 +171,7 @@ static void promote_all(struct thread *thread)
 {
     size_t position = 0;
     for (struct trap *trap; (trap = map_next(&traps_of(thread->process)->traps, &position));)
-        promote(thread, trap, is_between_calls(thread));
+        promote(thread, trap, may_make_calls(thread));
 }
 
 /* gdb has put back the breakpoints that it took out at the last stop, and while nothing runs a patch is one write. */
@@ -179,7 +183,7 @@ static void promote_again(struct thread *thread)
         if (patch_has_pad(patch) && !patch->is_in)
             promote(thread, trap_table_find(table, patch->address), false);
     }
-    if (table->patches && is_between_calls(thread))
+    if (table->patches && may_make_calls(thread))
         patches_drop_outdated(thread, 0);
 }
 
@@ -196,7 +200,7 @@ void promotion_consider(struct thread *thread)
     struct trap *trap = step_over->stage == STEP_OVER_OWED ? trap_table_find(table, step_over->at.address) : NULL;
     if (trap && traced(thread)->at == TRACEE_SIGNAL && (++trap->passes >= HOT_PASSES || eagerness() == PATCH_ALWAYS)) {
         trap->passes = 0;
-        promote(thread, trap, true);
+        promote(thread, trap, may_make_calls(thread));
     }
 }
 
