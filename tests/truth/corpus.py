@@ -69,6 +69,7 @@ PROGRAMS = [
     native("x86_64-musl-pie", "musl-gcc", "-Os", WIDE),
     native("x86_64-c++-static", "g++", "-O2 -static-pie", "containers.cc"),
     native("x86_64-c++-clang", "clang++", "-O3 -Wl,-z,now", "containers.cc"),
+    native("x86_64-c++-throw", "g++", "-O2 -static-pie", "throws.cc"),
     native("x86_64-zlib-static", "gcc", "-O2 -static -lz", "zlib.c"),
     native("x86_64-zlib-shared", "gcc", "-O2 -lz", "zlib.c"),
     native("x86_64-sqlite-static", "gcc", "-O2 -static -lsqlite3", "sqlite.c"),

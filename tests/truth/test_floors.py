@@ -40,11 +40,10 @@ def test_the_harness_sees_misses():
     assert recording.replay("tableless", one_in=10, rungs=1).share("exact") < 1
 
 
-def test_where_a_panic_is_going_is_not_shown_as_its_caller():
-    """The frames that it lands in have made calls through pointers, which can lead anywhere."""
-    recording = Recording(next(program for program in PROGRAMS if program.name == "x86_64-rust"))
+def test_where_a_throw_is_going_is_not_shown_as_its_caller():
+    recording = Recording(next(program for program in PROGRAMS if program.name == "x86_64-c++-throw"))
     for variant in "built", "stripped":
-        score = recording.replay(variant, one_in=3)
+        score = recording.replay(variant)
         assert score.verdicts["gone"] and not score.verdicts["false"], "\n".join([variant, *score.misses(15)])
 
 

@@ -16,8 +16,7 @@ fn descend(depth: usize) -> usize {
     if depth == 0 {
         return noisy.0[std::env::args().count()];
     }
-    let again: fn(usize) -> usize = descend;
-    (unsafe { std::ptr::read_volatile(&again) })(depth - 1) + noisy.0.len()
+    descend(depth - 1) + noisy.0.len()
 }
 
 fn main() {
