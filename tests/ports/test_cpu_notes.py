@@ -37,8 +37,7 @@ def write_core(path, program, registers, sp, stack, more_notes):
     status = struct.pack("<12xH18xI76x", 11, 1) + packed(registers) + bytes(8)
     notes = note(b"CORE", NT_PRSTATUS, status) + more_notes
     start = 64 + 2 * 56
-    path.write_bytes(struct.pack("<16sHHI3QI6H", b"\x7fELF\2\1\1", 4, Elf(program).machine, 1, 0, 64, 0, 0, 64, 56, 2, 0,
-                                 0, 0)
+    path.write_bytes(struct.pack("<16sHHI3QI3H6x", b"\x7fELF\2\1\1", 4, Elf(program).machine, 1, 0, 64, 0, 0, 64, 56, 2)
                      + struct.pack("<II6Q", 4, 0, start, 0, 0, len(notes), 0, 4)
                      + struct.pack("<II6Q", 1, 6, start + len(notes), sp, 0, 8 * len(stack), 8 * len(stack), 1)
                      + notes + packed(stack))
