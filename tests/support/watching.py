@@ -6,18 +6,16 @@ FLAGS = ("-O1", "-g", "-D_GNU_SOURCE", "-pthread")
 # How often each mode changes the area.
 CHANGES = {"plain": 2, "heap": 2, "stack": 2, "threads": 15, "atomics": 2, "calls": 3, "blocked": 3, "stuck": 2,
            "mappings": 3, "ignored": 2, "timer": 1, "family": 2, "robust": 1, "tagged": 2}
-SETTINGS = ("set print elements 4", "set print thread-events off",
-            "handle SIGSEGV SIGUSR1 nostop noprint pass")
+SETTINGS = ("set print elements 4", "set print thread-events off", "handle SIGSEGV SIGUSR1 nostop noprint pass")
 
 
-def count_hits(kind="watch"):
+def count_hits(kind: str = "watch") -> tuple[str, ...]:
     """gdb's commands for a whole run."""
-    return (*SETTINGS, "break ready", "break done", "continue", f"{kind} -l *watched", "ignore 3 1000", "continue",
+    return (*SETTINGS, "break ready", "break done", "continue", f"{kind} -l *watched", "ignore $bpnum 1000", "continue",
             "info watchpoints", "delete", "continue")
 
 
-def hits_in(output):
-    assert re.search(r"Hardware .*watchpoint 3", output) and "Breakpoint 2, done" in output, output
-    assert "exited normally" in output, output
+def hits_in(output: str) -> int:
+    assert re.search(r"(?s)Hardware [^\n]*watchpoint.*Breakpoint \d+, done.*exited normally", output), output
     match = re.search(r"already hit (\d+) time", output)
     return int(match[1]) if match else 0

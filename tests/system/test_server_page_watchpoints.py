@@ -20,26 +20,35 @@ def program(*flags):
 
 
 def debug(mode, *commands):
-    return gdb(f"target remote | {SERVER} - {program()} {mode}", *commands, program=program())
+    return gdb("set auto-solib-add off", f"target remote | {SERVER} - {program()} {mode}", *commands, program=program())
 
 
-@pytest.mark.parametrize("mode", CHANGES)
-def test_every_change_is_seen_and_the_program_is_not_disturbed(mode):
-    output = debug(mode, *count_hits())
-    assert hits_in(output) == CHANGES[mode] and STEPPED not in output
+def watch_each(*runs):
+    """What is printed for each mode and kind of watchpoint. One gdb does them all, since it is slow to start."""
+    commands = [command for mode, kind in runs
+                for command in (r"echo next run\n", f"target remote | {SERVER} - {program()} {mode}", *count_hits(kind))]
+    outputs = gdb("set auto-solib-add off", *commands, program=program()).split("next run\n")[1:]
+    assert len(outputs) == len(runs)
+    return outputs
 
 
-@pytest.mark.parametrize("mode, kind, hits", [("plain", "awatch", 3), ("plain", "rwatch", 1), ("calls", "awatch", 4),
-                                              ("blocked", "awatch", 5), ("wide", "awatch", 1)])
-def test_reads(mode, kind, hits):
-    assert hits_in(debug(mode, *count_hits(kind))) == hits
+def test_every_change_is_seen_and_the_program_is_not_disturbed():
+    outputs = dict(zip(CHANGES, watch_each(*((mode, "watch") for mode in CHANGES))))
+    assert {mode: hits_in(output) for mode, output in outputs.items()} == CHANGES
+    # The child of a vfork may share the memory for a moment longer.
+    assert {mode for mode, output in outputs.items() if STEPPED in output} <= {"family"}
 
 
-@pytest.mark.parametrize("mode, changes, reason", [("asynchronous", 2, "asynchronous I/O"), ("filtered", 1, "seccomp"),
-                                                   ("sequences", 1, "restartable sequences")])
-def test_a_program_is_stepped_where_protection_could_harm_it(mode, changes, reason):
-    output = debug(mode, *count_hits())
-    assert hits_in(output) == changes and re.search(f"{STEPPED}, because .*{reason}", output)
+def test_reads():
+    hits = {("plain", "awatch"): 3, ("plain", "rwatch"): 1, ("calls", "awatch"): 4, ("blocked", "awatch"): 5,
+            ("wide", "awatch"): 1}
+    assert dict(zip(hits, map(hits_in, watch_each(*hits)))) == hits
+
+
+def test_a_program_is_stepped_where_protection_could_harm_it():
+    cases = [("asynchronous", 2, "asynchronous I/O"), ("filtered", 1, "seccomp"), ("sequences", 1, "restartable")]
+    for (mode, changes, reason), output in zip(cases, watch_each(*((case[0], "watch") for case in cases))):
+        assert hits_in(output) == changes and re.search(f"{STEPPED}, because .*{reason}", output), mode
 
 
 def test_a_program_is_stepped_where_the_kernel_refuses():
@@ -54,7 +63,8 @@ def test_reads_are_refused_there():
 
 
 def test_a_hit_stops_just_after_its_instruction():
-    output = debug("calls", *SETTINGS, "break ready", "continue", "watch -l *watched", "continue", "bt", "kill")
+    output = debug("calls", *SETTINGS, "break ready", "continue", "watch -l *watched", "continue",
+                   "set debug-file-directory", "sharedlibrary", "bt", "kill")
     assert re.search(r"(?s)New value = \{words = \{1869901417,.*#0 .*read.*#1 .* in calls", output)
     output = debug("plain", *SETTINGS, "break ready", "continue", "watch -l *watched", "continue", "x/i $pc - 6",
                    "kill")
@@ -63,7 +73,8 @@ def test_a_hit_stops_just_after_its_instruction():
 
 def test_more_watchpoints_than_registers_and_a_step_that_hits_two():
     watches = [f"watch -l watched->words[{index}]" for index in (1, 2, 3, 4, 33, 32)]
-    output = debug("calls", "break ready", "continue", *watches, "finish", *["next"] * 7, "kill")
+    output = debug("calls", "break ready", "continue", "set debug-file-directory", "sharedlibrary", *watches, "finish",
+                   *["next"] * 7, "kill")
     assert re.search(r"(?s)getcwd.*words\[32\]\n\nOld value = 0.*words\[33\]\n\nOld value = 0", output)
 
 
