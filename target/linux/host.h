@@ -63,7 +63,7 @@ MUST_CHECK bool host_call_return(struct regcache *registers, const struct proc_c
 void host_system_call_forget(struct regcache *registers);
 
 /* How many bytes a load takes that the decoder does not describe, or 0 if that is not known. */
-unsigned host_load_size(const struct unspool_arch *arch, struct span code, struct code_point at);
+unsigned host_load_size(const struct target_cpu *cpu, struct span code, struct code_point at);
 
 /* Whether the instruction would store the flag that a hardware step sets. */
 bool host_reveals_step(const struct unspool_arch *arch, struct span code);

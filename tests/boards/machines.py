@@ -102,6 +102,7 @@ def cross_build(triple, *targets, flags=()):
     if triple in LIBELF_FROM:
         root = debian_libraries(LIBELF_FROM[triple], "libelf-dev", "zlib1g-dev")
         options = [f"CPPFLAGS=-isystem {root}/usr/include", f"LDFLAGS=-L{root}/usr/lib/{triple}"]
+    options += ["--enable-tracepoints", "--enable-page-watchpoints"]
     if triple.startswith("aarch64"):
         options.append("--enable-compiled-conditions")
     if flags:

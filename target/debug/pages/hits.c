@@ -144,7 +144,7 @@ struct next_instruction thread_next_instruction(struct thread *thread)
         survey.is_atomic = instruction->traits & TRAIT_LOAD_LINKED;
         survey.explains_fault = survey.fault - fetched.at.address < instruction->length;
         execute_list_accesses(process->cpu.arch, instruction, &registers, note_access, &survey);
-        load_size = host_load_size(process->cpu.arch, fetched.code, fetched.at);
+        load_size = host_load_size(&process->cpu, fetched.code, fetched.at);
     }
     note_fault(&survey, load_size);
     next.hit = survey.hit;

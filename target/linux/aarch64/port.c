@@ -131,6 +131,7 @@ static const struct port port_64 = {
     .read_regset = read_regset,
     .write_regset = write_regset,
     .set_location = set_location,
+    .load_bits = {22},
     .thread_pointer = arm_thread_pointer,
     .encode_jump = encode_jump,
     .fetch_clobbered = sve_fetch_before_call,

@@ -13,7 +13,7 @@ enum {
     .calls = {.number_word = 7, .argument_words = {0, 1, 2, 3, 4, 5}, .code = {0xef000000}},                          \
     .set_location = aarch32_set_location, .thread_pointer = arm_thread_pointer, .encode_jump = aarch32_encode_jump,   \
     .call_length = aarch32_call_length, .first_argument = aarch32_first_argument, .choose_trap = aarch32_choose_trap, \
-    .watch_size = 4
+    .load_bits = {20, 21}, .watch_size = 4
 
 bool aarch32_set_location(struct regcache *registers, struct code_point at);
 bool aarch32_encode_jump(uint64_t from, struct code_point to, struct host_code *code);

@@ -1,16 +1,8 @@
 /* What watching by page protection must know of an instruction, beyond what the decoder says. */
 #include "arch/instruction.h"
-#include "target/linux/host.h"
+#include "target/linux/generic/port.h"
 
-#include <elf.h>
 #include <string.h>
-
-/* The decoder describes a store of vector registers, and a load differs from that in one bit. Thumb has ARM's bits,
- * with the upper half first. */
-static const struct {
-    uint16_t machine;
-    uint8_t bit;
-} load_bits[] = {{EM_AARCH64, 22}, {EM_ARM, 20}, {EM_ARM, 21}};
 
 static unsigned size_as_store(const struct unspool_arch *arch, struct span code, struct code_point at, unsigned bit)
 {
@@ -26,12 +18,14 @@ static unsigned size_as_store(const struct unspool_arch *arch, struct span code,
     return size;
 }
 
-unsigned host_load_size(const struct unspool_arch *arch, struct span code, struct code_point at)
+/* The decoder describes a store of vector registers, and a load differs from that in one bit. Thumb has ARM's bits,
+ * with the upper half first. */
+unsigned host_load_size(const struct target_cpu *cpu, struct span code, struct code_point at)
 {
+    const struct port *port = port_of(cpu);
     unsigned size = 0;
-    for (size_t i = 0; i < COUNT_OF(load_bits) && size == 0 && code.size >= 4; i++)
-        if (load_bits[i].machine == arch->elf_machine)
-            size = size_as_store(arch, code, at, load_bits[i].bit - (at.mode ? 16U : 0));
+    for (size_t i = 0; i < COUNT_OF(port->load_bits) && port->load_bits[i] && size == 0 && code.size >= 4; i++)
+        size = size_as_store(cpu->arch, code, at, port->load_bits[i] - (at.mode ? 16U : 0));
     return size;
 }
 

@@ -60,6 +60,8 @@ struct port {
     unsigned (*call_length)(struct regcache *registers);
     bool (*first_argument)(struct regcache *registers, uint64_t *value);
 
+    uint8_t load_bits[2]; /* each of which makes some kind of vector store a load; 0 ends them */
+
     unsigned (*breakpoint_slots)(void);
     uint8_t watch_size;       /* the most that one slot covers */
     bool watches_whole_words; /* a slot covers no less than that either */

@@ -59,10 +59,10 @@ static unsigned size_of(const struct x86_fields *fields, unsigned size)
     }
 }
 
-unsigned host_load_size(const struct unspool_arch *arch, struct span code, struct code_point at)
+unsigned host_load_size(const struct target_cpu *cpu, struct span code, struct code_point at)
 {
     struct x86_fields fields;
-    if (x86_split(arch->address_size, code, at.address, &fields) != STATUS_OK || fields.is_masked)
+    if (x86_split(cpu->arch->address_size, code, at.address, &fields) != STATUS_OK || fields.is_masked)
         return 0;
     for (const struct load *load = loads; load < loads + COUNT_OF(loads); load++)
         if (load->map == fields.map && fields.opcode >= load->first_opcode && fields.opcode <= load->last_opcode &&
