@@ -2,7 +2,6 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -43,13 +42,6 @@ void ready(void)
 {
 }
 
-static double seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
 int main(int argc, char **argv)
 {
     if (argc != 3)
@@ -61,10 +53,8 @@ int main(int argc, char **argv)
     long count = strtol(argv[2], NULL, 10);
     nowhere = open("/dev/null", O_WRONLY);
     ready();
-    double start = seconds();
     for (long turn = 0; turn < count; turn++)
         work(turn);
-    volatile double elapsed = seconds() - start;
     ready();
-    return elapsed < 0;
+    return 0;
 }

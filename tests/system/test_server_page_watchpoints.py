@@ -26,7 +26,8 @@ def debug(mode, *commands):
 def watch_each(*runs):
     """What is printed for each mode and kind of watchpoint. One gdb does them all, since it is slow to start."""
     commands = [command for mode, kind in runs
-                for command in (r"echo next run\n", f"target remote | {SERVER} - {program()} {mode}", *count_hits(kind))]
+                for command in (r"echo next run\n", f"target remote | {SERVER} - {program()} {mode}",
+                                *count_hits(kind))]
     outputs = gdb("set auto-solib-add off", *commands, program=program()).split("next run\n")[1:]
     assert len(outputs) == len(runs)
     return outputs
