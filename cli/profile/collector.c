@@ -22,6 +22,7 @@ struct walk_result {
     size_t depth;
     enum unspool_end end;
     bool lacks_registers;
+    uint64_t last_sp; /* 0 if a frame lay outside the copy, or its code has changed */
 };
 
 static struct unspool_walk_options walk_options(const struct collector *collector)
@@ -41,10 +42,14 @@ static struct walk_result walk_once(struct collector *collector, struct profiled
                                     .stack_size = thread->stack.size};
     if (thread->is_copied)
         unspool_sample_options(&sample, &options);
+    struct range copy = {thread->stack_address, thread->stack_address + thread->stack.size};
+    if (thread->has_gone_on)
+        options.stack = (struct unspool_stack_view){thread->stack.data, copy.start, thread->stack.size};
     process_view_forget(&process->view);
     unspool_walk_begin(collector->walker, process->space, &thread->registers, &options);
     struct walk_result result = {0};
     for (struct unspool_frame frame; unspool_walk_step(collector->walker, &frame);) {
+        result.last_sp = (result.last_sp || !result.depth) && range_holds(copy, frame.sp) ? frame.sp : 0;
         collector->addresses[result.depth++] = frame.lookup_pc;
         result.lacks_registers =
             !thread->is_copied &&
@@ -81,6 +86,7 @@ static struct walk_result walk_stopped_thread(struct collector *collector, struc
     if (!profiled_process_verify(process, collector->addresses, result.depth)) {
         profiled_process_update(process);
         result = walk_once(collector, process, thread);
+        result.last_sp = 0;
     }
     process->retry_ns = is_whole(result) ? 0 : MIN(2 * process->retry_ns + FIRST_MAP_RETRY_NS, (uint64_t)MAP_RETRY_NS);
     return result;
@@ -133,7 +139,7 @@ static struct walked_stack place(struct collector *collector, const char *name, 
         node = descend(tally, node, find_site(context, collector->addresses[i]));
     tally->lost += !node;
     return (struct walked_stack){node ? node << 1 | (is_cut ? CUT_FLAG : 0) : 0, is_complete,
-                                 !is_whole(result) && result.lacks_registers};
+                                 !is_whole(result) && result.lacks_registers, is_complete ? result.last_sp : 0};
 }
 
 static uint32_t site_in_process(void *process, uint64_t address)
@@ -176,7 +182,7 @@ static struct walked_stack walk(void *context, const struct sampled_thread *thre
         return (struct walked_stack){0};
     if (thread->has_no_stack) {
         uint32_t node = descend(tally, thread_node(tally, thread->name), tally_named_site(tally, "[no user stack]"));
-        return (struct walked_stack){node << 1, true, false};
+        return (struct walked_stack){node << 1, .is_complete = true};
     }
     struct profiled_process *process = process_set_get(&collector->processes, thread->pid);
     /* While the kernel is still loading a program, the registers are those of the one before. */
@@ -190,7 +196,7 @@ static struct walked_stack walk(void *context, const struct sampled_thread *thre
         tally->lost++;
         return (struct walked_stack){0};
     }
-    bool is_due = process->refresh_ns && clock_ns() >= process->refresh_ns;
+    bool is_due = !thread->is_held && process->refresh_ns && clock_ns() >= process->refresh_ns;
     return (is_due ? walk_afresh : walk_and_tally)(collector, process, thread);
 }
 

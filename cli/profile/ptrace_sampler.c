@@ -1,5 +1,6 @@
-/* Sampling by ptrace, one thread at a time. A running thread is stopped for one walk, and a blocked one is walked where
- * it lies. */
+/* Sampling by ptrace, one thread at a time. A blocked thread is walked where it lies. A running one is stopped while
+ * its stack is copied, and does not wait for the files that the walk reads. Where a copy will not do, it is walked
+ * while it is held too, by which time they have been read. */
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "cli/profile/sampler.h"
@@ -16,6 +17,10 @@ enum {
     TASKS_PER_TURN = 8, /* between two looks for events, which have threads waiting */
     IDLE_VISITS = 128,  /* for each tick, among more threads than that */
     TRANSFER_PATIENCE_NS = 50 * NS_PER_MS,
+    COPY_ROOM = 4096,       /* beyond the last root */
+    COPY_LIMIT = 256 << 10, /* a held walk takes no longer */
+    HELD_SAMPLES = 64,      /* after a copy that would not do; taking only that sample again would favour the others */
+    YOUNG_SAMPLES = 8,      /* a new thread may well have gone before its copy is walked */
 };
 
 /* When /proc's few registers do not unwind a blocked thread, it is woken once, and then followed into the call that
@@ -41,6 +46,12 @@ struct task {
     struct unspool_registers last_registers;
     uint64_t last_cpu_ns;
 
+    struct buffer copy; /* of its stack at `last_registers`, until that has been walked */
+    uint64_t copy_address;
+    uint64_t copy_samples; /* what it counts for */
+    uint64_t root_sp;
+    unsigned held_samples;
+
     bool is_blocked; /* with the stack `held`, for as long as its schedstat still reads `schedule` */
     struct walked_stack held;
     int schedule_fd;
@@ -51,6 +62,8 @@ struct ptrace_sampler {
     struct sampler base;
     struct observer observer;
     ARRAY(struct task *) tasks;
+    pid_array copied; /* the threads whose copies have yet to be walked */
+    size_t awaited;   /* how many owe samples */
     size_t unvisited; /* the tasks before this one have yet to be sampled for the present tick */
     uint64_t tick;    /* its number */
     uint64_t missed;  /* the ticks just before it for which there was no time */
@@ -77,6 +90,8 @@ static void remove_task(struct ptrace_sampler *tracer, struct task *task)
     tracer->tasks.items[last->index = task->index] = last;
     tracer->unvisited = MIN(tracer->unvisited, tracer->tasks.count);
     task->thread->context = NULL;
+    tracer->awaited -= task->owed > 0;
+    buffer_free(&task->copy);
     cleanup_close(&task->schedule_fd);
     free(task);
 }
@@ -103,7 +118,11 @@ static struct walked_stack walk(struct ptrace_sampler *tracer, struct task *task
                                      task->facts.name,
                                      task->arch,
                                      .registers = *registers,
-                                     .has_no_stack = task->facts.is_kernel_worker};
+                                     .stack = buffer_span(&task->copy),
+                                     .has_no_stack = task->facts.is_kernel_worker,
+                                     .is_held = thread->is_held,
+                                     .has_gone_on = task->copy.size > 0,
+                                     .stack_address = task->copy_address};
     return tracer->base.sink.walk(tracer->base.sink.context, &sampled);
 }
 
@@ -124,22 +143,52 @@ static bool has_moved(struct task *task, const struct unspool_registers *registe
     return moved;
 }
 
+static bool copy_stack(struct ptrace_sampler *tracer, struct task *task, uint64_t sp)
+{
+    uint64_t start = sp - task->arch->red_zone;
+    size_t size = task->root_sp - start < COPY_LIMIT ? (size_t)(task->root_sp - start) + COPY_ROOM : COPY_LIMIT;
+    char *bytes = task->arch->stack_grows_up ? NULL : buffer_extend(&task->copy, size);
+    size = bytes ? tracee_memory_read(&(struct tracee_memory){task->thread->tid, -1}, start, bytes, size) : 0;
+    task->copy_address = start;
+    buffer_truncate(&task->copy, size);
+    if (!size || !ARRAY_ADD(&tracer->copied, task->thread->tid))
+        buffer_free(&task->copy);
+    return task->copy.size > 0;
+}
+
+static void sample_stopped(struct ptrace_sampler *tracer, struct task *task, const struct unspool_registers *registers,
+                           uint64_t samples)
+{
+    uint64_t sp = registers->value[task->arch->sp];
+    task->last_registers = *registers;
+    task->copy_samples = samples;
+    if (task->parking == PARKING_NONE && !task->held_samples && copy_stack(tracer, task, sp))
+        return;
+    task->held = walk(tracer, task, registers);
+    count(tracer, task->held, TAKE(task->copy_samples, 0));
+    task->held_samples -= task->held_samples > 0;
+    if (task->parking == PARKING_NONE)
+        copy_stack(tracer, task, sp);
+}
+
 static bool keeps(void *context, struct observed_thread *thread)
 {
     struct ptrace_sampler *tracer = context;
+    bool is_young = !thread->context && !tracer->base.options.awaits_exec;
     struct task *task = task_of(tracer, thread);
     if (thread->event.kind == TRACEE_EXEC)
         tracer->base.options.awaits_exec = false;
     if (!task)
         return false;
+    task->held_samples = is_young ? YOUNG_SAMPLES : task->held_samples;
     bool is_parking = task->parking == PARKING_ENTERING && thread->event.kind == TRACEE_SYSTEM_CALL;
     uint64_t owed = thread->is_wanted ? 0 : TAKE(task->owed, 0);
+    tracer->awaited -= owed > 0;
     struct unspool_registers registers;
     if ((owed || is_parking) && observed_thread_registers(thread, &registers) &&
         (tracer->base.options.wall || has_moved(task, &registers))) {
         task->arch = thread->cpu.arch;
-        task->held = walk(tracer, task, &registers);
-        count(tracer, task->held, owed);
+        sample_stopped(tracer, task, &registers, owed);
     }
     if (!thread->is_wanted)
         task->parking = is_parking || (task->parking == PARKING_WAKING && owed) ? task->parking + 1 : PARKING_NONE;
@@ -162,9 +211,31 @@ static bool has_run(struct task *task)
 static void ask_to_stop(struct ptrace_sampler *tracer, struct task *task, uint64_t samples, enum parking parking)
 {
     if (observer_want(&tracer->observer, task->thread)) {
-        task->owed = samples;
+        tracer->awaited += samples > 0 && !task->owed;
+        task->owed += samples;
         task->parking = parking;
     }
+}
+
+static void walk_copies(struct ptrace_sampler *tracer)
+{
+    for (size_t i = 0; i < tracer->copied.count; i++) {
+        const struct observed_thread *thread = observer_thread(&tracer->observer, tracer->copied.items[i]);
+        struct task *task = thread ? thread->context : NULL;
+        if (!task || !task->copy.size)
+            continue;
+        struct walked_stack stack = walk(tracer, task, &task->last_registers);
+        buffer_free(&task->copy);
+        task->root_sp = stack.root_sp;
+        if (stack.root_sp || !stack.handle) {
+            count(tracer, stack, task->copy_samples);
+            continue;
+        }
+        task->held_samples = HELD_SAMPLES;
+        if (task->copy_samples)
+            ask_to_stop(tracer, task, task->copy_samples, PARKING_NONE);
+    }
+    tracer->copied.count = 0;
 }
 
 /* /proc does not show the call of a process that is not dumpable, so a thread there must be woken to be seen. */
@@ -183,13 +254,22 @@ static void sample_unseen(struct ptrace_sampler *tracer, struct task *task, uint
     }
 }
 
+/* The program's header is read once for all its threads. */
+static const struct unspool_arch *find_arch(const struct ptrace_sampler *tracer, struct task *task)
+{
+    const struct observed_thread *leader = observer_thread(&tracer->observer, task->thread->pid);
+    struct task *keeper = leader && leader->context ? leader->context : task;
+    keeper->arch = keeper->arch ? keeper->arch : process_arch(task->thread->tid);
+    return keeper->arch;
+}
+
 static void sample_task(struct ptrace_sampler *tracer, struct task *task)
 {
     pid_t tid = task->thread->tid;
     uint64_t ticks = tracer->tick - TAKE(task->visited_tick, tracer->tick), stride = TAKE(task->stride, 0);
     uint64_t waited = tracer->base.options.wall ? ticks : 0;
-    if (task->owed) {
-        task->owed += waited;
+    if (task->owed || task->copy.size) {
+        *(task->owed ? &task->owed : &task->copy_samples) += waited;
         return;
     }
     if (task->parking == PARKING_PARKED || (!has_run(task) && task->is_blocked)) {
@@ -198,7 +278,7 @@ static void sample_task(struct ptrace_sampler *tracer, struct task *task)
         return;
     }
     task->is_blocked = false;
-    if (!task->arch && !(task->arch = process_arch(tid)) && errno != EACCES)
+    if (!task->arch && !(task->arch = find_arch(tracer, task)) && errno != EACCES)
         return;
     struct blocked_thread blocked;
     uint64_t turns = waited ? proc_count_turns(tid, task->schedule_fd) : 0;
@@ -248,8 +328,12 @@ static void serve(struct sampler *sampler, int timeout_ms)
     struct observer *observer = &tracer->observer;
     uint64_t now = clock_ns(), end = now + (uint64_t)timeout_ms * NS_PER_MS;
     for (; now < end && observer->exit_status < 0 && !observer->error; now = clock_ns()) {
-        if (!tracer->unvisited && now >= tracer->tick_ns)
-            begin_tick(tracer, now);
+        bool is_due = !tracer->unvisited && now >= tracer->tick_ns;
+        /* A thread that stopped meanwhile would wait for the walks. */
+        if (is_due || !tracer->awaited)
+            walk_copies(tracer);
+        if (is_due)
+            begin_tick(tracer, clock_ns());
         visit_some(tracer);
         observer_serve(observer, tracer->unvisited ? 0 : MIN(tracer->tick_ns, end));
     }
@@ -260,6 +344,7 @@ static void serve(struct sampler *sampler, int timeout_ms)
 static bool stop(struct sampler *sampler)
 {
     struct ptrace_sampler *tracer = (struct ptrace_sampler *)sampler;
+    walk_copies(tracer);
     while (tracer->tasks.count)
         remove_task(tracer, tracer->tasks.items[0]);
     return observer_leave(&tracer->observer, clock_ns() + TRANSFER_PATIENCE_NS);
@@ -271,6 +356,7 @@ static int destroy(struct sampler *sampler)
     observer_leave(&tracer->observer, UINT64_MAX);
     observer_finish(&tracer->observer);
     free(tracer->tasks.items);
+    free(tracer->copied.items);
     return tracer->observer.exit_status;
 }
 

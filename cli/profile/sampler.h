@@ -18,12 +18,16 @@ struct sampled_thread {
     bool is_copied;
     bool is_cut;
     bool has_no_stack; /* the kernel runs it for the program */
+    bool is_held;      /* it waits for us, so nothing that can be put off is read */
+    bool has_gone_on;  /* ptrace has copied its stack from `stack_address`, and the rest of its memory is live */
+    uint64_t stack_address;
 };
 
 struct walked_stack {
     uint32_t handle; /* 0 if the sample is to be dropped */
     bool is_complete;
     bool lacks_registers; /* with more of them it might have been */
+    uint64_t root_sp;     /* of a thread that has gone on; 0 unless the copy alone led to a root */
 };
 
 /* Everything arrives in the order in which it happened. */

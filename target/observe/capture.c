@@ -1,5 +1,6 @@
 #include "target/observe/capture.h"
 
+#include "arch/linux_calls.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "target/inspect.h"
@@ -98,7 +99,8 @@ static bool is_parked(const struct sitting *sitting, const struct subject *subje
     const struct capture *capture = sitting->capture;
     enum parking parking =
         capture->stays_attached ? PARKED_NOT : parked_recall(subject->tid, sitting->setting.arch, blocked);
-    return parking == PARKED_WITH_TRACER || (parking == PARKED_ALONE && !capture->stops_all);
+    return parking == PARKED_WITH_TRACER || (parking != PARKED_NOT && !capture->stops_all) ||
+           (parking == PARKED_WHOLE && !capture->target->request->is_interactive);
 }
 
 static void look_in_place(const struct sitting *sitting, struct subject *subject, struct blocked_thread *blocked)
@@ -138,6 +140,15 @@ static bool is_copyable(const struct sitting *sitting, const struct stopped_thre
     return stopped->is_stopped && stopped->arch == sitting->setting.arch;
 }
 
+/* The kernel makes a terminal's read again by itself, but begins its VTIME afresh. */
+static bool must_not_be_woken_again(const struct sitting *sitting, const struct subject *subject,
+                                    const struct stopped_thread *stopped)
+{
+    bool reads = subject->is_blocked && subject->call.in_call &&
+                 (int64_t)subject->call.number == linux_call_number(sitting->setting.arch, CALL_READ);
+    return !sitting->capture->stays_attached && (stopped->is_cut || reads);
+}
+
 static void copy_held(void *context, const struct stopped_thread *threads)
 {
     struct sitting *sitting = context;
@@ -147,9 +158,10 @@ static void copy_held(void *context, const struct stopped_thread *threads)
         if (!is_copyable(sitting, &threads[i]))
             continue;
         subject->snapshot->registers = threads[i].registers;
-        if (threads[i].is_cut && !sitting->capture->stays_attached)
+        if (must_not_be_woken_again(sitting, subject, &threads[i]))
             parked_note(subject->tid, setting->arch, &threads[i].registers,
-                        setting_stack_at(setting, threads[i].registers.value[setting->arch->sp]));
+                        setting_stack_at(setting, threads[i].registers.value[setting->arch->sp]),
+                        sitting->capture->stops_all);
         sitting->lacks_memory |= !subject_copy(subject, setting);
     }
 }

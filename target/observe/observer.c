@@ -7,6 +7,7 @@
 #include "target/observe/leak_checker.h"
 
 #include <elf.h>
+#include <string.h>
 
 enum {
     FEW_THREADS = 64,
@@ -28,13 +29,13 @@ void observer_init(struct observer *observer, struct observer_client client)
     sigaddset(&observer->awaited, SIGCHLD);
 }
 
-/* Names a thread that is likely to have the next event. */
-static void hint(struct observer *observer, pid_t tid)
+static void hint(struct observer *observer, enum hint kind, pid_t tid)
 {
-    for (size_t i = 0; i < OBSERVER_HINTS; i++)
-        if (observer->hints[i] == tid)
-            return;
-    observer->hints[observer->next_hint++ % OBSERVER_HINTS] = tid;
+    pid_t moved = tid;
+    for (pid_t *slot = observer->hints[kind]; moved && slot < observer->hints[kind] + OBSERVER_HINTS; slot++) {
+        moved = TAKE(*slot, moved);
+        moved = moved == tid ? 0 : moved;
+    }
 }
 
 static struct observed_thread *add_thread(struct observer *observer, pid_t tid, pid_t pid)
@@ -79,7 +80,7 @@ bool observer_want(struct observer *observer, struct observed_thread *thread)
 {
     if (!thread->is_held && !thread->is_wanted) {
         thread->is_wanted = thread->stall || ptrace_interrupt(thread->tid);
-        hint(observer, thread->tid);
+        hint(observer, HINT_DUE, thread->tid);
     }
     return thread->is_wanted;
 }
@@ -304,9 +305,8 @@ static void take_stop(struct observer *observer, const struct ptrace_event *even
     pid_t child;
     bool has_child = event->kind == TRACEE_CLONE || event->kind == TRACEE_FORK || event->kind == TRACEE_VFORK;
     if (has_child && observer->threads.count > FEW_THREADS && ptrace_event_message(event->tid, &child))
-        hint(observer, child);
-    if (!is_new)
-        hint(observer, event->tid);
+        hint(observer, HINT_DUE, child);
+    hint(observer, has_child ? HINT_PARENT : HINT_RECENT, event->tid);
     arrive(observer, thread, !is_new && !has_child);
 }
 
@@ -319,6 +319,26 @@ static bool collect(struct observer *observer, pid_t tid)
     return true;
 }
 
+/* Taking an event changes the lists, so this goes through a copy. */
+static bool collect_hinted(struct observer *observer, enum hint kind)
+{
+    pid_t tids[OBSERVER_HINTS];
+    bool found = false;
+    memcpy(tids, observer->hints[kind], sizeof tids);
+    for (size_t i = 0; i < OBSERVER_HINTS; i++) {
+        if (!tids[i])
+            continue;
+        bool has_event = collect(observer, tids[i]), has_gone = !has_event && errno == ECHILD;
+        const struct observed_thread *thread = observer_thread(observer, tids[i]);
+        bool is_spent = has_gone || (kind == HINT_DUE && thread && !thread->is_wanted);
+        for (size_t slot = 0; is_spent && slot < OBSERVER_HINTS; slot++)
+            if (observer->hints[kind][slot] == tids[i])
+                observer->hints[kind][slot] = 0;
+        found |= has_event;
+    }
+    return found;
+}
+
 /* waitpid(-1) visits every tracee, and one SIGCHLD may stand for many events. So among many threads we wait for the
  * likely ones by id, and sweep for the rest only as often as we can afford. */
 static bool collect_events(struct observer *observer)
@@ -326,8 +346,8 @@ static bool collect_events(struct observer *observer)
     bool is_crowded = observer->threads.count > FEW_THREADS, found = false;
     if (!observer->is_sweep_owed)
         return false;
-    for (size_t i = 0; is_crowded && i < OBSERVER_HINTS; i++)
-        found |= observer->hints[i] && collect(observer, observer->hints[i]);
+    for (enum hint kind = HINT_KINDS; is_crowded && kind-- > 0;)
+        found |= collect_hinted(observer, kind);
     if (is_crowded && clock_ns() < observer->sweep_ns)
         return found;
     int count = 0;
@@ -347,7 +367,7 @@ static bool await_signal(struct observer *observer, uint64_t ns)
         return false;
     if (info.si_signo == SIGCHLD) {
         observer->is_sweep_owed = true;
-        hint(observer, info.si_pid);
+        hint(observer, HINT_RECENT, info.si_pid);
     } else if (observer->client.signalled) {
         observer->client.signalled(observer->client.context, &info);
     }

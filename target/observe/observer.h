@@ -14,6 +14,14 @@ enum {
     OBSERVER_HINTS = 16,
 };
 
+/* Why a thread is likely to have the next event. Each kind has its own list, so that none crowds another out. */
+enum hint {
+    HINT_DUE,    /* it is new, or has been asked to stop */
+    HINT_PARENT, /* it has started a thread or a process */
+    HINT_RECENT,
+    HINT_KINDS,
+};
+
 /* A request for a thread has failed, and what was under way is taken up again at a later turn. */
 enum stall {
     STALL_NONE,
@@ -65,8 +73,7 @@ struct observer {
     int error;       /* the errno for which a thread could not be kept running; the client must then leave */
     pid_t refused;   /* the thread that could not be seized */
 
-    pid_t hints[OBSERVER_HINTS];
-    unsigned next_hint;
+    pid_t hints[HINT_KINDS][OBSERVER_HINTS]; /* the latest first; 0 is a gap */
     bool is_sweep_owed;
     uint64_t sweep_ns;
     uint64_t deadline_ns;

@@ -18,6 +18,7 @@ enum {
 struct note {
     uint64_t tid;
     uint64_t sleeps; /* at the stop, which was one */
+    uint64_t is_whole;
     struct unspool_registers registers;
 };
 
@@ -54,15 +55,15 @@ static off_t place_of(pid_t tid)
 }
 
 void parked_note(pid_t tid, const struct unspool_arch *arch, const struct unspool_registers *registers,
-                 struct range stack)
+                 struct range stack, bool is_whole)
 {
     struct proc_status status;
     AUTO_CLOSE int fd = proc_read_status(tid, &status) ? open_notes(true) : -1;
     if (fd < 0)
         return;
-    struct note note = {(uint64_t)tid, status.sleeps, {0}};
+    struct note note = {(uint64_t)tid, status.sleeps, is_whole, {0}};
     FOR_EACH_BIT (number, registers->known)
-        if (number == arch->pc || number == arch->sp || number == arch->link ||
+        if (is_whole || number == arch->pc || number == arch->sp || number == arch->link ||
             (arch->preserved & BIT(number) && range_holds(stack, registers->value[number])))
             registers_set(&note.registers, (unsigned)number, registers->value[number]);
     (void)!pwrite(fd, &note, sizeof note, place_of(tid));
@@ -82,5 +83,5 @@ enum parking parked_recall(pid_t tid, const struct unspool_arch *arch, struct bl
         return PARKED_NOT;
     FOR_EACH_BIT (number, note.registers.known & ~thread->registers.known)
         registers_set(&thread->registers, (unsigned)number, note.registers.value[number]);
-    return status.tracer ? PARKED_WITH_TRACER : PARKED_ALONE;
+    return status.tracer ? PARKED_WITH_TRACER : note.is_whole ? PARKED_WHOLE : PARKED_ALONE;
 }

@@ -1,6 +1,8 @@
 """What `unspool profile` costs its target, and how its memory goes with time."""
 import re
 import statistics
+import subprocess
+import time
 
 from bench.measure import ROUNDS, Report, cost_of
 from support.tools import UNSPOOL, compile_program, run
@@ -10,6 +12,19 @@ def disturbance(*profiler):
     """The share of its time that the program finds taken from it, in percent, and the profiler's last line."""
     result = run(*profiler, compile_program("bench/stalls.c"))
     return float(re.search(r"stalled ([\d.]+)", result.stdout + result.stderr)[1]), result.stderr.splitlines()[-1:]
+
+
+def ms_to_start(program, count):
+    command = UNSPOOL, "profile", "--no-perf", "--no-source", "-o", "/dev/null", "--", program, "crowd"
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL,
+                          text=True) as process:
+        for batch in 0, count:
+            start = time.perf_counter()
+            print(batch, file=process.stdin, flush=True)
+            process.stdout.readline()
+        elapsed = time.perf_counter() - start
+        process.communicate()
+    return 1000 * elapsed
 
 
 def main():
@@ -27,6 +42,11 @@ def main():
     short, long = (cost_of([UNSPOOL, "profile", "--rate", 1000, "--no-source", "--", busy, "share", seconds]).peak_mib
                    for seconds in (1, 8))
     report.row(short, long, report.target("within 10%", long < short * 1.1))
+
+    restless = compile_program("programs/restless.c", flags=("-O2", "-D_GNU_SOURCE", "-pthread"))
+    report.table("Starting threads under a ptrace profile", "500, ms", "5,000, ms", "Ratio", "Target")
+    few, many = (statistics.median(ms_to_start(restless, count) for _ in range(ROUNDS)) for count in (500, 5000))
+    report.row(few, many, many / few, report.target("about 10x (15x)", many <= 15 * few))
     report.finish()
 
 

@@ -105,6 +105,26 @@ static void start_threads_for_ever(void)
         faults += pthread_join(start(do_nothing), NULL) != 0;
 }
 
+static void *idle(void *unused)
+{
+    pause();
+    return unused;
+}
+
+/* Each number that arrives adds so many threads. */
+static void gather_crowd(void)
+{
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 64 << 10);
+    for (char line[20]; fgets(line, sizeof line, stdin); fflush(stdout)) {
+        pthread_t thread;
+        for (long count = strtol(line, NULL, 10); count > 0; count--)
+            faults += pthread_create(&thread, &attributes, idle, NULL) != 0;
+        puts("ready");
+    }
+}
+
 static void spin(int signal)
 {
     (void)signal;
@@ -136,6 +156,10 @@ int main(int argc, char **argv)
         signal_for_ever();
     } else if (strcmp(scene, "threads") == 0) {
         start_threads_for_ever();
+    } else if (strcmp(scene, "crowd") == 0) {
+        gather_crowd();
+    } else if (strcmp(scene, "spin") == 0) {
+        spin(0);
     } else if (strcmp(scene, "deep") == 0) {
         sigaltstack(&(stack_t){.ss_sp = numbers, .ss_size = SIZE}, NULL);
         sigaction(SIGUSR1, &(struct sigaction){.sa_handler = spin, .sa_flags = SA_ONSTACK}, NULL);

@@ -135,11 +135,12 @@ def test_timeouts_of_a_launched_program_keep_their_deadlines(spawn, cc):
     assert process.stdout.read() == "done\n"
 
 
-@pytest.mark.parametrize("frames", ["plain", "varying"])
-def test_timeouts_end_under_repeated_backtraces(spawn, frames):
+@pytest.mark.parametrize("frames, options", [("plain", []), ("varying", []), ("plain", ["--registers"])])
+def test_timeouts_end_under_repeated_backtraces(spawn, frames, options):
     process = spawn(blocking(frames=frames), 600)
     process.stdout.readline()
-    keep_doing(process, lambda: (run(UNSPOOL, "bt", "--no-source", process.pid, check=False), time.sleep(0.03)))
+    command = UNSPOOL, "bt", "--no-source", *options, process.pid
+    keep_doing(process, lambda: (run(*command, check=False), time.sleep(0.03)))
     assert process.stdout.read() == "done\n"
 
 
@@ -191,15 +192,39 @@ def test_a_suspended_profile_does_not_freeze_its_target(spawn, suspend):
     assert ";main" in profiler.stdout.read() and profiler.wait() == 0
 
 
-def test_no_file_is_read_while_a_thread_is_held(spawn):
+@pytest.mark.plain_build
+def test_a_profile_keeps_thread_creation_linear(spawn):
+    """Waiting for any tracee takes as long as there are threads, so starting one must not depend on that."""
+    process = spawn(restless(), "crowd")
+    print(100, file=process.stdin, flush=True)
+    assert process.stdout.readline() == "ready\n"
+    shim = compile_program("programs/no_sweeps.c", flags=("-O2", "-D_GNU_SOURCE", "-shared", "-fPIC"))
+    profiler = spawn(UNSPOOL, "profile", "--no-perf", "--no-source", process.pid,
+                     env={**os.environ, "LD_PRELOAD": shim})
+    until(lambda: "0" not in {status_field(tid, "TracerPid") for tid in threads_of(process.pid)}, "the attach")
+    print(400, file=process.stdin, flush=True)
+    until(lambda: int(status_field(process.pid, "Threads")) == 501, "every thread start")
+    profiler.terminate()
+    assert profiler.wait() == 0 and process.communicate()[0] == 'ready\n{"faults": 0}\n'
+
+
+@pytest.mark.parametrize("command", [["bt"], ["profile", "--no-perf", "--no-source"]], ids=["bt", "profile"])
+def test_no_file_is_read_while_a_thread_is_held(spawn, tmp_path, command):
     """A preloaded library reports each file but /proc's that is opened or read while the target is in a stop."""
-    process = spawn(restless(), "signal")
+    process = spawn(restless(), "spin")
     process.stdout.readline()
+    until(lambda: functions(backtrace("--no-source", process.pid)["threads"][0])[0] in ("spin", "main"), "the loop")
     spy = compile_program("programs/spy_on_reads.c", flags=("-O2", "-D_GNU_SOURCE", "-shared", "-fPIC"))
     settings = {"LD_PRELOAD": spy, "SPY_ON": str(process.pid), "ASAN_OPTIONS": "verify_asan_link_order=0"}
-    result = run(UNSPOOL, "bt", process.pid, env={**os.environ, **settings})
-    assert "signal_for_ever" in result.stdout
-    assert "free: " in result.stderr and "held: " not in result.stderr
+    start = int(status_field(process.pid, "voluntary_ctxt_switches"))
+    with open(tmp_path / "reads", "w") as reads:
+        ours = spawn(UNSPOOL, *command, process.pid, env={**os.environ, **settings}, stderr=reads)
+    if "profile" in command:
+        until(lambda: int(status_field(process.pid, "voluntary_ctxt_switches")) > start + 3, "some samples")
+        ours.terminate()
+    assert "main" in ours.communicate()[0]
+    reports = (tmp_path / "reads").read_text()
+    assert "free: " in reports and "held: " not in reports
 
 
 def test_a_second_backtrace_names_who_holds_the_process(spawn):
