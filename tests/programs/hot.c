@@ -215,6 +215,32 @@ static void dangle(void)
     say_how();
 }
 
+static void *read_closed_page(void *unused)
+{
+    sigset_t mask;
+    struct sigaction action;
+    pointer = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    pass(3);
+    sigaction(SIGSEGV, NULL, &action);
+    pthread_sigmask(SIG_BLOCK, NULL, &mask);
+    REQUIRE(action.sa_handler == SIG_IGN && sigismember(&mask, SIGSEGV));
+    return unused;
+}
+
+/* The condition faults in a thread that the server has never seen at the breakpoint. */
+static void deaf(void)
+{
+    sigset_t mask;
+    pthread_t thread;
+    signal(SIGSEGV, SIG_IGN);
+    sigfillset(&mask);
+    sigprocmask(SIG_BLOCK, &mask, NULL);
+    pass(number);
+    pthread_create(&thread, NULL, read_closed_page, NULL);
+    pthread_join(thread, NULL);
+    say_how();
+}
+
 long callee(long id)
 {
     REQUIRE(__builtin_return_address(0) == after_call);
@@ -309,9 +335,9 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } modes[] = {{"count", count},       {"serve", serve},    {"signals", signals}, {"fault", fault},
-                 {"dangle", dangle},     {"throw", throw},    {"family", family},   {"reload", reload},
-                 {"confined", confined}, {"outlive", outlive}};
+    } modes[] = {{"count", count},       {"serve", serve},     {"signals", signals}, {"fault", fault},
+                 {"dangle", dangle},     {"throw", throw},     {"family", family},   {"reload", reload},
+                 {"confined", confined}, {"outlive", outlive}, {"deaf", deaf}};
     setvbuf(stdout, NULL, _IONBF, 0);
     number = argc > 2 ? strtol(argv[2], NULL, 10) : number;
     for (size_t i = 0; i < sizeof modes / sizeof *modes; i++)

@@ -122,6 +122,13 @@ def test_a_condition_that_faults_acts_as_it_does_at_a_trap():
     assert "exited normally" in outputs[0] and "SIGSEGV" not in outputs[0]
 
 
+def test_a_condition_that_faults_leaves_the_signal_ignored_and_blocked():
+    with launched("deaf") as (server, client):
+        insert(client, "site", bytecode(f"24{address('pointer'):08x}1a1a27"))  # const32, ref64, ref64, end
+        assert "in the program" in run_to_the_end(client)
+        server.expect("\njump\nsound")
+
+
 def test_commands_run_once_for_each_true_condition():
     every_thousandth = bytecode("2600052303e8080e27")  # reg rdi, const16, rem_unsigned, log_not, end
     with launched("count", 200_000) as (server, client):

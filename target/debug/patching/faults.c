@@ -30,6 +30,8 @@ static bool transfer_action(struct thread *thread, int signal, struct kernel_act
 bool faults_note(struct fault_actions *faults, struct thread *thread, const struct proc_status *status, bool may_call)
 {
     traced(thread)->blocked_faults = status->blocked.words[0];
+    if (proc_signals_hold(&status->blocked, SIGSEGV))
+        faults->mask = status->blocked.words[0];
     for (size_t i = 0; i < FAULT_SIGNAL_COUNT; i++) {
         struct kernel_action *action = &faults->actions[i];
         if (is_default(status, fault_signals[i]))
@@ -60,7 +62,18 @@ static void block(struct thread *thread, int signal)
     thread_unblock_signals(thread);
 }
 
-/* A handler is lost only if the signal was blocked. With no handler to tell by, the thread's last known mask must. */
+/* By the thread's last known mask if the rest of it is unchanged, or by another's that it seems to have inherited. */
+static bool seems_blocked(const struct fault_actions *faults, struct thread *thread, int signal)
+{
+    struct ptrace_signal_mask now;
+    if (!ptrace_get_signal_mask(lwp(thread), &now))
+        return false;
+    uint64_t own = traced(thread)->blocked_faults, bit = BIT(signal - 1), rest = ~(bit | BIT(SIGTRAP - 1));
+    uint64_t found = now.words[0] & rest;
+    return ((own & bit) && (own & rest) == found) || ((faults->mask & bit) && found && (faults->mask & rest) == found);
+}
+
+/* A handler is lost only if the signal was blocked. Without one, only the masks can tell. */
 void faults_undo(const struct fault_actions *faults, struct thread *thread, int signal)
 {
     for (size_t i = 0; i < FAULT_SIGNAL_COUNT; i++) {
@@ -68,7 +81,7 @@ void faults_undo(const struct fault_actions *faults, struct thread *thread, int 
             continue;
         bool was_lost = restore_action(thread, signal, faults->actions[i]);
         bool had_handler = faults->actions[i].handler > (uintptr_t)SIG_IGN;
-        if (had_handler ? was_lost : traced(thread)->blocked_faults >> (signal - 1) & 1)
+        if (had_handler ? was_lost : seems_blocked(faults, thread, signal))
             block(thread, signal);
     }
 }

@@ -17,6 +17,7 @@ struct kernel_action {
 /* Zeroed, it says that every action is the default. */
 struct fault_actions {
     struct kernel_action actions[FAULT_SIGNAL_COUNT];
+    uint64_t mask; /* the last that was seen to block SIGSEGV */
 };
 
 /* `status` is the thread's. Without `may_call`, false unless what was noted still agrees with it. */
