@@ -58,10 +58,10 @@ def test_the_user_cannot_tell(board):
 
 @pytest.mark.parametrize("arguments, site, verdict", [
     ("signals 2", "site", "in the program"),
-    ("fault", "load_site", "in the program"),
+    pytest.param("fault", "load_site", "in the program", marks=pytest.mark.full),
     ("throw", "call_site", "in the program"),
-    ("family", "site", "in the program"),
-    ("confined", "site", "seccomp"),
+    pytest.param("family", "site", "in the program", marks=pytest.mark.full),
+    pytest.param("confined", "site", "seccomp", marks=pytest.mark.full),
     ("count", "landing_site", "indirect branches"),
 ])
 def test_the_program_cannot_tell(board, arguments, site, verdict):

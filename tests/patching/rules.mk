@@ -7,3 +7,8 @@ $(BUILD)/bin/fuzz_pads: $(BUILD)/obj/tests/patching/rig.o
 
 test-tools: $(BUILD)/tests/patching/check_pads
 endif
+
+# Every test of conditions in the program, with those that CI leaves out.
+.PHONY: check-conditions
+check-conditions: test-tools
+	$(PYTEST) tests/patching tests/system/test_server_conditions.py tests/boards/test_conditions.py

@@ -70,6 +70,7 @@ long values[8];
 long *volatile pointer = values;
 static long number = 1000;
 static volatile bool is_over;
+static _Atomic long started;
 static _Thread_local bool is_mixing;
 
 #define REQUIRE(holds) ((holds) ? (void)0 : (printf("failed: %s\n", #holds), _exit(1)))
@@ -118,6 +119,7 @@ static void on_timer(int signal, siginfo_t *info, void *context)
 static void *spin(void *unused)
 {
     is_mixing = true;
+    started++;
     while (!is_over)
         pass(1000);
     is_mixing = false;
@@ -129,6 +131,8 @@ static void spin_while(void (*body)(void))
     pthread_t threads[64];
     for (long i = 0; i < number; i++)
         pthread_create(&threads[i], NULL, spin, NULL);
+    while (started < number)
+        poll(NULL, 0, 1);
     body();
     is_over = true;
     for (long i = 0; i < number; i++)

@@ -77,7 +77,8 @@ def debug(*commands, arguments, program=None, **options):
     return output, server
 
 
-@pytest.mark.parametrize("kind", ["-no-pie", "-pie", pytest.param("-static", marks=pytest.mark.plain_build)])
+@pytest.mark.parametrize("kind", ["-pie", *(pytest.param(kind, marks=pytest.mark.full)
+                                           for kind in ("-no-pie", "-static"))])
 def test_gdb_sees_only_the_breakpoint_that_it_set(kind):
     output, server = debug("x/16xb &site", f"break *&site if $rdi % {MANY // 2} == 9999", "continue",
                            "continue", "print $rdi", "print $_siginfo.si_signo", "bt", "monitor bt",
@@ -90,6 +91,7 @@ def test_gdb_sees_only_the_breakpoint_that_it_set(kind):
     assert "in the program" in output and "exited normally" in output and "\njump\n" in server.output
 
 
+@pytest.mark.plain_build
 def test_signal_handlers_and_their_backtraces_see_the_programs_own_code():
     with launched("signals", 3) as (server, client):
         insert(client, "site", NEVER)
@@ -110,6 +112,7 @@ def test_an_exception_passes_through_a_moved_call():
         server.expect("unwound\nsound")
 
 
+@pytest.mark.plain_build
 def test_a_condition_that_faults_acts_as_it_does_at_a_trap():
     outputs = []
     for eagerness, how in ("never", "no jump"), ("", "jump"):
@@ -138,6 +141,7 @@ def test_commands_run_once_for_each_true_condition():
         assert server.output.count("hit\n") == 200
 
 
+@pytest.mark.plain_build
 def test_a_tracepoint_collects_each_true_condition_beside_a_breakpoint():
     output, server = debug(f"trace *&site if $rdi % {MANY // 10} == 5000", "tstart", "break *&site if $rdi == 700000",
                            "continue", "delete 2", "break done", "continue", "tstatus", "tstop", "continue",
@@ -145,6 +149,7 @@ def test_a_tracepoint_collects_each_true_condition_beside_a_breakpoint():
     assert "Breakpoint 2, " in output and "Collected 10 trace frames" in output and "\njump\n" in server.output
 
 
+@pytest.mark.full
 def test_a_stop_after_a_moved_lead_is_at_the_breakpoint():
     output, _ = debug(f"break *&last_site if $rax == {5 * MANY + 6}", "continue", "print $pc == &last_site",
                       "print $rdi", "monitor conditions", "stepi", "print (long)$pc - (long)&last_site", "continue",
@@ -152,13 +157,14 @@ def test_a_stop_after_a_moved_lead_is_at_the_breakpoint():
     assert re.findall(r"^\$\d = (.*)", output, re.M) == ["1", str(MANY), "1"] and "in the program" in output
 
 
+@pytest.mark.plain_build
 def test_a_watchpoint_does_not_see_the_conditions_reads():
     output, server = debug("break main", "continue", "break *&site if values[3] != 0", "awatch values[3]", "continue",
                            arguments=["count"])
     assert "Value = " not in output and "exited normally" in output and "\njump\n" in server.output
 
 
-@pytest.mark.parametrize("detaches", ["on", "off"])
+@pytest.mark.parametrize("detaches", ["on", pytest.param("off", marks=pytest.mark.full)])
 def test_children_and_new_programs_get_no_jump_that_is_not_theirs(detaches):
     follows = ["set follow-fork-mode child", "continue", "monitor conditions", "delete", "detach", "inferior 1"]
     output, server = debug(f"set detach-on-fork {detaches}", "break main", "continue", "delete",
@@ -171,6 +177,7 @@ def test_children_and_new_programs_get_no_jump_that_is_not_theirs(detaches):
         assert "hit Breakpoint 2" in output and "in the program" in output
 
 
+@pytest.mark.plain_build
 def test_a_library_is_replaced_by_another_at_its_address():
     libraries = {name: str(compile_program("programs/hot_library.c", name=f"{name}.so",
                                            flags=("-O2", "-g", "-shared", "-fPIC", f"-DFACTOR={factor}")))
@@ -259,6 +266,7 @@ def test_every_stop_is_in_the_programs_own_code(busy):
     assert_untouched(busy)
 
 
+@pytest.mark.full
 def test_a_core_has_the_programs_own_code_and_stacks(tmp_path):
     core = tmp_path / "core"
     debug("set breakpoint always-inserted on", "break *&site if $rdi < 0", "handle SIGALRM stop", "continue",
