@@ -61,8 +61,8 @@ def test_the_user_cannot_tell(board):
     pytest.param("fault", "load_site", "in the program", marks=pytest.mark.full),
     ("throw", "call_site", "in the program"),
     pytest.param("family", "site", "in the program", marks=pytest.mark.full),
-    pytest.param("confined", "site", "seccomp", marks=pytest.mark.full),
-    ("count", "landing_site", "indirect branches"),
+    pytest.param("confined 150", "site", "seccomp", marks=pytest.mark.full),
+    ("count 150", "landing_site", "indirect branches"),
 ])
 def test_the_program_cannot_tell(board, arguments, site, verdict):
     assert verdict in debug(board, arguments, "handle SIGSEGV nostop", f"break *&{site} if $x0 < 0")[0]
