@@ -77,8 +77,8 @@ def debug(*commands, arguments, program=None, **options):
     return output, server
 
 
-@pytest.mark.parametrize("kind", ["-pie", *(pytest.param(kind, marks=pytest.mark.full)
-                                           for kind in ("-no-pie", "-static"))])
+@pytest.mark.parametrize("kind", ["-pie", pytest.param("-no-pie", marks=pytest.mark.full),
+                                  pytest.param("-static", marks=pytest.mark.full)])
 def test_gdb_sees_only_the_breakpoint_that_it_set(kind):
     output, server = debug("x/16xb &site", f"break *&site if $rdi % {MANY // 2} == 9999", "continue",
                            "continue", "print $rdi", "print $_siginfo.si_signo", "bt", "monitor bt",
