@@ -35,6 +35,9 @@ struct register_windows {
     /* Adds the window that a stopped CPU sees, and the callers that are still in its file. */
     void (*take_file)(const struct window_file *file, struct unspool_registers *registers);
 
+    /* The reverse: a file, and the registers that turn it, as a CPU would have them. A caller gets only a0 and a1. */
+    void (*give_file)(struct unspool_registers *registers, struct window_file *file);
+
     /* The registers that a kernel saved at the top of a task's stack. False if they cannot be read. */
     bool (*take_context)(const struct unspool_memory *stack, uint64_t top, struct unspool_registers *registers);
 
@@ -46,6 +49,10 @@ struct register_windows {
 
 /* Which physical register a name such as "ar12" is; -1 for any other name, or if `windows` is NULL. */
 int window_file_index(const struct register_windows *windows, const char *name);
+
+/* A register as a debugger knows it, which may be a physical one. False if it is not known. */
+bool window_register_value(const struct unspool_arch *arch, struct unspool_registers registers, const char *name,
+                           uint64_t *value);
 
 /* NULL for a CPU that has none. */
 const struct register_windows *arch_windows(const struct unspool_arch *arch);

@@ -32,6 +32,8 @@ bool backtrace_print_line(struct printer *printer, struct trace *trace)
 
 int backtrace_status(const struct trace *trace)
 {
+    if (trace->target->lacks_exe)
+        return EXIT_UNREADABLE;
     for (size_t i = 0; trace->options->strict && i < trace->stacks.count; i++)
         if (trace->stacks.items[i].end != UNSPOOL_END_OUTERMOST)
             return EXIT_INCOMPLETE;

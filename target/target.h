@@ -112,6 +112,7 @@ struct target {
     enum target_state state;
     enum target_need need;
     bool released;
+    bool lacks_exe;  /* a chip's --exe is another build, so the result is not the one that was asked for */
     bool holds_all;  /* from its next stop on, a live process has every thread stopped until it is released */
     int exit_status; /* of a program that ended, as a shell gives it; else -1 */
 

@@ -11,7 +11,6 @@
 #define VISIBLE \
     REGISTER("a0", NULL, "ra", 0, XTENSA_A0), REGISTER("a1", "data_ptr", "sp", 1, XTENSA_SP), A(2), A(3), A(4), A(5), \
     A(6), A(7), A(8), A(9), A(10), A(11), A(12), A(13), A(14), A(15)
-#define CAUSE SPECIAL("exccause", XTENSA_EXCCAUSE), SPECIAL("excvaddr", XTENSA_EXCVADDR)
 #define FOUR(tens) UNUSED("ar" tens "0"), UNUSED("ar" tens "1"), UNUSED("ar" tens "2"), UNUSED("ar" tens "3")
 #define TEN(tens) FOUR(tens), UNUSED("ar" tens "4"), UNUSED("ar" tens "5"), UNUSED("ar" tens "6"), \
     UNUSED("ar" tens "7"), UNUSED("ar" tens "8"), UNUSED("ar" tens "9")
@@ -22,12 +21,13 @@ static const struct register_info windowed[] = {
     SPECIAL("windowbase", XTENSA_WINDOWBASE), SPECIAL("windowstart", XTENSA_WINDOWSTART),
     UNUSED("configid0"), UNUSED("configid1"), SPECIAL("ps", XTENSA_PS),
 };
-static const struct register_info window[] = {VISIBLE, CAUSE};
+static const struct register_info window[] = {
+    VISIBLE, SPECIAL("exccause", XTENSA_EXCCAUSE), SPECIAL("excvaddr", XTENSA_EXCVADDR),
+};
 
 static const struct register_info call0[] = {
     VISIBLE, PC, UNUSED("sar"), UNUSED("litbase"), UNUSED("sr176"), UNUSED("sr208"), SPECIAL("ps", XTENSA_PS),
 };
-static const struct register_info cause[] = {CAUSE};
 /* clang-format on */
 
 const struct register_feature xtensa_features[] = {
@@ -35,7 +35,4 @@ const struct register_feature xtensa_features[] = {
     {"org.unspool.xtensa.window", NULL, window, COUNT_OF(window), true},
 };
 
-const struct register_feature xtensa_call0_features[] = {
-    {"org.gnu.gdb.xtensa.core", NULL, call0, COUNT_OF(call0), false},
-    {"org.unspool.xtensa.exception", NULL, cause, COUNT_OF(cause), true},
-};
+const struct register_feature xtensa_call0_feature = {"org.gnu.gdb.xtensa.core", NULL, call0, COUNT_OF(call0), false};

@@ -10,7 +10,6 @@ enum {
     SAVED_SP = -12,
     STACK_ALIGNMENT = 16,
     ADDRESS_BITS = 30,
-    PS_EXCEPTION = 1 << 4,
     PS_WINDOWS_ON = 1 << 18,
     DISPATCHER_LIMIT = 192, /* bytes from where it makes up its return address to its last call */
 };
@@ -85,6 +84,34 @@ static void take_file(const struct window_file *file, struct unspool_registers *
     }
     registers->known &= BIT(XTENSA_LIVE_COUNT) - 1;
     take_live_callers(file, size / PANE, registers);
+}
+
+static void put_physical(struct window_file *file, unsigned index, uint64_t value)
+{
+    file->value[index % WINDOW_FILE_LIMIT] = (uint32_t)value;
+    file->known |= BIT(index % WINDOW_FILE_LIMIT);
+}
+
+/* A debugger takes a frame whose PS shows an exception for a vector's. Saved registers show the one that saved them. */
+static void give_file(struct unspool_registers *registers, struct window_file *file)
+{
+    const unsigned panes = WINDOW_FILE_LIMIT / PANE;
+    bool is_saved = !registers_has(registers, XTENSA_WINDOWSTART) || !registers->value[XTENSA_WINDOWSTART];
+    unsigned pane = is_saved ? 0 : (unsigned)registers->value[XTENSA_WINDOWBASE] % panes;
+    uint64_t start = BIT(pane), link = registers->value[XTENSA_A0];
+    *file = (struct window_file){0};
+    FOR_EACH_BIT (number, registers->known & (BIT(XTENSA_VISIBLE_COUNT) - 1))
+        put_physical(file, pane * PANE + (unsigned)number, registers->value[number]);
+    registers_set(registers, XTENSA_WINDOWBASE, pane);
+    FOR_EACH_BIT (number, registers->known & ~(BIT(XTENSA_FIRST_LIVE) - 1)) {
+        pane = (pane + panes - call_size(link)) % panes;
+        start |= BIT(pane);
+        put_physical(file, pane * PANE, link = (uint32_t)registers->value[number]);
+        put_physical(file, pane * PANE + 1, registers->value[number] >> 32);
+    }
+    registers_set(registers, XTENSA_WINDOWSTART, start);
+    if (is_saved)
+        registers->value[XTENSA_PS] &= ~(uint64_t)XTENSA_PS_EXCEPTION;
 }
 
 /* The kernel spills every window before it leaves a task. */
@@ -329,11 +356,11 @@ static struct window_step step_out(const struct window_view *view, const struct 
     if (!registers_has(callee, XTENSA_SP))
         return stop(UNSPOOL_END_UNREADABLE, "the stack pointer is not known");
     if (!registers_has(callee, XTENSA_LIVE_COUNT)) {
-        if (!(ps & PS_EXCEPTION))
+        if (!(ps & XTENSA_PS_EXCEPTION))
             return refuse("callers may still be in the register file: give windowbase, windowstart and ar0 to ar63");
         registers_set(&frame, XTENSA_LIVE_COUNT, 0);
     } else if (exact_pc && registers_has(callee, XTENSA_WINDOWSTART) && callee->value[XTENSA_WINDOWSTART] &&
-               (ps & (PS_EXCEPTION | PS_WINDOWS_ON)) != PS_WINDOWS_ON) {
+               (ps & (XTENSA_PS_EXCEPTION | PS_WINDOWS_ON)) != PS_WINDOWS_ON) {
         return refuse("the CPU is in an exception vector or has its windows off, so a0 is no return address");
     }
     return exact_pc ? leave_interrupted(view, &frame) : leave_frame(view, &frame, false);
@@ -354,4 +381,4 @@ static struct window_step skip(const struct window_view *view, const struct unsp
     return call_before(view, step.caller.value[XTENSA_PC]).size ? step : refuse(NULL);
 }
 
-const struct register_windows xtensa_windows = {"ar", take_file, take_context, step_out, skip};
+const struct register_windows xtensa_windows = {"ar", take_file, give_file, take_context, step_out, skip};

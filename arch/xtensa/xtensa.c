@@ -29,7 +29,6 @@ static const struct firmware_abi firmware_abi = {0};
     .elf_abi = &elf_abi, \
     .gdb = &gdb_facts, \
     .firmware = &firmware_abi, \
-    .feature_count = XTENSA_FEATURE_COUNT, \
     .pc = XTENSA_PC, \
     .sp = XTENSA_SP, \
     .link = XTENSA_A0, \
@@ -49,13 +48,15 @@ const struct unspool_arch arch_xtensa = {
     XTENSA_COMMON,
     .name = "xtensa",
     .features = xtensa_features,
+    .feature_count = XTENSA_FEATURE_COUNT,
     .register_count = XTENSA_REGISTER_COUNT,
 };
 
 const struct unspool_arch arch_xtensa_call0 = {
     XTENSA_COMMON,
     .name = "xtensa-call0",
-    .features = xtensa_call0_features,
+    .features = &xtensa_call0_feature,
+    .feature_count = 1,
     .register_count = XTENSA_CALL0_REGISTER_COUNT,
     .preserved = BIT(12) | BIT(13) | BIT(14) | BIT(XTENSA_FP),
 };

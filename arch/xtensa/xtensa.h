@@ -11,10 +11,10 @@ enum {
     XTENSA_VISIBLE_COUNT = 16,
     XTENSA_PC = XTENSA_VISIBLE_COUNT,
     XTENSA_PS,
-    XTENSA_EXCCAUSE,
-    XTENSA_EXCVADDR,
     XTENSA_CALL0_REGISTER_COUNT,
-    XTENSA_WINDOWBASE = XTENSA_CALL0_REGISTER_COUNT,
+    XTENSA_EXCCAUSE = XTENSA_CALL0_REGISTER_COUNT,
+    XTENSA_EXCVADDR,
+    XTENSA_WINDOWBASE,
     XTENSA_WINDOWSTART,
     XTENSA_REGISTER_COUNT,
     /* The callers that have not been spilled to the stack: how many, and then each one's a1 and a0 as the halves of one
@@ -26,10 +26,11 @@ enum {
 enum {
     XTENSA_CALL_LENGTH = 3,
     XTENSA_FEATURE_COUNT = 2,
+    XTENSA_PS_EXCEPTION = 1 << 4,
 };
 
 extern const struct unspool_arch arch_xtensa, arch_xtensa_call0;
-extern const struct register_feature xtensa_features[XTENSA_FEATURE_COUNT], xtensa_call0_features[XTENSA_FEATURE_COUNT];
+extern const struct register_feature xtensa_features[XTENSA_FEATURE_COUNT], xtensa_call0_feature;
 extern const struct register_windows xtensa_windows;
 
 enum status xtensa_decode(const struct unspool_arch *arch, struct span code, struct code_point at,

@@ -131,7 +131,7 @@ static int run_session(struct session *session, struct printer *printer, profile
     report_warnings(session->target);
     summarise(session);
     int status = program ? await_program(sampling, sent) : 0;
-    return ok ? status : EXIT_UNREADABLE;
+    return ok && !session->target->lacks_exe ? status : EXIT_UNREADABLE;
 }
 
 int profile_main(const struct options *options)

@@ -1,6 +1,7 @@
 /* A task's registers, laid out as the stub lays out a CPU's. */
 #include "arch/abi.h"
 #include "arch/arm/cortex_m.h"
+#include "arch/windows.h"
 #include "base/cleanup.h"
 #include "base/cursor.h"
 #include "stub/companions/crossings.h"
@@ -11,6 +12,8 @@
 
 #include <inttypes.h>
 #include <string.h>
+
+#define UNKNOWN_STACK_POINTER 0x7fffffff
 
 static bool read_cpu(struct relay *relay)
 {
@@ -80,6 +83,8 @@ static bool is_shared(const struct unspool_arch *arch, const struct rsp_register
                       const struct unspool_registers *saved)
 {
     unsigned number = arch_register_number(arch, described->name);
+    if (window_file_index(arch_windows(arch), described->name) >= 0)
+        return false;
     if (number == REGISTER_NONE)
         return !described->is_float;
     if (registers_has(saved, number))
@@ -89,16 +94,17 @@ static bool is_shared(const struct unspool_arch *arch, const struct rsp_register
 }
 
 /* False if it is not known, for which the protocol has x's. */
-static bool put_value(const struct unspool_arch *arch, const struct unspool_registers *registers, unsigned number,
+static bool put_value(const struct unspool_arch *arch, const struct unspool_registers *registers, const char *name,
                       size_t size, struct buffer *out)
 {
     uint8_t bytes[sizeof(uint64_t)];
-    if (number == REGISTER_NONE || !registers_has(registers, number) || size > sizeof bytes) {
+    uint64_t value;
+    if (size > sizeof bytes || !window_register_value(arch, *registers, name, &value)) {
         for (size_t i = 0; i < size; i++)
             buffer_add_string(out, "xx");
         return false;
     }
-    bytes_store(bytes, size, arch->big_endian, registers->value[number]);
+    bytes_store(bytes, size, arch->big_endian, value);
     rsp_put_hex(out, bytes, size);
     return true;
 }
@@ -120,8 +126,7 @@ static bool read_all(struct relay *relay, struct request *request, struct rsp_sc
         AUTO_BUFFER struct buffer digits = {0};
         if (2 * (described->offset + described->size) > reply->size || is_shared(remote->arch, described, &saved))
             continue;
-        put_value(remote->arch, &saved, arch_register_number(remote->arch, described->name), (size_t)described->size,
-                  &digits);
+        put_value(remote->arch, &saved, described->name, (size_t)described->size, &digits);
         memcpy(reply->data + 2 * described->offset, buffer_string(&digits), digits.size);
     }
     return true;
@@ -135,7 +140,8 @@ static bool needs_process_stack(const struct remote *remote, const struct unspoo
     return survey.end != UNSPOOL_END_OUTERMOST;
 }
 
-/* gdb reads both for most frames, so the one that the trace does not need is given as 0. */
+/* gdb reads both for most frames, and gives up if one is unavailable. So one that is not known, and that the trace does
+ * not need, has a value that no stack pointer can have, which the register's type names. */
 static struct unspool_registers stack_pointers(struct relay *relay)
 {
     struct unspool_registers registers = {0};
@@ -151,10 +157,10 @@ static struct unspool_registers stack_pointers(struct relay *relay)
     uint64_t sp = registers.value[ARM_SP];
     bool is_on_task = !cortex_m_exception(&registers) &&
                       (is_waiting(relay) || (remote->firmware.rtos && rtos_task_of_stack(remote->firmware.rtos, sp)));
-    registers_set(&registers, CORTEX_M_MSP, 0);
+    registers_set(&registers, CORTEX_M_MSP, UNKNOWN_STACK_POINTER);
     registers_set(&registers, is_on_task ? CORTEX_M_PSP : CORTEX_M_MSP, sp);
     if (!registers_has(&registers, CORTEX_M_PSP) && !needs_process_stack(remote, &registers))
-        registers_set(&registers, CORTEX_M_PSP, 0);
+        registers_set(&registers, CORTEX_M_PSP, UNKNOWN_STACK_POINTER);
     return registers;
 }
 
@@ -169,7 +175,7 @@ static bool read_one(struct relay *relay, struct request *request, struct rsp_sc
     uint64_t number = rsp_scan_hex(&arguments);
     if (is_added(relay, number)) {
         struct unspool_registers registers = stack_pointers(relay);
-        put_value(remote->arch, &registers, CORTEX_M_MSP + (number != relay->added_stack_pointers), 4, request->reply);
+        put_value(remote->arch, &registers, number == relay->added_stack_pointers ? "msp" : "psp", 4, request->reply);
         return true;
     }
     if (!is_waiting(relay))
@@ -180,8 +186,7 @@ static bool read_one(struct relay *relay, struct request *request, struct rsp_sc
         if (described->number != number || is_shared(remote->arch, described, &saved))
             continue;
         /* lldb would take the x's for a value. */
-        if (!put_value(remote->arch, &saved, arch_register_number(remote->arch, described->name),
-                       (size_t)described->size, request->reply) &&
+        if (!put_value(remote->arch, &saved, described->name, (size_t)described->size, request->reply) &&
             request->connection->dialect == DIALECT_LLDB)
             reply_error(request, ENOENT, "the kernel does not save this register");
         return true;
@@ -219,10 +224,14 @@ static bool description_source(struct request *request, struct rsp_scan annex, s
     }
     buffer_truncate(object, (size_t)(end - object->data));
     relay->added_stack_pointers = description->registers.items[description->registers.count - 1].number + 1;
-    buffer_add_string(object, "<feature name=\"org.gnu.gdb.arm.m-system\">");
+    buffer_printf(object,
+                  "<feature name=\"org.gnu.gdb.arm.m-system\"><enum id=\"stack_pointer\" size=\"4\">"
+                  "<evalue name=\"unknown\" value=\"%d\"/></enum>",
+                  UNKNOWN_STACK_POINTER);
     for (unsigned i = 0; i < 2; i++)
         buffer_printf(object,
-                      "<reg name=\"%s\" regnum=\"%" PRIu64 "\" bitsize=\"32\" type=\"data_ptr\" save-restore=\"no\"/>",
+                      "<reg name=\"%s\" regnum=\"%" PRIu64
+                      "\" bitsize=\"32\" type=\"stack_pointer\" save-restore=\"no\"/>",
                       i ? "psp" : "msp", relay->added_stack_pointers + i);
     buffer_add_string(object, "</feature></target>");
     return true;

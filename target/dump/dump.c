@@ -14,6 +14,7 @@
 #include "target/kinds.h"
 
 #include <elf.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -61,10 +62,24 @@ static bool read_program_path(const struct process *process, struct buffer *out)
     return path;
 }
 
+static bool read_register(struct thread *thread, const struct register_info *info, void *bytes)
+{
+    const struct unspool_arch *arch = thread->process->cpu.arch;
+    uint64_t value;
+    errno = ENOENT;
+    if (info->bits > 64 || !window_register_value(arch, thread->snapshot->registers, info->name, &value))
+        return false;
+    bytes_store(bytes, info->bits / 8U, arch->big_endian, value);
+    return true;
+}
+
 static struct dump *create_dump(struct target *target)
 {
-    static const struct target_ops ops = {
-        .noun = "a dump", .program_path = read_program_path, .open_path = process_open_own_file, .close = destroy_dump};
+    static const struct target_ops ops = {.noun = "a dump",
+                                          .read_register = read_register,
+                                          .program_path = read_program_path,
+                                          .open_path = process_open_own_file,
+                                          .close = destroy_dump};
     struct dump *dump = calloc(1, sizeof *dump);
     if (!dump) {
         target_fail(target, "out of memory");

@@ -1,10 +1,10 @@
 #include "target/firmware/fault.h"
 
+#include "arch/aarch64/aarch64.h"
 #include "arch/arm/cortex_m.h"
 #include "arch/xtensa/xtensa.h"
 #include "target/firmware/survey.h"
 
-#include <elf.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -203,8 +203,15 @@ static bool describe_arm(const struct firmware *firmware, struct thread_snapshot
     return trap.name;
 }
 
-/* EXCCAUSE outlives its handler, so it is told only of a crash. From 64 on, the causes are ESP-IDF's own. */
-static void describe_xtensa(const struct unspool_arch *arch, struct thread_snapshot *thread, struct buffer *note)
+static bool reported_value(const struct firmware *firmware, const struct thread_snapshot *thread, const char *name,
+                           uint64_t *value)
+{
+    return chip_registers_get(&firmware->given, chip_register_named(firmware->arch, name), value) ||
+           named_value(firmware->arch, thread, name, value);
+}
+
+/* EXCCAUSE outlives its handler, so it is told only within one, or of a crash. From 64 on, the causes are ESP-IDF's. */
+static bool describe_xtensa(const struct firmware *firmware, struct thread_snapshot *thread, struct buffer *note)
 {
     static const struct {
         uint8_t cause;
@@ -225,14 +232,20 @@ static void describe_xtensa(const struct unspool_arch *arch, struct thread_snaps
         {70, false, "the interrupt watchdog of core 1"},
         {71, false, "an access to cached memory with the cache off"},
     };
-    uint64_t cause, address;
-    for (size_t i = 0; i < COUNT_OF(exceptions) && named_value(arch, thread, "exccause", &cause); i++) {
-        if (exceptions[i].cause != cause)
+    struct trap_taken trap = firmware->trap;
+    if (!trap.has_cause) {
+        trap.has_cause = reported_value(firmware, thread, "exccause", &trap.cause);
+        trap.has_address = reported_value(firmware, thread, "excvaddr", &trap.address);
+    }
+    for (size_t i = 0; i < COUNT_OF(exceptions) && trap.has_cause; i++) {
+        if (exceptions[i].cause != trap.cause)
             continue;
         buffer_printf(note, "the exception was %s", exceptions[i].text);
-        if (exceptions[i].has_address && named_value(arch, thread, "excvaddr", &address))
-            add_address(note, thread, address);
+        if (exceptions[i].has_address && trap.has_address)
+            add_address(note, thread, trap.address);
+        return true;
     }
+    return false;
 }
 
 static const char *kind_of_report(const struct firmware *firmware)
@@ -259,15 +272,17 @@ void firmware_describe_fault(const struct firmware *firmware, struct thread_snap
     bool has_faulted = firmware->report;
     if (!kind && firmware->arch == &arch_cortex_m) {
         has_faulted |= describe_cortex_m(firmware, thread, &told);
-    } else if (!kind && (firmware->arch->elf_machine == EM_ARM || firmware->arch->elf_machine == EM_AARCH64)) {
+    } else if (!kind && (firmware->arch == &arch_arm || firmware->arch == &arch_aarch64)) {
         has_faulted |= describe_arm(firmware, thread, &told);
-    } else if (!kind && firmware->arch == &arch_xtensa_call0 && (firmware->report || firmware->trap.has_cause)) {
-        describe_xtensa(firmware->arch, thread, &told);
-        has_faulted |= told.size > 0;
+    } else if (!kind && firmware->arch == &arch_xtensa_call0) {
+        /* A whole CPU's registers hold a cause of 0, an illegal instruction, from reset on. */
+        if (firmware->trap.has_cause || !chip_registers_has(&firmware->given, XTENSA_PS) ||
+            firmware->given.value[XTENSA_PS] & XTENSA_PS_EXCEPTION)
+            has_faulted |= describe_xtensa(firmware, thread, &told);
     } else if (!kind && firmware->report && arch_windows(firmware->arch)) {
         /* A printed report has ESP-IDF's own causes without their offset, and names them itself. */
         if (!strstr(report, "panic'ed") || strstr(report, "Prohibited") || strstr(report, "LoadStore"))
-            describe_xtensa(firmware->arch, thread, &told);
+            describe_xtensa(firmware, thread, &told);
     } else if (!kind) {
         bool was_fault = describe_riscv(firmware, thread, &told);
         has_faulted |= was_fault && is_in_trap(firmware, thread);

@@ -152,7 +152,7 @@ bool firmware_load(struct firmware *firmware, struct image *exe, uint64_t bias)
     const char *path = target->request->exe;
     firmware->exe = exe;
     firmware->bias = bias;
-    firmware->has_checked_code = false;
+    firmware->has_checked_code = target->lacks_exe = false;
     space_use_bridges(target_space(target), &firmware->bridges);
     if (!add_roms(firmware))
         return false;
@@ -172,6 +172,7 @@ static bool is_same_build(const struct firmware *firmware, const struct unspool_
 static bool drop_exe(struct firmware *firmware)
 {
     firmware->exe = NULL;
+    firmware->target->lacks_exe = true;
     rtos_close(TAKE(firmware->rtos, NULL));
     return (unspool_space_remove(target_space(firmware->target), 0, UINT64_MAX) == UNSPOOL_OK ||
             target_fail(firmware->target, "out of memory")) &&

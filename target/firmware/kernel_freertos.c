@@ -284,9 +284,9 @@ const struct kernel freertos_kernel = {
     .name = "FreeRTOS",
     .variables = variables,
     .fields = fields,
-    .switches =
-        (const char *const[]){"xPortPendSVHandler", "PendSV_Handler", "freertos_risc_v_trap_handler",
-                              "freertos_risc_v_exception_handler", "_interrupt_handler", "FreeRTOS_SWI_Handler", NULL},
+    .switches = (const char *const[]){"xPortPendSVHandler", "PendSV_Handler", "freertos_risc_v_trap_handler",
+                                      "freertos_risc_v_exception_handler", "_interrupt_handler", "FreeRTOS_SWI_Handler",
+                                      "_xt_int_exit", NULL},
     .root = "vPortTaskWrapper",
     .schedules_in_switch = true,
     .stack_fill = 0xa5,

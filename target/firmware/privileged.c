@@ -3,20 +3,20 @@
 #include "arch/aarch64/aarch64.h"
 #include "arch/arm/arm.h"
 #include "arch/emit.h"
+#include "arch/riscv/riscv.h"
 #include "arch/xtensa/xtensa.h"
 #include "base/cursor.h"
 
-#include <elf.h>
 #include <string.h>
 #include <strings.h>
 
 const struct privileged_cpu *privileged_cpu_of(const struct unspool_arch *arch)
 {
-    return arch == &arch_arm               ? &privileged_arm
-           : arch == &arch_aarch64         ? &privileged_aarch64
-           : arch == &arch_xtensa_call0    ? &privileged_xtensa
-           : arch->elf_machine == EM_RISCV ? &privileged_riscv
-                                           : NULL;
+    return arch == &arch_arm                                ? &privileged_arm
+           : arch == &arch_aarch64                          ? &privileged_aarch64
+           : arch == &arch_xtensa_call0                     ? &privileged_xtensa
+           : arch == &arch_riscv32 || arch == &arch_riscv64 ? &privileged_riscv
+                                                            : NULL;
 }
 
 unsigned privileged_register_named(const struct privileged_cpu *cpu, const char *name)

@@ -53,7 +53,9 @@ struct vector_search {
 
 struct privileged_cpu {
     const char *const *names; /* SYSTEM_LIMIT of them, each NULL or "a|b" */
-    uint64_t stack_pointers;  /* this and the next are masks like `known` */
+    /* For a stub with no description: each one's word in the reply to `g`, or 0. NULL if that holds none. */
+    const uint8_t *places_in_reply;
+    uint64_t stack_pointers; /* this and the next are masks like `known` */
     uint64_t vector_bases;
     uint8_t links[4]; /* where a trap leaves the pc, if that is never an ordinary register; else 0 */
     uint8_t status;   /* the unwinder's register that holds the mode, or REGISTER_NONE */

@@ -1,6 +1,5 @@
 /* The exceptions of an Xtensa that has no windows, with the ESP8266's vectors. */
 #include "arch/emit.h"
-#include "arch/xtensa/xtensa.h"
 #include "target/firmware/privileged.h"
 
 enum {
@@ -8,6 +7,8 @@ enum {
     EPC1 = SYSTEM_FIRST,
     EXCSAVE1 = EPC1 + LEVEL_COUNT,
     VECBASE = EXCSAVE1 + LEVEL_COUNT,
+    EXCCAUSE,
+    EXCVADDR,
 };
 
 enum {
@@ -16,17 +17,23 @@ enum {
     XSR = 0x61,
     SPECIAL_EPC1 = 177,
     SPECIAL_EXCSAVE1 = 209,
+    SPECIAL_EXCCAUSE = 232,
+    SPECIAL_EXCVADDR = 238,
     RFE = 0x003000,
     RFI = 0x003010,
     TABLE_ALIGNMENT = 0x80,
 };
 
-static const char *const names[SYSTEM_LIMIT] = {"epc1", "epc2", "epc3", "excsave1", "excsave2", "excsave3", "vecbase"};
+static const char *const names[SYSTEM_LIMIT] = {"epc1",     "epc2",    "epc3",     "excsave1", "excsave2",
+                                                "excsave3", "vecbase", "exccause", "excvaddr"};
+static const uint8_t places_in_reply[SYSTEM_LIMIT] = {28, 29, 30, 34, 35, 36, 41, 42, 48};
 
 static unsigned special_register(unsigned number)
 {
     return number - SPECIAL_EPC1 < LEVEL_COUNT       ? EPC1 + number - SPECIAL_EPC1
            : number - SPECIAL_EXCSAVE1 < LEVEL_COUNT ? EXCSAVE1 + number - SPECIAL_EXCSAVE1
+           : number == SPECIAL_EXCCAUSE              ? EXCCAUSE
+           : number == SPECIAL_EXCVADDR              ? EXCVADDR
                                                      : REGISTER_NONE;
 }
 
@@ -54,12 +61,11 @@ static void add_table(struct vector_search *search, uint64_t base)
         uint8_t offset, level;
     } vectors[] = {{0x10, 2}, {0x20, 3}, {0x30, 1}, {0x50, 1}};
     for (size_t i = 0; i < COUNT_OF(vectors) && base % TABLE_ALIGNMENT == 0; i++)
-        privileged_add_entry(search,
-                             (struct trap_entry){.at = {base + vectors[i].offset, 0},
-                                                 .link = (uint8_t)(EPC1 + vectors[i].level - 1),
-                                                 .saved_status = REGISTER_NONE,
-                                                 .cause = vectors[i].level == 1 ? XTENSA_EXCCAUSE : REGISTER_NONE,
-                                                 .address = XTENSA_EXCVADDR});
+        privileged_add_entry(search, (struct trap_entry){.at = {base + vectors[i].offset, 0},
+                                                         .link = (uint8_t)(EPC1 + vectors[i].level - 1),
+                                                         .saved_status = REGISTER_NONE,
+                                                         .cause = vectors[i].level == 1 ? EXCCAUSE : REGISTER_NONE,
+                                                         .address = EXCVADDR});
 }
 
 static void find_entries(struct vector_search *search)
@@ -74,6 +80,7 @@ static void find_entries(struct vector_search *search)
 
 const struct privileged_cpu privileged_xtensa = {
     .names = names,
+    .places_in_reply = places_in_reply,
     .vector_bases = BIT(VECBASE - SYSTEM_FIRST),
     .links = {EPC1},
     .status = REGISTER_NONE,

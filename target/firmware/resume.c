@@ -19,6 +19,7 @@ enum {
     PENDING_LIMIT = 32,
     SEEN_LIMIT = 256,
     CALLEE_SCAN_LIMIT = 256,
+    EXIT_ROUTINE_LIMIT = 32,
     STACKED_PC = 24,
     ARM_SUPERVISOR = 0x13,
     AARCH64_EL1H = 5,
@@ -77,6 +78,7 @@ struct run {
     bool has_result;
     struct cpu_state result;
     const char *why;
+    struct pending_stores *stores; /* or NULL */
 };
 
 static struct value make(const struct run *run, uint64_t bits, uint64_t trust)
@@ -137,6 +139,16 @@ static void store(struct path *path, struct value address, unsigned size, struct
     *place = (struct store){address.bits, size, value};
 }
 
+static void note_store(const struct run *run, struct value address)
+{
+    struct pending_stores *stores = run->stores;
+    for (size_t i = 0; stores && i < stores->count; i++)
+        if (stores->addresses[i] == address.bits)
+            return;
+    if (stores && address.trust == SURE && stores->count < COUNT_OF(stores->addresses))
+        stores->addresses[stores->count++] = address.bits;
+}
+
 /* With several cores the variable is an array, and the code adds its core's number, which may as well be 0. */
 static struct value sum_of(const struct run *run, struct value base, struct value offset)
 {
@@ -172,6 +184,7 @@ static struct value operate(struct run *run, const struct operation *operation)
         return result;
     case OPERATION_STORE:
     case OPERATION_SCRIBBLE:
+        note_store(run, sum_of(run, left, right));
         store(path, sum_of(run, left, right), size,
               operation->kind == OPERATION_STORE ? held(run, operation->reg) : result);
         return result;
@@ -365,6 +378,20 @@ static void switch_mode(struct run *run, const struct instruction *instruction)
                 (uint16_t)(status.trust ? privileged_mode_of(run->cpu, status.bits) : CPU_MODE_UNKNOWN);
 }
 
+/* An Xtensa kernel leaves a task's frame by the routine that the frame names, and reaches that with a return. */
+static bool is_exit_routine(struct run *run, struct code_point at)
+{
+    struct instruction next = {.flow = FLOW_NEXT};
+    for (unsigned count = 0; count < EXIT_ROUTINE_LIMIT && run->cpu == &privileged_xtensa && next.flow == FLOW_NEXT &&
+                             code_decode(&run->code, at, &next) == STATUS_OK;
+         count++) {
+        if (next.traits & TRAIT_EXCEPTION_RETURN)
+            return true;
+        at.address += next.length;
+    }
+    return false;
+}
+
 static bool branch(struct run *run, const struct instruction *instruction)
 {
     struct path *path = &run->path;
@@ -376,9 +403,11 @@ static bool branch(struct run *run, const struct instruction *instruction)
         call(run, instruction, is_direct || pointer.trust ? &target : NULL);
         return true;
     }
+    bool is_plain_return = instruction->flow == FLOW_RETURN && !(instruction->traits & TRAIT_EXCEPTION_RETURN);
     if (instruction->flow == FLOW_RETURN && path->depth > 0)
         path->depth--;
-    else if (!is_direct && (!pointer.trust || leaves(run, instruction, pointer) || instruction->flow == FLOW_RETURN))
+    else if (!is_direct && !(is_plain_return && pointer.trust && is_exit_routine(run, target)) &&
+             (!pointer.trust || leaves(run, instruction, pointer) || instruction->flow == FLOW_RETURN))
         return false;
     bool is_stuck = target.address == path->address;
     go(path, target);
@@ -479,21 +508,41 @@ bool resume_task(struct unspool_space *space, const struct task_switch *request,
     return is_found;
 }
 
-bool resume_from_state(struct unspool_space *space, const struct unspool_memory *memory,
-                       const struct cpu_state *handler, struct cpu_state *resumed)
+static struct run *begin_in(struct unspool_space *space, const struct unspool_memory *memory,
+                            const struct cpu_state *handler)
 {
-    AUTO_FREE struct run *run =
-        begin(space, memory, arch_interrupted_at(unspool_space_arch(space), &handler->registers));
+    struct run *run = begin(space, memory, arch_interrupted_at(unspool_space_arch(space), &handler->registers));
     if (!run)
-        return false;
+        return NULL;
     uint64_t value;
     run->path.cpu_mode = (uint16_t)handler->mode;
     for (unsigned reg = 0; reg < SYSTEM_MODE; reg++)
         if (cpu_state_get(handler, reg, &value))
             run->path.registers[reg] = make(run, value, SURE);
-    bool is_found = finish(run);
+    return run;
+}
+
+bool resume_from_state(struct unspool_space *space, const struct unspool_memory *memory,
+                       const struct cpu_state *handler, struct cpu_state *resumed)
+{
+    AUTO_FREE struct run *run = begin_in(space, memory, handler);
+    if (!run || !finish(run))
+        return false;
     *resumed = run->result;
-    return is_found;
+    return true;
+}
+
+struct pending_stores resume_list_stores(struct unspool_space *space, const struct unspool_registers *handler)
+{
+    struct pending_stores stores = {0};
+    struct cpu_state state =
+        cpu_state_of_frame(unspool_space_arch(space), handler, &(struct system_registers){0}, CPU_MODE_UNKNOWN);
+    AUTO_FREE struct run *run = begin_in(space, space_memory(space), &state);
+    if (run) {
+        run->stores = &stores;
+        finish(run);
+    }
+    return stores;
 }
 
 bool resume_from_trap(struct unspool_space *space, const struct unspool_memory *memory,

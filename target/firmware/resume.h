@@ -28,3 +28,11 @@ MUST_CHECK bool resume_from_trap(struct unspool_space *space, const struct unspo
 /* The same, with the system registers. The result may lack its mode or its stack pointer. */
 MUST_CHECK bool resume_from_state(struct unspool_space *space, const struct unspool_memory *memory,
                                   const struct cpu_state *handler, struct cpu_state *resumed);
+
+/* The first places that a handler may still write to, from a frame in its own function. */
+struct pending_stores {
+    uint64_t addresses[32];
+    size_t count;
+};
+
+struct pending_stores resume_list_stores(struct unspool_space *space, const struct unspool_registers *handler);

@@ -14,6 +14,7 @@ enum {
     LOOP_VISITS = 3,
     VISIT_SLOTS = 4096,
     HELPER_LENGTH_LIMIT = 128,
+    FRAME_REACH = 1024, /* above a constant SP, where a store is taken to be on the stack */
     NODES_IN_INSTRUCTION = 6 * INSTRUCTION_MAX_OPERATIONS,
     FORK_LIMIT = HISTORY_TEST_LIMIT - 1,
 };
@@ -97,10 +98,9 @@ static struct term load(struct search *search, struct term address, unsigned siz
 
 static void note_store(struct search *search, struct path *path, struct past_store store)
 {
-    store.is_on_stack =
-        store.address.node == place_of(search, path, search->arch->sp)->node &&
-        (store.address.node != NODE_ZERO ||
-         store.address.offset - place_of(search, path, search->arch->sp)->offset < HELPER_LENGTH_LIMIT * 8);
+    store.is_on_stack = store.address.node == place_of(search, path, search->arch->sp)->node &&
+                        (store.address.node != NODE_ZERO ||
+                         store.address.offset - place_of(search, path, search->arch->sp)->offset < FRAME_REACH);
     search->history.stores[search->history.counts.stores++] = store;
 }
 
@@ -227,28 +227,53 @@ static void visit_frames(struct search *search, const struct path *path, bool is
     }
 }
 
-/* A routine that does part of an entry's work, and so keeps no calling convention: it returns with SP moved, or it
- * changes modes. */
-static bool is_helper(struct search *search, struct code_point at, unsigned mode)
+/* Some of what an entry calls keeps no calling convention. */
+enum callee {
+    CALLEE_FUNCTION,
+    CALLEE_HELPER, /* it does part of the entry's work: it changes modes, fills the caller's frame or leaves SP moved */
+    CALLEE_JUMPED_TO, /* it drops its return address. An Xtensa's call reaches further than its jump */
+};
+
+struct callee_scan {
+    int64_t moved; /* SP */
+    bool has_used_link;
+};
+
+static enum callee judge_operation(const struct unspool_arch *arch, const struct operation *step,
+                                   struct callee_scan *scan)
+{
+    bool stores = step->kind == OPERATION_STORE;
+    scan->has_used_link |= step->base == arch->link || step->index == arch->link || (stores && step->reg == arch->link);
+    if (step->reg == SYSTEM_MODE && step->base == REGISTER_NONE)
+        return CALLEE_HELPER;
+    if (stores && step->base == arch->sp && arch->preserved & BIT(step->reg % 64) && scan->moved + step->immediate >= 0)
+        return CALLEE_HELPER;
+    if (step->reg == arch->sp && step->kind == OPERATION_ADD && step->base == step->reg)
+        scan->moved += step->immediate;
+    bool writes_link = step->kind == OPERATION_CLOBBER ? (uint64_t)step->immediate & BIT(arch->link)
+                                                       : !stores && step->reg == arch->link;
+    return writes_link && !scan->has_used_link ? CALLEE_JUMPED_TO : CALLEE_FUNCTION;
+}
+
+static enum callee judge_callee(struct search *search, struct code_point at, unsigned mode)
 {
     struct instruction next;
-    int64_t moved = 0;
+    struct callee_scan scan = {0};
     for (unsigned count = 0; count < HELPER_LENGTH_LIMIT && privileged_decode(&search->code, at, mode, &next) &&
                              !instruction_is_call(&next);
          count++) {
-        for (const struct operation *step = next.operations; step < next.operations + next.operation_count; step++) {
-            if (step->reg == SYSTEM_MODE && step->base == REGISTER_NONE)
-                return true;
-            if (step->reg == search->arch->sp && step->kind == OPERATION_ADD && step->base == step->reg)
-                moved += step->immediate;
+        for (unsigned i = 0; i < next.operation_count; i++) {
+            enum callee kind = judge_operation(search->arch, &next.operations[i], &scan);
+            if (kind != CALLEE_FUNCTION)
+                return kind;
         }
         bool is_always = next.condition == CONDITION_ALWAYS;
         if (is_always && next.flow != FLOW_NEXT && next.flow != FLOW_JUMP)
-            return next.flow == FLOW_RETURN && moved != 0;
+            return next.flow == FLOW_RETURN && scan.moved != 0 ? CALLEE_HELPER : CALLEE_FUNCTION;
         at = is_always && next.flow == FLOW_JUMP ? (struct code_point){next.target, next.target_mode}
                                                  : (struct code_point){at.address + next.length, next.next_mode};
     }
-    return false;
+    return CALLEE_FUNCTION;
 }
 
 /* What follows a call that never returns is some other code. */
@@ -267,10 +292,16 @@ static bool begins_other_code(struct search *search, uint64_t address)
 static bool call(struct search *search, struct path *path, const struct instruction *instruction)
 {
     const struct unspool_arch *arch = search->arch;
-    struct code_point target = {instruction->target, instruction->target_mode};
-    if (search->entry && instruction->flow == FLOW_CALL && !path->helper_return &&
-        is_helper(search, target, path->mode)) {
-        path->helper_return = path->at.address;
+    struct term pointer = path->registers[REGISTER_TARGET];
+    bool is_direct = instruction->flow == FLOW_CALL;
+    struct code_point target = is_direct ? (struct code_point){instruction->target, instruction->target_mode}
+                                         : arch_code_pointer(arch, pointer.offset, path->at.mode);
+    enum callee kind = search->entry && (is_direct || pointer.node == NODE_ZERO)
+                           ? judge_callee(search, target, path->mode)
+                           : CALLEE_FUNCTION;
+    if (kind == CALLEE_JUMPED_TO || (kind == CALLEE_HELPER && !path->helper_return)) {
+        if (kind == CALLEE_HELPER)
+            path->helper_return = path->at.address;
         path->at = target;
         return true;
     }
@@ -442,7 +473,7 @@ static bool is_called(struct search *search, size_t frame, unsigned mode)
     for (uint32_t set = 0; set <= (search->cpu == &privileged_arm); set++) {
         struct code_point after = {request->frames[frame + 1].frame.pc, set};
         if (code_call_before(&search->code, after, &start, &call) != STATUS_OK || call.flow != FLOW_CALL ||
-            is_helper(search, (struct code_point){call.target, call.target_mode}, mode))
+            judge_callee(search, (struct code_point){call.target, call.target_mode}, mode) != CALLEE_FUNCTION)
             continue;
         begin_at(search, (struct code_point){call.target, call.target_mode}, mode);
         if (search->reached & BIT(frame))

@@ -1,6 +1,6 @@
 #include "target/firmware/rtos.h"
 
-#include "arch/windows.h"
+#include "arch/xtensa/xtensa.h"
 #include "target/firmware/resume.h"
 #include "unwind/elf/elf_bytes.h"
 #include "unwind/modules/module.h"
@@ -228,9 +228,11 @@ bool rtos_saved_registers(struct rtos *rtos, const struct task *task, struct uns
         *why = "the top of its stack cannot be read";
         return arch_windows(rtos->arch)->take_context(space_memory(rtos->space), task->saved_sp, registers);
     }
+    /* The ESP8266's port has called the scheduler before it comes to its switch. */
     struct task_switch request = {.task = task->address,
                                   .variable = rtos->kernel->next_variable(rtos),
-                                  .is_set_by_call = rtos->kernel->schedules_in_switch,
+                                  .is_set_by_call =
+                                      rtos->kernel->schedules_in_switch && rtos->arch != &arch_xtensa_call0,
                                   .global_base = rtos->global_base,
                                   .cpu_mode = rtos->cpu_mode};
     *why = "the kernel's context switch was not found";

@@ -3,7 +3,6 @@
 #include "arch/arm/cortex_m.h"
 #include "unwind/walk/walker.h"
 
-#include <elf.h>
 #include <stdlib.h>
 
 struct survey survey_stack(const struct firmware *firmware, const struct unspool_registers *registers)
@@ -16,7 +15,7 @@ struct survey survey_stack(const struct firmware *firmware, const struct unspool
                        &(struct unspool_walk_options){.max_frames = SURVEY_FRAME_LIMIT});
     for (struct survey_frame found = {0}; unspool_walk_step(walker, &found.frame);) {
         found.registers = *unspool_walk_registers(walker);
-        found.is_thumb = firmware->arch->elf_machine == EM_ARM && walker->current->location.at.mode & ARM_MODE_THUMB;
+        found.is_thumb = firmware->arch == &arch_arm && walker->current->location.at.mode & ARM_MODE_THUMB;
         if (found.frame.exact_pc && firmware->arch == &arch_cortex_m)
             found.exception = cortex_m_exception(&found.registers);
         if (!ARRAY_ADD(&survey.frames, found))

@@ -4,6 +4,7 @@
 #include "base/cleanup.h"
 #include "target/firmware/handlers.h"
 #include "target/firmware/process_stack.h"
+#include "target/firmware/resume.h"
 #include "target/firmware/rtos.h"
 
 #include <inttypes.h>
@@ -12,6 +13,7 @@
 
 enum {
     CONTEXT_SIZE_LIMIT = 1024,
+    SAVED_SP_REACH = 256, /* into a control block */
     FILL_CHECKED = 4,
     STACK_ROUNDING = 28,
     HEAP_HEADER_LIMIT = 16,
@@ -118,11 +120,36 @@ static bool end_if_idle(struct firmware *firmware, const struct survey *survey)
     return bridges_add(&firmware->bridges, &(struct bridge){.pc = last->frame.pc, .sp = last->frame.sp});
 }
 
+/* ThreadX gives up its running thread before it saves that thread's registers. Until the switch has written the new
+ * stack pointer, the control block leads to those of an earlier one. */
+static struct task *task_being_saved(struct firmware *firmware, const struct unspool_registers *registers)
+{
+    struct rtos *rtos = firmware->rtos;
+    if (firmware->arch != &arch_cortex_m || !cortex_m_exception(registers))
+        return NULL;
+    AUTO_SURVEY struct survey survey = survey_stack(firmware, registers);
+    size_t end = survey.frames.count;
+    while (end > 0 && survey.frames.items[end - 1].exception != CORTEX_M_PENDSV)
+        end--;
+    if (end == 0)
+        return NULL;
+    struct pending_stores stores = resume_list_stores(rtos->space, &survey.frames.items[end - 1].registers);
+    uint64_t word;
+    for (size_t i = 0; i < stores.count; i++)
+        for (struct task *task = rtos->tasks.items; task < rtos->tasks.items + rtos->tasks.count; task++)
+            if (stores.addresses[i] - task->address < SAVED_SP_REACH &&
+                rtos_read_word(rtos, stores.addresses[i], &word) && word == task->saved_sp)
+                return task;
+    return NULL;
+}
+
 static void assign_core(struct firmware *firmware, struct thread *thread, unsigned core)
 {
     struct rtos *rtos = firmware->rtos;
     struct unspool_registers *registers = &thread->snapshot->registers;
     struct task *said = rtos_find_task(rtos, thread->tid >= LOWEST_TASK_ID ? thread->tid : rtos_running(rtos, core));
+    if (!said)
+        said = task_being_saved(firmware, registers);
     if (said && said->stack.start)
         handlers_search_stack(firmware, registers, (struct range){said->stack.start, rtos_stack_limit(rtos, said)});
     AUTO_SURVEY struct survey survey = survey_stack(firmware, registers);

@@ -2,6 +2,7 @@
  * are ever read. */
 #include "target/remote/remote.h"
 
+#include "arch/xtensa/xtensa.h"
 #include "base/cursor.h"
 
 #include <elf.h>
@@ -146,10 +147,10 @@ static bool is_in_bank_of_pc(const struct remote *remote, uint64_t address)
  * device's address, so it counts only beside memory that is known. */
 void remote_guard_note_word(struct remote *remote, uint64_t word)
 {
-    if (remote->arch->bare_metal_only ? word & 1
-                                      : firmware_may_be_ram(&remote->firmware, word) ||
-                                            find_range(&remote->guard.ram, word) || is_in_bank_of_pc(remote, word) ||
-                                            (remote->arch->elf_machine == EM_XTENSA && range_holds(xtensa_roms, word)))
+    bool is_xtensa = remote->arch == &arch_xtensa || remote->arch == &arch_xtensa_call0;
+    bool is_near_memory = firmware_may_be_ram(&remote->firmware, word) || find_range(&remote->guard.ram, word) ||
+                          is_in_bank_of_pc(remote, word) || (is_xtensa && range_holds(xtensa_roms, word));
+    if (remote->arch->bare_metal_only ? word & 1 : is_near_memory)
         add_lead(remote, word);
 }
 

@@ -103,25 +103,47 @@ static struct thread *chosen_thread(const struct remote *remote)
     return thread ? thread : remote->target->processes->threads;
 }
 
+static void take_system_register(struct system_registers *system, unsigned reg, struct rsp_scan digits, size_t size)
+{
+    uint8_t bytes[sizeof(uint64_t)];
+    rsp_scan_hex_bytes(&digits, bytes, size);
+    if (digits.failed)
+        return;
+    system->value[reg - SYSTEM_FIRST] = bytes_load(bytes, size, false);
+    system->known |= system_bit(reg);
+}
+
+static void read_undescribed(struct remote *remote, const uint8_t *places, uint64_t wanted,
+                             struct system_registers *system)
+{
+    size_t size = remote->arch->address_size;
+    struct rsp_scan reply;
+    if (rsp_client_ask(&remote->client, &reply, "g") != STATUS_OK)
+        return;
+    FOR_EACH_BIT (index, wanted & (BIT(SYSTEM_LIMIT) - 1))
+        if (places[index] && 2 * size * (places[index] + 1U) <= rsp_scan_left(&reply))
+            take_system_register(system, SYSTEM_FIRST + (unsigned)index,
+                                 rsp_scan_make(reply.at + 2 * size * places[index], 2 * size), size);
+}
+
 static void read_system_registers(const struct thread *cpu, uint64_t wanted, struct system_registers *system)
 {
     struct remote *remote = cpu->process->target->context;
     const struct rsp_description *description = &remote->description;
+    const struct privileged_cpu *privileged = privileged_cpu_of(remote->arch);
     for (unsigned core = 0; core < remote->core_count && cpu->process->threads->next; core++)
         if (remote->cores[core].thread == cpu &&
             rsp_select_thread(&remote->client, remote->cores[core].id) != STATUS_OK)
             return;
+    if (privileged->places_in_reply && !description->features.size)
+        read_undescribed(remote, privileged->places_in_reply, wanted, system);
     for (size_t i = 0; i < description->registers.count; i++) {
         const struct rsp_register *described = &description->registers.items[i];
-        unsigned reg = privileged_register_named(privileged_cpu_of(remote->arch), described->name);
-        uint8_t bytes[sizeof(uint64_t)];
+        unsigned reg = privileged_register_named(privileged, described->name);
         struct rsp_scan reply;
-        if (!(wanted & system_bit(reg)) || !described->size || described->size > sizeof bytes ||
-            rsp_client_ask(&remote->client, &reply, "p%" PRIx64, described->number) != STATUS_OK)
-            continue;
-        rsp_scan_hex_bytes(&reply, bytes, (size_t)described->size);
-        system->value[reg - SYSTEM_FIRST] = bytes_load(bytes, reply.failed ? 0 : (size_t)described->size, false);
-        system->known |= reply.failed ? 0 : system_bit(reg);
+        if (wanted & system_bit(reg) && described->size && described->size <= sizeof(uint64_t) &&
+            rsp_client_ask(&remote->client, &reply, "p%" PRIx64, described->number) == STATUS_OK)
+            take_system_register(system, reg, reply, (size_t)described->size);
     }
 }
 

@@ -6,3 +6,4 @@ tidy/tests/firmware/kernel/tasks.c: ALL_CPPFLAGS += --target=thumbv7m-none-eabi 
 tidy/tests/firmware/cortex_a.c: ALL_CPPFLAGS += --target=armv7a-none-eabi -ffreestanding
 tidy/tests/firmware/aarch64.c: ALL_CPPFLAGS += --target=aarch64-none-elf -ffreestanding
 tidy/tests/firmware/supervisor.c: ALL_CPPFLAGS += --target=riscv64-unknown-elf -ffreestanding
+tidy/tests/firmware/esp8266.c: ALL_CPPFLAGS += --target=riscv32-unknown-elf -ffreestanding

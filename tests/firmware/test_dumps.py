@@ -248,8 +248,8 @@ def test_a_flash_image_with_no_elf_file(spawn, tmp_path, chip):
     assert [frame["pc"] for frame in thread["frames"]] == [frame["pc"] for frame in state.tasks["idle"]["frames"]]
     other = run(UNSPOOL, "bt", "--exe", build_tasks(chip), *memory, *set_registers(state))
     assert other.stderr == "" and "settled" in other.stdout
-    assert "another build" in run(UNSPOOL, "bt", "--exe", build_tasks(chip, flags="-O0"), *memory,
-                                  *set_registers(state)).stderr
+    other = run(UNSPOOL, "bt", "--exe", build_tasks(chip, flags="-O0"), *memory, *set_registers(state), check=False)
+    assert other.returncode == 1 and "another build" in other.stderr and "#0" in other.stdout
 
 
 def test_a_pasted_block_of_registers(arm):

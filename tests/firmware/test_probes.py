@@ -1,4 +1,5 @@
 """Behind debug probes: the real OpenOCD, and stubs that answer as the sources of the others say that they do."""
+import json
 import re
 
 import pytest
@@ -93,7 +94,9 @@ def test_semihosting_is_printed_or_refused(start):
 def test_another_build_is_known_by_its_code(start, chip):
     halted = start(chip)
     other = build_tasks(chip, "freertos", "-g -DFAULTS")
-    trace = backtrace("--remote", halted.address, "--exe", other)
+    result = run(UNSPOOL, "bt", "--json", "--remote", halted.address, "--exe", other, check=False)
+    trace = json.loads(result.stdout)
+    assert result.returncode == 1
     assert len(trace["warnings"]) == 1 and "is another build" in trace["warnings"][0]
     [thread] = trace["threads"]
     right = [frame["pc"] for frame in halted.trace()["threads"][0]["frames"]]

@@ -95,6 +95,18 @@ def test_so_it_is_for_gdb_where_the_compiler_gave_the_handler_a_row(start):
     assert traces_of_gdb(through_gdb(halted.elf, probe(halted), "thread apply all bt"))["idle"][-2:] == ["tidy", "idle"]
 
 
+def test_a_stack_pointer_that_the_stub_lacks_is_right_or_unknown(start):
+    halted = start("m3", "-g").run_to("settled")
+    output = through_gdb(halted.elf, probe(halted), "print $msp", "print (long)$psp == (long)$sp")
+    assert re.findall(r"^\$\d = (\w+)", output, re.M) == ["unknown", "1"]
+
+
+def test_gdb_sees_a_task_on_each_core(start):
+    halted = start("rv32-smp", "").run_to("settled")
+    assert traces_of_gdb(through_gdb(halted.elf, probe(halted), "thread apply all bt")) == {
+        **WAITING, "idle": ["settled", "tidy", "idle"], "spare": ["spin", "spare"]}
+
+
 def test_only_the_running_task_is_stepped_or_changed(start):
     halted = start("m3", "-g").run_to("settled")
     output = through_gdb(halted.elf, probe(halted), "thread 2", "print $r4 = 7", "stepi", "print $r4 = 9", "stepi",

@@ -76,6 +76,25 @@ def test_freertos_needs_no_dwarf(start, chip, flags):
     assert whole_traces(trace) == TRACES and len(trace["deadlocks"]) == 1
 
 
+def test_an_esp8266(start):
+    trace = start("lx106").run_to("settled").trace()
+    assert whole_traces(trace) == TRACES and len(trace["deadlocks"]) == 1 and trace["warnings"] == []
+
+
+@pytest.mark.parametrize("flags", ["-g", ""])
+def test_two_cores(start, flags):
+    """What "spare" last saved is from before it ran."""
+    halted = start("rv32-smp", "freertos", flags).run_to("settled")
+    trace = halted.trace()
+    assert whole_traces(trace) == TRACES | {"spare": ["spin", "spare"]} and trace["warnings"] == []
+    assert [thread["name"] for thread in trace["threads"] if thread["state"] == "running"] == ["idle", "spare"]
+    tasks = by_name(backtrace(*dump_options(halted)))
+    running = [name for name in ("idle", "spare") if tasks[name]["frames"]]
+    assert len(running) == 1 and functions(tasks[running[0]]) == functions(by_name(trace)[running[0]])
+    other = tasks["spare" if running == ["idle"] else "idle"]
+    assert other["state"] == "running" and "a core whose registers are not known" in other["note"]
+
+
 def test_text_and_a_saved_trace(start):
     halted = start("m3").run_to("settled")
     text = run(UNSPOOL, "bt", "--remote", halted.address, "--exe", halted.elf).stdout
@@ -158,12 +177,13 @@ def test_a_task_whose_saved_state_is_damaged_has_no_frames(start):
 
 @pytest.mark.parametrize("chip, switch, flags", [
     ("m4f", "switch_tasks", "-g"), ("m0", "switch_tasks", "-g -O0"), ("rv32", "freertos_risc_v_trap_handler", "-g"),
+    pytest.param("lx106", "exception", "-g", marks=pytest.mark.full),
 ])
 def test_every_instruction_of_a_context_switch(start, chip, switch, flags):
     """It is the switch from "dsp" to "idle", which has yet to run."""
     halted = start(chip, "freertos", flags).run_to("filter").run_to(switch)
     expected = TRACES | {"idle": ["idle"]}
-    kernel = {switch, "dispatch", "schedule"}
+    kernel = {switch, "dispatch", "schedule", "_xt_int_exit", "leave_frame"}
     for steps in range(400):
         trace = halted.trace()
         if functions(trace["threads"][0])[0] not in kernel:
@@ -172,6 +192,15 @@ def test_every_instruction_of_a_context_switch(start, chip, switch, flags):
                 for name, frames in whole_traces(trace).items()} == expected, trace["threads"][0]
         halted.step()
     assert steps > 30 and functions(trace["threads"][0]) == ["idle"]
+
+
+def test_a_task_that_is_given_up_before_it_is_saved(start):
+    """Its control block still leads to its first registers, and QEMU's stub has no psp."""
+    halted = start("m4f", "threadx", "-g -DGIVES_UP_FIRST").run_to("filter").run_to("PendSV_Handler")
+    for _ in range(20):
+        dsp = by_name(halted.trace())["dsp"]
+        assert [name for name in functions(dsp) if name != "PendSV_Handler"] == TRACES["dsp"], dsp
+        halted.step()
 
 
 def test_a_stripped_file_still_gives_the_running_trace(start):

@@ -1,5 +1,5 @@
-"""CPUs that leave the saving to each handler: Cortex-A and Cortex-R, AArch64, and RISC-V's supervisor mode. The truth
-for a handler's callers is the trace that was taken just before its trap."""
+"""CPUs that leave the saving to each handler: Cortex-A and Cortex-R, AArch64, RISC-V's supervisor mode and the
+ESP8266. The truth for a handler's callers is the trace that was taken just before its trap."""
 import json
 import os
 import random
@@ -13,14 +13,17 @@ from support.tools import UNSPOOL, backtrace, functions, run
 
 pytestmark = pytest.mark.boards
 
-PROGRAMS = {"a8": "cortex_a.c", "r5": "cortex_a.c", "a53": "aarch64.c", "rv32": "supervisor.c", "rv64": "supervisor.c"}
-CALLERS = {"serve_fiq": "fiq_entry", "serve_irq": "irq_entry", "serve_machine": "machine_entry",
-           "serve_call": "call_entry synchronous", "halt": "abort_entry synchronous",
+PROGRAMS = {"a8": "cortex_a.c", "r5": "cortex_a.c", "a53": "aarch64.c", "rv32": "supervisor.c", "rv64": "supervisor.c",
+            "lx106": "esp8266.c"}
+CALLERS = {"serve_fiq": "fiq_entry", "serve_irq": "irq_entry synchronous", "serve_machine": "machine_entry",
+           "save": "synchronous", "serve_call": "call_entry synchronous", "halt": "abort_entry synchronous",
            "serve_undefined": "undefined_entry prefetch_entry"}
 MODES = {"usr": 0x1f, "fiq": 0x11, "irq": 0x12, "svc": 0x13, "abt": 0x17, "und": 0x1b}
 TRAPPING = "work", "serve_call", "serve_irq", "halt"
 PC, CPSR = "f", "19"
-PC_NUMBERS = {"arm": PC, "aarch64": "20", "riscv32": "20", "riscv64": "20"}
+PC_LAYOUTS = {"arm": "<60xI", "aarch64": "<256xQ", "riscv32": "<128xI", "riscv64": "<256xQ", "xtensa": "<64xI"}
+LX106 = {f"a{number}": number for number in range(16)} | {
+    "pc": 16, "ps": 21, "epc1": 28, "excsave1": 34, "vecbase": 41, "exccause": 42, "excvaddr": 48}
 READ_SPSR = struct.pack("<I", 0xe14f0000).hex()
 SPARE_ADDRESS = 0x200000
 
@@ -56,6 +59,9 @@ def all_registers(halted):
     wanted = r"[a-z]\w{0,3}\d*|zero|[ms](epc|cause|tval|tvec|scratch)|(SP|ELR|SPSR|ESR|FAR)_EL[01]|VBAR|[DI]FAR"
     values, number = {}, 0
     with connect(halted.stub) as client:
+        if halted.chip.cpu == "xtensa":
+            words = struct.unpack_from("<50I", bytes.fromhex(client.ask("g")))
+            return {name: words[place] for name, place in LX106.items()}
         for document in re.findall(r'href="(.*?)"', client.read_object("features", "target.xml", 0x400)):
             text = client.read_object("features", document, 0x400)
             for name, rest in re.findall(r'<reg name="(\w+)"([^>]*)', text):
@@ -105,7 +111,7 @@ def assert_interrupted(thread, truth):
     names, found = functions(thread), places(thread)
     assert depth == 1 or (depth == 2 and names[1] in CALLERS[names[0]].split()), str(thread)
     assert thread["frames"][depth]["method"] == "exception" and thread["end"] == "outermost", str(thread)
-    assert found[depth][0] - truth[0][0] in (0, 2, 4) and found[depth][1] == truth[0][1], f"{thread}\n{truth}"
+    assert found[depth][0] - truth[0][0] in (0, 2, 3, 4) and found[depth][1] == truth[0][1], f"{thread}\n{truth}"
     assert found[depth + 1:] == truth[1:], f"{thread}\n{truth}"
 
 
@@ -113,7 +119,7 @@ def assert_honest(thread, whole):
     """Where an entry cannot be undone, the interrupted pc is the one that the handler will return to."""
     found = places(thread)
     for frame, (pc, sp), truth in zip(thread["frames"], found, places(whole)):
-        assert pc - truth[0] in ((0, 2, 4) if frame["method"] == "exception" else (0,)), f"{thread}\n{whole}"
+        assert pc - truth[0] in ((0, 2, 3, 4) if frame["method"] == "exception" else (0,)), f"{thread}\n{whole}"
         assert sp in (None, truth[1]), f"{thread}\n{whole}"
     assert len(found) <= len(whole["frames"])
     assert len(found) == len(whole["frames"]) or thread["end"] != "outermost" and thread["end_detail"], str(thread)
@@ -135,12 +141,12 @@ def step_through(halted, share):
     symbols = [(int(at, 16) & ~1, int(size, 16), name) for at, size, name in
                re.findall(r"(\w+) (\w+) [tT] (\w+)", run(binutil(halted.chip, "nm"), "-S", halted.elf).stdout)]
     choice = random.Random(os.environ.get("UNSPOOL_SEED", "1"))
-    beneath, last, stripped = [], None, halted.directory / "stripped"
+    beneath, last, name, stripped = [], None, None, halted.directory / "stripped"
     for _ in range(400):
         with connect(halted.stub) as client:
-            pc = int.from_bytes(bytes.fromhex(client.ask(f"p{PC_NUMBERS[halted.chip.cpu]}")), "little")
-            name = function_at(symbols, pc)
-            if name == "vectors" or function_at(symbols, pc - 1) != name == "machine_entry":
+            pc, = struct.unpack_from(PC_LAYOUTS[halted.chip.cpu], bytes.fromhex(client.ask("g")))
+            before, name = name, function_at(symbols, pc)
+            if name in ("vectors", "machine_entry") and before not in (name, "serve_machine"):
                 beneath.append(last)
             is_checked = choice.random() < share or name in TRAPPING
             given = write_block(halted.directory / "banks", banks(client)) if is_checked and halted.chip.is_arm else []
@@ -168,9 +174,11 @@ def step_through(halted, share):
     ("r5", "-Os", 0.1, "a data abort at 0x1"),
     ("a53", "-Os", 0.1, "a data abort at 0xb000000"),
     ("rv32", "-Os -g", 0.1, "a load access fault at 0xb000000"),
+    ("lx106", "-Os", 0.1, "a misaligned load or store at 0x3ffc0001"),
     *(pytest.param(chip, flags, 1, fault, marks=pytest.mark.full) for chip, flags, fault in [
         ("a8", "-Os", "a data abort at 0x1"), ("a8", "-O0 -g", "a data abort"), ("r5", "-O2 -g", "a data abort"),
         ("a53", "-O2 -g -DAT_LEVEL_1", "a data abort"), ("a53", "-O0", "a data abort"),
+        ("lx106", "-O2 -g", "a misaligned"), ("lx106", "-O0", "a misaligned"),
         ("rv64", "-Os", "a load access fault"), ("rv32", "-O0", "a load access fault")])])
 def test_every_instruction(spawn, tmp_path, chip, flags, share, fault):
     halted = start(spawn, tmp_path, chip, *flags.split())

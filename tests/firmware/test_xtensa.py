@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pytest
 
 from support import crash_dumps as dumps
+from support.debugging import Client, Server
 from support.stubs import Stub, emulated
 from support.tools import UNSPOOL, backtrace, compile_program, require, run
 
@@ -79,12 +80,15 @@ class Program:
         (self.directory / name).write_bytes(content if isinstance(content, bytes) else "\r\n".join(content).encode())
         return self.directory / name
 
-    def trace_copy(self, stop, exe, lines=None):
+    def copy_options(self, stop, exe, lines=None):
         lines = lines or [f"PC={stop.words[0]:08x} PS={stop.words[PS]:08x}",
                           f"WINDOW_BASE={stop.words[WINDOWBASE]:08x} WINDOW_START={stop.words[WINDOWSTART]:08x}",
                           *(f"AR{number:02}={stop.words[1 + number]:08x}" for number in range(FILE_SIZE))]
-        return backtrace("--exe", exe, "--registers", self.save("registers", lines), "--memory",
-                         f"{self.base:#x}={self.save('stack', stop.stack)}")["threads"][0]
+        return ["--exe", exe, "--registers", self.save("registers", lines), "--memory",
+                f"{self.base:#x}={self.save('stack', stop.stack)}"]
+
+    def trace_copy(self, *how):
+        return backtrace(*self.copy_options(*how))["threads"][0]
 
     def trace_dump(self, content):
         return backtrace("--exe", self.exe, "--core", self.save("dump", content))["threads"]
@@ -114,6 +118,13 @@ def program(tmp_path_factory):
 
 def pcs(thread):
     return [int(frame["pc"], 16) for frame in thread["frames"]]
+
+
+def reader(base, memory):
+    def read(match):
+        offset, size = int(match[1], 16) - base, int(match[2], 16)
+        return memory[offset:offset + size].hex() if 0 <= offset < len(memory) else "E01"
+    return read
 
 
 def assert_whole(thread, expected):
@@ -152,10 +163,7 @@ def test_a_stub_gives_the_esp32s_register_file(program, rotation):
         pane, moved = (base + distance) % 8, (rotation + distance) % 16
         file[4 * moved:4 * moved + 4] = stop.words[1 + 4 * pane:5 + 4 * pane]
         start |= (stop.words[WINDOWSTART] >> pane & 1) << moved
-
-    def read(match):
-        offset, size = int(match[1], 16) - program.base, int(match[2], 16)
-        return stop.stack[offset:offset + size].hex() if 0 <= offset < len(stop.stack) else "E01"
+    read = reader(program.base, stop.stack)
     registers = dumps.words(stop.words[0], *file, 0, 0, 0, 0, rotation, start, 0, 0, stop.words[PS]).hex()
     with Stub({r"\?": "S05", "g": registers, r"m(\w+),(\w+)": read, "D.*|H.*": "OK"}) as stub:
         assert_whole(backtrace("--remote", stub.address, "--exe", program.exe)["threads"][0], stop.pcs)
@@ -197,10 +205,8 @@ def test_a_task_that_yielded_lacks_one_frame_and_says_so(program):
     assert pcs({"frames": thread["recovered"]}) == stop.pcs[3:]
 
 
-@pytest.mark.parametrize("has_yielded", [False, True])
-def test_a_waiting_task_is_read_from_the_top_of_its_stack(program, has_yielded):
+def with_kernel(program, stop, has_yielded):
     """FreeRTOS's variables follow the stack, with one task in the ready list. The CPU runs none."""
-    stop = program.at("leaf", 3)
     stack = program.spilled(stop)
     link, top = stop.visible[:2]
     if has_yielded:
@@ -212,11 +218,55 @@ def test_a_waiting_task_is_read_from_the_top_of_its_stack(program, has_yielded):
     end, item = ready + 8, task + 4
     kernel = dumps.words(0, 1, end, 0xffffffff, item, item, top, 0, end, end, task, ready, 0, 0, 0, task, 0, 0,
                          program.base)
-    memory = program.save("memory", bytes(stack) + kernel + b"net".ljust(44, b"\0"))
+    return bytes(stack) + kernel + b"net".ljust(44, b"\0")
+
+
+@pytest.mark.parametrize("has_yielded", [False, True])
+def test_a_waiting_task_is_read_from_the_top_of_its_stack(program, has_yielded):
+    stop = program.at("leaf", 3)
+    memory = program.save("memory", with_kernel(program, stop, has_yielded))
     threads = backtrace("--exe", build(BUS, "-DKERNEL"), "--memory", f"{program.base:#x}={memory}", "--registers",
                         program.save("registers", [f"pc={program.symbols['done']:#x} a1=0x30002000"]))["threads"]
     [waiting] = [thread for thread in threads if thread["name"] == "net"]
     assert_whole(waiting, stop.pcs[has_yielded:])
+
+
+def serving(*arguments):
+    return Server("127.0.0.1:0", *arguments, program=(UNSPOOL, "serve"))
+
+
+def served_registers(client):
+    """The pc, the visible registers, PS, and the a0 and a1 of each caller in the file, as gdb would take them."""
+    reply = client.ask("g")
+    words = [None if reply[at] == "x" else int.from_bytes(bytes.fromhex(reply[at:at + 8]), "little")
+             for at in range(0, len(reply), 8)]
+    file, base, start, ps = words[1:65], words[69], words[70], words[73]
+    panes = [(base - distance) % 16 for distance in range(1, 16) if start >> (base - distance) % 16 & 1]
+    assert start >> base & 1
+    return words[0], [file[(4 * base + n) % 64] for n in range(16)], ps, [file[4 * n:4 * n + 2] for n in panes]
+
+
+def test_a_debugger_gets_the_register_file_of_a_dump(program):
+    stop = program.at("leaf", 3)
+    dump = program.save("dump", b"".join(elf_core([program.interrupted(stop)])))
+    with serving("--exe", program.exe, "--core", dump) as server, Client(server.port) as client:
+        assert served_registers(client) == (stop.words[0], stop.visible, stop.words[PS], [])
+    live = bin(stop.words[WINDOWSTART]).count("1") - 1
+    with serving(*program.copy_options(stop, program.exe)) as server, Client(server.port) as client:
+        pc, visible, ps, callers = served_registers(client)
+    assert (pc, visible[:8], ps) == (stop.words[0], stop.visible[:8], stop.words[PS])
+    assert live and callers == [list(caller[1:]) for caller in stop.callers[:live]]
+
+
+def test_a_debugger_gets_a_waiting_tasks_own_window(program):
+    stop = program.at("leaf", 3)
+    memory = with_kernel(program, stop, False)
+    registers = dumps.words(program.symbols["done"], 0, 0x30002000, *[0x5a5a5a5a] * 62, 0, 0, 0, 0, 0, 1, 0, 0, 0x40020)
+    with Stub({r"\?": "S05", "g": registers.hex(), r"m(\w+),(\w+)": reader(program.base, memory), "D.*|H.*": "OK"}) \
+            as stub, serving("--remote", stub.address, "--exe", build(BUS, "-DKERNEL")) as server, \
+            Client(server.port) as client:
+        assert client.ask("?").startswith("T05") and client.ask(f"Hg{program.top + 24:x}") == "OK"
+        assert served_registers(client) == (stop.words[0], stop.visible, stop.words[PS], [])
 
 
 @pytest.mark.parametrize("offset", [0, 3])

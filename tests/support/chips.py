@@ -41,11 +41,14 @@ CHIPS = {
     "m33": Chip("mps2-an505", "-mcpu=cortex-m33 -mfloat-abi=hard -mfpu=fpv5-sp-d16", 0x10000000, 0x38000000),
     "rv32": Chip("virt -bios none", "-march=rv32imac_zicsr -mabi=ilp32 -static -fno-pie", 0x80000000, 0x80100000,
                  "riscv32"),
+    "rv32-smp": Chip("virt -bios none -smp 2", "-march=rv32imac_zicsr -mabi=ilp32 -static -fno-pie -DTWO_CORES",
+                     0x80000000, 0x80100000, "riscv32"),
     "rv64": Chip("virt -bios none", "-march=rv64imac_zicsr -mabi=lp64 -mcmodel=medany -static -fno-pie", 0x80000000,
                  0x80100000, "riscv64"),
     "a8": Chip("integratorcp -cpu cortex-a8 -audiodev none,id=silence", "-mcpu=cortex-a8 -marm", 0, 0x100000),
     "r5": Chip("integratorcp -cpu cortex-r5 -audiodev none,id=silence", "-mcpu=cortex-r5 -mthumb", 0, 0x100000),
     "a53": Chip("virt -cpu cortex-a53", "-static -fno-pie -mgeneral-regs-only", 0x40200000, 0x40300000, "aarch64"),
+    "lx106": Chip("sim -cpu lx106", "-mtext-section-literals", 0x40100000, 0x3ffc0000, "xtensa"),
 }
 
 
@@ -100,7 +103,7 @@ def connect(path):
     until(lambda: connection.connect_ex(str(path)) == 0, "QEMU's stub")
     client = Client(connection)
     client.send("qXfer:features:read:target.xml:0,1")
-    while client.receive() != "m<":
+    while client.receive() not in ("m<", ""):
         pass  # the stop that connecting caused
     return client
 
@@ -112,8 +115,10 @@ class HaltedChip:
         self.chip, self.elf, self.directory = CHIPS[chip], elf, directory
         self.stub = directory / "stub"
         self.address = f"unix:{self.stub}"
+        # An Xtensa's reset forgets the entry point of a kernel.
+        load = ["-device", f"loader,file={elf},cpu-num=0"] if self.chip.cpu == "xtensa" else ["-kernel", elf]
         spawn(require(f"qemu-system-{self.chip.cpu}"), "-M", *self.chip.machine.split(), "-display", "none",
-              "-monitor", "none", "-nic", "none", "-serial", "null", "-kernel", elf, "-S", "-gdb",
+              "-monitor", "none", "-nic", "none", "-serial", "null", *load, "-S", "-gdb",
               f"{self.address},server=on,wait=off")
 
     def run_to(self, function, times=1):

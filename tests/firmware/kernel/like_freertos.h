@@ -38,13 +38,25 @@ struct mutex {
     Queue_t queue;
 };
 
+#ifdef TWO_CORES
+static inline __attribute__((always_inline)) unsigned core(void)
+{
+    unsigned number;
+    __asm__ volatile("csrr %0, mhartid" : "=r"(number));
+    return number;
+}
+
+TCB_t *volatile pxCurrentTCBs[2];
+#define CURRENT pxCurrentTCBs[core()]
+#else
 TCB_t *volatile pxCurrentTCB;
+#define CURRENT pxCurrentTCB
+#endif
 List_t pxReadyTasksLists[4], xDelayedTaskList1, xDelayedTaskList2, xPendingReadyList, xSuspendedTaskList;
 List_t *pxDelayedTaskList, *pxOverflowDelayedTaskList;
 volatile uint32_t uxCurrentNumberOfTasks, xSchedulerRunning, uxTopUsedPriority;
 
-#define CURRENT pxCurrentTCB
-#define NEXT pxCurrentTCB
+#define NEXT CURRENT
 #define SAVED_SP pxTopOfStack
 #define FILL 0xa5a5a5a5
 #ifdef __arm__

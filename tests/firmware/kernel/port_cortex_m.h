@@ -1,16 +1,20 @@
 /* A task's stack holds, from its saved SP up: EXC_RETURN, a spare word, r4 to r11, s16 to s31 if it used the FPU, and
- * the frame that the hardware stacked. */
+ * the frame that the hardware stacked. With GIVES_UP_FIRST no task is current while one is saved, as in ThreadX. */
 #pragma once
 
 extern char main_stack_top[];
 
 __attribute__((naked)) void SWITCH(void)
 {
-    __asm__(".syntax unified; mrs r0, psp\n"
+    __asm__(".syntax unified; ldr r2, =%c0; ldr r1, [r2]\n"
+#ifdef GIVES_UP_FIRST
+            "movs r0, #0; str r0, [r2]\n"
+#endif
+            "mrs r0, psp\n"
 #ifdef __ARM_FP
             "tst lr, #16; it eq; vstmdbeq r0!, {s16-s31}\n"
 #endif
-            "subs r0, #40; ldr r1, =%c0; ldr r1, [r1]; str r0, [r1, %2]\n"
+            "subs r0, #40; str r0, [r1, %2]\n"
             "mov r2, lr; stmia r0!, {r2-r7}; mov r4, r8; mov r5, r9; mov r6, r10; mov r7, r11; stmia r0!, {r4-r7}\n"
             "bl schedule\n"
             "ldr r1, =%c1; ldr r1, [r1]; ldr r2, =%c0; str r1, [r2]; ldr r0, [r1, %2]\n"

@@ -6,6 +6,14 @@
 #define PRESERVED "1,8,9,18,19,20,21,22,23,24,25,26,27"
 #define ALL PRESERVED ",5,6,7,10,11,12,13,14,15,16,17,28,29,30,31"
 
+#ifdef TWO_CORES
+#define RUNNING pxCurrentTCBs
+#define LOAD_CURRENT "csrr t1, mhartid; slli t1, t1, 2; la t0, %0; add t0, t0, t1; lw t0, 0(t0)\n"
+#else
+#define RUNNING &CURRENT
+#define LOAD_CURRENT "lw t0, %0\n"
+#endif
+
 uint32_t handler_stack[64] __attribute__((aligned(16)));
 uint32_t *handler_stack_top;
 
@@ -53,13 +61,13 @@ FUNCTION void dispatch(uint32_t cause)
 
 __attribute__((naked, aligned(4))) void SWITCH(void)
 {
-    __asm__("addi sp, sp, -144\n" EACH_REGISTER(
-                ALL, "sw") "lw t0, %0; sw sp, %1(t0); csrr t0, mepc; addi t0, t0, 4; sw t0, 8(sp)\n"
-                           "lw sp, handler_stack_top; csrr a0, mcause; call dispatch\n"
-                           "lw t0, %0; lw sp, %1(t0); lw t0, 8(sp); csrw mepc, t0\n"
-                           "li t0, 0x1800; csrs mstatus, t0\n" EACH_REGISTER(ALL, "lw") "addi sp, sp, 144; mret" ::"i"(
-                               &CURRENT),
-            "i"(offsetof(struct task, SAVED_SP)));
+    /* clang-format off */
+    __asm__("addi sp, sp, -144\n" EACH_REGISTER(ALL, "sw") LOAD_CURRENT
+            "sw sp, %1(t0); csrr t0, mepc; addi t0, t0, 4; sw t0, 8(sp)\n"
+            "lw sp, handler_stack_top; csrr a0, mcause; call dispatch\n" LOAD_CURRENT
+            "lw sp, %1(t0); lw t0, 8(sp); csrw mepc, t0; li t0, 0x1800; csrs mstatus, t0\n"
+            EACH_REGISTER(ALL, "lw") "addi sp, sp, 144; mret" ::"i"(RUNNING), "i"(offsetof(struct task, SAVED_SP)));
+    /* clang-format on */
 }
 
 static inline __attribute__((always_inline)) void port_switch(void)
@@ -89,5 +97,8 @@ static inline __attribute__((always_inline)) void port_fault(void)
 
 __attribute__((naked, section(".start"))) void reset(void)
 {
+#ifdef TWO_CORES
+    __asm__("csrr t0, mhartid; beqz t0, 1f; la sp, main_stack_top - 0x400; j join; 1:");
+#endif
     __asm__("la sp, main_stack_top; call main; 1: j 1b");
 }

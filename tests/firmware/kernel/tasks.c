@@ -1,7 +1,8 @@
 /* Six tasks, of which two deadlock and one never starts. The last to run calls `settled`.
  *
  * With FAULTS that task faults instead, and the handler calls it. With OVERFLOWS, "net" waits beyond its stack's end.
- * USES_FPU has that last task use the FPU, and SAVES_LINK push lr. SPARE_TASKS adds tasks that never start. */
+ * USES_FPU has that last task use the FPU, and SAVES_LINK push lr. SPARE_TASKS adds tasks that never start.
+ * With TWO_CORES, a second core takes "spare" once the first has made its last switch. */
 #include "kernel.h"
 
 #ifndef SPARE_TASKS
@@ -27,6 +28,8 @@ void schedule(void);
 
 #ifdef __arm__
 #include "port_cortex_m.h"
+#elif defined __XTENSA__
+#include "port_xtensa.h"
 #else
 #include "port_riscv.h"
 #endif
@@ -49,6 +52,12 @@ STACK(spare_stack);
 FUNCTION void schedule(void)
 {
     static const uint8_t order[] = {0, 1, 0, 1, 2, 3, 4};
+#ifdef TWO_CORES
+    if (core()) {
+        NEXT = &tasks[STARTED_TASKS];
+        return;
+    }
+#endif
     NEXT = &tasks[order[turn < sizeof order - 1 ? turn++ : turn]];
 }
 
@@ -111,8 +120,31 @@ FUNCTION void dsp(void)
     NO_TAIL_CALL();
 }
 
+#ifdef TWO_CORES
+volatile uint32_t may_join, has_joined;
+
+FUNCTION void join(void)
+{
+    while (!may_join)
+        continue;
+    port_start(NULL);
+    CURRENT = (struct task *)first_task;
+    yield();
+}
+
+FUNCTION void spin(void)
+{
+    while (!may_go_on)
+        has_joined = 1;
+}
+#endif
+
 FUNCTION void tidy(void)
 {
+#ifdef TWO_CORES
+    for (may_join = 1; !has_joined;)
+        continue;
+#endif
 #ifdef USES_FPU
     gain *= 1.5F;
 #endif
@@ -135,6 +167,9 @@ FUNCTION void idle(void)
 
 FUNCTION void spare(void)
 {
+#ifdef TWO_CORES
+    spin();
+#endif
     yield();
     NO_TAIL_CALL();
 }
