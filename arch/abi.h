@@ -23,6 +23,7 @@ struct elf_abi {
      */
     bool has_wide_registers;
     const char *attributes_section;
+    const char *jump_table_section;          /* the code pointers that an instruction's `table_entry` picks from */
     const struct file_extension *extensions; /* an empty one ends them */
     const char *got_section;                 /* what DT_PLTGOT and the global pointer address, if that is not .got */
     bool pltgot_is_not_got;                  /* DT_PLTGOT names .plt, which the global pointer does not address */

@@ -123,6 +123,7 @@ struct instruction {
     uint64_t target;      /* of FLOW_JUMP and FLOW_CALL, as a plain address */
     uint32_t target_mode; /* the mode at `target` */
     uint32_t next_mode;   /* the mode of the instruction that follows */
+    uint16_t table_entry; /* of an indirect flow by the program's one jump table: the index, plus one */
     uint8_t length;
     uint8_t flow;        /* enum flow */
     uint8_t condition;   /* enum condition, tested after this instruction's own COMPARE unless it is predicated */

@@ -1,6 +1,7 @@
 #include "unwind/code.h"
 
 #include "arch/abi.h"
+#include "base/cursor.h"
 
 #include <string.h>
 
@@ -50,6 +51,24 @@ static bool view_memory(struct code_reader *reader, uint64_t address)
     return size > 0;
 }
 
+/* A linker makes such a call of a direct one, and here it becomes that again. */
+static void look_up_target(const struct code_reader *reader, struct code_point at, struct instruction *instruction)
+{
+    const struct unspool_arch *arch = reader->arch;
+    const struct unspool_module *module = space_module_at(reader->space, at.address);
+    const struct module_layout *layout = module ? module_layout(module) : NULL;
+    size_t end = (size_t)instruction->table_entry * arch->address_size;
+    if (!layout || end > layout->jump_table.size)
+        return;
+    uint64_t pointer =
+        bytes_load(layout->jump_table.data + end - arch->address_size, arch->address_size, arch->big_endian);
+    uint64_t target = arch_code_pointer(arch, arch_wrap(arch, pointer + layout->load_bias), at.mode).address;
+    if (!range_holds(layout->text, target))
+        return;
+    instruction->target = target;
+    instruction->flow = instruction_is_call(instruction) ? FLOW_CALL : FLOW_JUMP;
+}
+
 enum status code_decode(struct code_reader *reader, struct code_point at, struct instruction *out)
 {
     const struct unspool_arch *arch = reader->arch;
@@ -60,7 +79,10 @@ enum status code_decode(struct code_reader *reader, struct code_point at, struct
         return STATUS_UNREADABLE;
     struct span code = {reader->bytes + (at.address - reader->window.start), (size_t)(reader->window.end - at.address)};
     at.mode = (at.mode & MODE_DECODER_MASK) | reader->file_mode;
-    return arch->decode(arch, code, at, out);
+    enum status status = arch->decode(arch, code, at, out);
+    if (status == STATUS_OK && out->table_entry)
+        look_up_target(reader, at, out);
+    return status;
 }
 
 static size_t read_constant(void *context, uint64_t address, void *buffer, size_t size)

@@ -59,11 +59,12 @@ static enum status move_pair(uint16_t half, struct instruction *out)
     return STATUS_OK;
 }
 
-/* cm.jt and cm.jalt. The table's address is in a control register, so the target is not known. */
+/* cm.jt and cm.jalt. The table's address is in a control register, so only the file can tell the target. */
 static enum status jump_by_table(uint16_t half, uint64_t address, struct instruction *out)
 {
     emit_clobber(out, REGISTER_TARGET);
     out->flow = FLOW_JUMP_INDIRECT;
+    out->table_entry = (uint16_t)(bit_field(half, 9, 2) + 1);
     if (bit_field(half, 9, 2) >= FIRST_LINKING_ENTRY) {
         emit_set(out, RISCV_RA, address + out->length);
         out->flow = FLOW_CALL_INDIRECT;

@@ -11,8 +11,10 @@ CALLS = ["inner", "middle", "outer", "main"]
 
 
 def build(program: Program, *sources: str, flags: str = "") -> Path:
-    start = ["truth/workloads/freestanding.c"] * ("-nostdlib" in program.flags)
-    return compile_program(*sources, *start, cc=program.compiler, flags=(*program.flags.split(), *flags.split()))
+    entry = "lx106.c" if program.cpu == "xtensa-call0" else "freestanding.c"
+    start = [f"truth/workloads/{entry}"] * ("-nostdlib" in program.flags)
+    compiler, *target = program.compiler.split()
+    return compile_program(*sources, *start, cc=compiler, flags=(*target, *program.flags.split(), *flags.split()))
 
 
 def crash(program: Program, folder: Path) -> tuple[Path, Path, Path]:

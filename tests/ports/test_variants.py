@@ -1,4 +1,4 @@
-"""What every port offers, for each ABI and instruction set of MIPS and PowerPC: cores, the audit and tables."""
+"""For each ABI and instruction set of MIPS, PowerPC and the small chips: cores, the audit and tables."""
 import json
 import shutil
 
@@ -12,16 +12,16 @@ from truth.harness import Recording
 pytestmark = pytest.mark.cross
 NAMES = ["mips-mips16", "mipsel-mips16-static", "mipsel-micromips", "mips-micromips", "mips64-octeon", "mipsn32-static",
          "mipsn32el-static", "ppc-static", "ppc-soft-float", "ppc64-elfv2"]
-VARIANTS = [program for program in PROGRAMS if program.name in NAMES]
+CHIPS = ["riscv32-zcmp", "riscv32-e", "xtensa-call0-O2"]
 
 
-def each_variant(is_quick):
+def each_variant(is_quick, names=NAMES + CHIPS):
     return pytest.mark.parametrize("program", [
         pytest.param(program, id=program.name, marks=[] if is_quick(program) else [pytest.mark.full])
-        for program in VARIANTS])
+        for program in PROGRAMS if program.name in names])
 
 
-@each_variant(lambda program: program.name not in ("mipsel-mips16-static", "mips-micromips"))
+@each_variant(lambda program: program.name not in ("mipsel-mips16-static", "mips-micromips"), NAMES)
 def test_a_core_of_a_stripped_program(program, tmp_path):
     core, stripped, built = crash(program, tmp_path)
     sysroot = ("--sysroot", program.emulator.split()[2])
@@ -35,7 +35,7 @@ def test_a_core_of_a_stripped_program(program, tmp_path):
 
 
 @pytest.mark.plain_build
-@each_variant(lambda program: program.name in ("mipsel-micromips", "mips-mips16", "ppc-soft-float"))
+@each_variant(lambda program: program.name in ("mipsel-micromips", "mips-mips16", "ppc-soft-float", *CHIPS))
 def test_the_audit(program):
     sources = [f"truth/workloads/{name}" for name in ("main.c", "shapes.c", "algorithms.c")]
     report = json.loads(run(UNSPOOL, "audit", "--json", build(program, *sources, flags="-g")).stdout)
@@ -52,7 +52,7 @@ def test_the_audit(program):
 
 
 @pytest.mark.plain_build
-@each_variant(lambda program: program.name in ("mipsel-micromips", "mipsn32-static", "ppc-soft-float"))
+@each_variant(lambda program: program.name in ("mipsel-micromips", "mipsn32-static", "ppc-soft-float", *CHIPS))
 def test_synthesized_tables_alone_unwind_a_stripped_program(program):
     recording = Recording(program)
     shutil.copytree(recording.root("stripped"), recording.root("synthesized"), dirs_exist_ok=True)

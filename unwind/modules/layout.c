@@ -90,6 +90,14 @@ static uint32_t mode_of_flags(const struct unspool_module *module)
     return mode;
 }
 
+static struct span jump_table_of(const struct unspool_module *module, const struct image_section *section)
+{
+    struct span bytes;
+    return section->size <= ATTRIBUTES_LIMIT && image_section_bytes(module->image, section, &bytes) == STATUS_OK
+               ? bytes
+               : (struct span){0};
+}
+
 static void lay_out_sections(struct unspool_module *module)
 {
     struct module_layout *layout = &module->layout;
@@ -103,6 +111,8 @@ static void lay_out_sections(struct unspool_module *module)
         struct range range = biased(module, section->address, section->size);
         if (abi->attributes_section && strcmp(section->name, abi->attributes_section) == 0)
             layout->code_mode |= mode_of_attributes(module, section);
+        if (abi->jump_table_section && strcmp(section->name, abi->jump_table_section) == 0)
+            layout->jump_table = jump_table_of(module, section);
         if (!(section->flags & SHF_ALLOC))
             continue;
         if (section->flags & SHF_EXECINSTR)

@@ -34,6 +34,7 @@ struct module_layout {
     struct range sframe;
     struct range exidx;
     struct range parisc_unwind;
+    struct span jump_table;
     uint32_t code_mode; /* the bits of a mode that hold for all of its code */
     bool is_go;         /* Go's linker made it */
     bool relocatable;   /* ET_DYN: words in the file lack the load bias */

@@ -182,6 +182,20 @@ static bool is_data(struct audit *audit, struct code_point start, uint64_t addre
     return run && run_node_at(run, address, TAG_DATA) && !run_node_at(run, address, CONDITION_ALWAYS);
 }
 
+/* An Xtensa's assembler fills a gap with zeros, which are too few for an instruction of their own. */
+static bool overlaps_code(struct audit *audit, struct code_point start, uint64_t address, unsigned length)
+{
+    struct function function;
+    if (audit->arch->link == REGISTER_NONE || audit->arch->instruction_alignment > 1 ||
+        !function_for_engine(&audit->emulator, start, &function))
+        return false;
+    const struct run *run = emulate_function(&audit->emulator, &function);
+    for (unsigned i = 1; run && i < length && !run_node_at(run, address, CONDITION_ALWAYS); i++)
+        if (address + i == function.end || run_node_at(run, address + i, CONDITION_ALWAYS))
+            return true;
+    return false;
+}
+
 static void audit_function(struct audit *audit, struct range function)
 {
     const struct code_point start = {function.start, mode_at(audit, function.start)};
@@ -193,7 +207,8 @@ static void audit_function(struct audit *audit, struct range function)
     bool is_in_slot = false;
     for (struct code_point at = start; at.address < function.end;) {
         struct audited_instruction result = {at.address, function, FINDING_SET_ASIDE, &audit->table, NULL};
-        bool is_code = !is_data(audit, start, at.address) && code_decode(&audit->code, at, &instruction) == STATUS_OK;
+        bool is_code = !is_data(audit, start, at.address) && code_decode(&audit->code, at, &instruction) == STATUS_OK &&
+                       !(is_after_exit && overlaps_code(audit, start, at.address, instruction.length));
         bool is_filler = !is_code || ((is_after_exit || instruction.flow == FLOW_TRAP) && !is_in_slot &&
                                       (instruction.traits & (TRAIT_PADDING | TRAIT_UNLIKELY)));
         struct location location = {{at.address, at.mode | (is_in_slot ? MODE_IN_DELAY_SLOT : 0)}, true};

@@ -27,7 +27,7 @@ static void generalize(struct run *run, uint64_t unsaved)
     struct state *state = &run->state;
     resume_from(run, run->body);
     uint64_t saved = arch->preserved & abi_saved_registers(run);
-    uint64_t pointers = BIT(arch->sp);
+    uint64_t pointers = BIT(arch->sp) | (arch->frame_layout_count ? 0 : arch->preserved);
     for (unsigned i = 0; i < arch->frame_layout_count; i++)
         pointers |= BIT(arch->frame_layouts[i].frame_pointer);
     for (unsigned reg = 0; reg < arch->register_count; reg++) {
