@@ -45,6 +45,10 @@ def test_the_audit(program):
             if (finding["function"] or "").startswith("_restgpr_"):
                 assert finding["emulated"].startswith("cfa=r11 ") and "r14=" in finding["cfi"], finding
                 counts[finding["finding"]] -= finding["instructions"]
+            # clang describes a `cm.push` only after the `sub` that follows it, which one method alone can show.
+            elif program.name == "riscv32-zcmp" and finding["finding"] == "disagree":
+                assert finding["cfi"] == "cfa=sp ra=ra" and finding["emulated"].startswith("cfa=sp+64 "), finding
+                counts["disagree"] -= finding["instructions"]
         judged = counts["agree"] + counts["declined"] + counts["disagree"]
         print(program.name, {name: count for name, count in counts.items() if name != "findings"})
         assert judged > 1000
