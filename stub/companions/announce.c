@@ -34,11 +34,10 @@ static bool linker_has_probes(struct process *process)
 }
 
 /* In non-stop mode gdb steps out of line, and cannot be told of a library in the middle of that. */
-static bool can_tell_later(struct connection *connection, struct process *process)
+static bool can_tell_later(const struct connection *connection, struct process *process)
 {
     return connection->dialect == DIALECT_LLDB ||
-           (!connection->target->policy.non_stop && !companions_of(connection)->uses_watchpoints &&
-            !linker_has_probes(process) &&
+           (!connection->target->policy.non_stop && !linker_has_probes(process) &&
             !(connection->server->options.disabled_packets & (DISABLE_T_REPLY | DISABLE_STOP_THREAD)));
 }
 
@@ -137,63 +136,37 @@ static void put_registers(struct buffer *reply, const struct process *process,
     }
 }
 
-static void put_library_event(struct connection *connection, const struct thread *thread, struct buffer *reply)
+/* gdb takes its watchpoints out to step past such an access, so we cannot know which bytes it is about to compare. */
+static bool passes_hit(struct connection *connection, const struct stop *stop)
 {
-    connection->general_thread = thread_id_of(thread);
-    buffer_add_string(reply, "T05library:;thread:");
-    thread_id_write(reply, connection, thread_id_of(thread));
-    buffer_add_char(reply, ';');
-}
-
-static bool is_in_displaced_step(struct process *process, uint64_t pc)
-{
-    return pc - process_auxv_value(process, AT_ENTRY) < DISPLACED_STEP_ROOM;
+    struct companions *companions = companions_of(connection);
+    const struct process *process = target_find_process(connection->target, stop->pid);
+    bool is_early_hit = stop->kind == STOP_WATCHPOINT && process && process->cpu.watch_before_access;
+    return companions && TAKE(companions->follows_hit, is_early_hit) && stop->kind == STOP_STEP;
 }
 
 /* After a library event gdb resumes the thread just as it did before, and asserts that it is still inside the range
- * that it is stepping through. So the event is placed before the thread moved. */
+ * that it is stepping through. So the event is placed before the thread moved. But old registers may no longer fit the
+ * stack, and gdb deletes a watchpoint whose frame it cannot find. */
 bool announce_before_stop(struct connection *connection, const struct stop *stop, struct buffer *reply)
 {
-    struct thread *thread = connection->dialect == DIALECT_GDB ? update_for_stop(connection, stop) : NULL;
+    bool may_announce = connection->dialect == DIALECT_GDB && !passes_hit(connection, stop);
+    struct thread *thread = may_announce ? update_for_stop(connection, stop) : NULL;
     if (!thread)
         return false;
     struct companions *companions = companions_of(connection);
     struct process *process = thread->process;
     const struct unspool_registers *before = map_get(&companions->resumed, thread->tid);
-    if (before && stop->kind == STOP_STEP && is_in_displaced_step(process, before->value[process->cpu.arch->pc]))
+    if (before && stop->kind == STOP_STEP &&
+        before->value[process->cpu.arch->pc] - process_auxv_value(process, AT_ENTRY) < DISPLACED_STEP_ROOM)
         return false;
     companions->held = *stop;
-    put_library_event(connection, thread, reply);
-    if (before)
+    connection->general_thread = thread_id_of(thread);
+    buffer_add_string(reply, "T05library:;thread:");
+    thread_id_write(reply, connection, thread_id_of(thread));
+    buffer_add_char(reply, ';');
+    if (before && (companions->was_stepped || companions->watched.count == 0))
         put_registers(reply, process, before);
-    return true;
-}
-
-void announce_note_watchpoint(struct connection *connection)
-{
-    struct companions *companions = connection->dialect == DIALECT_GDB ? companions_of(connection) : NULL;
-    if (companions && !TAKE(companions->uses_watchpoints, true))
-        companions->owes_whole_tables = TAKE(companions->can_tell_later, false) && companions->is_watching;
-}
-
-bool announce_before_resume(struct connection *connection, struct thread *thread, struct buffer *reply)
-{
-    struct companions *companions = companions_of(connection);
-    struct process *process = thread->process;
-    struct code_point at;
-    if (!companions || !companions->owes_whole_tables || process->shown_pid != process->pid ||
-        !thread_location(thread, &at))
-        return false;
-    bool has_stopped_there = thread->stop.kind == STOP_STARTED || thread->stop.address == at.address;
-    if (!has_stopped_there && is_in_displaced_step(process, at.address))
-        return false;
-    companions->owes_whole_tables = false;
-    if (awaits_linker(process))
-        return false;
-    companions_update(connection, process, true);
-    if (!companions_take_news(connection, process))
-        return false;
-    put_library_event(connection, thread, reply);
     return true;
 }
 
@@ -225,13 +198,16 @@ static void remember_registers(struct companions *companions, const struct targe
     }
 }
 
-bool announce_holds_stop(struct connection *connection)
+bool announce_holds_stop(struct connection *connection, bool steps)
 {
     struct companions *companions = connection->dialect == DIALECT_GDB ? companions_of(connection) : NULL;
     if (!companions || companions->held.kind != STOP_NONE)
         return companions;
-    if (companions->is_watching && !connection->target->policy.non_stop)
+    companions->was_stepped = steps;
+    if (companions->is_watching && !connection->target->policy.non_stop) {
         remember_registers(companions, connection->target);
+        watched_remember(&companions->watched, connection->target);
+    }
     return false;
 }
 

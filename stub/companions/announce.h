@@ -20,17 +20,12 @@ bool announce_needs_plain_list(struct connection *connection);
 /* All-stop mode. If the stop needs new tables, this writes the reply that makes gdb load them, and holds the stop. */
 bool announce_before_stop(struct connection *connection, const struct stop *stop, struct buffer *reply);
 
-/* gdb reads each watched value again at a library event, and would miss a change. So once it has set a watchpoint, it
- * gets whole tables before the program runs: the second writes that event in reply to a resume, if there is one. */
-void announce_note_watchpoint(struct connection *connection);
-bool announce_before_resume(struct connection *connection, struct thread *thread, struct buffer *reply);
-
 /* lldb is told in the stop's own reply. */
 void announce_with_stop(struct connection *connection, const struct stop *stop, struct buffer *reply);
 void announce_with_first_stop(struct connection *connection, struct process *process, struct buffer *reply);
 
 /* Asked as the client resumes. If a stop is held, nothing is to run, and `announce_take_held_stop` then gives it. */
-bool announce_holds_stop(struct connection *connection);
+bool announce_holds_stop(struct connection *connection, bool steps);
 bool announce_take_held_stop(struct connection *connection, struct stop *stop);
 
 /* Handles qSymbol, by which the server asks lldb whether it has a better copy of the program. */

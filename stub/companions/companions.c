@@ -37,6 +37,7 @@ static void release_companions(void *state)
     free(companions->list.items);
     map_free(&companions->verdicts);
     map_free(&companions->resumed);
+    watched_free(&companions->watched);
 }
 
 struct companions *companions_of(struct connection *connection)

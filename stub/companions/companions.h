@@ -1,6 +1,7 @@
 /* Synthesized tables that a debugger loads as one more library, without being asked. docs/synthesis.md says when. */
 #pragma once
 
+#include "stub/companions/watched.h"
 #include "stub/connection.h"
 #include "unwind/synthesis/synthesis.h"
 
@@ -32,11 +33,12 @@ struct companions {
     struct map verdicts; /* by a module's key, whether it lacks tables; and by a key and a pc, that it was tried */
     bool is_watching;    /* the client reads lists of libraries, and some module still lacks tables */
     bool can_tell_later; /* as of the last list */
-    bool uses_watchpoints;
-    bool owes_whole_tables; /* since the first of those */
-    struct map resumed;     /* each thread's registers as they were when it was last resumed */
-    struct stop held;       /* kept back while gdb reads the list; STOP_NONE if there is none */
-    char *directory;        /* of lldb's files, or NULL */
+    struct map resumed;  /* each thread's registers as they were when it was last resumed */
+    watched_array watched;
+    bool was_stepped; /* some thread, at that resume */
+    bool follows_hit; /* the last stop was for a watchpoint whose access was yet to happen */
+    struct stop held; /* kept back while gdb reads the list; STOP_NONE if there is none */
+    char *directory;  /* of lldb's files, or NULL */
     enum symbol_inquiry inquiry;
     bool has_crossings;
 };

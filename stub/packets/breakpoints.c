@@ -4,7 +4,7 @@
 #include "arch/abi.h"
 #include "base/build_size.h"
 #include "base/cleanup.h"
-#include "stub/companions/announce.h"
+#include "stub/companions/watched.h"
 #include "stub/log.h"
 #include "stub/packets/dispatch.h"
 
@@ -118,8 +118,8 @@ static void change_hardware(struct request *request)
         points->remove_hardware(request_shown_process(request), point);
     else
         status = points->insert_hardware(request_shown_process(request), point);
-    if (point.kind != POINT_EXECUTE)
-        announce_note_watchpoint(request->connection);
+    if (status == STATUS_OK)
+        watched_note(request->connection, request_shown_process(request), point, request->packet->name[0] == 'Z');
     if (status == STATUS_OK)
         reply_ok(request);
     else if (status == STATUS_OVER_BUDGET && request->target->failure.size > 0)

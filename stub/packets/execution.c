@@ -66,28 +66,14 @@ static void apply_first_match(const struct request *request, struct thread *thre
         request->ops->run->resume(thread, intent, action->signal);
 }
 
-/* gdb repeats its resume after a library event, but for the thread of that event, and without any signal. */
-static bool is_put_off(struct request *request, const struct action *actions, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (actions[i].signal != 0)
-            return false;
-    for (struct thread *thread = NULL; count > 0 && (thread = target_next_thread(request->target, thread));)
-        if (thread_id_matches(actions->threads, thread))
-            return announce_before_resume(request->connection, thread, request->reply);
-    return false;
-}
-
 static void apply(struct request *request, const struct action *actions, size_t count)
 {
     struct connection *connection = request->connection;
     struct target *target = request->target;
-    if (announce_holds_stop(connection)) {
+    if (announce_holds_stop(connection, count > 0 && actions->intent.kind == INTENT_STEP)) {
         connection->awaits_stop = request->silent = true;
         return;
     }
-    if (is_put_off(request, actions, count))
-        return;
     for (struct thread *thread = NULL; (thread = target_next_thread(target, thread));)
         apply_first_match(request, thread, actions, count);
     if (target->policy.non_stop)

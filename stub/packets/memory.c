@@ -1,5 +1,6 @@
 /* Reading, writing and allocating memory. */
 #include "stub/companions/crossings.h"
+#include "stub/companions/watched.h"
 #include "stub/packets/backtrace.h"
 #include "stub/packets/dispatch.h"
 
@@ -37,9 +38,11 @@ static void refuse_access(struct request *request, const char *verb, uint64_t ad
 
 static size_t read_memory(struct request *request, uint64_t address, void *bytes, size_t size)
 {
-    return crossings_own(request->connection, address)
-               ? crossings_read(request->connection, request->thread, address, bytes, size)
-               : backtrace_or_memory_read(request, address, bytes, size);
+    if (crossings_own(request->connection, address))
+        return crossings_read(request->connection, request->thread, address, bytes, size);
+    size_t count = backtrace_or_memory_read(request, address, bytes, size);
+    watched_show(request->connection, request->process, address, bytes, count);
+    return count;
 }
 
 static void read_as_hex(struct request *request)
