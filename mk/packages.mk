@@ -7,6 +7,7 @@ NEEDS_check-cross := check cross
 NEEDS_check-builds := check cross
 NEEDS_truth := check cross
 NEEDS_truth-table := check cross
+NEEDS_truth-damage := check cross truth
 NEEDS_check-values := check truth
 NEEDS_check-boards := check boards
 NEEDS_check-gdb := check gdb

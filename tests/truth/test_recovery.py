@@ -1,6 +1,9 @@
 """Frames beyond damage to the stack. `make truth-damage` takes every CPU, and prints the figures."""
+from pathlib import Path
+
 import pytest
 
+from truth.busy import BUSY, BusyRecording
 from truth.corpus import PROGRAMS
 from truth.harness import Recording
 
@@ -10,6 +13,7 @@ RECOVERED_FLOOR, FALSE_CEILING = 95, 1  # in percent
 STOPS = 500  # of each program
 
 SAMPLED = ("x86_64-lua-shared", "aarch64-static", "arm-static")
+REAL = "python perl luajit cc1 sqlite openssl-req rust fortran ruby php tcl guile jq ocaml ada 7z git".split()
 BY_CPU = {
     "x86_64": "static pie O0 Os O3-hardened clang-O2 musl-static c++-static c++-clang zlib-shared lua-shared",
     "i386": "static pie Os clang-O2 c++-static",
@@ -29,11 +33,14 @@ BY_CPU = {
 }
 
 
-def measure(names, kind, stops=STOPS):
+def recordings(names):
+    return [Recording(program) for program in PROGRAMS if program.name in names]
+
+
+def measure(recorded, kind, stops=STOPS):
     """The frames beyond the damage, those of them that are recovered, and the false ones."""
     rows = []
-    for name in names:
-        recording = Recording(next(program for program in PROGRAMS if program.name == name))
+    for recording in recorded:
         output = recording.run_replay("built", f"--one-in={max(recording.stop_count // stops, 1)}", f"--damage={kind}")
         rows += [map(int, line.split()[1:]) for line in output.splitlines()]
     intact, recovered, false = map(sum, zip(*rows))
@@ -53,21 +60,34 @@ def check_recovery(intact, recovered, false):
 @pytest.mark.parametrize("name", [pytest.param(name, marks=[] if "x86" in name else [pytest.mark.cross])
                                   for name in SAMPLED])
 def test_recovery_from_two_overwritten_frames(name):
-    check_recovery(*measure([name], FRAMES, 200))
+    check_recovery(*measure(recordings([name]), FRAMES, 200))
 
 
 def test_a_wild_sp_does_not_lead_into_old_frames():
-    _, recovered, false = measure(SAMPLED[:1], WILD_SP, 200)
+    _, recovered, false = measure(recordings(SAMPLED[:1]), WILD_SP, 200)
     assert 100 * false < FALSE_CEILING * recovered
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("cpu", BY_CPU)
 def test_recovery_on_every_cpu(cpu):
-    check_recovery(*measure(programs_of(cpu), FRAMES))
+    check_recovery(*measure(recordings(programs_of(cpu)), FRAMES))
 
 
 @pytest.mark.full
 def test_a_wild_sp_on_every_cpu():
-    _, recovered, false = measure([programs_of(cpu)[0] for cpu in BY_CPU], WILD_SP)
+    _, recovered, false = measure(recordings([programs_of(cpu)[0] for cpu in BY_CPU]), WILD_SP)
     assert 100 * false < FALSE_CEILING * recovered
+
+
+class InstalledProgram(BusyRecording):
+    """With its files as they are installed."""
+
+    def root(self, variant):
+        return super().root(variant) if variant == "stripped" else Path("/")
+
+
+@pytest.mark.full
+@pytest.mark.timeout(3600)
+def test_recovery_in_real_programs():
+    check_recovery(*measure([InstalledProgram(program) for program in BUSY if program.name in REAL], FRAMES, 100))

@@ -59,6 +59,7 @@ bool emulate_registers_at_call(struct emulator *emulator, struct location locati
     registers->fixed.known = registers->unchanged = registers->rebased_sp = 0;
     if (!run)
         return false;
+    registers->is_certain = !run->evidence.open && !run->first_unreached_round;
     struct value stack = run_sp(run);
     if (stack.kind == VALUE_SYMBOLIC && stack.symbol != run->arch->sp)
         registers->rebased_sp = arch_wrap(run->arch, sp - stack.offset);
@@ -76,7 +77,7 @@ bool emulate_registers_at_call(struct emulator *emulator, struct location locati
     return true;
 }
 
-bool emulate_deepest_frame(struct emulator *emulator, struct code_point start, uint64_t *size)
+bool emulate_deepest_frame(struct emulator *emulator, struct code_point start, struct deepest_frame *frame)
 {
     struct run *run =
         emulate_function(emulator, &(struct function){.start = start, .link = emulator->code->arch->link});
@@ -94,7 +95,7 @@ bool emulate_deepest_frame(struct emulator *emulator, struct code_point start, u
             return false;
         deepest = MAX(deepest, -run_outward(run, sp));
     }
-    *size = (uint64_t)(deepest + run_pushed(run));
+    *frame = (struct deepest_frame){(uint64_t)(deepest + run_pushed(run)), run->evidence.open};
     return true;
 }
 
@@ -167,6 +168,14 @@ bool emulate_peek_through_stub(struct emulator *emulator, struct code_point *tar
     return slot && read_slot(emulator, slot, target);
 }
 
+/* A library calls its own exported functions through the PLT too. A slot that is not yet bound leads back into that. */
+static bool is_named_start(const struct emulator *emulator, uint64_t address)
+{
+    struct unspool_symbol symbol;
+    return unspool_space_symbol(emulator->code->space, address, &symbol) == UNSPOOL_OK && symbol.start == address &&
+           !strstr(symbol.name, "plt") && !strstr(symbol.name, "link");
+}
+
 bool emulate_follow_stub(struct emulator *emulator, struct code_point *target)
 {
     struct instruction jump;
@@ -178,7 +187,7 @@ bool emulate_follow_stub(struct emulator *emulator, struct code_point *target)
         return true;
     const struct unspool_module *module = code_module_at(emulator->code, target->address);
     return read_import(emulator, stub_slot(emulator, *target, &jump), target) &&
-           code_module_at(emulator->code, target->address) != module;
+           (code_module_at(emulator->code, target->address) != module || is_named_start(emulator, target->address));
 }
 
 bool emulate_sound_start(struct emulator *emulator, struct location location, struct code_point *start)

@@ -19,6 +19,7 @@ struct call_value emulate_value_at_call(struct emulator *emulator, struct locati
 struct call_registers {
     struct unspool_registers fixed; /* constants, and addresses in the frame */
     uint64_t unchanged;             /* since the function was entered */
+    bool is_certain;                /* no jump whose target is unknown may lead to the call with other values */
     uint64_t rebased_sp;            /* what realignment or alloca last made SP, or 0 */
 };
 
@@ -26,7 +27,12 @@ bool emulate_registers_at_call(struct emulator *emulator, struct location locati
                                struct call_registers *registers);
 
 /* The most stack that a function, or one that it jumps to, takes at any point; false if that is not a constant. */
-bool emulate_deepest_frame(struct emulator *emulator, struct code_point start, uint64_t *size);
+struct deepest_frame {
+    uint64_t size;
+    bool may_be_more; /* beyond a jump whose target is unknown */
+};
+
+bool emulate_deepest_frame(struct emulator *emulator, struct code_point start, struct deepest_frame *frame);
 
 /* Where an indirect call goes, if it is through a slot of the GOT or a register that was loaded from one. */
 bool emulate_call_target(struct emulator *emulator, struct location location, struct code_point *target);

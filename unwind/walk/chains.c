@@ -1,6 +1,5 @@
 #include "unwind/walk/chains.h"
 
-#include "unwind/emulate/call_values.h"
 #include "unwind/emulate/stack_pointer.h"
 #include "unwind/walk/calls.h"
 
@@ -90,17 +89,17 @@ static const struct row *callee_row(struct unspool_walker *walker, struct locati
                : NULL;
 }
 
-bool chain_callee_size(struct unspool_walker *walker, struct location call, uint64_t *size)
+bool chain_callee_size(struct unspool_walker *walker, struct location call, struct deepest_frame *frame)
 {
     struct code_point callee;
     struct location location;
     int32_t first = 0;
-    if (!chain_callee(walker, call, &callee) || !emulate_deepest_frame(&walker->emulator, callee, size))
+    if (!chain_callee(walker, call, &callee) || !emulate_deepest_frame(&walker->emulator, callee, frame))
         return false;
     /* No block begins after a call that never returns. */
     if (callee_row(walker, call, &location) && emulate_frame_size(&walker->emulator, location, &first))
-        *size = MAX(*size, (uint64_t)llabs(first));
-    return *size > (uint64_t)arch_call_pushes(walker->arch);
+        frame->size = MAX(frame->size, (uint64_t)llabs(first));
+    return frame->size > (uint64_t)arch_call_pushes(walker->arch);
 }
 
 static bool is_saved_in_frame(struct rule rule)
@@ -253,7 +252,8 @@ static bool leads_to_root(struct unspool_walker *walker, struct chain *chain)
         return walker->end == UNSPOOL_END_OUTERMOST;
     struct outcome outcome;
     walk_judge_current(walker, walker->next, &outcome);
-    chain->has_weak_root = outcome.verdict.root == ROOT_BACK_CHAIN;
+    enum root root = outcome.verdict.root;
+    chain->has_weak_root = root == ROOT_BACK_CHAIN || root == ROOT_UNDER_ENTRY_POINT || root == ROOT_PLANTED;
     return true;
 }
 

@@ -2,6 +2,7 @@
  * leave chains too, among the locals of live functions; rivals.h tells them apart. */
 #pragma once
 
+#include "unwind/emulate/call_values.h"
 #include "unwind/walk/walker.h"
 
 /* The words in which a function has saved preserved registers. */
@@ -17,7 +18,7 @@ struct chain {
     size_t length;       /* in frames */
     uint64_t broke_at;   /* 0, or where a long chain met more damage */
     bool may_be_pointer; /* to a function, which seems to follow a call if the function before it ends with one */
-    bool has_weak_root;  /* two zeros in old data are enough to end a back chain, and few frames bear this one out */
+    bool has_weak_root;  /* zeros or a pointer in old data are enough to make it, and few frames bear it out */
 };
 
 /* Whether `word`, found at `slot`, begins a chain that passes the judge up to a root. `last` is the outermost frame
@@ -29,7 +30,7 @@ bool chain_try(struct unspool_walker *walker, const struct frame *last, uint64_t
 bool chain_callee(struct unspool_walker *walker, struct location call, struct code_point *callee);
 
 /* The most stack that this function takes. */
-bool chain_callee_size(struct unspool_walker *walker, struct location call, uint64_t *size);
+bool chain_callee_size(struct unspool_walker *walker, struct location call, struct deepest_frame *frame);
 
 struct saves chain_saves(const struct unspool_arch *arch, const struct row *row, uint64_t cfa);
 

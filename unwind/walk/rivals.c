@@ -1,12 +1,15 @@
 #include "unwind/walk/rivals.h"
 
-#include "unwind/emulate/call_values.h"
 #include "unwind/emulate/stack_pointer.h"
 
 #include <stdlib.h>
 
 enum {
-    CLEAR_LEAD = 2,    /* in weight, for one chain to win over another */
+    CLEAR_LEAD = 2,          /* in weight, for one chain to win over another */
+    MIDDLE_WEIGHT_LIMIT = 4, /* an old chain hangs together as well as a live one */
+    LARGE_FRAME = 1024,
+    REGISTER_CHECK_LIMIT =
+        6, /* frames; further out, the emulator is likelier to have missed a path than the frame to be old */
     PADDING_SIZE = 16, /* that keeps SP aligned above pushed arguments */
 };
 
@@ -20,13 +23,15 @@ enum fit {
 static enum fit fit_of(struct contest *contest, const struct rival_frame *frame)
 {
     const struct unspool_arch *arch = contest->walker->arch;
-    uint64_t size;
-    if (frame->inexact_sp || !chain_callee_size(contest->walker, frame->location, &size))
+    struct deepest_frame callee;
+    if (frame->inexact_sp || !chain_callee_size(contest->walker, frame->location, &callee))
         return FIT_UNKNOWN;
     /* Some ABIs keep a function's return address in its caller's frame. */
     if (arch->frame_layout_count && (arch->frame_layouts->back_chain || arch->stack_grows_up))
-        size -= MIN(size, (uint64_t)abs(arch->frame_layouts->return_offset));
-    return stack_depth(arch, contest->intact_from, frame->sp) <= (int64_t)size ? FIT_MEETS : FIT_MISSES;
+        callee.size -= MIN(callee.size, (uint64_t)abs(arch->frame_layouts->return_offset));
+    if (stack_depth(arch, contest->intact_from, frame->sp) <= (int64_t)callee.size)
+        return FIT_MEETS;
+    return callee.may_be_more ? FIT_UNKNOWN : FIT_MISSES;
 }
 
 static enum tie tie_of(struct unspool_walker *walker, struct location call, struct location running)
@@ -35,7 +40,12 @@ static enum tie tie_of(struct unspool_walker *walker, struct location call, stru
     if (!chain_callee(walker, call, &callee))
         return TIE_UNKNOWN;
     enum reach reach = emulate_reach(&walker->emulator, callee, walker->arch->link, running);
-    return reach == REACH_YES ? TIE_PROVEN : reach == REACH_NO ? TIE_REFUTED : TIE_DOUBTFUL;
+    if (reach == REACH_YES)
+        return TIE_PROVEN;
+    /* A call that has since been bound leaves the frames of the loader that bound it. */
+    bool is_elsewhere =
+        code_module_at(&walker->code, callee.address) != code_module_at(&walker->code, running.at.address);
+    return reach == REACH_NO || is_elsewhere ? TIE_REFUTED : TIE_DOUBTFUL;
 }
 
 static void drop_before(struct rival *rival, unsigned index)
@@ -82,10 +92,10 @@ static void check_registers(struct unspool_walker *walker, struct rival *rival, 
     uint64_t passed_on = walker->end == UNSPOOL_END_NONE ? code.unchanged & outer->known : 0;
     FOR_EACH_BIT (reg, (code.fixed.known | passed_on) & saved) {
         bool is_fixed = code.fixed.known & BIT(reg);
-        if (found->value[reg] != (is_fixed ? code.fixed.value[reg] : outer->value[reg]))
-            refute_callee(rival, origins->callers[reg]);
-        else
+        if (found->value[reg] == (is_fixed ? code.fixed.value[reg] : outer->value[reg]))
             rival->frames[origins->callers[reg]].is_confirmed |= is_fixed;
+        else if (code.is_certain && rival->count < REGISTER_CHECK_LIMIT)
+            refute_callee(rival, origins->callers[reg]);
     }
 }
 
@@ -139,12 +149,13 @@ static bool may_be_in_padding(struct contest *contest, const struct rival_frame 
     struct emulator *emulator = &contest->walker->emulator;
     struct code_point start;
     int32_t size;
-    uint64_t deepest, pushed = PADDING_SIZE;
-    if (!contest->walker->arch->callee_pops || frame->is_confirmed)
+    struct deepest_frame deepest;
+    uint64_t pushed = PADDING_SIZE;
+    if (!arch_call_pushes(contest->walker->arch) || frame->is_confirmed)
         return false;
     if (emulate_sound_start(emulator, frame->location, &start) &&
         emulate_frame_size(emulator, frame->location, &size) && emulate_deepest_frame(emulator, start, &deepest))
-        pushed = deepest - MIN(deepest, (uint64_t)size);
+        pushed = deepest.size - MIN(deepest.size, (uint64_t)size);
     return pushed && frame->sp - pushed <= contest->intact_from;
 }
 
@@ -156,6 +167,11 @@ static void drop_doubtful(struct contest *contest, struct rival *rival)
             drop_before(rival, i);
     if (rival->live_from >= rival->count)
         return;
+    /* A callee that ends short of the damage has returned, unless it is itself what the next frame is running. */
+    if (rival->live_from + 1 < rival->count && rival->frames[rival->live_from + 1].tie != TIE_PROVEN &&
+        fit_of(contest, &rival->frames[rival->live_from]) == FIT_MISSES &&
+        fit_of(contest, &rival->frames[rival->live_from + 1]) != FIT_MISSES)
+        drop_before(rival, rival->live_from + 1);
     const struct rival_frame *first = &rival->frames[rival->live_from];
     enum fit fit = fit_of(contest, first);
     bool is_borne_out = rival->live_from + 1 < rival->count ? first[1].tie == TIE_PROVEN : fit == FIT_MEETS;
@@ -250,13 +266,15 @@ static int weight(struct contest *contest, const struct rival *rival, unsigned e
 {
     static const int by_tie[] = {[TIE_DOUBTFUL] = -1, [TIE_PROVEN] = 1};
     static const int by_fit[] = {[FIT_MISSES] = -3, [FIT_MEETS] = 3};
-    int sum = by_fit[fit_of(contest, &rival->frames[rival->live_from])] + (int)(end - rival->live_from);
-    for (unsigned i = rival->live_from; i <= end && i < rival->count; i++) {
-        sum += rival->frames[i].is_confirmed;
-        if (i > rival->live_from)
-            sum += by_tie[rival->frames[i].tie] * (i == end ? 3 : 1);
-    }
-    return sum;
+    const struct rival_frame *first = &rival->frames[rival->live_from];
+    enum fit fit = fit_of(contest, first);
+    bool is_far = stack_depth(contest->walker->arch, contest->intact_from, first->sp) > LARGE_FRAME;
+    int ends = by_fit[fit == FIT_UNKNOWN && is_far ? FIT_MISSES : fit], middle = 0;
+    for (unsigned i = rival->live_from; i < end; i++)
+        middle += 1 + rival->frames[i].is_confirmed + (i > rival->live_from ? by_tie[rival->frames[i].tie] : 0);
+    if (end < rival->count)
+        ends += rival->frames[end].is_confirmed + 3 * by_tie[rival->frames[end].tie];
+    return ends + MIN(middle, MIDDLE_WEIGHT_LIMIT);
 }
 
 void contest_enter(struct contest *contest, const struct chain *chain)
