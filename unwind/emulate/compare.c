@@ -185,6 +185,7 @@ bool compare_refutes_table(struct emulator *emulator, struct location location, 
     if (is_sure && rows_compare(emulator->code->arch, NULL, table, row) != ROWS_DISAGREE)
         return false;
     if ((is_sure || forward_row(emulator, location, FORWARD_ANY, row) == STATUS_OK) &&
+        rows_compare(emulator->code->arch, NULL, table, row) != ROWS_AGREE &&
         start_confirms(emulator, location, function, table, row))
         return true;
     return !emulator->needs_two_methods && is_early(location, function) &&

@@ -39,12 +39,21 @@ static bool is_entry_point(const struct run *run)
            arch_code_pointer(run->arch, entry, run->function.start.mode).address == run->function.start.address;
 }
 
+static uint64_t key_of(const struct emulator *emulator, const struct function *function)
+{
+    return memo_mix(memo_mix(site_cache_key(emulator->cache, FACT_START, function->start), function->end),
+                    function->link << 1 | function->is_guess);
+}
+
+static bool is_kept(const struct emulator *emulator, const struct function *function)
+{
+    return emulator->kept && emulator->kept_key == key_of(emulator, function) &&
+           emulator->kept->arch == emulator->code->arch && !emulator->kept->exhausted;
+}
+
 struct run *entry_run(struct emulator *emulator, const struct function *function)
 {
-    uint64_t key = memo_mix(memo_mix(site_cache_key(emulator->cache, FACT_START, function->start), function->end),
-                            function->link << 1 | function->is_guess);
-    if (emulator->kept && emulator->kept_key == key && emulator->kept->arch == emulator->code->arch &&
-        !emulator->kept->exhausted)
+    if (is_kept(emulator, function))
         return emulator->kept;
     entry_forget(emulator);
     struct run *run = run_create(emulator, RUN_FROM_ENTRY, function);
@@ -63,8 +72,15 @@ struct run *entry_run(struct emulator *emulator, const struct function *function
         continue;
     run->first_impression = run->evidence;
     emulator->kept = run;
-    emulator->kept_key = key;
+    emulator->kept_key = key_of(emulator, function);
     return run;
+}
+
+struct run *entry_run_or_guess(struct emulator *emulator, const struct function *function)
+{
+    struct function guess = *function;
+    guess.is_guess = true;
+    return is_kept(emulator, &guess) && !emulator->kept->was_cut_short ? emulator->kept : entry_run(emulator, function);
 }
 
 /* The node that covers a location, and the key under which it does. */

@@ -5,6 +5,9 @@
 
 /* The run from a function's start, taken far enough to form its `first_impression`. It lives until the next call. */
 struct run *entry_run(struct emulator *emulator, const struct function *function);
+
+/* The same, or the run that has just taken this start for a guess, if that came to the same. */
+struct run *entry_run_or_guess(struct emulator *emulator, const struct function *function);
 void entry_forget(struct emulator *emulator);
 
 bool entry_reaches(struct run *run, struct location location, enum effort effort);

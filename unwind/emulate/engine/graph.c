@@ -394,8 +394,10 @@ void run_drain(struct run *run)
         node->queued = false;
         run_block(run, node);
         node->executed = true;
-        if (is_refuted(run))
+        if (is_refuted(run)) {
+            run->was_cut_short |= run->round == 0;
             break;
+        }
     }
     if (run->kind == RUN_FROM_ENTRY)
         run->queue = NULL;

@@ -122,6 +122,7 @@ struct run {
     unsigned correction_count;
     bool infers_pops;
     bool doubts_tables;
+    bool was_cut_short; /* in any attempt */
     enum forward_standard standard;
 
     /* Everything from here to `state` starts again with each attempt. */

@@ -121,5 +121,5 @@ struct run *known_call_target(struct emulator *emulator, struct code_point targe
     if (!emulator->function_at(emulator, target, &function) || function.start.address != target.address)
         function = (struct function){.start = target};
     function.link = link;
-    return entry_run(emulator, &function);
+    return entry_run_or_guess(emulator, &function);
 }
