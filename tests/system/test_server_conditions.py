@@ -12,7 +12,7 @@ import pytest
 from support.debugging import TIMEOUT, Server, gdb, hex_text, symbol_address
 from support.driving import EVERY_SIGNAL, NEVER, bytecode, connect, failing, print_command
 from support.scenes import forbid_cores, until
-from support.tools import backtrace, compile_program, functions
+from support.tools import backtrace, compile_program, functions, run
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="tests/boards covers AArch64")
 
@@ -185,6 +185,23 @@ def test_a_library_is_replaced_by_another_at_its_address():
     output, _ = debug("break scale if id == 900", *["continue", "monitor conditions"] * 4, "continue",
                       arguments=["reload"], env={**os.environ, **libraries})
     assert output.count("scale (id=900)") == 4 and output.count("in the program") >= 4 and "exited normally" in output
+
+
+@pytest.mark.plain_build
+def test_the_c_library_runs_with_a_jump_in_each_of_many_functions():
+    program = hot("-static")
+    listing = run("nm", program).stdout
+    symbols = {name: int(value, 16) for value, name in re.findall(r"^(\w+) [TtW] (.*)", listing, re.M)}
+    places = {place for name, place in symbols.items() if re.fullmatch(r"_*(pthread|int|Unwind|uw)_\w+", name)}
+    with Server("127.0.0.1:0", program, "throw", env={**os.environ, "UNSPOOL_PATCH": "always"}) as server, \
+            connect(server.port) as client:
+        assert client.ask("vCont;s").startswith("T05")
+        for place in places:
+            assert client.ask(f"Z0,{place:x},1;{NEVER}") == "OK"
+        assert client.ask(f"Z0,{symbols['done']:x},1") == "OK" and "swbreak" in client.ask("vCont;c")
+        assert monitor(client, "conditions").count("in the program") > 0.8 * len(places) > 50
+        assert client.ask("D") == "OK"
+        server.expect("unwound")
 
 
 @pytest.mark.parametrize("mode, sites, condition, reason", [

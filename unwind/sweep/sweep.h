@@ -14,8 +14,8 @@ struct sweep_options {
 
     /* What is said about functions, as `emulator.function_at`; NULL for the module's symbols. */
     bool (*function_at)(void *context, struct emulator *emulator, struct code_point at, struct function *function);
-    /* If set, it is shown each instruction as it gets its row, with the state there; or with no row, where no one state
-     * speaks for it. The last showing counts. */
+    /* If set, it is shown each instruction as it gets its row, with the state there; or again with no row, where no
+     * one state speaks for it, and then perhaps with no run. The last showing counts. */
     void (*observe)(void *context, struct run *run, const struct sighting *sighting);
     void *context;
 };

@@ -43,6 +43,8 @@ static void see(void *context, struct run *run, const struct sighting *sighting)
     struct survey *survey = surveyor->survey;
     const struct instruction *instruction = &surveyor->instruction;
     struct code_point at = {sighting->bytes.start, sighting->mode};
+    if (!run) /* only its row has changed */
+        return;
     uint64_t bit = bit_of(survey, at.address);
     survey->starts |= bit;
     if (run->node->place.at.address == at.address)
