@@ -74,3 +74,14 @@ def test_a_file_that_exists_is_kept(tmp_path):
     settings["env"]["UNSPOOL_CRASH_JSON"] = "kept"
     assert "this file exists: kept" in run(deaths(), "null", check=False, **settings).stderr
     assert (tmp_path / "kept").read_text() == "mine"
+
+
+def test_libraries_that_were_opened_later(tmp_path):
+    """Python opens libffi and libstdc++ as it runs. The functions that lead to abort never return, so only their tables
+    can unwind them."""
+    script = "import ctypes; ctypes.CDLL('libstdc++.so.6')._ZSt20__throw_length_errorPKc(b'too long')"
+    report = run("/usr/bin/python3", "-c", script, check=False, **preloaded(tmp_path)).stderr
+    assert re.search(r" std::terminate\(\)\+.* __cxa_throw\+.* ffi_call\+.*  end: outermost", report, re.S), report
+    path, thread = saved(tmp_path)
+    assert thread["cause"]["text"].endswith("std::length_error: too long")
+    assert run(UNSPOOL, "symbolize", "--no-source", path).stderr == ""

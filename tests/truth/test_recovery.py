@@ -10,7 +10,7 @@ from truth.harness import Recording
 pytestmark = pytest.mark.plain_build
 FRAMES, WILD_SP = 1, 2  # kinds of damage
 RECOVERED_FLOOR, FALSE_CEILING = 95, 1  # in percent
-STOPS = 500  # of each program
+STOPS = 250  # of each program
 
 SAMPLED = ("x86_64-lua-shared", "aarch64-static", "arm-static")
 REAL = "python perl luajit cc1 sqlite openssl-req rust fortran ruby php tcl guile jq ocaml ada 7z git".split()

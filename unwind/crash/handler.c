@@ -1,6 +1,7 @@
 #include "unwind/crash/report.h"
 
 #include "base/fixed_text.h"
+#include "unwind/walk/walker.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -56,8 +57,8 @@ static void find_cause(struct report *report)
     if (!unspool_self_begin(report->self, report->context, &walk))
         return;
     unspool_self_registers(report->context, &registers);
-    if (report->has_fault_address && own_mapping_find(report->death.address, &report->found))
-        report->death.region = &report->found.mapping;
+    if (report->has_fault_address && own_mapping_find(report->death.address, &report->faulted))
+        report->death.region = &report->faulted.mapping;
     if (!cause_find(walk.walker, walk.space, &registers, &report->death, &report->cause))
         report->cause.kind = NULL;
     unspool_self_finish(&walk);
@@ -109,6 +110,7 @@ static void write_report(struct handler *handler, size_t index, const siginfo_t 
     report->has_fault_address = death_has_address(&report->death);
     report->tid = (uint32_t)syscall(SYS_gettid);
     prctl(PR_GET_NAME, report->thread_name);
+    late_module_forget(report->late);
     find_cause(report);
     report->fd = STDERR_FILENO;
     report_write_text(report);
@@ -194,6 +196,20 @@ static void set_json_path(struct handler *handler, const char *json_path)
         fixed_text_add(&path, "%s/unspool-crash-%s.json", directory && *directory ? directory : "/tmp", "%p");
 }
 
+/* There is only the one walker. */
+static enum unspool_status expect_late_modules(struct report *report)
+{
+    struct unspool_self_walk walk;
+    if (!unspool_self_begin(report->self, NULL, &walk))
+        return UNSPOOL_NO_MEMORY;
+    if ((report->late = late_module_create(walk.space))) {
+        walk.walker->late_module_at = report_late_module_at;
+        walk.walker->late_context = report;
+    }
+    unspool_self_finish(&walk);
+    return report->late ? UNSPOOL_OK : UNSPOOL_NO_MEMORY;
+}
+
 static enum unspool_status install(const char *json_path)
 {
     struct handler *handler = calloc(1, sizeof *handler);
@@ -203,7 +219,8 @@ static enum unspool_status install(const char *json_path)
     enum unspool_status status = buffer_extend(&handler->report.out, REPORT_BUFFER_SIZE)
                                      ? unspool_self_create(&options, &handler->report.self)
                                      : UNSPOOL_NO_MEMORY;
-    if (status != UNSPOOL_OK) {
+    if (status != UNSPOOL_OK || (status = expect_late_modules(&handler->report)) != UNSPOOL_OK) {
+        unspool_self_destroy(handler->report.self);
         buffer_free(&handler->report.out);
         free(handler);
         return status;

@@ -47,23 +47,39 @@ static void flush(struct report *report)
     buffer_truncate(&report->out, 0);
 }
 
+struct unspool_module *report_late_module_at(void *context, uint64_t address)
+{
+    struct report *report = context;
+    struct own_mapping *found = &report->found;
+    struct unspool_module *module = late_module_at(report->late, address);
+    if (module || !own_mapping_find(address, found) || found->path[0] != '/')
+        return module;
+    memcpy(report->late_path, found->path, sizeof report->late_path);
+    late_module_read(report->late, found->file_start, report->late_path);
+    return late_module_at(report->late, address);
+}
+
 static struct place find_place(struct report *report, struct unspool_space *space, uint64_t address)
 {
     struct place place = {0};
     struct unspool_symbol symbol;
-    if (unspool_space_symbol(space, address, &symbol) == UNSPOOL_OK) {
+    struct unspool_module *known = unspool_space_module_at(space, address);
+    struct unspool_module *module = known ? known : report_late_module_at(report, address);
+    bool is_named = unspool_space_symbol(space, address, &symbol) == UNSPOOL_OK;
+    if (!is_named && module && !known) {
+        symbol.name = report->symbol;
+        is_named = late_module_symbol(report->late, address, report->symbol, sizeof report->symbol, &symbol.start);
+    }
+    if (is_named) {
         if (!demangle_into(symbol.name, false, report->name, sizeof report->name)) {
             struct fixed_text name = fixed_text_begin(report->name, sizeof report->name);
             fixed_text_add(&name, "%s", symbol.name);
         }
         place = (struct place){.function = report->name, .function_start = symbol.start};
     }
-    struct unspool_module *module = unspool_space_module_at(space, address);
     struct unspool_module_info info = {0};
     if (module)
         unspool_module_describe(module, &info);
-    else if (own_mapping_find(address, &report->found) && report->found.path[0] == '/')
-        info = (struct unspool_module_info){.path = report->found.path, .load_bias = report->found.file_start};
     place.module = info.path;
     place.load_bias = info.load_bias;
     return place;
@@ -199,13 +215,15 @@ static void put_json_modules(struct report *report, const struct unspool_self_wa
     }
     struct unspool_frame frame;
     for (size_t i = 0, last = 0; i < JSON_FRAME_LIMIT && unspool_walk_step(walk->walker, &frame); i++) {
-        if (unspool_space_module_at(walk->space, frame.lookup_pc))
+        struct unspool_module *late = unspool_space_module_at(walk->space, frame.lookup_pc)
+                                          ? NULL
+                                          : report_late_module_at(report, frame.lookup_pc);
+        if (!late)
             continue;
-        struct place place = find_place(report, walk->space, frame.lookup_pc);
-        if (place.module && place.load_bias != last)
-            put_json_module(report, &(struct unspool_module_info){.path = place.module, .load_bias = place.load_bias},
-                            count++ == 0);
-        last = (size_t)place.load_bias;
+        unspool_module_describe(late, &info);
+        if (info.load_bias != last)
+            put_json_module(report, &info, count++ == 0);
+        last = (size_t)info.load_bias;
     }
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "unwind/cause/cause.h"
+#include "unwind/self/late_module.h"
 
 #include <limits.h>
 #include <unspool/self.h>
@@ -30,10 +31,17 @@ struct report {
     int fd;
     struct buffer out; /* it never has to grow */
     struct own_mapping found;
+    struct own_mapping faulted; /* what the death's address lies in */
+    struct late_module *late;
+    char late_path[PATH_MAX];
+    char symbol[PATH_MAX];
     char name[PATH_MAX];
 };
 
 bool own_mapping_find(uint64_t address, struct own_mapping *found);
+
+/* The library at an address, if it was opened since the handler was installed; else NULL. */
+struct unspool_module *report_late_module_at(void *report, uint64_t address);
 
 /* Each writes to the report's descriptor. */
 void report_write_text(struct report *report);

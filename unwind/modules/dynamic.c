@@ -1,10 +1,10 @@
 /* The dynamic section, which locates a module's exported symbols even when no file or section header is to be had. */
 #include "unwind/modules/internal.h"
 
-#include "base/cleanup.h"
 #include "base/cursor.h"
 
 #include <elf.h>
+#include <stdlib.h>
 
 enum {
     DYNAMIC_SYMBOL_LIMIT = 1 << 20,
@@ -67,19 +67,22 @@ static uint64_t count_by_gnu_hash(const struct unspool_module *module, uint64_t 
     size_t bucket_count = read_u32(module, table);
     uint64_t first_hashed = read_u32(module, table + 4);
     uint64_t buckets = table + 16 + (uint64_t)read_u32(module, table + 8) * arch->address_size;
-    AUTO_FREE uint8_t *bytes = bucket_count <= DYNAMIC_SYMBOL_LIMIT ? malloc(bucket_count * 4 + 1) : NULL;
-    if (!bytes || module_read(module, buckets, bytes, bucket_count * 4) != bucket_count * 4)
-        return 0;
     uint64_t last = 0;
-    for (size_t i = 0; i < bucket_count; i++)
-        last = MAX(last, bytes_load(bytes + i * 4, 4, arch->big_endian));
+    for (size_t done = 0, size; done < bucket_count * 4; done += size) {
+        uint8_t bytes[1024];
+        size = MIN(sizeof bytes, bucket_count * 4 - done);
+        if (bucket_count > DYNAMIC_SYMBOL_LIMIT || module_read(module, buckets + done, bytes, size) != size)
+            return 0;
+        for (size_t at = 0; at < size; at += 4)
+            last = MAX(last, bytes_load(bytes + at, 4, arch->big_endian));
+    }
     for (uint64_t index = last; last >= first_hashed && index < last + HASH_CHAIN_LIMIT; index++)
         if (read_u32(module, buckets + (bucket_count + index - first_hashed) * 4) & 1)
             return index + 1;
     return first_hashed;
 }
 
-static uint64_t count_symbols(const struct dynamic_section *section)
+uint64_t dynamic_count_symbols(const struct dynamic_section *section)
 {
     uint64_t table = dynamic_address(section, DT_HASH);
     if (table)
@@ -92,7 +95,7 @@ static struct dynamic_symbols *copy_symbols(const struct unspool_module *module)
 {
     struct dynamic_section section;
     dynamic_section_read(module, &section);
-    uint64_t count = count_symbols(&section), strings_size;
+    uint64_t count = dynamic_count_symbols(&section), strings_size;
     if (count > DYNAMIC_SYMBOL_LIMIT || !dynamic_value(&section, DT_STRSZ, &strings_size) ||
         strings_size > DYNAMIC_STRINGS_LIMIT)
         count = strings_size = 0;

@@ -69,6 +69,17 @@ static struct span read_fingerprint(const struct unspool_module *module, const s
     return (struct span){bytes, read ? size : 0};
 }
 
+void module_read_build_id(struct unspool_module *module)
+{
+    for (unsigned i = 0; i < module->headers->count && module->build_id_size == 0; i++) {
+        const struct image_segment *segment = &module->headers->segments[i];
+        uint8_t bytes[FINGERPRINT_LIMIT];
+        if (segment->type == PT_NOTE)
+            set_build_id(module, elf_notes_build_id(read_fingerprint(module, segment, bytes), segment->alignment,
+                                                    module->headers->header.big_endian));
+    }
+}
+
 enum status module_identify_in_memory(struct unspool_module *module, uint64_t header_address)
 {
     struct elf_headers headers;
@@ -77,13 +88,7 @@ enum status module_identify_in_memory(struct unspool_module *module, uint64_t he
         return STATUS_CORRUPT;
     const struct image_segment *first = elf_headers_find(&headers, PT_LOAD);
     TRY(set_headers(module, &headers, HEADERS_FROM_MEMORY, header_address - (first->address - first->offset)));
-    for (unsigned i = 0; i < headers.count && module->build_id_size == 0; i++) {
-        const struct image_segment *segment = &headers.segments[i];
-        uint8_t bytes[FINGERPRINT_LIMIT];
-        if (segment->type == PT_NOTE)
-            set_build_id(module, elf_notes_build_id(read_fingerprint(module, segment, bytes), segment->alignment,
-                                                    headers.header.big_endian));
-    }
+    module_read_build_id(module);
     return STATUS_OK;
 }
 

@@ -156,6 +156,9 @@ void module_leave_pool(struct unspool_module *module);
 MUST_CHECK enum status module_identify_in_memory(struct unspool_module *module, uint64_t header_address);
 MUST_CHECK enum status module_adopt_file(struct unspool_module *module, struct image *image, uint64_t load_bias);
 
+/* From the notes in the target's memory, once the module has its headers and bias. */
+void module_read_build_id(struct unspool_module *module);
+
 /* Opens the file that the module's mapping names, unchecked, and warns if there is none. */
 struct image *module_open_unchecked(struct unspool_module *module);
 void module_reject_file(struct unspool_module *module, struct image *image);
@@ -192,6 +195,7 @@ struct dynamic_section {
 void dynamic_section_read(const struct unspool_module *module, struct dynamic_section *section);
 bool dynamic_value(const struct dynamic_section *section, uint64_t tag, uint64_t *value);
 uint64_t dynamic_address(const struct dynamic_section *section, uint64_t tag);
+uint64_t dynamic_count_symbols(const struct dynamic_section *section);
 
 /* imports.c */
 MUST_CHECK enum status imports_prepare(struct unspool_module *module);

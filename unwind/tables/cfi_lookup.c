@@ -322,3 +322,14 @@ enum status cfi_prepare(struct unspool_module *module)
     TRY(open_table(&query, TABLE_EH_FRAME, &table));
     return open_table(&query, TABLE_DEBUG_FRAME, &table);
 }
+
+void cfi_prepare_again(struct unspool_module *module)
+{
+    uint8_t memory[2 * HEADER_SIZE_LIMIT] __attribute__((aligned(16)));
+    struct arena scratch = {memory, sizeof memory, 0};
+    struct table_query query = {
+        .arch = module_arch(module), .module = module, .memory = module_memory(module), .scratch = &scratch};
+    struct fde_table *table = &(*module_cfi_tables(module))->of_kind[TABLE_EH_FRAME];
+    *table = (struct fde_table){.opened = true};
+    table->section = cfi_loaded_section(module, read_header(&query, table), 0);
+}

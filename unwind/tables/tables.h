@@ -30,6 +30,10 @@ MUST_CHECK enum status cfi_next_function(const struct table_query *query, struct
 /* Builds now whatever indexes the two functions above would build on first need. */
 MUST_CHECK enum status cfi_prepare(struct unspool_module *module);
 
+/* For a prepared module with no file that now stands for another. It allocates nothing, and so takes only the linker's
+ * own index. */
+void cfi_prepare_again(struct unspool_module *module);
+
 struct cfi_tables;
 void cfi_tables_free(struct cfi_tables *tables); /* takes NULL */
 

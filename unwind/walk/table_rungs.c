@@ -15,6 +15,8 @@ static enum status read_table(struct unspool_walker *walker, const struct site *
     uint64_t address = location_lookup_address(site->location);
     struct table_query query = {walker->arch, space_module_at(walker->space, address), walker->code.memory,
                                 &walker->scratch, address};
+    if (!query.module && walker->late_module_at)
+        query.module = walker->late_module_at(walker->late_context, address);
     size_t mark = walker->scratch.used;
     enum status status = query.module ? read(&query, row, extent) : STATUS_ABSENT;
     walker->scratch.used = mark;

@@ -67,6 +67,9 @@ struct unspool_walker {
     bool admits_no_doubt; /* beyond damage, where a call that cannot lead to a frame is the sign of an old one */
     /* Beyond damage, gives the current frame the lost registers that a row needs, if it can. NULL elsewhere. */
     bool (*mend)(struct unspool_walker *walker, const struct row *row);
+    /* For the tables of code that the space does not know. The module lives until the next call. NULL for most. */
+    struct unspool_module *(*late_module_at)(void *context, uint64_t address);
+    void *late_context;
     struct stack stack;
     struct unspool_memory memory; /* reads through `stack` */
     struct frame frames[2];
