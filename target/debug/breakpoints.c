@@ -10,6 +10,7 @@
 enum status breakpoint_insert(struct process *process, uint64_t address, unsigned kind,
                               struct breakpoint_script *script)
 {
+    trap_actions_note(process);
     struct trap *trap = vet_and_plant(process, address, kind);
     if (!trap)
         return STATUS_SYSTEM;

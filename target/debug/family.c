@@ -196,6 +196,7 @@ void thread_handle_exec(struct thread *leader, pid_t former)
         tracer_of(process->target)->out_of_memory = true;
     }
     traced_process(process)->ending = false;
+    traced_process(process)->trap_actions = (struct trap_actions){0};
     if (process->phase == PROCESS_DEBUGGED)
         proc_keep_open(process->pid);
     if (traced_process(process)->execs_to_start > 0)

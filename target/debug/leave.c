@@ -69,6 +69,7 @@ static void begin_leaving(struct process *process)
     trap_table_remove_breakpoints(traps_of(process));
     if (!is_memory_still(process) || tracer_of(process->target)->has_crashed)
         return;
+    trap_actions_restore(process);
     scratch_unmap(process);
     if (HAS_PATCHES)
         patches_unmap(process);

@@ -3,6 +3,7 @@
 
 #include "target/debug/pages/turn.h"
 #include "target/debug/tracer_state.h"
+#include "target/debug/trap_actions.h"
 #include "target/debug/trap_table.h"
 #include "target/linux/host.h"
 #include "target/linux/ptrace.h"
@@ -127,6 +128,7 @@ struct traced_process {
     int start_report;        /* where a launched child says why it could not exec, or -1 */
     unsigned point_generation;
     unsigned points_note; /* the watcher's, from the first hardware point on */
+    struct trap_actions trap_actions;
     struct page_watch *pages;
     struct traced_space *space; /* what the unwinder's space reads through; NULL until it is needed */
 };

@@ -24,6 +24,7 @@ struct follow {
     bool awaits_exec;
     bool has_news;
     bool was_asked_to_stop;
+    bool is_impatient; /* we are to end now, whatever that cuts short */
     bool stops_too;
     pid_t quit_sender;
     uint64_t quit_ns;

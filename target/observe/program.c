@@ -16,7 +16,7 @@
 #include <string.h>
 
 enum {
-    TRANSFER_PATIENCE_MS = 1000, /* for a descendant's, once the program has ended */
+    TRANSFER_PATIENCE_MS = 1000, /* for a descendant's, after which we say why we wait */
 };
 
 struct observed_program {
@@ -42,14 +42,21 @@ static void let_go(struct target *target)
     follow_resume(&program->follow, 0);
 }
 
+static bool leaves_soon(struct observer *observer)
+{
+    return observer_leave(observer, clock_ns() + (uint64_t)TRANSFER_PATIENCE_MS * NS_PER_MS);
+}
+
 static bool note_state(struct target *target)
 {
-    const struct observed_program *program = target->context;
-    const struct observer *observer = &program->follow.observer;
+    struct observed_program *program = target->context;
+    struct observer *observer = &program->follow.observer;
     target->state = follow_has_ended(&program->follow) ? TARGET_GONE : TARGET_RUNNING;
     if (target->state == TARGET_GONE) {
         target->exit_status = observer->exit_status;
         target->processes->pid = observer->root;
+        if (!observer->is_leaving && !leaves_soon(observer))
+            target_warn(target, "waiting for a descendant to finish a transfer, which Ctrl-C would cut short");
     }
     return !observer->error ||
            target_fail(target, "lost track of %s: %s", target->request->program[0], strerror(observer->error));
@@ -213,11 +220,25 @@ static bool interrupt(struct target *target)
     return false;
 }
 
+static void lose_patience(void *context, const siginfo_t *info)
+{
+    ((struct follow *)context)->is_impatient |= info->si_signo == SIGINT || info->si_signo == SIGTERM;
+}
+
+/* Nobody else could give a transfer that we are finishing its whole count. */
 static void release(struct target *target)
 {
-    struct observed_program *program = target->context;
-    observer_leave(&program->follow.observer, clock_ns() + (uint64_t)TRANSFER_PATIENCE_MS * NS_PER_MS);
-    observer_finish(&program->follow.observer);
+    struct follow *follow = &((struct observed_program *)target->context)->follow;
+    struct observer *observer = &follow->observer;
+    observer->client.signalled = lose_patience;
+    sigaddset(&observer->awaited, SIGINT);
+    sigaddset(&observer->awaited, SIGTERM);
+    sigset_t usual;
+    sigprocmask(SIG_BLOCK, &observer->awaited, &usual);
+    while (!leaves_soon(observer) && !follow->is_impatient && !observer->error)
+        continue;
+    observer_finish(observer);
+    sigprocmask(SIG_SETMASK, &usual, NULL);
 }
 
 static void end_program(struct target *target)

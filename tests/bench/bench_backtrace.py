@@ -59,8 +59,6 @@ def against_eu_stack(report):
                 ratio = peer.cpu_ms / own.cpu_ms
                 if factor == 2 and not lines:
                     verdict = report.known_miss("0.5 of its time", 1 / ratio, 1.15, "loading libraries takes 0.6")
-                elif threads > 1 and not lines and ratio < factor:
-                    verdict = report.known_miss("6.7% of its time", 100 / ratio, 7.0, "three files of /proc a thread")
                 else:
                     verdict = report.target(f"{factor}x", ratio >= factor)
                 report.row(name, "lines" if lines else "names", peer.cpu_ms, own.cpu_ms, ratio, verdict, own.peak_mib,

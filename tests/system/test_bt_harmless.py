@@ -6,6 +6,7 @@ import random
 import re
 import resource
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -125,6 +126,21 @@ def test_ignored_signals_cut_no_call_of_a_launched_program(spawn, cc):
         wake_all(pid)
         settle(pid)
     assert_unharmed(process)
+
+
+def test_the_write_of_a_descendant_outlasts_the_program(spawn):
+    size = 1 << 20
+    writer = f"import os; print(os.getpid(), flush=True); os.write(1, b'%d' % os.write(1, b'.' * {size}))"
+    process = spawn(UNSPOOL, "bt", "--", "sh", "-c", '"$0" -c "$1" & read line', sys.executable, writer, stderr=-1)
+    pid = int(process.stdout.readline())
+    until(lambda: Path(f"/proc/{pid}/syscall").read_text().split()[1:4:2] == ["0x1", hex(size)], "the write block")
+    before = sleeps(pid)
+    wake_all(pid)
+    until(lambda: sleeps(pid) != before, "the signal wake it")
+    settle(pid)
+    print(file=process.stdin, flush=True)
+    assert "waiting for a descendant" in process.stderr.readline()
+    assert process.stdout.read() == "." * size + str(size) and process.wait() == 0
 
 
 @pytest.mark.parametrize("cc", ["gcc", "i686-linux-gnu-gcc"])

@@ -234,6 +234,23 @@ def test_a_return_that_the_program_got_wrong_still_faults():
     assert "SIGSEGV" in output and "= <unavailable>" in output and "= 1" in output, output
 
 
+@pytest.mark.parametrize("meanwhile, status", [("pass", 0), ("os.execv('/bin/sh', ['sh', '-c', last])", -5)],
+                         ids=["same program", "exec"])
+def test_a_breakpoint_with_sigtrap_blocked_leaves_the_handler(spawn, meanwhile, status):
+    script = ("import os, signal; signal.signal(signal.SIGTRAP, lambda *_: None); last = 'read line; kill -TRAP $$'; "
+              "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTRAP]); print(flush=True); os.read(0, 1); "
+              f"os.getppid(); signal.pthread_sigmask(signal.SIG_SETMASK, []); {meanwhile}; "
+              "os.getppid(); os.read(0, 1); signal.raise_signal(signal.SIGTRAP)")
+    target = spawn(sys.executable, "-c", script, preexec_fn=forbid_cores)
+    target.stdout.readline()
+    with attached(target) as server:
+        print(file=target.stdin, flush=True)
+        output = gdb(f"target remote {server.address}", "break getppid", "continue", "continue", "detach")
+    assert output.count("Breakpoint 1,") == 2, output
+    target.communicate("\n")
+    assert target.returncode == status
+
+
 def test_a_stopped_process_stays_stopped(echo):
     echo.send_signal(signal.SIGSTOP)
     os.waitid(os.P_PID, echo.pid, os.WSTOPPED)
