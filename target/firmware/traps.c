@@ -115,7 +115,7 @@ static int is_thumb(struct climb *climb, const struct trap_entry *entry, const s
     pc = link - entry->link_offsets[1];
     if (module && module_function_before(module, pc, &function, &next) &&
         pc - (function.pointer & ~UINT64_C(1)) < function.size)
-        return function.pointer & 1;
+        return (function.pointer & 1) != 0;
     enum flow flow = entry->is_system_call ? FLOW_SYSTEM_CALL : FLOW_TRAP;
     bool as_thumb = is_trap_at(climb, (struct code_point){link - 2, ARM_MODE_THUMB}, flow);
     bool is_told = (entry->is_system_call || entry->link_offsets[0] != entry->link_offsets[1]) &&

@@ -82,8 +82,9 @@ void fuzz_make_seeds(void)
         /* wsr a0, excsave1; rsr a0, epc1; s32i.n a0, a1, 0; rfe */
         {0, 0x50, 0, {0x0013d100, 0x010903b1, 0x00003000, 0}},
     };
-    for (uint8_t cpu = 0; cpu < COUNT_OF(cpus); cpu++) {
-        uint8_t seed[HEADER_SIZE + MEMORY_SIZE] = {cpu, (uint8_t)(handlers[cpu].offset + 8), handlers[cpu].mode};
+    for (size_t cpu = 0; cpu < COUNT_OF(cpus); cpu++) {
+        uint8_t seed[HEADER_SIZE + MEMORY_SIZE] = {(uint8_t)cpu, (uint8_t)(handlers[cpu].offset + 8),
+                                                   handlers[cpu].mode};
         for (size_t at = 0; at < MEMORY_SIZE; at += 4)
             memcpy(seed + HEADER_SIZE + at, &handlers[cpu].filler, 4);
         memcpy(seed + HEADER_SIZE + handlers[cpu].offset, handlers[cpu].code, sizeof handlers[cpu].code);
