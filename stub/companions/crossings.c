@@ -123,7 +123,8 @@ static void put_word(const struct unspool_arch *arch, struct frame_slot *slot, u
 static void fill_slot(const struct unspool_arch *arch, const struct unspool_frame *frame,
                       const struct unspool_registers *caller, bool is_exception, struct frame_slot *slot)
 {
-    put_word(arch, slot, WORD_CFA, frame->has_cfa && !is_exception ? frame->cfa : frame->sp);
+    /* With no symbols gdb tells frames apart only by this, and a leaf's is its caller's SP. */
+    put_word(arch, slot, WORD_CFA, frame->has_cfa && !is_exception ? frame->cfa : frame->sp + arch->address_size);
     if (!caller)
         return;
     FOR_EACH_BIT (reg, caller->known)
@@ -218,21 +219,27 @@ static void search_thread(struct connection *connection, struct thread *thread, 
     }
 }
 
-/* gdb reads one word, which has to be known. lldb reads a whole line. */
+/* Both read a whole line. If that fails, gdb asks for the one word, so it need never get one that is not known. */
 size_t crossings_read(struct connection *connection, struct thread *likeliest, uint64_t address, void *bytes,
                       size_t size)
 {
     size_t offset = (size_t)(address % SLOT_SIZE), word_size = connection->target->processes->cpu.arch->address_size;
     struct frame_slot slot = {.address = address - offset};
+    /* On ARM, gdb takes a frame whose code cannot be read for a linker's stub, and looks for no row. */
+    if (address == RETURN_ADDRESS && size <= sizeof(uint32_t) && connection->dialect == DIALECT_GDB) {
+        memset(bytes, 0, size);
+        return size;
+    }
     if (range_holds(EXCEPTION_RETURN, address) || offset / word_size > WORD_RETURN)
         return 0;
     if (likeliest)
         search_thread(connection, likeliest, &slot);
     for (struct thread *thread = NULL; !slot.known && (thread = target_next_thread(connection->target, thread));)
         search_thread(connection, thread, &slot);
-    if (!(size > word_size ? slot.known : slot.known & BIT(offset / word_size)))
-        return 0;
-    size = MIN(size, SLOT_SIZE - offset);
+    size_t end = connection->dialect == DIALECT_LLDB && size > word_size && slot.known ? SLOT_SIZE : offset;
+    while (end / word_size <= WORD_RETURN && slot.known & BIT(end / word_size))
+        end += word_size - end % word_size;
+    size = MIN(size, end - offset);
     memcpy(bytes, slot.bytes + offset, size);
     return size;
 }

@@ -1,5 +1,6 @@
 /* A chip's state as it was saved: a crash dump (--core), copies of memory (--memory) and register values. */
 #include "arch/arm/cortex_m.h"
+#include "arch/xtensa/xtensa.h"
 #include "base/cleanup.h"
 #include "base/cursor.h"
 #include "target/dump/checksums.h"
@@ -124,6 +125,14 @@ static const struct unspool_arch *arch_of_registers(struct target *target)
 static const struct unspool_arch *choose_cpu(struct dump *dump)
 {
     const struct target_request *request = dump->target->request;
+    /* The ESP8266's SDK prints a panic as the ESP32's does. */
+    if (dump->crash.arch == &arch_xtensa && dump->exe && firmware_noted_arch(dump->exe) == &arch_xtensa_call0) {
+        target_fail(dump->target,
+                    "%s is for an ESP8266, whose panic text holds no stack: give it with --registers, and the RAM with "
+                    "--memory",
+                    request->exe);
+        return NULL;
+    }
     const struct unspool_arch *arch = request->arch ? request->arch : dump->crash.arch;
     if (dump->crash.arch && arch != dump->crash.arch) {
         target_fail(dump->target, "--arch says %s, but %s is from %s", arch->name, dump->name, dump->crash.arch->name);

@@ -9,6 +9,7 @@ import struct
 import pytest
 
 from support.chips import CHIPS, RAM_SIZE, HaltedChip, binutil, build, connect
+from support.debugging import Server, gdb
 from support.tools import UNSPOOL, backtrace, functions, run
 
 pytestmark = pytest.mark.boards
@@ -216,6 +217,31 @@ def test_a_report_with_no_pc(spawn, tmp_path):
     report = {"ELR": values["ELR_EL1"], "SP": values["SP_EL0"], "LR": places(whole)[3][0],
               "x29": values["x29"]}
     assert places(trace("--exe", halted.elf, *as_dump(halted, report))) == places(whole)[2:]
+
+
+@pytest.mark.parametrize("chip, stop", [
+    ("r5", "serve_irq"), ("a8", "halt"), ("a53", "serve_irq"), ("rv32", "serve_irq")])
+def test_gdb_gets_the_same_frames(spawn, tmp_path, chip, stop):
+    halted = start(spawn, tmp_path, chip).run_to(stop)
+    dump = ["--exe", halted.directory / "stripped", *as_dump(halted, all_registers(halted))]
+    with Server("127.0.0.1:0", *dump, program=(UNSPOOL, "serve")) as server:
+        output = gdb("set osabi none", f"target remote {server.address}", "bt", program=dump[1], gdb="gdb-multiarch")
+    thread = trace(*dump)
+    assert [int(pc, 16) for pc in re.findall(r"^#\d+ +(0x\w+)", output, re.M)] == [pc for pc, _ in places(thread)]
+    assert output.count("<signal handler called>") == [frame["method"] for frame in thread["frames"]].count("exception")
+
+
+def test_an_esp8266s_panic_text_is_a_block_of_registers(spawn, tmp_path):
+    halted = start(spawn, tmp_path, "lx106").run_to("halt")
+    memory = as_dump(halted, {})[:2]
+    _, _, (pc, sp), (link, _), *_ = whole = places(trace("--remote", halted.address, "--exe", halted.elf))
+    (tmp_path / "panic").write_text(
+        f"Core 0 register dump:\nPC      : {pc:#010x}  PS      : 0x00000030  A0      : {link:#010x}  A1      : {sp}\n"
+        f"SAR     : 0x00000000  EXCCAUSE: 0x00000009\n\nBacktrace: {pc:#010x}:{sp}\n")
+    result = run(UNSPOOL, "bt", "--exe", halted.elf, "--core", tmp_path / "panic", check=False)
+    assert result.returncode == 1 and "give it with --registers" in result.stderr
+    thread = trace("--exe", halted.elf, "--registers", tmp_path / "panic", *memory)
+    assert places(thread) == whole[2:] and "misaligned" in thread["cause"]["text"]
 
 
 @pytest.mark.parametrize("chip, device", [("a8", 0x16000000), ("a53", 0x09000000), ("rv32", 0x10000000)])

@@ -1,4 +1,6 @@
 #include "unwind/synthesis/synthesis.h"
+#include "unwind/code.h"
+#include "unwind/modules/bridges.h"
 
 #include "base/sorted.h"
 #include "unwind/modules/files.h"
@@ -221,6 +223,38 @@ static bool find_indexed_row(const struct synthesis *synthesis, const struct cha
            exidx_find_row(query_at(synthesis, &lookup, function->range.start), row, &extent) == STATUS_OK;
 }
 
+static bool returns_from_trap(struct code_reader *code, struct range bytes, uint32_t mode)
+{
+    struct instruction instruction;
+    for (struct code_point at = {bytes.start, mode};
+         at.address < bytes.end && code_decode(code, at, &instruction) == STATUS_OK;
+         at = (struct code_point){at.address + instruction.length, instruction.next_mode}) {
+        if (instruction.traits & TRAIT_EXCEPTION_RETURN)
+            return true;
+    }
+    return false;
+}
+
+/* Its link register and its stack are not those of a caller, and no row can tell the interrupted code's. One that never
+ * returns is known only while it runs. A Cortex-M's handlers are plain functions. */
+static bool is_trap_handler(const struct synthesis *synthesis, const struct charted_function *function)
+{
+    if (synthesis->arch->cross_exception || !synthesis->image || !image_is_firmware(synthesis->image))
+        return false;
+    const struct bridges *bridges = space_bridges(synthesis->space);
+    for (unsigned i = 0; bridges && i < bridges->count; i++)
+        if (bridges->items[i].interrupted.known && bridges->items[i].pc >= function->range.start &&
+            bridges->items[i].pc <= function->range.end)
+            return true;
+    struct code_reader code;
+    code_reader_begin(&code, synthesis->space, space_memory(synthesis->space));
+    for (uint32_t i = 0; i < function->change_count; i++)
+        if (synthesis->chart.changes.items[function->first_change + i].row != NO_ROW &&
+            returns_from_trap(&code, chart_change_range(&synthesis->chart, function, i), function->mode))
+            return true;
+    return false;
+}
+
 static void list_charted_rows(const struct synthesis *synthesis, const struct charted_function *function,
                               struct row_sink sink)
 {
@@ -266,7 +300,7 @@ void synthesis_list_rows(const struct synthesis *synthesis, struct row_sink sink
         bool is_indexed = find_indexed_row(synthesis, function, &row);
         if (is_indexed && sink.wants_own && sink.wants_own(sink.context, function->range.start))
             sink.take(sink.context, function->range, &row, true);
-        else if (!is_indexed && !is_left_bare(synthesis, function))
+        else if (!is_indexed && !is_left_bare(synthesis, function) && !is_trap_handler(synthesis, function))
             list_charted_rows(synthesis, function, sink);
     }
 }
