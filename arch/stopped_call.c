@@ -6,6 +6,7 @@ enum {
     INTERRUPTED = 4,     /* EINTR on every CPU */
     RESTART_FIRST = 512, /* the kernel's ERESTARTSYS */
     RESTART_LAST = 516,
+    LIKELY_RESULT_LIMIT = 4,   /* the numbers of x86's read and write are also what they often return */
     MIPS_LOAD_NUMBER = 0x2402, /* the upper half of `li v0, N` */
     MIPS_FIRST_ARGUMENT = 4,
     PARISC_FIRST_ARGUMENT = 26,
@@ -100,7 +101,7 @@ struct linux_call stopped_call_recover(const struct unspool_arch *arch, const st
             number = kept.has_number && (kept.number || !is_mips) ? kept.number
                      : is_mips                                    ? mips_number_before(arch, memory, at.address)
                                                                   : UINT64_MAX;
-        else if (!is_mips && !(kept.has_number && kept.number == number))
+        else if (!is_mips && !(kept.has_number && kept.number == number && number > LIKELY_RESULT_LIMIT))
             return (struct linux_call){0};
     }
     if (has_failed && argument_register(arch, 0) == arch->system_call_result)

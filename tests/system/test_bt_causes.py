@@ -9,7 +9,7 @@ import pytest
 
 from support.deaths import CAUSES, deaths
 from support.ladder import copy_without_tables
-from support.scenes import allow_cores, crash, dump_core
+from support.scenes import allow_cores, crash, dump_core, require_core_files
 from support.stubs import Stub, emulated, piped_stub, run_to_fault
 from support.tools import ROOT, SERVER, UNSPOOL, backtrace, compile_program, functions, require, run
 from truth.corpus import PORTS
@@ -57,8 +57,23 @@ def test_a_core_shows_the_fault_that_a_handler_has_hidden(death, handler, first,
 def test_an_assertion_of_musl(flags, tmp_path):
     program = compile_program("programs/asserts.c", cc="musl-gcc", flags=flags.split())
     cause = died(tmp_path, program)["cause"]
-    assert cause["kind"] == "assertion" and cause["text"].endswith("asserts.c:7: main: Assertion `argc == 17' failed.")
+    assert cause["kind"] == "assertion" and cause["text"].endswith("asserts.c:24: main: Assertion `argc == 17' failed.")
     assert died(tmp_path, program, "abort")["cause"]["text"] == "the program aborted itself"
+
+
+@pytest.mark.cross
+@pytest.mark.parametrize("cpu", ["aarch64", "arm", "mips", "ppc64le"])
+def test_an_assertion_and_a_hidden_fault_in_cores_of_other_cpus(cpu, tmp_path):
+    require_core_files()
+    triple, emulator = PORTS[cpu]
+    program = compile_program("programs/asserts.c", cc=f"{triple}-gcc",
+                              flags=("-O2", "-static", "-s", "-DAS_MUSL", "-Wl,-z,muldefs"))
+    for arguments, text in ([], "main: Assertion `argc == 17' failed."), (["fault"], "which is read-only"):
+        run("sh", "-c", 'echo 0 >/proc/self/coredump_filter; exec "$@"', "sh", require(emulator), program, *arguments,
+            cwd=tmp_path, preexec_fn=allow_cores, check=False)
+        core, = tmp_path.glob("qemu_*.core")
+        assert text in backtrace("--no-source", "--core", core, "--exe", program)["threads"][0]["cause"]["text"]
+        core.unlink()
 
 
 def test_a_stripped_static_program_needs_no_names(tmp_path):

@@ -62,7 +62,7 @@ static bool find_first_fault(struct inquest *inquest, struct unspool_registers *
         if (frame.method != UNSPOOL_METHOD_SIGNAL)
             continue;
         interrupted.registers = *unspool_walk_registers(inquest->walker);
-        if (find_siginfo(&interrupted, trampoline_sp, &fault) || fault_infer(&interrupted, &fault)) {
+        if (fault_infer(&interrupted, &fault) || find_siginfo(&interrupted, trampoline_sp, &fault)) {
             *registers = interrupted.registers;
             *first = fault;
             is_found = true;

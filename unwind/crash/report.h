@@ -40,8 +40,8 @@ struct report {
 
 bool own_mapping_find(uint64_t address, struct own_mapping *found);
 
-/* The library at an address, if it was opened since the handler was installed; else NULL. */
-struct unspool_module *report_late_module_at(void *report, uint64_t address);
+/* The library at an address, if it was opened since the handler was installed; else NULL. `context` is the report. */
+struct unspool_module *report_late_module_at(void *context, uint64_t address);
 
 /* Each writes to the report's descriptor. */
 void report_write_text(struct report *report);
