@@ -307,7 +307,7 @@ static const struct port port_n64 = {
 };
 
 static const struct port port_n32 = {
-    .calls = {MIPS_V0, MIPS_V0, {4, 5, 6, 7, 8, 9}, {SYSCALL}, {6009, 6011, 6010, 6013}, A3, 1},
+    .calls = {MIPS_V0, MIPS_V0, {4, 5, 6, 7, 8, 9}, {SYSCALL}, A3, 1},
     .kept_word = K0,
     .kept_number_word = RESTART_WORD,
     COMMON_TO_EVERY_ABI,
