@@ -23,11 +23,20 @@ SOURCE = (ROOT / "tests" / "boards" / "programs" / "subject.c").read_text()
 FIRST_LINE = f"subject.c:{SOURCE[:SOURCE.index('int sum = add')].count(chr(10)) + 1}"
 TWO_INSTRUCTION_SETS = ("armhf", "aarch64-arm", "mipsel-mips16")
 OWN_CORES = ("mips", "ppc")  # QEMU lays out the cores of these otherwise than Linux does
+LACK_TABLES = ("mips", "ppc")  # as the programs of routers do
 OTHER_ABIS = {"ppc": "ppc-soft-float", "ppc64": "ppc64-elfv2"}  # for which Debian has no C library
 THROUGH_HANDLER = ["in_handler", "handler", "interrupted", "tour", "main"]
 
 # The first test on a board may have to build its kernel.
 pytestmark = [pytest.mark.boards, pytest.mark.timeout(3600)]
+
+
+def without_tables(program, copy):
+    elf = Elf(shutil.copy(program, copy))
+    elf.remove_tables()
+    elf.strip()
+    copy.write_bytes(elf.data)
+    return copy
 
 
 @pytest.fixture(scope="module", params=list(MACHINES) if CHOSEN == ["all"] else CHOSEN)
@@ -52,6 +61,8 @@ def board(request, tmp_path_factory):
         files["mixed"] = compile_program("boards/programs/mixed.c", flags=("-O2", "-static"), **options)
     if request.param.startswith(OWN_CORES):
         files["crash"] = compile_program("ports/crash.c", flags=flags, **options)
+    if request.param.startswith(LACK_TABLES):
+        files["bare"] = without_tables(files["subject"], tmp_path_factory.mktemp("bare") / "bare")
     if request.param in OTHER_ABIS:
         program, = (program for program in PROGRAMS if program.name == OTHER_ABIS[request.param])
         files["other"] = crashes.build(program, "ports/crash.c", flags="-g")
@@ -129,6 +140,13 @@ def test_monitor_bt_through_a_signal_handler(board):
     trace = output.split("TRACE")[1]
     assert [name for name in names_of(board, trace) if name in THROUGH_HANDLER] == THROUGH_HANDLER, output
     assert "signal" in trace and "exited normally" in output, output
+
+
+@only_on(lambda name: name.startswith(LACK_TABLES))
+def test_gdb_unwinds_a_stripped_program_by_our_tables(board):
+    output = debug(board, "continue", "echo TRACE\\n", "bt", "echo TRACE\\n", "kill", program="bare")
+    names = names_of(board, output.split("TRACE")[1])
+    assert [name for name in names if name in THROUGH_HANDLER] == THROUGH_HANDLER[2:] and len(names) < 12, output
 
 
 @only_on(lambda name: MACHINES[name].watchpoints_fire)
@@ -290,10 +308,8 @@ def test_remote_backtrace_has_names_and_lines(board, with_sysroot, tmp_path):
 def test_a_core_that_the_kernel_wrote(board, tmp_path):
     assert os.WCOREDUMP(board.wait(board.start("/crash"))[0])
     debug(board, f"remote get /core {tmp_path / 'core'}", "kill")
-    stripped = Elf(board.files["crash"])
-    stripped.remove_tables()
-    stripped.strip()
-    (tmp_path / "stripped").write_bytes(stripped.data)
+    run(f"{board.machine.programs or board.machine.triple}-strip", "--remove-section=.eh_frame*", board.files["crash"],
+        "-o", tmp_path / "stripped")
     whole, bare = (backtrace("--core", tmp_path / "core", "--sysroot", board.folder / "root", "--exe", program)
                    for program in (board.files["crash"], tmp_path / "stripped"))
     assert functions(whole["threads"][0])[:4] == crashes.CALLS and not whole["warnings"], whole

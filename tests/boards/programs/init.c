@@ -90,6 +90,7 @@ int main(void)
     mount_on("proc", "/proc");
     if (access("/dev/ptmx", F_OK) == 0)
         mount_on("devpts", "/dev/pts");
+    mkdir("/tmp", 01777); /* the smallest kernels have no memfd_create */
     setrlimit(RLIMIT_CORE, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY});
     load_modules();
     bring_up_network();
