@@ -260,7 +260,7 @@ def test_blocked_calls_survive_attach_and_a_function_call(board):
     assert board.wait(subject)[0] == 0
 
 
-FORGETFUL_KERNELS = ("aarch64", "aarch64-arm", "armhf", "riscv64", "mipsel", "mips64el", "mips", "mipsn32")
+FORGETFUL_KERNELS = ("aarch64", "aarch64-arm", "armhf", "riscv64", "mipsel", "mips64el")
 
 
 @only_on(FORGETFUL_KERNELS.__contains__)

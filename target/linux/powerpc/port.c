@@ -53,7 +53,7 @@ static bool write_slots(pid_t tid, const struct slots *breakpoints, const struct
     const struct slot *slot = watchpoints->items;
     (void)breakpoints;
     return port_request(SET_WATCH_REGISTER, tid, 0,
-                        watchpoints->count ? slot->address | TRANSLATED | accesses[slot->point->kind] : 0);
+                        watchpoints->count ? (uintptr_t)slot->address | TRANSLATED | accesses[slot->point->kind] : 0);
 }
 
 const struct port *port_of(const struct target_cpu *cpu)
