@@ -14,7 +14,8 @@ enum {
     INTERRUPT = 0x03,
 };
 
-typedef uint8_t block __attribute__((vector_size(16)));
+/* It is passed by pointer, since 32-bit PowerPC has no ABI for a vector. */
+typedef uint8_t block __attribute__((vector_size(16), aligned(1), may_alias));
 
 static uint8_t checksum(const void *bytes, size_t size)
 {
@@ -38,20 +39,18 @@ static inline bool is_reserved(uint8_t byte)
     return byte == '$' || byte == '#' || byte == '*' || byte == ESCAPE;
 }
 
-static inline block load_block(const uint8_t *in)
+static inline const block *block_at(const uint8_t *in)
 {
-    block loaded;
-    memcpy(&loaded, in, sizeof loaded);
-    return loaded;
+    return (const block *)in;
 }
 
 /* The index of the first lane in memory order that is not zero, or the number of lanes. */
-static inline size_t first_marked(block marks)
+static inline size_t first_marked(const block *marks)
 {
     uint64_t halves[2];
-    memcpy(halves, &marks, sizeof halves);
+    memcpy(halves, marks, sizeof halves);
     if (!(halves[0] | halves[1]))
-        return sizeof marks;
+        return sizeof *marks;
     uint64_t word = halves[0] ? halves[0] : halves[1];
     int bit = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? __builtin_clzll(word) : __builtin_ctzll(word);
     return (halves[0] ? 0 : sizeof word) + (size_t)bit / 8;
@@ -60,21 +59,23 @@ static inline size_t first_marked(block marks)
 /* How many bytes of a block go out as they are. It looks at RUN_SHORTEST more bytes. */
 static inline size_t plain_length(const uint8_t *in, unsigned flags)
 {
-    block next = load_block(in);
+    block next = *block_at(in);
     block marks = (block)((next == '$') | (next == '#') | (next == '*') | (next == (uint8_t)ESCAPE));
     if (flags & RSP_FRAME_ESCAPE_NUL)
         marks |= (block)(next == 0);
     if (flags & RSP_FRAME_RUNS)
-        marks |= (block)((next == load_block(in + 1)) & (next == load_block(in + 2)) & (next == load_block(in + 3)));
-    return first_marked(marks);
+        marks |= (block)((next == *block_at(in + 1)) & (next == *block_at(in + 2)) & (next == *block_at(in + 3)));
+    return first_marked(&marks);
 }
 
 /* How many extra copies of in[0] to send as a run: never a count that would be spelt as a reserved byte. */
 static size_t run_length(const uint8_t *in, size_t size)
 {
     size_t limit = MIN(size - 1, (size_t)RUN_LONGEST), copies = 0;
-    for (size_t same = sizeof(block); same == sizeof(block) && copies + sizeof(block) <= limit; copies += same)
-        same = first_marked((block)(load_block(in + 1 + copies) != in[0]));
+    for (size_t same = sizeof(block); same == sizeof(block) && copies + sizeof(block) <= limit; copies += same) {
+        block marks = (block)(*block_at(in + 1 + copies) != in[0]);
+        same = first_marked(&marks);
+    }
     while (copies < limit && in[copies + 1] == in[0])
         copies++;
     while (is_reserved((uint8_t)(copies + RUN_BIAS)))
