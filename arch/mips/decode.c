@@ -352,6 +352,16 @@ static const struct opcode others[] = {
 /* bbit0 and bbit1 take the place of the second coprocessor's loads and stores. */
 static const struct opcode octeon_bit_test = {0xcc000000, 0xc8000000, branch, CONDITION_OTHER, 0, 0};
 
+/* A stub through which MIPS16 code calls a floating-point function keeps its return address in s2. It ends with `jr
+ * s2`, whose slot moves the result from the FPU. */
+static bool ends_float_stub(const struct fetched *in, struct span code)
+{
+    if (in->word != 0x02400008 || code.size < 8)
+        return false;
+    uint64_t slot = bytes_load(code.data + 4, 4, in->arch->big_endian) & 0xfff807ff;
+    return slot == 0x44000000 /* mfc1 */ || slot == 0x44600000 /* mfhc1 */;
+}
+
 enum status mips_decode(const struct unspool_arch *arch, struct span code, struct code_point at,
                         struct instruction *out)
 {
@@ -367,8 +377,11 @@ enum status mips_decode(const struct unspool_arch *arch, struct span code, struc
         return STATUS_CORRUPT;
     struct fetched in;
     TRY(opcode_fetch_word(arch, code, at, out, &in));
-    if (fetched_bits(&in, 31, 26) == 0)
-        return opcode_describe(special, COUNT_OF(special), &in);
+    if (fetched_bits(&in, 31, 26) == 0) {
+        TRY(opcode_describe(special, COUNT_OF(special), &in));
+        out->flow = ends_float_stub(&in, code) ? FLOW_RETURN : out->flow;
+        return STATUS_OK;
+    }
     if ((file_mode & MIPS_MODE_OCTEON) && opcode_describe(&octeon_bit_test, 1, &in) == STATUS_OK)
         return STATUS_OK;
     return opcode_describe(others, COUNT_OF(others), &in);

@@ -84,6 +84,15 @@ FUNCTION(tail_through_t9)
     move $ra, $v1
 END(tail_through_t9)
 
+/* As MIPS16 code calls a floating-point function: with no frame, and the return address in s2. */
+FUNCTION(float_stub)
+    move $s2, $ra
+    jalr $v0
+    move $t9, $v0
+    jr $s2
+    mfc1 $v0, $f0
+END(float_stub)
+
     .globl exercise_shapes
 FUNCTION(exercise_shapes)
     ADDI $sp, $sp, -32
@@ -92,7 +101,14 @@ FUNCTION(exercise_shapes)
     nop
 1:  ADDI $t9, $ra, tail_through_t9 - 1b
     jalr $t9
+    SAVE $s2, 16($sp)
+    bal 2f
     nop
+2:  ADDI $v0, $ra, two_steps - 2b
+    ADDI $t9, $ra, float_stub - 2b
+    jalr $t9
+    nop
+    LOAD $s2, 16($sp)
     LOAD $ra, 24($sp)
     move $v0, $zero
     jr $ra

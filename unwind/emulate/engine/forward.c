@@ -126,6 +126,17 @@ static struct run *run_forward(struct emulator *emulator, struct location locati
     return run;
 }
 
+/* A preserved register that the function returns through was something else at the call. */
+static void forget_borrowed_link(const struct unspool_arch *arch, struct row *row)
+{
+    struct rule link = row->return_address;
+    FOR_EACH_BIT (reg, link.kind == RULE_VALUE ? arch->preserved & ~BIT(arch->link) : 0) {
+        struct rule rule = row->described & BIT(reg) ? row->rules[reg] : rule_value((unsigned)reg, 0);
+        if (rule.kind == RULE_VALUE && rule.base == link.base && rule.offset == link.offset)
+            row_set(row, (unsigned)reg, rule_undefined());
+    }
+}
+
 enum status forward_row(struct emulator *emulator, struct location location, enum forward_standard standard,
                         struct row *row)
 {
@@ -135,6 +146,7 @@ enum status forward_row(struct emulator *emulator, struct location location, enu
     enum status status = run->exhausted ? STATUS_OVER_BUDGET : STATUS_ABSENT;
     if (run->has_row && (run->row_is_sure || standard == FORWARD_ANY)) {
         *row = run->row[0];
+        forget_borrowed_link(run->arch, row);
         status = STATUS_OK;
     }
     run_destroy(run);
