@@ -145,7 +145,8 @@ def test_monitor_bt_through_a_signal_handler(board):
 @only_on(lambda name: name.startswith(LACK_TABLES))
 def test_gdb_unwinds_a_stripped_program_by_our_tables(board):
     output = debug(board, "continue", "echo TRACE\\n", "bt", "echo TRACE\\n", "kill", program="bare")
-    names = names_of(board, output.split("TRACE")[1])
+    # PowerPC's entry point leaves zero as a return address, which gdb shows whoever made the tables.
+    names = names_of(board, re.sub(r"#.* 0x0+ in .*\n$", "", output.split("TRACE")[1]))
     assert [name for name in names if name in THROUGH_HANDLER] == THROUGH_HANDLER[2:] and len(names) < 12, output
 
 
