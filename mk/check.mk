@@ -1,5 +1,5 @@
 # The test suites. TESTS narrows a run (a path, or pytest's options), and JOBS sets how many run at once.
-.PHONY: check check-cross check-boards check-sanitized audit test-tools
+.PHONY: check check-cross check-variants check-boards check-sanitized audit test-tools
 
 # Debian's interpreter, because that is the one which its pytest package serves.
 PYTHON ?= /usr/bin/python3
@@ -20,6 +20,9 @@ check: test-tools
 
 check-cross: test-tools
 	$(PYTEST) -m 'cross and not full' $(TESTS)
+
+check-variants: test-tools
+	$(PYTEST) -rP tests/ports/test_variants.py
 
 check-boards: test-tools
 	$(PYTEST) -m 'boards and not full' $(TESTS)

@@ -4,6 +4,7 @@ NEEDS_installcheck := demo
 NEEDS_check-debian := debian
 NEEDS_lint := lint cross
 NEEDS_check-cross := check cross
+NEEDS_check-variants := check cross
 NEEDS_check-builds := check cross
 NEEDS_truth := check cross
 NEEDS_truth-table := check cross
