@@ -186,11 +186,11 @@ static int settle(struct server *server)
     }
 }
 
-/* One that we are leaving may have a transfer to finish, for which we need not go on serving. */
+/* One that we are leaving may have a transfer to finish, which a server with a front can do after its end. */
 static bool has_program(const struct target *target)
 {
     for (const struct process *process = target->processes; process; process = process->next)
-        if (process->phase != PROCESS_LEAVING)
+        if (process->phase != PROCESS_LEAVING || !front_pid())
             return true;
     return false;
 }
