@@ -10,6 +10,7 @@ import pytest
 from boards.board import GUEST_PORT, Board
 from boards.machines import MACHINES, N32, cross_build
 from ports import crashes
+from support import watching
 from support.debugging import Client, gdb, lldb, symbol_address
 from support.driving import NEVER
 from support.tools import ROOT, UNSPOOL, backtrace, compile_program, functions, run
@@ -21,6 +22,7 @@ LISTEN = f"10.0.2.15:{GUEST_PORT}"
 HOST = "10.0.2.2"  # as QEMU shows it to the board
 SOURCE = (ROOT / "tests" / "boards" / "programs" / "subject.c").read_text()
 FIRST_LINE = f"subject.c:{SOURCE[:SOURCE.index('int sum = add')].count(chr(10)) + 1}"
+WATCHED_ON = ("aarch64", "armhf", "riscv64", "mipsel", "ppc64le")
 TWO_INSTRUCTION_SETS = ("armhf", "aarch64-arm", "mipsel-mips16")
 OWN_CORES = ("mips", "ppc")  # QEMU lays out the cores of these otherwise than Linux does
 LACK_TABLES = ("mips", "ppc")  # as the programs of routers do
@@ -66,6 +68,9 @@ def board(request, tmp_path_factory):
     if request.param in OTHER_ABIS:
         program, = (program for program in PROGRAMS if program.name == OTHER_ABIS[request.param])
         files["other"] = crashes.build(program, "ports/crash.c", flags="-g")
+    if request.param in WATCHED_ON:
+        files["watched"] = compile_program("programs/watched.c", flags=(*watching.FLAGS, "-static"), **options)
+        files["traced"] = compile_program("programs/traced.c", flags=("-O0", "-g", "-pthread", "-static"), **options)
     # The loader and C library serve only the dynamic subject.
     loader = re.search(r"interpreter: /(.*)\]", run("readelf", "-l", files["dynamic"]).stdout)[1]
     library = "lib32/libc.so.6" if machine.abi == N32 else "lib/libc.so.6"
@@ -365,3 +370,33 @@ def test_lldb(board):
     assert_in_order(output, r"stop reason = breakpoint 1", r"sum = 5$", r"scale\(value=1\.5", r"= 42$",
                     r"new value: 5$", r"stop reason = breakpoint 2", r"frame #1.*worker", "exited with status = 0")
     assert board.wait(server)[0] == 0
+
+
+@only_on(WATCHED_ON.__contains__)
+@pytest.mark.parametrize("mode, kind, hits", [
+    ("atomics", "watch", 2), ("tagged", "watch", 2),
+    *(pytest.param(*case, marks=pytest.mark.full) for case in (
+        ("plain", "rwatch", 1), ("calls", "awatch", 4),
+        *((mode, "watch", count) for mode, count in watching.CHANGES.items() if mode not in ("atomics", "tagged")))),
+])
+def test_watchpoints_by_page_protection(board, mode, kind, hits):
+    assert watching.hits_in(debug(board, *watching.count_hits(kind), program="watched", mode=mode)) == hits
+
+
+@pytest.mark.full
+@only_on(lambda name: name in ("aarch64", "armhf"))
+def test_a_vector_load_that_begins_before_the_watched_bytes(board):
+    assert watching.hits_in(debug(board, *watching.count_hits("awatch"), program="watched", mode="wide")) == 1
+
+
+@only_on(WATCHED_ON.__contains__)
+def test_tracepoints(board, tmp_path):
+    (tmp_path / "script").write_text(
+        "tvariable $count = 10\ntrace visit if index % 50 == 25\nactions\ncollect $args, total, $count\n"
+        "teval $count = $count + 1\nwhile-stepping 2\ncollect $regs\nend\nend\n")
+    output = debug(board, "break finished", f"source {tmp_path / 'script'}", "ftrace in_thread", "tstart", "continue",
+                   "tstop", "tstatus", "tfind 3", "print index", "print total", "print $count", "print uncollected",
+                   "x/3i $pc", "tfind", "tfind", "print/x $pc", "tfind none", "continue", program="traced")
+    third = re.findall(r"(0x\w+) <visit\+\d+>:", output)[2]
+    assert_in_order(output, "Collected 406 trace frames", "= 75$", "= 2775$", "= 11$", "= <unavailable>$",
+                    f"= {third}$", "exited normally")

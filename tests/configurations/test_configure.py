@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from support import watching
 from support.builds import BARE, ENVIRONMENT, build
 from support.debugging import gdb
 from support.tableless import frame_names, install, stripped_static
@@ -123,6 +124,15 @@ def test_musl_server_is_small(musl_server, tmp_path, spawn):
     server = spawn(tmp_path / "server", "--multi", "127.0.0.1:0", stderr=subprocess.PIPE)
     assert "Listening" in server.stderr.readline()
     assert int(re.search(r"VmHWM:\s+(\d+) kB", Path(f"/proc/{server.pid}/status").read_text())[1]) * 1024 < 2_000_000
+
+
+def test_musl_server_leaves_out_the_costly_features(musl_server):
+    program = compile_program("programs/watched.c", flags=(*watching.FLAGS, "-no-pie"))
+    output = gdb(f"target remote | {musl_server} - {program} plain", "break ready", "continue", "tstatus",
+                 "watch -l *watched", "continue", "delete", "watch -l watched->words[0]", "continue", "kill",
+                 program=program)
+    assert re.search(r"(?s)Trace can not be run.*Could not insert hardware watchpoint 2.*New value = 7", output), output
+    assert b"pages cannot be protected" not in musl_server.read_bytes()
 
 
 def test_musl_server_gives_gdb_tables_with_no_libelf(musl_server, tmp_path):

@@ -53,6 +53,7 @@ static const char *const requests[] = {
     "Z0,555555556000,1;X3,220127;cmds:0,X1,27",
     "z0,555555556000,1",
     "Z2,7fffffffe000,8",
+    "Z2,7fffffffe000,1000",
     "jMultiBreakpoint:{\"breakpoint_requests\":[\"Z0,555555556000,1\", \"z0,555555556000,1\"]}",
     "z2,7fffffffe000,8",
     "qCRC:555555554000,100",
@@ -184,6 +185,10 @@ STAND_IN(pid_t, target_attach, struct target *target, pid_t pid)
 }
 
 STAND_IN(void, thread_resume, struct thread *thread, struct intent intent, int signal)
+{
+}
+
+STAND_IN(void, helper_start, struct process *process)
 {
 }
 

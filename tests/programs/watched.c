@@ -170,14 +170,23 @@ static void stack(void)
     CHECK(filler[0] == 0);
 }
 
+static void load_four(volatile int *words)
+{
+#if defined __arm__ && defined __ARM_FP
+    __asm__ volatile("vldmia %0, {d6-d7}" : : "r"(words) : "d6", "d7", "memory");
+#else
+    typedef int __attribute__((vector_size(16), aligned(4))) vector;
+    static volatile vector sum;
+    sum = sum + *(volatile vector *)words;
+#endif
+}
+
 /* None, and 1 read, by a load that starts before the area. Another ends just short of it. */
 static void wide(void)
 {
-    typedef int __attribute__((vector_size(16), aligned(4))) vector;
-    static volatile vector sum;
     ready();
-    sum = sum + *(volatile vector *)&page.before[0];
-    sum = sum + *(volatile vector *)&page.before[2];
+    load_four(&page.before[0]);
+    load_four(&page.before[2]);
 }
 
 static void *work(void *index)

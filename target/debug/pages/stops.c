@@ -18,7 +18,7 @@ bool pages_take_resume(struct thread *thread, enum ptrace_resume how, int signal
 {
     struct page_turn *turn = turn_of(thread);
     enum ptrace_event_kind at = traced(thread)->at;
-    if (!pages_are_watched(thread->process) || how == TRACEE_LISTEN)
+    if (!HAS_PAGE_WATCHPOINTS || !pages_are_watched(thread->process) || how == TRACEE_LISTEN)
         return false;
     /* A call of ours may have taken it out of the one that it had stopped in. */
     turn->in_call &= at >= TRACEE_SYSTEM_CALL;
