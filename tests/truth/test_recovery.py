@@ -63,20 +63,25 @@ def test_recovery_from_two_overwritten_frames(name):
     check_recovery(*measure(recordings([name]), FRAMES, 200))
 
 
+@pytest.mark.cross
 def test_a_wild_sp_does_not_lead_into_old_frames():
-    _, recovered, false = measure(recordings(SAMPLED[:1]), WILD_SP, 200)
+    """Lua seeds its tables by the clock, so its share differs from one recording to the next. The full run has it."""
+    _, recovered, false = measure(recordings(["arm-static"]), WILD_SP, 200)
     assert 100 * false < FALSE_CEILING * recovered
 
 
 @pytest.mark.full
+@pytest.mark.timeout(3600)
 @pytest.mark.parametrize("cpu", BY_CPU)
 def test_recovery_on_every_cpu(cpu):
     check_recovery(*measure(recordings(programs_of(cpu)), FRAMES))
 
 
 @pytest.mark.full
+@pytest.mark.timeout(3600)
 def test_a_wild_sp_on_every_cpu():
-    _, recovered, false = measure(recordings([programs_of(cpu)[0] for cpu in BY_CPU]), WILD_SP)
+    names = [SAMPLED[0], *(programs_of(cpu)[0] for cpu in BY_CPU)]
+    _, recovered, false = measure(recordings(names), WILD_SP)
     assert 100 * false < FALSE_CEILING * recovered
 
 

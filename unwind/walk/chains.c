@@ -9,6 +9,7 @@ enum {
     PROLOGUE_LIMIT = 192, /* instructions before a function's first call */
     LONG_CHAIN = 8,       /* frames; a chain of this many that breaks has met more damage, and is not tried again */
     SHORT_CHAIN = 3,
+    STUB_SIZE = 16,
     PLACING_LIMIT = 5,
     REBASING_REACH = 128, /* from a realigned SP to the CFA */
 };
@@ -40,6 +41,13 @@ bool chain_callee(struct unspool_walker *walker, struct location call, struct co
     *callee = site->call_target;
     return (site->arrival == ARRIVAL_DIRECT_CALL || emulate_call_target(&walker->emulator, call, callee)) &&
            emulate_follow_stub(&walker->emulator, callee);
+}
+
+bool chain_calls_stub_at(struct unspool_walker *walker, struct location call, struct location location)
+{
+    struct site *site = find_site(walker, call);
+    return !call.exact && call_arrival(walker, site) == ARRIVAL_DIRECT_CALL &&
+           location.at.address - site->call_target.address < STUB_SIZE;
 }
 
 /* Whether the code runs straight to a return, as a pc thunk does. */

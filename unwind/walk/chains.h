@@ -29,6 +29,9 @@ bool chain_try(struct unspool_walker *walker, const struct frame *last, uint64_t
 /* The function that a frame's call leads to, past any stub; false if that is not known. */
 bool chain_callee(struct unspool_walker *walker, struct location call, struct code_point *callee);
 
+/* Whether it leads to a stub, or to the first instructions of a function, that holds the location. */
+bool chain_calls_stub_at(struct unspool_walker *walker, struct location call, struct location location);
+
 /* The most stack that this function takes. */
 bool chain_callee_size(struct unspool_walker *walker, struct location call, struct deepest_frame *frame);
 

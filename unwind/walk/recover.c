@@ -15,12 +15,14 @@ enum {
     LINKAGE_AREA = 32,
     RIVAL_LIMIT = 32,
     OVERWRITTEN_WORDS = 3, /* in a row, for damage rather than a wild SP */
+    PROVING_STEPS = 5,
     SMALL_NUMBER_LIMIT = 1 << 16,
 };
 
 struct search {
     struct unspool_walker *walker;
     struct frame last; /* the outermost frame that is certain */
+    size_t steps;      /* the certain frames */
     bool trusts_sp;
     uint64_t slot; /* that is being tried */
     struct range chunk;
@@ -192,8 +194,10 @@ static bool find_first_frame(struct search *search, const struct unspool_damage 
     if (!find_chain(search, end, &contest, &chain))
         return false;
     contest.intact_from = end_of_overwriting(search, damage);
-    /* A bad word or two is just what a wild SP would find. */
-    if (!search->trusts_sp && !is_overwritten(search, damage, contest.intact_from) && !damage->is_frame_pointer)
+    /* A bad word or two is just what a wild SP would find, also after a few steps through old frames. */
+    bool may_be_wild =
+        !search->trusts_sp || (search->steps < PROVING_STEPS && looks_intact(search, damage->value, ~damage->value));
+    if (may_be_wild && !is_overwritten(search, damage, contest.intact_from) && !damage->is_frame_pointer)
         return false;
     while (!contest_begin(&contest, &chain)) {
         search->slot = outward(arch, search->slot, arch->address_size);
@@ -210,7 +214,7 @@ bool unspool_walk_recover(struct unspool_walker *walker, struct unspool_damage *
     enum unspool_end end = walker->end;
     const char *detail = walker->detail;
     size_t frames_left = walker->frames_left;
-    struct search search = {.walker = walker};
+    struct search search = {.walker = walker, .steps = walker->frames_allowed - frames_left};
     struct frame first;
     *damage = (struct unspool_damage){0};
     if (arch_windows(arch))

@@ -204,7 +204,8 @@ static bool calls_running_function(struct contest *contest, const struct rival *
     struct unspool_walker *walker = contest->walker;
     struct location running = contest->last->location;
     struct code_point own, other;
-    return tie_of(walker, rival->frames[index].location, running) == TIE_PROVEN ||
+    return chain_calls_stub_at(walker, rival->frames[index].location, running) ||
+           tie_of(walker, rival->frames[index].location, running) == TIE_PROVEN ||
            (index && emulate_sound_start(&walker->emulator, running, &own) &&
             emulate_sound_start(&walker->emulator, rival->frames[index - 1].location, &other) &&
             own.address == other.address);

@@ -173,7 +173,7 @@ void unspool_walk_begin(struct unspool_walker *walker, struct unspool_space *spa
     first->site = ladder_site(walker, first->location);
     for (size_t skipped = 0; skipped < options->skip_frames && walker->end == UNSPOOL_END_NONE; skipped++)
         skip_frame(walker);
-    walker->frames_left = options->max_frames ? options->max_frames : SIZE_MAX;
+    walker->frames_allowed = walker->frames_left = options->max_frames ? options->max_frames : SIZE_MAX;
 }
 
 void walk_resume(struct unspool_walker *walker, const struct frame *frame, size_t max_frames)

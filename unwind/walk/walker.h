@@ -62,7 +62,8 @@ struct unspool_walker {
     const struct unspool_arch *arch;
     struct unspool_space *space;
     unsigned rungs;
-    uint64_t trap_vector; /* 0 if it is not known */
+    uint64_t trap_vector;  /* 0 if it is not known */
+    size_t frames_allowed; /* when the walk began */
     size_t frames_left;
     bool admits_no_doubt; /* beyond damage, where a call that cannot lead to a frame is the sign of an old one */
     /* Beyond damage, gives the current frame the lost registers that a row needs, if it can. NULL elsewhere. */
