@@ -97,7 +97,8 @@ class Server:
 
 
 def gdb_command(*commands, program=None, sysroot="/", gdb="gdb"):
-    settings = [f"set sysroot {sysroot}", "set debuginfod enabled off", "set breakpoint pending on"]
+    settings = [f"set sysroot {sysroot}", "set debuginfod enabled off", "set breakpoint pending on",
+                "set remotetimeout 60"]
     return [require(gdb), "-nx", "-batch", *(word for setting in settings for word in ("-iex", setting)),
             *(word for command in commands for word in ("-ex", command)), *([program] if program else [])]
 

@@ -6,6 +6,8 @@ from support.debugging import TIMEOUT, Server, gdb, lldb
 from support.relay import NoisyLine
 from support.tools import compile_program
 
+USUAL_TIMEOUT = "set remotetimeout 2"  # after which gdb sends a lost packet again
+
 
 class Damage:
     """Applies each (pattern, replacement) once, in turn, and flips a bit in the middle of every ninth packet."""
@@ -38,7 +40,7 @@ def test_gdb_survives_corrupted_and_dropped_bytes():
                     (rb"(\$T05[^#]*)#", rb"\1"))  # the end of one
     with NoisyLine(to_server, to_gdb) as line, Server("--baud", "115200", line.ends[0], program) as server:
         assert termios.tcgetattr(line.pairs[0][1])[4] == termios.B115200
-        output = gdb(f"target remote {line.ends[1]}", "break inner", "continue", "next", "print watched",
+        output = gdb(USUAL_TIMEOUT, f"target remote {line.ends[1]}", "break inner", "continue", "next", "print watched",
                      "set var exit_code = 3", "monitor bt", "continue", program=program)
         assert not server.requests("QStartNoAckMode")
         assert server.process.wait(TIMEOUT) == 0
