@@ -185,6 +185,7 @@ bool proc_read_status(pid_t tid, struct proc_status *status)
         .caught = status_signals(text, "\nSigCgt:\t"),
     };
     struct proc_signals own = status_signals(text, "\nSigPnd:\t"), shared = status_signals(text, "\nShdPnd:\t");
+    status->pending = shared;
     for (size_t i = 0; i < COUNT_OF(own.words); i++) {
         uint64_t open = ~status->blocked.words[i], caught = status->caught.words[i];
         status->has_caught_signal |= ((own.words[i] | shared.words[i]) & open & caught) != 0;

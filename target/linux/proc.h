@@ -51,8 +51,9 @@ struct proc_status {
     unsigned sleeps;      /* how often it has left a CPU of its own accord, */
     unsigned preemptions; /* and otherwise */
     struct proc_signals blocked, ignored, caught;
-    bool has_unhandled_signal; /* one with no handler is pending for any thread, and this one does not block it */
-    bool has_caught_signal;    /* one is pending whose handler the thread would run */
+    struct proc_signals pending; /* for the whole process */
+    bool has_unhandled_signal;   /* one with no handler is pending for any thread, and this one does not block it */
+    bool has_caught_signal;      /* one is pending whose handler the thread would run */
 };
 
 MUST_CHECK bool proc_read_status(pid_t tid, struct proc_status *status);

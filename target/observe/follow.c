@@ -60,8 +60,8 @@ static bool is_meant_for_us(const struct follow *follow, const siginfo_t *info, 
     if (!follow->is_transparent)
         return info->si_signo == SIGINT && info->si_code == SI_KERNEL;
     return info->si_signo == SIGQUIT && kills &&
-           (info->si_code == SI_KERNEL ||
-            (info->si_pid == follow->quit_sender && clock_ns() - follow->quit_ns < SAME_QUIT_NS));
+           (info->si_code == SI_KERNEL || info->si_pid == getpid() ||
+            (info->si_pid == follow->quit_sender && clock_ns() < follow->quit_ends_ns));
 }
 
 /* Descendants end by SIGPIPE and SIGTERM as a matter of course. */
@@ -146,7 +146,7 @@ static void relay(void *context, const siginfo_t *info)
     if (signal == SIGQUIT && (is_from_outside || info->si_code == SI_KERNEL)) {
         follow->is_dump_wanted = true;
         follow->quit_sender = info->si_pid;
-        follow->quit_ns = clock_ns();
+        follow->quit_ends_ns = UINT64_MAX;
         if (would_die_of(root, signal))
             return;
     }
@@ -164,8 +164,18 @@ static struct observed_thread *find_news(struct follow *follow)
     return NULL;
 }
 
+/* The program's copy of our SIGQUIT has to wait for the dump, and for as long as the program blocks it. */
+static void time_quit(struct follow *follow)
+{
+    struct proc_status status;
+    if (follow->quit_ends_ns == UINT64_MAX && !follow->is_dump_wanted &&
+        !(proc_read_status(follow->observer.root, &status) && proc_signals_hold(&status.pending, SIGQUIT)))
+        follow->quit_ends_ns = clock_ns() + SAME_QUIT_NS;
+}
+
 struct observed_thread *follow_serve(struct follow *follow, uint64_t until_ns)
 {
+    time_quit(follow);
     if (!follow->has_news)
         observer_serve(&follow->observer, until_ns);
     if (TAKE(follow->stops_too, false))

@@ -27,7 +27,7 @@ struct follow {
     bool is_impatient; /* we are to end now, whatever that cuts short */
     bool stops_too;
     pid_t quit_sender;
-    uint64_t quit_ns;
+    uint64_t quit_ends_ns;
 };
 
 /* Leaves the program held at its exec, unless it has ended. False with errno, which is why it cannot be run if

@@ -4,6 +4,7 @@ import os
 import pty
 import select
 import signal
+import sys
 
 import pytest
 
@@ -80,6 +81,20 @@ def test_a_hung_program_is_shown_on_sigquit_without_dying(spawn):
         shell, scene = read_dump(process), read_dump(process)
         assert '"sh"' in shell and "shown for SIGQUIT" in scene and "library_entry" in scene
     assert (process.communicate("x")[0], process.returncode) == ("input\n", 4)
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_sigquit_does_not_kill_a_program_that_had_it_blocked(spawn, send):
+    script = """import signal as s
+s.pthread_sigmask(s.SIG_BLOCK, [s.SIGQUIT])
+input("ready\\n")
+s.pthread_sigmask(s.SIG_UNBLOCK, [s.SIGQUIT])
+print("alive")"""
+    process = spawn(UNSPOOL, "bt", "--no-source", "--", sys.executable, "-c", script, process_group=0)
+    assert process.stdout.readline() == "ready\n"
+    send(process.pid, signal.SIGQUIT)
+    assert "shown for SIGQUIT" in read_dump(process)
+    assert (process.communicate("\n")[0], process.returncode) == ("alive\n", 0)
 
 
 def test_a_hung_program_is_shown_after_a_timeout(spawn):
