@@ -17,7 +17,8 @@ void watched_note(struct connection *connection, const struct process *process, 
     if (!companions || point.kind == POINT_EXECUTE)
         return;
     watched_array *watched = &companions->watched;
-    for (struct watched_range *range = watched->items; range != watched->items + watched->count; range++) {
+    for (size_t i = 0; i < watched->count; i++) {
+        struct watched_range *range = &watched->items[i];
         if (range->pid != process->pid || range->point.kind != point.kind || range->point.address != point.address ||
             range->point.length != point.length)
             continue;

@@ -15,8 +15,9 @@ enum {
     THREAD_BLOCK_REACH = 2560,
 };
 
-#define FOR_EACH_GUARD(guard, watch) \
-    for (struct guard *guard = (watch)->guards.items; guard != (watch)->guards.items + (watch)->guards.count; guard++)
+#define FOR_EACH_GUARD(guard, watch)                                                                                   \
+    for (struct guard *guard = (watch)->guards.items; guard && guard != (watch)->guards.items + (watch)->guards.count; \
+         guard++)
 
 /* The first run of pages in `within` that the same points cover. */
 static struct range first_watched(const struct page_watch *watch, struct range within, bool *hides)

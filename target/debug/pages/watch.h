@@ -50,9 +50,9 @@ struct page_watch {
     uint64_t tickets;
 };
 
-#define FOR_EACH_POINT(point, watch)                                                                               \
-    for (struct page_point *point = (watch)->points.items; point != (watch)->points.items + (watch)->points.count; \
-         point++)
+#define FOR_EACH_POINT(point, watch)                       \
+    for (struct page_point *point = (watch)->points.items; \
+         point && point != (watch)->points.items + (watch)->points.count; point++)
 
 #define ALL_MEMORY ((struct range){0, UINT64_MAX})
 
