@@ -12,7 +12,6 @@ FRAMES, WILD_SP = 1, 2  # kinds of damage
 RECOVERED_FLOOR, FALSE_CEILING = 95, 1  # in percent
 STOPS = 250  # of each program
 
-SAMPLED = ("x86_64-lua-shared", "aarch64-static", "arm-static")
 REAL = "python perl luajit cc1 sqlite openssl-req rust fortran ruby php tcl guile jq ocaml ada 7z git".split()
 BY_CPU = {
     "x86_64": "static pie O0 Os O3-hardened clang-O2 musl-static c++-static c++-clang zlib-shared lua-shared",
@@ -26,6 +25,7 @@ BY_CPU = {
     "ppc": "static pie O0 clang bss-plt",
     "mips64el": "static",
     "mips64": "static octeon",
+    "mipsn32": "static",
     "mipsel": "static pie mips16-static mips16-O0 micromips",
     "mips": "static mips16 micromips",
     "hppa": "static pie",
@@ -57,10 +57,10 @@ def check_recovery(intact, recovered, false):
     assert 100 * recovered >= RECOVERED_FLOOR * intact and 100 * false < FALSE_CEILING * recovered
 
 
-@pytest.mark.parametrize("name", [pytest.param(name, marks=[] if "x86" in name else [pytest.mark.cross])
-                                  for name in SAMPLED])
-def test_recovery_from_two_overwritten_frames(name):
-    check_recovery(*measure(recordings([name]), FRAMES, 200))
+@pytest.mark.parametrize("names", ["x86_64-lua-shared",
+                                   pytest.param("aarch64-static arm-static", marks=pytest.mark.cross)])
+def test_recovery_from_two_overwritten_frames(names):
+    check_recovery(*measure(recordings(names.split()), FRAMES, 200))
 
 
 @pytest.mark.cross
@@ -80,7 +80,7 @@ def test_recovery_on_every_cpu(cpu):
 @pytest.mark.full
 @pytest.mark.timeout(3600)
 def test_a_wild_sp_on_every_cpu():
-    names = [SAMPLED[0], *(programs_of(cpu)[0] for cpu in BY_CPU)]
+    names = ["x86_64-lua-shared", *(programs_of(cpu)[0] for cpu in BY_CPU)]
     _, recovered, false = measure(recordings(names), WILD_SP)
     assert 100 * false < FALSE_CEILING * recovered
 

@@ -227,12 +227,31 @@ def test_python_agrees_with_gdb(tmp_path, stops):
 @pytest.mark.full
 @pytest.mark.timeout(3600)
 def test_a_linker_in_cxx_agrees_with_gdb(tmp_path):
-    """gold, as Debian builds it with gcc and dwz, takes printf from the C library."""
+    """gold, as Debian builds it with gcc and dwz, links a static program."""
     gold = os.path.realpath(require("ld.gold"))
     require_debug_file(gold)
-    library = run("gcc", "-print-file-name=libc.a").stdout.strip()
-    check(compare_stops(tmp_path, gold, "-r", "-u", "printf", "-o", tmp_path / "linked", library, stops=24,
-                        start="start", skips=150, steps=300, functions=["malloc", "free", "memcpy", "strlen"]), 24)
+    run("gcc", "-c", "-xc", "-", "-o", tmp_path / "main.o", input='int puts(const char *); int main() { puts("x"); }')
+    first, start, *libraries, end = (run("gcc", f"-print-file-name={name}").stdout.strip()
+                                     for name in "crt1.o crti.o libc.a libgcc.a libgcc_eh.a crtn.o".split())
+    command = (gold, "-static", "-o", tmp_path / "linked", first, start, tmp_path / "main.o", "--start-group",
+               *libraries, "--end-group", end)
+    check(compare_stops(tmp_path, *command, stops=23, start="start", skips=150, steps=300,
+                        functions=["malloc", "free", "memcpy", "strlen"]), 23)
+
+
+@pytest.mark.full
+@pytest.mark.timeout(3600)
+def test_clangs_cxx_agrees_with_gdb(tmp_path):
+    """gdb shows a class that is local to an inlined function as having no members."""
+    source = Path(require("/usr/src/googletest/googletest/src/gtest-all.cc")).parents[1]
+    run(require("clang++"), "-O2", "-g", f"-I{source}", source / "src/gtest-all.cc", source / "src/gtest_main.cc",
+        *(source / f"samples/sample{number}_unittest.cc" for number in (3, 6, 8)), "-o", tmp_path / "samples",
+        timeout=1800)
+    tally = compare_stops(tmp_path, tmp_path / "samples", stops=12, start="start", skips=40, steps=300, by_clang=True,
+                          functions=["malloc", "free", "strlen"])
+    assert tally.share >= 0.99, tally.missing
+    tally.different = [text for text in tally.different if " = {<No data fields>}, not " not in text]
+    check(tally, 12)
 
 
 def check(tally, stops):

@@ -12,6 +12,7 @@ enum {
     PROBE_REACH = 64 << 10, /* beyond SP, where a function may touch the stack that it is about to take */
     DEEP_STACK_FRAMES = 1 << 22,
     X86_ADDRESS_BITS = 48,
+    FLAGS_MASK = 0xf,
     VECTOR_SIZE = 16, /* the smallest */
 };
 
@@ -85,6 +86,14 @@ static struct access find_operand(struct inquest *inquest, const struct instruct
     return (struct access){ACCESS_UNKNOWN, reported ? *reported : 0};
 }
 
+static bool is_skipped(const struct unspool_arch *arch, const struct instruction *instruction, uint32_t mode)
+{
+    return (mode & MODE_NULLIFIED) ||
+           ((instruction->traits & TRAIT_PREDICATED) && instruction->condition != CONDITION_ALWAYS &&
+            arch->condition_holds && (mode & MODE_CONDITION_KNOWN) &&
+            !arch->condition_holds(instruction->condition, mode >> MODE_CONDITION_SHIFT & FLAGS_MASK));
+}
+
 struct access fault_find_access(struct inquest *inquest, const uint64_t *reported)
 {
     const struct unspool_arch *arch = inquest->arch;
@@ -92,7 +101,7 @@ struct access fault_find_access(struct inquest *inquest, const uint64_t *reporte
     struct code_point at = arch_interrupted_at(arch, &inquest->registers);
     if (reported ? *reported == at.address : space_code_at(inquest->space, at.address, NULL) == CODE_ABSENT)
         return (struct access){ACCESS_JUMP, at.address};
-    if (code_decode(&inquest->walker->code, at, instruction) != STATUS_OK)
+    if (code_decode(&inquest->walker->code, at, instruction) != STATUS_OK || is_skipped(arch, instruction, at.mode))
         return (struct access){ACCESS_UNKNOWN, reported ? *reported : 0};
     struct access access = find_operand(inquest, instruction, reported);
     if (access.kind != ACCESS_UNKNOWN)
