@@ -228,6 +228,9 @@ void abi_check_return(struct run *run, struct value target, unsigned traits)
         run->evidence.returns = true;
         return;
     }
+    /* Such a guess lies beyond where the return address was moved to a preserved register. */
+    if (!is_own && value_is_some_initial(target) && run->function.is_guess && run->round == 0 && !run_pushed(run))
+        abi_check_use(run, target.symbol);
     if (!value_based_on(sp, arch->sp)) {
         abi_check_throw(run);
         run->evidence.open = true;
