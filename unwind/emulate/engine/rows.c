@@ -138,6 +138,9 @@ enum status run_invert(const struct run *run, struct row *row)
     row->expression_size = cfa.kind == RULE_VALUE_EXPRESSION ? (uint16_t)cfa.addend : 0;
     FOR_EACH_BIT (reg, recoverable(run->arch, is_exception))
         set_rule(row, (unsigned)reg, find_initial(run, (unsigned)reg), is_exception);
+    /* A preserved register that brought the return address was something else before. */
+    if (run->function.link != run->arch->link && (run->arch->preserved & BIT(run->function.link)))
+        row_set(row, run->function.link, rule_undefined());
     /* As in its table, the scratch registers that it saves show that it may overwrite its own frame. */
     FOR_EACH_BIT (reg, run->throws ? recoverable(run->arch, true) & ~run->arch->preserved & ~BIT(run->arch->link) : 0) {
         struct rule rule = find_in_slots(run, (unsigned)reg, false);
