@@ -20,6 +20,8 @@ static void show_first_fault(struct thread_snapshot *thread, const struct death 
 {
     snprintf(thread->note, sizeof thread->note, FIRST_FAULT_NOTE, thread->signal);
     snprintf(thread->signal, sizeof thread->signal, "%s", first->signal_name);
+    thread->is_handling_signal = true;
+    thread->signal_facts = (struct signal_facts){.has_details = true, .code = first->code, .address = first->address};
     thread->has_fault_address = death_has_address(first);
     thread->fault_address = thread->has_fault_address ? first->address : 0;
 }

@@ -13,8 +13,9 @@ enum {
     DEPTH_LIMIT = 4 * LEVEL, /* three times that for one expression */
     ELEMENT_LIMIT = 200,
     REPEAT_THRESHOLD = 10,
-    RUN_LIMIT = 1 << 16,    /* bytes of equal elements that are counted */
-    TEXT_LIMIT = 256 << 10, /* of one value */
+    RUN_LIMIT = 1 << 16,        /* bytes of equal elements that are counted */
+    COMPARISON_LIMIT = 1 << 20, /* of elements, for one value */
+    TEXT_LIMIT = 256 << 10,     /* of one value */
     NUMBER_SIZE_LIMIT = 32,
     COMPARED_SIZE_LIMIT = 256,
     STRING_STEP = 32,
@@ -27,6 +28,7 @@ struct writer {
     struct buffer *out;
     size_t end; /* the size of `out` at which the rest is left out */
     unsigned depth_limit;
+    size_t *comparisons_left;
 };
 
 static enum availability write_value(const struct writer *writer, const struct value *value, unsigned depth);
@@ -135,6 +137,9 @@ static uint64_t run_length(const struct writer *writer, const struct value *arra
     uint64_t end = index + 1;
     bool is_scalar = !type_is_structure(element) && element->tag != DW_TAG_array_type;
     for (; end < count && (end - index) * size < RUN_LIMIT && (found == AVAILABLE || is_scalar); end++) {
+        if (*writer->comparisons_left == 0)
+            break;
+        --*writer->comparisons_left;
         at = element_of(array, element, end);
         if (value_read(writer->reading, &at, other, size) != found ||
             (found == AVAILABLE && memcmp(first, other, size) != 0))
@@ -345,8 +350,12 @@ static enum availability write_value(const struct writer *writer, const struct v
 
 enum availability format_value(const struct activation *activation, const struct value *value, struct buffer *out)
 {
-    struct writer writer = {activation, activation->reading, out, out->size + TEXT_LIMIT,
-                            DEPTH_LIMIT * (activation->reading->is_thorough ? 3 : 1)};
+    struct writer writer = {activation,
+                            activation->reading,
+                            out,
+                            out->size + TEXT_LIMIT,
+                            DEPTH_LIMIT * (activation->reading->is_thorough ? 3 : 1),
+                            &(size_t){COMPARISON_LIMIT}};
     return write_value(&writer, value, 0);
 }
 #endif
