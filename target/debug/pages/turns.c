@@ -233,28 +233,32 @@ static void evict(struct thread *thread)
     } else if (sleeps && page_call_can_be_cut(thread)) {
         turn->was_cut = true;
         thread_halt(thread);
-    } else {
-        turn->is_stuck = sleeps || clock_ms() - turn->admitted_at > PATIENCE_MS;
-        if (sleeps)
-            target_warn(thread->process->target,
-                        "process %d is stepped while a thread waits in a system call that may use watched pages",
-                        thread->process->pid);
+    } else if (sleeps) {
+        turn->is_stuck = true;
+        target_warn(thread->process->target,
+                    "process %d is stepped while a thread waits in a system call that may use watched pages",
+                    thread->process->pid);
     }
 }
 
-/* Gives how the pages stand: still in use, and whether for long. */
+/* True if no thread is left in the pages. One that is only slow is looked at again each time, since it may yet fall
+ * asleep in a call that can be cut. */
 static bool evict_all(struct process *process, bool *is_stuck)
 {
-    bool are_in_use = false;
+    bool are_in_use = false, is_slow = false;
     for (struct thread *thread = process->threads; thread; thread = thread->next)
-        *is_stuck |= turn_of(thread)->place == PLACE_IN_PAGES && turn_of(thread)->is_stuck &&
-                     !(thread->state == THREAD_EXITING && proc_is_dead(lwp(thread)));
+        *is_stuck |= turn_of(thread)->place == PLACE_IN_PAGES && turn_of(thread)->is_stuck;
     for (struct thread *thread = process->threads; thread && !*is_stuck; thread = thread->next) {
-        if (turn_of(thread)->place == PLACE_IN_PAGES)
+        const struct page_turn *turn = turn_of(thread);
+        if (turn->place == PLACE_IN_PAGES)
             evict(thread);
-        are_in_use |= turn_of(thread)->place == PLACE_IN_PAGES;
-        *is_stuck = turn_of(thread)->place == PLACE_IN_PAGES && turn_of(thread)->is_stuck;
+        if (turn->place != PLACE_IN_PAGES)
+            continue;
+        are_in_use = true;
+        is_slow |= clock_ms() - turn->admitted_at > PATIENCE_MS;
+        *is_stuck = turn->is_stuck;
     }
+    *is_stuck |= is_slow;
     return !are_in_use && !*is_stuck;
 }
 
