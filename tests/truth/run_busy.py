@@ -10,7 +10,7 @@ from truth.harness import Score
 def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("programs", nargs="*", default=["*"], help="names, name prefixes or patterns (default: all)")
-    parser.add_argument("--stops", type=int, default=1000, metavar="N", help="end a timed run after N stops")
+    parser.add_argument("--stops", type=int, default=500, metavar="N", help="end a timed run after N stops")
     parser.add_argument("--misses", "-m", type=int, default=0, metavar="N", help="list the N largest groups of misses")
     parser.add_argument("--stop", type=int, help="explain one stop")
     return parser.parse_args()
