@@ -68,8 +68,8 @@ BUSY = [
     Busy("git", "git -C repository log -p --word-diff --stat --patience -M", 25,
          "git init -q repository; cd repository; for file in /usr/lib/python3.11/[a-t]*.py; do cp $file one.py; "
          "git add .; git -c user.name=a -c user.email=a@example.org commit -qm $file; done"),
-    Busy("node", "node --jitless -e 'for (let i = 0; i < {rounds}00; i++) new Function(JSON.parse(JSON.stringify("
-         "`return ${{require(\"fs\").readFile}}`)).replace(/\\s+$/g, \"\"))'", 400),
+    Busy("node", "node --jitless -e 'const text = JSON.stringify(Array(50).fill(process.config)); "
+         "for (let i = 0; i < {rounds}; i++) structuredClone(JSON.parse(text))'", 400),
 ]
 
 
