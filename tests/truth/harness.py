@@ -13,7 +13,7 @@ from truth.elf import Elf
 HERE = Path(__file__).parent
 TOOLS = BUILD / "tests" / "truth"
 CACHE = Path(os.environ.get("UNSPOOL_TRUTH_CACHE", BUILD / "truth")).resolve()
-RECORDING_VERSION = 2  # raise it when the recorder would write something else
+RECORDING_VERSION = 3  # raise it when the recorder would write something else
 
 EXACT_FLOOR = 99.5  # of the stops whose callers are all still in the target
 FALSE_CEILING = 0.2
