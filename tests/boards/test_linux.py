@@ -203,6 +203,7 @@ def aligned_places(board, function):
     """The instructions of a function that could be of either set, but for those in delay slots."""
     triple = board.machine.programs or board.machine.triple
     code = run(f"{triple}-objdump", f"--disassemble={function}", "--no-show-raw-insn", board.files["mixed"]).stdout
+    code = re.sub(r"<__jump_\w+>:\n.*?\n\n", "\n", code, flags=re.DOTALL)  # MIPS16's tables lie among the code
     lines = [(int(address, 16), name) for address, name in re.findall(r"^ *(\w+):\t(\S+)", code, re.MULTILINE)]
     delays = r"j(r|al.*)?" if function == "narrow_work" else "[jb].*"
     return [address for (address, name), (_, before) in zip(lines, [(0, "")] + lines)
