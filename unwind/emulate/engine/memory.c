@@ -245,12 +245,12 @@ static bool needs_slot(const struct run *run, struct value address, struct value
     return run_is_on_stack(run, address) || (value_is_some_initial(value) && (may_be_frame || is_precious(run, value)));
 }
 
-/* PowerPC can store its link only by way of a scratch register, which a run from the middle of a prologue finds set. */
+/* PowerPC can store its link only by way of r0, which a run from the middle of a prologue finds set. */
 static bool may_hold_link(const struct run *run, unsigned reg)
 {
     const struct unspool_arch *arch = run->arch;
-    return run->kind == RUN_FORWARD && arch->frame_layout_count && arch->frame_layouts->back_chain && reg != arch->sp &&
-           !(arch->preserved & BIT(reg));
+    return run->kind == RUN_FORWARD && arch->frame_layout_count && arch->frame_layouts->back_chain &&
+           reg == 0;
 }
 
 static void note_early_save(struct run *run, struct value address, struct value value)
