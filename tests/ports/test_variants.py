@@ -14,7 +14,7 @@ NAMES = ["mips-mips16", "mipsel-mips16-static", "mipsel-micromips", "mips-microm
          "mipsn32el-static", "ppc-static", "ppc-soft-float", "ppc64-elfv2"]
 CHIPS = ["riscv32-zcmp", "riscv32-e", "xtensa-call0-O2"]
 # The sweep gives no rows to much of glibc's printf_positional, or to the epilogues of libgcc's throws.
-KNOWN_MISSES = {"ppc-static": 0.991}
+KNOWN_MISSES = {"ppc-static": 0.994}
 
 
 def each_variant(is_quick, names=NAMES + CHIPS):
