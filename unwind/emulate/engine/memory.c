@@ -249,8 +249,7 @@ static bool needs_slot(const struct run *run, struct value address, struct value
 static bool may_hold_link(const struct run *run, unsigned reg)
 {
     const struct unspool_arch *arch = run->arch;
-    return run->kind == RUN_FORWARD && arch->frame_layout_count && arch->frame_layouts->back_chain &&
-           reg == 0;
+    return run->kind == RUN_FORWARD && arch->frame_layout_count && arch->frame_layouts->back_chain && reg == 0;
 }
 
 static void note_early_save(struct run *run, struct value address, struct value value)
