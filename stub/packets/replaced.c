@@ -81,6 +81,12 @@ static struct suspects *suspects_of(struct connection *connection)
     return connection_state(connection, sizeof(struct suspects), release_suspects);
 }
 
+static bool has_successor(const struct process *process)
+{
+    AUTO_BUFFER struct buffer name = {0};
+    return proc_program_path(process_live_tid(process), &name) && access(name.data, F_OK) == 0;
+}
+
 bool program_disguise(struct request *request)
 {
     struct connection *connection = request->connection;
@@ -88,7 +94,7 @@ bool program_disguise(struct request *request)
     AUTO_BUFFER struct buffer path = {0};
     if (suspects && !suspects->disguised && connection->dialect == DIALECT_LLDB && connection_is_local(connection) &&
         request->ops->start && request->process && process_program_path(request->process, &path) &&
-        path_is_deleted(path.data)) {
+        path_is_deleted(path.data) && has_successor(request->process)) {
         suspects->disguised = request->process->pid;
         suspects->owes_program = true;
         warn(request, path.data);
