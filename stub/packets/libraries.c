@@ -27,8 +27,6 @@ static struct link_cursor parse_position(struct process *process, struct rsp_sca
 
 static bool libraries_source(struct request *request, struct rsp_scan annex, struct buffer *object)
 {
-    if (program_list_if_owed(request, object))
-        return true;
     struct process *process = request->process;
     struct link_cursor at = parse_position(process, annex);
     struct list_end end = {at.address, at.rendezvous, at.next != 0};
@@ -40,6 +38,10 @@ static bool libraries_source(struct request *request, struct rsp_scan annex, str
     if (at.program && request->connection->dialect == DIALECT_GDB)
         buffer_printf(object, " main-lm=\"0x%" PRIx64 "\"", at.program);
     buffer_add_char(object, '>');
+    if (program_list_if_disguised(request, object)) {
+        buffer_add_string(object, "</library-list-svr4>");
+        return true;
+    }
     AUTO_BUFFER struct buffer path = {0};
     __attribute__((cleanup(library_check_end))) struct library_check check = {.request = request};
     for (struct link_entry entry; has_list && link_map_next(&at, &entry, &path);) {

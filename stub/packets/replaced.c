@@ -115,19 +115,19 @@ bool program_is_owed(struct connection *connection)
     return suspects && suspects->owes_program;
 }
 
-bool program_list_if_owed(struct request *request, struct buffer *list)
+/* lldb takes the entry of a PIE for a library, and if it went would unload the addresses that it shares with a file
+ * from the user. Any other becomes lldb's program, which unloads everything each time that it is listed. */
+bool program_list_if_disguised(struct request *request, struct buffer *list)
 {
-    if (!program_is_owed(request->connection))
-        return false;
-    suspects_of(request->connection)->owes_program = false;
+    struct suspects *suspects = suspects_of(request->connection);
     struct loaded_headers headers;
-    if (loaded_program_headers(request->process, &headers) != STATUS_OK)
+    if (!suspects || suspects->disguised != request->process->pid)
         return false;
-    buffer_printf(list,
-                  "<library-list-svr4 version=\"1.0\"><library name=\"/proc/%d/exe\" lm=\"0x0\" l_addr=\"0x%" PRIx64
-                  "\" l_ld=\"0x0\"/></library-list-svr4>",
-                  process_live_tid(request->process), headers.load_bias);
-    return true;
+    if (loaded_program_headers(request->process, &headers) == STATUS_OK &&
+        (suspects->owes_program || headers.load_bias))
+        buffer_printf(list, "<library name=\"/proc/%d/exe\" lm=\"0x0\" l_addr=\"0x%" PRIx64 "\" l_ld=\"0x0\"/>",
+                      process_live_tid(request->process), headers.load_bias);
+    return TAKE(suspects->owes_program, false);
 }
 
 static bool is_suspect(const struct suspects *suspects, uint64_t address)

@@ -26,7 +26,7 @@ void program_check_path(struct request *request, const char *path);
 bool program_disguise(struct request *request);
 pid_t program_shown_pid(const struct request *request);
 bool program_is_owed(struct connection *connection);
-bool program_list_if_owed(struct request *request, struct buffer *list);
+bool program_list_if_disguised(struct request *request, struct buffer *list); /* true if the list must end there */
 
 /* True if `path` must not be opened as it stands. `fd` is then the mapped file, or -1. */
 MUST_CHECK bool replaced_file_open(const struct request *request, const char *path, int *fd);

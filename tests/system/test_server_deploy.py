@@ -80,6 +80,13 @@ def test_lldb_on_the_same_machine_reads_the_running_build(outdated):
     assert output.count("stop reason = breakpoint") == 2 and f"= {outdated.pid}\n" in output, output
 
 
+def test_lldb_on_the_same_machine_may_be_given_the_running_build(outdated, tmp_path):
+    shutil.copy(f"/proc/{outdated.pid}/exe", tmp_path / "saved")
+    with attached(outdated) as server:
+        output = lldb(f"target create {tmp_path / 'saved'}", f"gdb-remote {server.address}", "bt", "detach")
+    assert "`main" in output and "`_start" in output
+
+
 @pytest.mark.skipif(os.geteuid() != 0 and not os.environ.get("CI"), reason="needs root")
 def test_the_dynamic_linker_is_the_mapped_one(spawn, tmp_path):
     loader = tmp_path / "loader"
