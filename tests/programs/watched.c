@@ -121,7 +121,8 @@ static void plain(void)
 /* 2 */
 static void heap(void)
 {
-    watched = (struct area *)((char *)calloc(1, PAGE + PAGE / 2) + PAGE + 4);
+    char *block = calloc(1, PAGE + PAGE / 2);
+    watched = (struct area *)(block + PAGE + 4);
     ready();
     change(0);
     free(memset(malloc(100), 1, 100));
@@ -378,7 +379,7 @@ static void ignored(void)
 static void tick(int signal)
 {
     if ((page.after[0] += signal) >= 5 * SIGALRM)
-        setitimer(ITIMER_REAL, &(struct itimerval){{0, 0}, {0, 0}}, NULL);
+        alarm(0);
 }
 
 static void timer(void)
