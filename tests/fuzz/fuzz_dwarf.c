@@ -118,5 +118,6 @@ void fuzz_make_seeds(void)
 {
     FUZZ_SEED_TEXT(TYPES "\0" SPARE "v * 2 + -1\0\4\0\x20\6\x70\x08\x33\x1e\x9f\x96\0");
     FUZZ_SEED_TEXT(TYPES "\2" SPARE "*(&v.b[0] + 1)\0\4\0\x20\x0b\x50\x93\x08\xa3\1\x55\x9f\x93\x08\x96\x96\0");
+    FUZZ_SEED_TEXT("\0\1\4\5\0\2\2\0\2\0\0\3\x5f\xff\3\0\0\0\0v\0\4\0\x20\2\x70\0\0"); /* an array of itself */
     FUZZ_SEED_TEXT(TYPES "\3" SPARE "v[$sp % 3]\0\4\0\x20\2\x9c\x06\0");
 }

@@ -86,7 +86,8 @@ static void describe_array(const struct activation *activation, struct die array
         facts->target.dimension++;
     }
     struct type_facts element = describe(activation, facts->target, depth + 1);
-    facts->is_incomplete |= element.is_incomplete;
+    /* An array that contains itself comes to the limit on layers, where there is no tag. */
+    facts->is_incomplete |= element.is_incomplete || !element.tag;
     facts->size = facts->count * element.size;
 }
 
