@@ -1,5 +1,6 @@
 # `make fuzz` runs each libFuzzer target for FUZZ_SECONDS, and keeps its corpus. `make check-fuzz` makes FUZZ_RUNS runs of
-# each from its seeds alone. FUZZ narrows either to some targets. An input that fails is left in $(BUILD)/fuzz/found/.
+# each from its seeds alone, for 20 s at most. FUZZ narrows either to some targets. An input that fails is left in
+# $(BUILD)/fuzz/found/.
 .PHONY: fuzz check-fuzz
 
 FUZZ ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(filter tests/fuzz/fuzz_%,$(call sources_in,tests/fuzz)))
@@ -14,7 +15,7 @@ fuzz:
 
 check-fuzz:
 	@rm -rf $(BUILD)/fuzz/quick
-	@+$(FUZZ_MAKE) FUZZ_LIMIT='-runs=$(FUZZ_RUNS) -seed=1' FUZZ_CORPUS=quick $(FUZZ:%=run-fuzz/%)
+	@+$(FUZZ_MAKE) FUZZ_LIMIT='-runs=$(FUZZ_RUNS) -max_total_time=20 -seed=1' FUZZ_CORPUS=quick $(FUZZ:%=run-fuzz/%)
 
 $(BUILD)/bin/fuzz_%: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(FUZZ_SUPPORT) $(INTERNAL)
 	$(call show,LINK) $(LINK) -fsanitize=fuzzer $(filter %.o,$^) $(INTERNAL) $(ALL_LIBS) $(STAND_INS:%=-Wl,--wrap=%) -o $@

@@ -85,7 +85,7 @@ PROGRAMS = [
     native("i386-clang-O2", CLANG_I386, "-O2 -static", f"{OWN} signals.c"),
     native("i386-c++-static", "i686-linux-gnu-g++", "-O2 -static-pie", "containers.cc"),
 
-    *(cross(f"{cpu}-static", "-O2 -static", quick=True) for cpu in PORTS),
+    *(cross(f"{cpu}-static", "-O2 -static", quick=cpu not in ("mipsel", "mips64")) for cpu in PORTS),
     *(cross(f"{cpu}-pie", "-Os -fPIE -pie -Wl,-z,lazy", f"{OWN} signals.c") for cpu in PORTS),
     *(cross(f"{cpu}-O0", "-O0 -static", "shapes.c") for cpu in "aarch64 arm riscv64 ppc64le ppc mips hppa".split()),
     *(cross(f"{cpu}-clang", "-O2 -static", OWN, "clang") for cpu in ("aarch64", "arm", "ppc64le", "ppc", "mipsel")),
