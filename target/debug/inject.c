@@ -10,6 +10,7 @@
 
 #include <elf.h>
 #include <errno.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -37,6 +38,22 @@ static bool find_site(struct thread *thread, uint64_t *site)
     if (*site == 0 || (is_descriptor && !memory_read_integer(&memory, arch, *site, arch->address_size, site)))
         return false;
     *site &= ~UINT64_C(3);
+    return true;
+}
+
+/* A client also sends threads to the entry point: to run an instruction that it has displaced, or to return from a
+ * function that it has called. One that has been interrupted runs no more code once it has left its CPU. */
+static bool hold_moved_threads(struct process *process)
+{
+    for (struct thread *thread = process->threads; thread; thread = thread->next) {
+        if (!traced(thread)->was_moved || (thread->state != THREAD_RUNNING && thread->state != THREAD_STOPPING))
+            continue;
+        thread_halt(thread);
+        if (traced(thread)->orders.interrupt)
+            return false;
+        for (struct proc_status status; proc_read_status(lwp(thread), &status) && status.state == 'R';)
+            sched_yield();
+    }
     return true;
 }
 
@@ -170,7 +187,7 @@ bool thread_call_kernel(struct thread *thread, enum linux_call_kind which, const
     }
     thread->process->target->epoch++;
     if (!thread_settle(thread) || !leave_system_call(thread) || !find_site(thread, &site) ||
-        !host_system_call_prepare(&call, which, arguments, site, &code) ||
+        !hold_moved_threads(thread->process) || !host_system_call_prepare(&call, which, arguments, site, &code) ||
         tracee_memory_read(memory, site, original, code.size) != code.size ||
         !tracee_memory_write(memory, site, code.bytes, code.size))
         return false;

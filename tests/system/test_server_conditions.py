@@ -4,6 +4,7 @@ import functools
 import os
 import platform
 import re
+import select
 import signal
 from pathlib import Path
 
@@ -326,3 +327,21 @@ def user_ticks(pid):
     """Of each thread but the first."""
     tasks = sorted(task for task in Path(f"/proc/{pid}/task").iterdir() if task.name != str(pid))
     return [int((task / "stat").read_text().split()[13]) for task in tasks]
+
+
+def test_a_thread_in_the_clients_own_code_at_the_entry_point_never_runs_ours(busy):
+    """gdb displaces instructions to two bytes past the entry point, where the server also makes its calls."""
+    place = address("_start") + 2
+    with attached(busy) as server, connect(server.port) as client:
+        spinner = client.ask("qfThreadInfo").split(",")[-1]
+        assert client.ask(f"M{place:x},2:ebfe") == "OK"  # jmp .
+        assert client.ask("Hg" + spinner) == client.ask(f"P10={place.to_bytes(8, 'little').hex()}") == "OK"
+        for turn in range(10):
+            insert(client, busy.site, id_is((1 << 30) + turn))
+            client.send("vCont;c")
+            until(lambda: raw_bytes(busy.pid, busy.jump)[0] == 0xe9 or select.select([client.socket], [], [], 0)[0],
+                  "the jump")
+            client.socket.sendall(b"\x03")
+            assert client.receive().startswith("T02")
+            assert client.ask("Hg" + spinner) == client.ask(f"z0,{address(busy.site):x},1") == "OK"
+            assert register(client, 16) == place
