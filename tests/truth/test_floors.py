@@ -57,6 +57,14 @@ def test_where_longjmp_is_going_is_not_shown_as_its_caller(name):
 
 
 @pytest.mark.cross
+@pytest.mark.full
+def test_a_table_that_omits_an_epilogue_is_not_believed_for_want_of_a_caller():
+    """PowerPC's lazy resolver is reached from _start with a link of zero."""
+    score = Recording(next(program for program in PROGRAMS if program.name == "ppc64le-pie")).replay("built")
+    assert score.stops and not score.verdicts["false"], "\n".join(score.misses(15))
+
+
+@pytest.mark.cross
 def test_synthesized_tables_alone_unwind_an_esp8266():
     """No gdb in Debian can read them."""
     recording = Recording(next(program for program in PROGRAMS if program.name == "xtensa-call0-Os"))

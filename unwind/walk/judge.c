@@ -214,6 +214,9 @@ static struct verdict enter_caller(const struct trial *trial)
     enum root root = root_by_caller(walker, trial->rung, trial->callee, caller);
     if (root)
         return outermost(root);
+    /* Start-up code clears the link before it jumps, so there a zero is no sign that the table was right after all. */
+    if (!*pc && trial->rung->refutes_table && trial->row->return_address.kind == RULE_VALUE)
+        return end(UNSPOOL_END_NO_METHOD, "the return address is zero");
     struct verdict call = of_return_address(*pc ? check_call(trial) : reject("the return address is zero"));
     return call.ruling >= stack.ruling ? call : stack;
 }

@@ -198,7 +198,7 @@ static const struct rung_info rungs[] = {
     [RUNG_PLANTED] = {"end of a coroutine", 0, UNSPOOL_METHOD_EMULATION, root_propose_planted, HOLDS_AT_CALLS,
                       .root = ROOT_PLANTED},
     [RUNG_CORRECTION] = {"emulation, which proves the table wrong here", EMULATED, table_rung_correct,
-                         .is_guess = true},
+                         .is_guess = true, .refutes_table = true},
     [RUNG_CFI] = {"cfi", UNSPOOL_RUNG_TABLES, UNSPOOL_METHOD_CFI, table_rung_propose_cfi,
                   .if_absent = "no table covers the address", .is_table = true, .is_firm = true, .marks_roots = true},
     [RUNG_EXIDX] = {"exidx", UNSPOOL_RUNG_TABLES, UNSPOOL_METHOD_EXIDX, table_rung_propose_exidx, HOLDS_AT_CALLS,

@@ -113,6 +113,7 @@ struct rung_info {
     bool is_guess;             /* its row has to pass every check */
     bool is_firm;              /* if its row meets unreadable memory or a bad address, the stack is at fault */
     bool is_last_resort;       /* it is tried on any frame, so that it failed says little */
+    bool refutes_table;        /* it has a row only where the table's is wrong */
     bool marks_roots;          /* a pointer to a function that its row finds is there on purpose */
     bool knows_whole_frame;    /* it is sure enough of the slot to believe an address that an interpreter pushed */
     bool reads_no_code;        /* it is as good where code cannot be read, and no better where it can */
