@@ -3,17 +3,14 @@ NEEDS_demo := demo
 NEEDS_installcheck := demo
 NEEDS_check-debian := debian
 NEEDS_lint := lint cross
-NEEDS_check-cross := check cross
-NEEDS_check-variants := check cross
-NEEDS_check-builds := check cross
-NEEDS_truth := check cross
-NEEDS_truth-table := check cross
-NEEDS_truth-damage := check cross truth
-NEEDS_check-values := check truth
-NEEDS_check-boards := check boards
-NEEDS_check-gdb := check gdb
-NEEDS_check-gdb-quick := check gdb
-$(foreach goal,check check-sanitized check-fuzz fuzz audit bench soak,$(eval NEEDS_$(goal) := check))
+
+needs = $(foreach goal,$2,$(eval NEEDS_$(goal) := check $1))
+$(call needs,,check check-sanitized check-fuzz fuzz soak)
+$(call needs,cross,check-cross check-variants check-builds truth-table truth-synthesis)
+$(call needs,truth,check-values truth-busy)
+$(call needs,cross truth,truth truth-damage audit)
+$(call needs,boards,check-boards check-conditions bench)
+$(call needs,gdb,check-gdb check-gdb-quick check-gdb-patched)
 
 NEEDED_LISTS := $(sort $(foreach goal,$(MAKECMDGOALS),$(NEEDS_$(goal))))
 
