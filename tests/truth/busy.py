@@ -68,6 +68,8 @@ BUSY = [
     Busy("git", "git -C repository log -p --word-diff --stat --patience -M", 25,
          "git init -q repository; cd repository; for file in /usr/lib/python3.11/[a-t]*.py; do cp $file one.py; "
          "git add .; git -c user.name=a -c user.email=a@example.org commit -qm $file; done"),
+    Busy("ffmpeg", "ffmpeg -cpuflags 0 -f lavfi -i testsrc2=s=160x120:d={rounds} -f lavfi -i sine=d={rounds} "
+         "-vf scale=96:64,unsharp -threads 1 -c:v mpeg4 -c:a aac -f matroska -", 150),
     Busy("node", "node --jitless -e 'const text = JSON.stringify(Array(50).fill(process.config)); "
          "for (let i = 0; i < {rounds}; i++) structuredClone(JSON.parse(text))'", 400),
 ]

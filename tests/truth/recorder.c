@@ -10,7 +10,7 @@
 
 enum {
     STEP_LIMIT = 20000000,
-    REGION_LIMIT = 1024,
+    REGION_LIMIT = 4096,
     RED_ZONE = 512,
     STACK_REACH = 256 << 10,
     SMALL_REGION = 64 << 10, /* the vDSO, or the page where QEMU keeps its signal trampolines */
@@ -109,8 +109,11 @@ static void refresh_map(struct recorder *recorder)
 
     static struct region regions[REGION_LIMIT];
     size_t count = 0;
-    for (char *line = strtok(text.data, "\n"); line && count < COUNT_OF(regions); line = strtok(NULL, "\n"))
+    for (char *line = strtok(text.data, "\n"); line; line = strtok(NULL, "\n")) {
+        if (count == REGION_LIMIT)
+            errx(1, "the program has more than %d mappings", REGION_LIMIT);
         count += parse_region(recorder, line, &regions[count]);
+    }
     put_map(recorder, regions, count);
 }
 
