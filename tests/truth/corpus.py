@@ -77,6 +77,7 @@ PROGRAMS = [
     native("x86_64-lua-static", "gcc", f"-O2 -static {LUA}", "lua.c"),
     native("x86_64-lua-shared", "gcc", f"-O2 {LUA}", "lua.c", quick=True),
     Program("x86_64-rust", "x86_64", "/usr/bin/rustc", "-O", "panics.rs"),
+    Program("x86_64-pascal", "x86_64", "fpc", "-O2 -g", "lists.pas"),
     native("i386-static", I386, "-O2 -static", WIDE, quick=True),
     native("i386-pie", I386, "-O2 -fPIE -pie -Wl,-z,lazy", WIDE + " loader.c"),
     native("i386-O0", I386, "-O0 -fno-pie -no-pie", f"{OWN} signals.c"),

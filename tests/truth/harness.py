@@ -30,7 +30,7 @@ class Truth(namedtuple("Truth", "number needed pcs")):
 class Recording:
     def __init__(self, program):
         self.program = program
-        main = [] if program.workloads.endswith(".rs") else ["main.c"]
+        main = [] if program.workloads.endswith((".rs", ".pas")) else ["main.c"]
         self.sources = [HERE / "workloads" / name for name in [*main, *program.workloads.split()]]
         self.find_or_make(program.name, (program.compiler, program.flags, program.emulator))
 
@@ -51,7 +51,7 @@ class Recording:
 
     def compile(self):
         compiler, *target = self.program.compiler.split()
-        run(require(compiler), *target, *self.sources, *self.program.flags.split(), "-o", self.executable)
+        run(require(compiler), *target, *self.sources, *self.program.flags.split(), f"-o{self.executable}")
 
     def record(self):
         emulator = self.program.emulator.split()
