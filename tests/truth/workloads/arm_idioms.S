@@ -36,7 +36,7 @@ leaf_\@:
     function exercise_shapes
     push {r4, lr}
     .irp argument, 0, 1, 2, 3
-    .irp name, byte_table, halfword_table, branch_table, address_table, epilogue_in_it_block, conditional_return, conditional_call, pool_after_call, interworking, vector_saves, variadic, old_style_call, apcs_frame
+    .irp name, byte_table, rebased_table, halfword_table, branch_table, address_table, epilogue_in_it_block, conditional_return, conditional_call, pool_after_call, interworking, vector_saves, variadic, old_style_call, apcs_frame
     with \name, \argument
     .endr
     .endr
@@ -65,6 +65,22 @@ leaf_\@:
 3:  pop {r4, r5, r6, lr}
     to_leaf b
     end byte_table
+
+/* The index is masked before its lowest case is taken away. A table that is read that much early leads to the pop. */
+    function rebased_table
+    push {r4, r5, r6, lr}
+    adds r0, #8
+    and r0, r0, #127
+    subs r0, #8
+    cmp r0, #3
+    bhi 3f
+    tbb [pc, r0]
+0:  .byte (1f - 0b) / 2, (2f - 0b) / 2, (1f - 0b) / 2, (2f - 0b) / 2
+3:  udf #0
+    pop {r3, r4, r5, pc}
+1:  to_leaf bl
+2:  pop {r4, r5, r6, pc}
+    end rebased_table
 
     function halfword_table
     cmp r0, #2

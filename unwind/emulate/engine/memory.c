@@ -71,9 +71,11 @@ bool run_is_on_stack(const struct run *run, struct value value)
     return false;
 }
 
+/* Distances do not wrap, or a small negative number would be near any code at a low address. */
 static bool is_within(const struct run *run, uint64_t address, uint64_t reach)
 {
-    return arch_wrap(run->arch, address - run->address + reach) < 2 * reach;
+    address = arch_wrap(run->arch, address);
+    return MAX(address, run->address) - MIN(address, run->address) < reach;
 }
 
 bool run_is_near_code(const struct run *run, uint64_t constant)
