@@ -65,6 +65,13 @@ def test_a_table_that_omits_an_epilogue_is_not_believed_for_want_of_a_caller():
 
 
 @pytest.mark.cross
+@pytest.mark.full
+def test_a_helper_with_many_ways_in_and_one_table_is_judged_by_its_call():
+    stops = Recording(next(program for program in PROGRAMS if program.name == "riscv64-save-restore")).replay("built")
+    assert {stop.verdict for stop in stops.stops if stop.function.startswith("__riscv_save_")} <= {"exact"}
+
+
+@pytest.mark.cross
 def test_synthesized_tables_alone_unwind_an_esp8266():
     """No gdb in Debian can read them."""
     recording = Recording(next(program for program in PROGRAMS if program.name == "xtensa-call0-Os"))

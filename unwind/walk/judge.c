@@ -299,16 +299,19 @@ static struct verdict follow_helper_call(struct trial trial, struct verdict verd
 {
     struct unspool_walker *walker = trial.walker;
     const struct site *call = trial.caller->site;
-    if (trial.rung->method != UNSPOOL_METHOD_EMULATION || trial.row->return_address.kind != RULE_VALUE ||
+    if (!(walker->rungs & UNSPOOL_RUNG_EMULATION) || trial.row->return_address.kind != RULE_VALUE ||
         call->arrival != ARRIVAL_DIRECT_CALL || call->call_link == walker->arch->link ||
         emulate_from_call(&walker->emulator, call->call_target, call->call_link, trial.callee->location,
                           &walker->compared) != STATUS_OK)
         return verdict;
-    const struct row *first = trial.row;
-    trial.row = site_cache_row(&walker->cache, site_cache_keep_row(&walker->cache, &walker->compared));
-    verdict = try_row(&trial);
-    trial.row = first;
-    return verdict.ruling == RULING_ACCEPT ? verdict : try_row(&trial);
+    struct trial from_call = trial;
+    from_call.row = site_cache_row(&walker->cache, site_cache_keep_row(&walker->cache, &walker->compared));
+    struct verdict better = try_row(&from_call);
+    if (better.ruling != RULING_ACCEPT)
+        return try_row(&trial);
+    if (better.cfa != verdict.cfa)
+        trial.caller->method = UNSPOOL_METHOD_EMULATION;
+    return better;
 }
 
 /* How the first table, or firm guess, rules on a frame's own caller; RULING_UNUSUAL if there is none. */
