@@ -11,6 +11,7 @@ enum {
     LAYOUT_VERSION = 1,
     REGISTRY_SECTION_LIMIT = 64 << 10,
     PROCEDURE_SIZE = 8,
+    WINDOW = 32,            /* of procedures that are read at once */
     NAMES_LIMIT = 17 << 20, /* offsets have 24 bits, and the last name goes on from there */
     DW_CFA_SET_LOC = 0x01,
 };
@@ -79,30 +80,37 @@ static enum status collect(struct code_list *list, const struct registries *regi
     return STATUS_OK;
 }
 
+/* Each read is a system call, so it takes a window, around where the address would lie among procedures of one size.
+ * Every other one bisects instead, which bounds the search. */
 static enum status find_procedure(const struct code_list *list, const struct code_record *record, uint64_t address,
                                   struct procedure *procedure)
 {
     const struct block *block = record->detail;
-    bool found = false;
-    procedure->range.end = record->end;
-    for (uint64_t low = 0, high = block->procedure_count; low < high;) {
-        uint64_t middle = low + (high - low) / 2;
-        uint8_t bytes[PROCEDURE_SIZE];
-        struct cursor entry = code_list_cursor(list, block->procedures + middle * PROCEDURE_SIZE, bytes, sizeof bytes);
-        uint64_t start = record->start + cursor_u32(&entry);
-        uint32_t info = cursor_u32(&entry);
-        if (entry.failed)
+    struct range *range = &procedure->range;
+    *range = (struct range){record->start, record->end};
+    uint64_t low = 0, high = block->procedure_count;
+    for (bool bisects = false; low < high; bisects = !bisects) {
+        uint64_t ahead =
+            bisects ? (high - low) / 2 : (high - low) * (address - range->start) / (range->end - range->start);
+        uint64_t index = low + ahead - MIN(ahead, (uint64_t)WINDOW / 2);
+        uint8_t bytes[WINDOW * PROCEDURE_SIZE];
+        struct cursor window = code_list_cursor(list, block->procedures + index * PROCEDURE_SIZE, bytes,
+                                                (size_t)MIN(high - index, (uint64_t)WINDOW) * PROCEDURE_SIZE);
+        if (window.failed)
             return STATUS_UNREADABLE;
-        if (start <= address) {
-            *procedure = (struct procedure){{start, procedure->range.end}, info & 0xff, info >> 8};
-            found = true;
-            low = middle + 1;
-        } else {
-            procedure->range.end = MIN(start, procedure->range.end);
-            high = middle;
+        for (; index < high && cursor_left(&window); index++) {
+            uint64_t start = record->start + cursor_u32(&window);
+            uint32_t info = cursor_u32(&window);
+            if (start <= address) {
+                *procedure = (struct procedure){{start, range->end}, info & 0xff, info >> 8};
+                low = index + 1;
+            } else {
+                range->end = MIN(start, range->end);
+                high = index;
+            }
         }
     }
-    return found ? STATUS_OK : STATUS_ABSENT;
+    return low > 0 ? STATUS_OK : STATUS_ABSENT;
 }
 
 static enum status copy_names(struct code_list *list, const struct code_record *record)
