@@ -85,7 +85,8 @@ static void look_further_back(struct start_finder *finder, struct function *func
     uint64_t from = start - MIN(start - text.start, (uint64_t)LEAF_REACH);
     if (from < finder->swept.start || start >= finder->swept.end) {
         finder->swept = (struct range){from, MIN(start + LEAF_REACH, text.end)};
-        struct sweep_options options = {.wanted = &finder->swept, .wanted_count = 1, .memory = &finder->memory};
+        struct sweep_options options = {
+            .wanted = &finder->swept, .wanted_count = 1, .memory = &finder->memory, .wants_only_starts = true};
         chart_free(&finder->chart);
         if (sweep_module(finder->code.space, module, &options, &finder->chart) != STATUS_OK)
             chart_free(&finder->chart);

@@ -156,8 +156,10 @@ enum status sweep_module(struct unspool_space *space, struct unspool_module *mod
     pass_over(sweep, leftovers_try_adoption);
     pass_over(sweep, leftovers_try_adoption);
     pass_over(sweep, leftovers_try_last_adoption);
-    pass_over(sweep, leftovers_try_running_on);
-    sweep->credit = FIRST_CREDIT + (int64_t)(hull.end - hull.start);
-    leftovers_settle_doubts(sweep);
+    if (!options->wants_only_starts) {
+        pass_over(sweep, leftovers_try_running_on);
+        sweep->credit = FIRST_CREDIT + (int64_t)(hull.end - hull.start);
+        leftovers_settle_doubts(sweep);
+    }
     return claims_chart(&sweep->claims, chart);
 }

@@ -11,6 +11,7 @@ struct sweep_options {
     const struct function *seeds; /* starts that are known by other means, which may lie elsewhere */
     size_t seed_count;
     const struct unspool_memory *memory; /* NULL for the space's */
+    bool wants_only_starts;
 
     /* What is said about functions, as `emulator.function_at`; NULL for the module's symbols. */
     bool (*function_at)(void *context, struct emulator *emulator, struct code_point at, struct function *function);
