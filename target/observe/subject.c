@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/sorted.h"
+#include "unwind/walk/walker.h"
 
 #include <string.h>
 
@@ -117,13 +118,16 @@ static bool want_more(struct subject *subject, const struct setting *setting, st
     return true;
 }
 
-/* Beyond a thread's root lie its own variables, which are most of what was copied of a shallow stack. */
+/* Beyond a thread's root lie its own variables, which are most of what was copied of a shallow stack. To shrink the
+ * block in place would leave a hole that is too small for the next thread's. */
 static void trim(struct stack_copy *copy, uint64_t root_sp)
 {
     size_t size = (size_t)(root_sp - copy->start) + ROOT_FRAME_ROOM;
-    uint8_t *bytes = size < copy->size ? realloc(copy->bytes, size) : NULL;
-    if (bytes)
-        *copy = (struct stack_copy){copy->start, size, bytes};
+    uint8_t *bytes = size < copy->size / 2 ? malloc(size) : NULL;
+    if (!bytes)
+        return;
+    memcpy(bytes, copy->bytes, size);
+    free(TAKE(*copy, ((struct stack_copy){copy->start, size, bytes})).bytes);
 }
 
 enum rehearsal subject_rehearse(struct subject *subject, const struct setting *setting, struct unspool_walker *walker)
@@ -147,6 +151,7 @@ enum rehearsal subject_rehearse(struct subject *subject, const struct setting *s
         if (!next && last.depth > 1)
             return want_more(subject, setting, stack, frame.sp) ? WALK_LACKS_STACK : WALK_SHORT;
         stack = next ? next : stack;
+        last.depth += walk_pass_warm_frames(walker);
     }
     enum unspool_end end = unspool_walk_end(walker, NULL);
     if (end == UNSPOOL_END_OUTERMOST && subject->stack_count == 1 && !setting->arch->stack_grows_up)

@@ -8,7 +8,6 @@
 struct site;
 
 struct frame {
-    struct unspool_registers registers;
     /* The known registers, and scratch registers whose old value is still held. A row that names one of those in a
      * caller's frame knows that the callee, such as a save helper or millicode, leaves it alone. */
     uint64_t usable;
@@ -16,6 +15,7 @@ struct frame {
     struct site *site;
     enum unspool_method method;
     bool inexact_sp; /* SP is only a bound, after a frame record that can lie anywhere in its frame */
+    struct unspool_registers registers; /* last, so that a copy can end with the CPU's last one */
 };
 
 /* The stack: the part that can be read in place, and an accessor for the rest. */

@@ -1,10 +1,14 @@
 /* The cursor over a stack. */
 #include "arch/abi.h"
+#include "unwind/modules/bridges.h"
 #include "unwind/walk/bridging.h"
+
+#include <string.h>
 
 enum {
     /* A chain of callers that are all held in registers cannot be longer than this; a longer one is a table's error. */
     STEPS_WITHOUT_MEMORY_LIMIT = REGISTER_LIMIT,
+    PASS_LIMIT = 64,
 };
 
 const char *unspool_method_name(enum unspool_method method)
@@ -110,12 +114,18 @@ static struct verdict look_ahead(struct unspool_walker *walker)
     return verdict;
 }
 
+/* Most CPUs use only a part of the room for registers, and the copy is most of a warm step. */
+static void copy_frame(const struct unspool_arch *arch, struct frame *to, const struct frame *from)
+{
+    memcpy(to, from, offsetof(struct frame, registers.value) + arch->register_count * sizeof(uint64_t));
+}
+
 static bool look_ahead_by_shortcut(struct unspool_walker *walker, struct verdict *verdict)
 {
     uint64_t pc;
     if (!walker->current->site->shortcut.extent)
         return false;
-    *walker->next = *walker->current;
+    copy_frame(walker->arch, walker->next, walker->current);
     if (!shortcut_follow(walker, walker->next, &pc, 1))
         return false;
     verdict->cfa = walker->next->registers.value[walker->arch->sp];
@@ -184,6 +194,18 @@ void walk_resume(struct unspool_walker *walker, const struct frame *frame, size_
     walker->cycle = (struct cycle_guard){0};
     walker->frames_left = max_frames;
     finish(walker, UNSPOOL_END_NONE, NULL);
+}
+
+size_t walk_pass_warm_frames(struct unspool_walker *walker)
+{
+    uint64_t pcs[PASS_LIMIT];
+    if (walker->end != UNSPOOL_END_NONE || walker->frames_left == 0 || space_bridges(walker->space))
+        return 0;
+    size_t count = shortcut_follow(walker, walker->next, pcs, MIN(walker->frames_left - 1, COUNT_OF(pcs)));
+    walker->frames_left -= count;
+    if (count)
+        walker->cycle.steps_without_memory = 0;
+    return count;
 }
 
 static uint64_t address_for_names(const struct unspool_arch *arch, struct location location)

@@ -156,6 +156,9 @@ void walk_judge_current(struct unspool_walker *walker, struct frame *caller, str
 /* Makes `frame` the one that the next step gives. */
 void walk_resume(struct unspool_walker *walker, const struct frame *frame, size_t max_frames);
 
+/* Moves the next step past some of the frames that shortcuts lead through, and returns how many. */
+size_t walk_pass_warm_frames(struct unspool_walker *walker);
+
 /* Whether a row is refused outright unless a call can lead to the very location. */
 bool judge_is_strict(const struct unspool_arch *arch, const struct rung_info *rung, const struct row *row);
 

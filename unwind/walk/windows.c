@@ -11,8 +11,11 @@ static size_t read_code(void *context, uint64_t address, void *buffer, size_t si
 static struct frame frame_of(struct unspool_walker *walker, const struct window_step *step)
 {
     struct location location = {{step->caller.value[walker->arch->pc], 0}, step->method == UNSPOOL_METHOD_EXCEPTION};
-    return (struct frame){step->caller, step->caller.known, location, ladder_site(walker, location), step->method,
-                          false};
+    return (struct frame){.registers = step->caller,
+                          .usable = step->caller.known,
+                          .location = location,
+                          .site = ladder_site(walker, location),
+                          .method = step->method};
 }
 
 struct verdict windows_find_caller(struct unspool_walker *walker, const struct frame *callee, struct frame *caller)
