@@ -125,7 +125,7 @@ def many_modules(report):
             peer, own, tenth = compare(theirs(large.pid, lines), ours(large.pid, lines=lines),
                                        ours(small.pid, lines=lines))
             report.row("2,000", "lines" if lines else "names", peer.cpu_ms, own.cpu_ms, peer.cpu_ms / own.cpu_ms,
-                       report.known_miss("its time", own.cpu_ms / peer.cpu_ms, 1.65, "each file is checked"),
+                       report.known_miss("its time", own.cpu_ms / peer.cpu_ms, 1.4, "each file is checked"),
                        own.cpu_ms / tenth.cpu_ms,
                        report.target("about 10x (12x)", own.cpu_ms <= 12 * tenth.cpu_ms))
     report.table("`bt --json` with 60,000 mappings, each a module", "CPU ms", "Peak MiB", "Target")

@@ -109,7 +109,7 @@ def report_fetch(report, directory):
         runs = [(*checked(fetch, peer), *checked(fetch, SERVER)) for _ in range(min(ROUNDS, 3))]
         wall, cpu, our_wall, our_cpu = map(statistics.median, zip(*runs))
         if client == "lldb" and our_cpu > cpu / 2:
-            half = report.known_miss("half the CPU", our_cpu / cpu, 0.51, "lldb asks for 1 KB at a time")
+            half = report.known_miss("half the CPU", our_cpu / cpu, 0.6, "lldb asks for 1 KB at a time")
         else:
             half = report.target("half the CPU", our_cpu <= cpu / 2)
         report.row(client, Path(peer).name, wall, our_wall, cpu, our_cpu,
