@@ -328,11 +328,15 @@ static void branch(const struct fetched *in, unsigned offset_bits)
     in->out->flow = link_if_asked(in) ? FLOW_CALL : FLOW_JUMP;
 }
 
-/* The manual sets this form of bcl aside for reading the pc, and the CPU predicts no return to it. */
-static void read_pc(const struct fetched *in, unsigned unused)
+/* The manual sets this form of bcl aside for reading the pc, and the CPU predicts no return to it. It may jump
+ * over data, whose address it so gets. */
+static void read_pc(const struct fetched *in, unsigned distance)
 {
-    (void)unused;
     emit_set(in->out, POWERPC_LR, fetched_relative(in, 4));
+    if (distance > 4) {
+        in->out->flow = FLOW_JUMP;
+        in->out->target = fetched_relative(in, distance);
+    }
 }
 
 static void branch_register(const struct fetched *in, unsigned source)
@@ -451,7 +455,8 @@ static const struct opcode others[] = {
     {PRIMARY(14), add_immediate, 0, EXACT, 0},
     {UNDER(58, 3, 0), transfer, 8 | LOW_2_BITS_OFF, EXACT, 0},
     {UNDER(62, 3, 0), transfer, 8 | LOW_2_BITS_OFF | STORES, EXACT, 0},
-    {0xffffffff, 0x429f0005, read_pc, 0, RELATIVE, 0},
+    {0xffffffff, 0x429f0005, read_pc, 4, RELATIVE, 0},
+    {0xffffffff, 0x429f0009, read_pc, 8, RELATIVE, 0},
     {PRIMARY(16), branch, 16, RELATIVE, 0},
     {PRIMARY(18), branch, 26, RELATIVE, 0},
     {0xffffffff, 0x60000000, describe_nothing, 0, EXACT | TRAIT_PADDING, 0},

@@ -49,6 +49,8 @@ def expect(line):
         return Expected(may_write=(), check=lambda found: not found.traits & Trait.PADDING and "is not padding")
     if mnemonic == "bcl" and operands[:2] == ["20", "4*cr7+so"] and int(operands[2], 16) == line.address + 4:
         return Expected(writes={"lr"}, may_write=())
+    if mnemonic == "bcl" and operands[:2] == ["20", "4*cr7+so"] and int(operands[2], 16) == line.address + 8:
+        return Expected((Flow.JUMP,), writes={"lr"}, may_write=())
     if re.fullmatch(r"bc?l?a?|bc(lr|ctr|tar)l?", mnemonic):
         return expect_branch(mnemonic, operands)
     if mnemonic in ("sc", "scv"):
