@@ -5,7 +5,7 @@ import pytest
 
 from support.ladder import copy_without_tables, ladder
 from support.scenes import assert_refused
-from support.tools import SEED, UNSPOOL, require, run
+from support.tools import SEED, UNSPOOL, compile_program, require, run
 
 NATIVE = {"libc": "/lib/x86_64-linux-gnu/libc.so.6", "libstdc++": "/usr/lib/x86_64-linux-gnu/libstdc++.so.6",
           "python3": "/usr/bin/python3", "liblzma": "/lib/x86_64-linux-gnu/liblzma.so.5",
@@ -40,6 +40,18 @@ def test_a_sample_of_the_systems_code(name):
 @pytest.mark.cross
 def test_no_function_is_begun_by_reading_standard_code_as_mips16():
     assert_floors(audit(require(LARGE["mips-linux-gnu"])))
+
+
+@pytest.mark.cross
+def test_a_powerpc_library_that_branches_over_data_to_find_its_thread_local_variables():
+    assert_floors(audit(require("/usr/powerpc-linux-gnu/lib/libgomp.so.1")))
+
+
+def test_code_that_calls_and_returns_through_retpolines():
+    """The thunks themselves, which emulation takes for two functions each, are much of so small a program."""
+    sources = [f"truth/workloads/{name}.c" for name in ("main", "shapes", "algorithms")]
+    flags = "-O3", "-mindirect-branch=thunk", "-mfunction-return=thunk", "-fcf-protection=none"
+    assert_floors(audit(compile_program(*sources, flags=flags)), 0.98, 0.98, disagree=0.02)
 
 
 @pytest.mark.full

@@ -96,12 +96,20 @@ static void offer_row(struct run *run, struct value cfa, struct value return_add
     run->row_is_sure = run->finished = is_sure;
 }
 
+/* Only a forward run wants a row. A survey comes here when a helper, such as a retpoline, does not return to it. */
+static bool exit_without_row(struct run *run, struct value target, bool is_return)
+{
+    if (run->kind == RUN_CALLEE)
+        summarize_exit(run, target, is_return);
+    if (run->kind == RUN_SURVEY)
+        run->finished |= !is_return || !value_is_initial(target, run_return_symbol(run));
+    return run->kind != RUN_FORWARD;
+}
+
 void exit_by_return(struct run *run, struct value target, unsigned traits)
 {
-    if (run->kind == RUN_CALLEE) {
-        summarize_exit(run, target, true);
+    if (exit_without_row(run, target, true))
         return;
-    }
     /* Pushing an address and returning to it is a jump, and so is returning to one that lives on in the frame. */
     struct value cfa = run_sp(run);
     const struct symbol *slot = run_loaded_word(run, target);
@@ -154,10 +162,8 @@ static void keep_lost_jump(struct run *run)
 
 void exit_by_jump(struct run *run, struct value target, bool is_tail_call)
 {
-    if (run->kind == RUN_CALLEE) {
-        summarize_exit(run, target, false);
+    if (exit_without_row(run, target, false))
         return;
-    }
     if (!is_tail_call)
         keep_lost_jump(run);
     /* Only a switch adds a table's entry to something. */

@@ -147,7 +147,7 @@ void run_indirect_jump(struct run *run, struct value target, uint32_t mode, bool
                      : target.kind == VALUE_INDEX && follow_computed(run, target, mode))
             return;
         lose_track(run);
-        if (run->kind == RUN_FORWARD || run->kind == RUN_CALLEE)
+        if (run->kind != RUN_FROM_ENTRY)
             exit_by_jump(run, target, false);
     }
 }
