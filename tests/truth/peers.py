@@ -71,7 +71,7 @@ def ask_gdb(stub, file, tables, directory, seconds):
     # By default gdb does not look for the start of a MIPS function that has no symbol.
     settings = ["backtrace past-main on", "backtrace past-entry on", "heuristic-fence-post 4096", "remotetimeout 600"]
     commands = [*(f"set {setting}" for setting in settings), *([f"add-symbol-file {tables}"] if tables else []),
-                f"target remote | {shlex.join(stub)}", f"source {directory}/walk.py"]
+                f"target remote | sh {stub}", f"source {directory}/walk.py"]
     return transcript(gdb_command(*commands, program=file, gdb="gdb-multiarch"), directory, seconds)
 
 
@@ -79,7 +79,7 @@ def ask_lldb(stub, file, tables, directory, seconds):
     (directory / "walk.py").write_text(LLDB_SCRIPT)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         accept = f"import os, socket; os.dup2(socket.socket(fileno={listener.fileno()}).accept()[0].detach(), 0); " \
-                 f"os.execv({stub[0]!r}, {stub!r})"
+                 f"os.execlp('sh', 'sh', '{stub}')"
         with subprocess.Popen(["python3", "-c", accept], pass_fds=[listener.fileno()]) as server:
             try:
                 return transcript(lldb_command(f"target create {file}" + (f" --symfile {tables}" if tables else ""),
@@ -95,7 +95,10 @@ def ask_peer(name, recording, variant, truths, tables=None, seconds=CPU_SECONDS)
     """Its traces for the leading stops, until it gives up or runs out of time."""
     with tempfile.TemporaryDirectory() as directory:
         ask = ask_gdb if name == "gdb" else ask_lldb
-        output = ask(recording.stub_command(variant, truths), recording.file(variant), tables, Path(directory), seconds)
+        # The list of stops can be too long for one argument.
+        stub = Path(directory, "stub.sh")
+        stub.write_text("exec " + shlex.join(recording.stub_command(variant, truths)))
+        output = ask(stub, recording.file(variant), tables, Path(directory), seconds)
     tags = PC_TAG_BITS.get(recording.program.cpu, 0)
     return [[int(pc) & ~tags for pc in line.split()] for line in re.findall(r"^trace(.*)\n", output, re.M)]
 

@@ -70,7 +70,7 @@ def describe_miss(truth: Truth, pcs: list[int], verdict: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("programs", nargs="*", default=ROWS.values(), help="statically linked ones")
-    parser.add_argument("--stops", type=int, default=0, help="about how many to replay (default: all)")
+    parser.add_argument("--stops", type=int, default=1000, help="about how many to replay, or 0 for all")
     parser.add_argument("--tools", default="gdb,lldb", type=lambda text: text.split(","))
     parser.add_argument("--misses", "-m", type=int, default=0, metavar="N", help="list the first N misses")
     options = parser.parse_args()
