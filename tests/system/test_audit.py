@@ -54,6 +54,11 @@ def test_code_that_calls_and_returns_through_retpolines():
     assert_floors(audit(compile_program(*sources, flags=flags)), 0.98, 0.98, disagree=0.02)
 
 
+def test_a_switch_with_no_range_check_does_not_take_the_next_functions_code():
+    program = compile_program("programs/unchecked_switches.c", cc="clang", flags=("-O2", "-fPIE", "-pie"))
+    assert_floors(audit(program), disagree=0.003)
+
+
 @pytest.mark.full
 @pytest.mark.timeout(1800)
 @pytest.mark.parametrize("name", NATIVE)

@@ -199,6 +199,15 @@ static struct range taken_from(const struct sweep *sweep, const struct run *run)
     return (struct range){start, run->function.end ? run->function.end : is_taken ? run->highest : start};
 }
 
+/* A switch with no range check is read on into the next one's table, and so leads into the middle of a later function.
+ * One that builds its own frame and returns takes that code back. */
+static bool is_whole_by_itself(const struct run *run)
+{
+    struct evidence evidence = run->first_impression;
+    bool has_frame = evidence.calls_soundly || run->lost_jump;
+    return !run->function.end && has_frame && evidence.returns && !evidence_has_fault(evidence);
+}
+
 static void suspect_start(struct sweep *sweep, const struct run *run, const struct node *node)
 {
     const struct unspool_arch *arch = sweep->arch;
@@ -229,6 +238,8 @@ void harvest_run(struct sweep *sweep, struct run *run, uint32_t owner, uint32_t 
     do
         follow_own_edges(sweep, run, foreign_rounds.start < foreign_rounds.end);
     while (run->function.end && first_round == 0 && unreached_enter_next(run, EFFORT_INTERIOR));
+    if (first_round == 0 && is_whole_by_itself(run))
+        sweep->overridden = (struct range){run->function.start.address, run->highest};
     list_blocks(sweep, run, first_round, foreign_rounds);
     sweep->visit.see = see;
     sweep->visit.context = sweep;
