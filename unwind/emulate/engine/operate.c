@@ -131,8 +131,10 @@ static struct value compute(struct run *run, const struct operation *operation, 
     bool both = left.kind == VALUE_CONSTANT && right.kind == VALUE_CONSTANT;
     if (operation->alu == ALU_SUBTRACT)
         return subtract(run, left, right);
+    /* Code that is hardened against speculation masks SP, with bits that change it only on a path that is not taken. */
+    bool is_mask = operation->alu == ALU_AND || operation->alu == ALU_OR;
     if (right.kind != VALUE_CONSTANT)
-        return (struct value){0};
+        return is_mask && value_equal(left, run_sp(run)) ? left : (struct value){0};
     unsigned amount = (unsigned)(right.offset % bits);
     switch (operation->alu) {
     case ALU_AND:
