@@ -106,6 +106,8 @@ static void lose_track(struct run *run)
     run->evidence.open = true;
     abi_check_registers(run);
     abi_check_throw(run);
+    run->evidence.jumps_soundly |= run->function.link == run->arch->link && !run_pushed(run) &&
+                                   (abi_saved_registers(run) & BIT(run->function.link));
     run->lost_frameless_jump |= run->round == 0 && run_is_as_on_entry(run);
     if (run->round == 0 && !run->stop_key && !run_is_as_on_entry(run)) {
         struct kept_state *state = state_keep(&run->state, run->arch, run->lost_jump, run->emulator->scratch);

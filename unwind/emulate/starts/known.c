@@ -83,8 +83,9 @@ static struct run *run_of_named_parent(struct emulator *emulator, struct locatio
 
 bool known_is_whole(const struct run *run)
 {
-    return run->is_root || evidence_is_sound(run->first_impression) ||
-           (run->first_impression.calls_soundly && !run->first_impression.contradicted);
+    struct evidence evidence = run->first_impression;
+    return run->is_root || evidence_is_sound(evidence) || (evidence.calls_soundly && !evidence.contradicted) ||
+           (evidence.jumps_soundly && !evidence_has_fault(evidence));
 }
 
 struct run *known_function(struct emulator *emulator, struct location location, const struct function *function)
