@@ -16,6 +16,14 @@ enum crossing {
     CROSSING_FAILED,
 };
 
+/* The function that code built with -pg calls, where that does not keep to the ABI: it gives the link register back. */
+struct profiling_hook {
+    const char *name;  /* NULL if it is an ordinary function */
+    uint8_t popped;    /* bytes that it takes off its caller's stack */
+    uint8_t link_from; /* the register that the link comes back from; REGISTER_NONE for the stack */
+    uint8_t link_slot; /* and then its distance from SP */
+};
+
 /* A frame-pointer chain. Offsets are from the frame pointer. */
 struct frame_layout {
     uint8_t frame_pointer;
@@ -72,6 +80,7 @@ struct unspool_arch {
     uint8_t call_alignment;    /* of SP at a call, where a call pushes the return address; 0 elsewhere */
     uint8_t resolver_words;    /* words that a lazy PLT leaves pushed when it jumps through GOT[2] to the resolver */
     uint32_t global_pointer_bias; /* `global_pointer` less the address of the GOT */
+    struct profiling_hook profiling_hook;
 
     /* System calls after which the next instruction does not run with this stack: 0 ends each list. */
     uint16_t exit_calls[5];  /* exit, exit_group, sigreturn, rt_sigreturn */

@@ -135,6 +135,7 @@ static const struct frame_layout frame_layouts[] = {
     .trap_return_address = REGISTER_NONE, \
     .preserved = BIT(12) - BIT(4), \
     .noreturn_saves_only_link = true, \
+    .profiling_hook = {"__gnu_mcount_nc", 4, REGISTER_NONE, 0}, \
     .transient_mode = 0xff << ARM_MODE_IT_SHIFT, \
     .instruction_alignment = 2, \
     .call_lengths = {4, 2}, \

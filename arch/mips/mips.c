@@ -100,6 +100,7 @@ static struct span breakpoint(const struct unspool_arch *arch, unsigned kind, ui
     .linux_abi = &mips64_linux_abi, \
     .preserved = (BIT(8) - 1) << MIPS_S0 | BIT(MIPS_FP) | BIT(MIPS_GP), \
     .exit_calls = {5058, 5205, 5211}, \
+    .profiling_hook = {"_mcount", 0, MIPS_AT, 0}, \
     .clone_calls = {5055, 5435}}
 
 #define N32_ARCH(arch_name, big, cpu_name) { \
@@ -114,6 +115,7 @@ static struct span breakpoint(const struct unspool_arch *arch, unsigned kind, ui
     .linux_abi = &mips64_linux_abi, \
     .preserved = (BIT(8) - 1) << MIPS_S0 | BIT(MIPS_FP) | BIT(MIPS_GP), \
     .exit_calls = {6058, 6205, 6211}, \
+    .profiling_hook = {"_mcount", 0, MIPS_AT, 0}, \
     .clone_calls = {6055, 6435}}
 
 #define O32_ARCH(arch_name, big, table) { \
@@ -129,6 +131,7 @@ static struct span breakpoint(const struct unspool_arch *arch, unsigned kind, ui
     .linux_abi = &mips_linux_abi, \
     .preserved = (BIT(8) - 1) << MIPS_S0 | BIT(MIPS_FP), \
     .exit_calls = {4001, 4246, 4119, 4193}, \
+    .profiling_hook = {"_mcount", 8, MIPS_AT, 0}, \
     .clone_calls = {4120, 4435}}
 /* clang-format on */
 

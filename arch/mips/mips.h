@@ -6,6 +6,7 @@
 /* r1 to r31 keep their numbers, and the pc takes that of r0. */
 enum {
     MIPS_PC = 0,
+    MIPS_AT = 1,
     MIPS_V0 = 2,
     MIPS_S0 = 16,
     MIPS_T9 = 25,

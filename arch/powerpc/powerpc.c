@@ -148,6 +148,7 @@ const struct unspool_arch arch_ppc = {
     .big_endian = true,
     .elf_abi = &powerpc32_elf_abi,
     .gdb = &powerpc32_gdb_facts,
+    .profiling_hook = {"_mcount", 0, REGISTER_NONE, 4},
     .features = ppc_features,
     .global_pointer = REGISTER_NONE,
     .entry_address = REGISTER_NONE,

@@ -65,6 +65,7 @@ PROGRAMS = [
     native("x86_64-clang-O2", "clang", "-O2 -Wl,-z,lazy", f"{OWN} signals.c", quick=True),
     native("x86_64-clang-O0", "clang", "-O0 -static", OWN),
     native("x86_64-clang-Os", "clang", "-Os -fno-pie -no-pie -fstack-clash-protection", OWN),
+    native("x86_64-clang-masked", "clang", "-O2 -mspeculative-load-hardening", OWN),
     native("x86_64-musl-static", "musl-gcc", "-O2 -static", WIDE, quick=True),
     native("x86_64-musl-pie", "musl-gcc", "-Os", WIDE),
     native("x86_64-c++-static", "g++", "-O2 -static-pie", "containers.cc"),
@@ -93,6 +94,9 @@ PROGRAMS = [
     cross("aarch64-outlined", "-Oz -moutline -static", OWN, "clang"),
     cross("aarch64-hardened", "-O3 -static -mbranch-protection=standard -fstack-clash-protection -march=armv8.3-a+sve",
           OWN, emulator_options="-cpu max,pauth-impdef=on"),
+    cross("aarch64-masked", "-O2 -mtrack-speculation", OWN),
+    # As -pg, but with no start-up code to set a timer and write a file.
+    *(cross(f"{cpu}-profiled", "-O2 -Wp,-p", OWN, quick=cpu == "arm") for cpu in ("arm", "mips64el")),
     cross("arm-armel", "-O2 -static", compiler="arm-linux-gnueabi-gcc"),
     cross("mipsn32-static", "-O2 -mabi=n32 -static", quick=True),
     cross("mipsn32el-static", "-O2 -mabi=n32 -static"),

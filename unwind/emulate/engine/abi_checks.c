@@ -4,7 +4,7 @@
 
 static bool is_judged(const struct run *run)
 {
-    return run->kind == RUN_FROM_ENTRY && !run->is_root && !run->stop_key &&
+    return run->kind == RUN_FROM_ENTRY && !run->is_root && !run->is_profiling_hook && !run->stop_key &&
            !(run->state.history.marks & MARK_AFTER_CLONE);
 }
 
@@ -238,7 +238,7 @@ void abi_check_return(struct run *run, struct value target, unsigned traits)
         return;
     }
     int64_t beyond = run_outward(run, sp) - run_pushed(run);
-    if (is_own && (beyond == 0 || (beyond > 0 && run_pushed(run)))) {
+    if (is_own && (beyond == 0 || (beyond > 0 && (run_pushed(run) || run->is_profiling_hook)))) {
         run->evidence.returns = true;
         abi_check_registers(run);
     } else if (beyond > 0) {

@@ -78,6 +78,19 @@ static void call_helper(struct run *run, struct code_point helper, struct code_p
         run_indirect_jump(run, back, after.mode, false, 0);
 }
 
+static void call_profiling_hook(struct run *run, struct code_point after)
+{
+    const struct unspool_arch *arch = run->arch;
+    struct value link = run_link_for_profiling_hook(run);
+    lose_scratch_registers(run, (struct callee){CALLEE_UNKNOWN, 0}, arch->link);
+    if (!run_mark(run, after.address, TAG_RETURN_ADDRESS))
+        return;
+    run_set_register(run, arch->link, link);
+    move_sp(run, arch->profiling_hook.popped);
+    run_drop_slots_beyond(run, 0);
+    run_flow_to(run, after, EDGE_PLAIN);
+}
+
 static bool is_another_function(struct run *run, struct code_point at)
 {
     struct function function;
@@ -198,6 +211,10 @@ void run_call(struct run *run, struct value target, uint32_t target_mode, unsign
     struct callee callee = run_callee(run, target, target_mode, link);
     if (callee.kind == CALLEE_HELPER) {
         call_helper(run, direct, after);
+        return;
+    }
+    if (callee.kind == CALLEE_PROFILING_HOOK) {
+        call_profiling_hook(run, after);
         return;
     }
     if (callee.kind == CALLEE_FAR_JUMP && target.kind == VALUE_CONSTANT) {

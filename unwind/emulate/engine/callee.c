@@ -2,7 +2,7 @@
 
 #include "unwind/emulate/engine/graph.h"
 #include "unwind/emulate/engine/linkage.h"
-#include "unwind/emulate/engine/noreturn.h"
+#include "unwind/emulate/engine/memory.h"
 #include "unwind/emulate/engine/operate.h"
 
 enum {
@@ -50,13 +50,29 @@ struct value run_helper(struct run *run, struct code_point start)
     return back;
 }
 
+struct value run_link_for_profiling_hook(struct run *run)
+{
+    struct profiling_hook hook = run->arch->profiling_hook;
+    if (hook.link_from != REGISTER_NONE)
+        return run->state.registers[hook.link_from];
+    return run_load(run, run_plus(run, run_sp(run), hook.link_slot), run->arch->address_size, false);
+}
+
+static bool may_be_calling_hook(struct run *run)
+{
+    return run->arch->profiling_hook.name && run->depth == 1 &&
+           value_is_initial(run_link_for_profiling_hook(run), run->arch->link);
+}
+
 static struct callee summarize(struct run *caller, struct code_point start, unsigned link, bool goes_deeper)
 {
     struct callee unknown = {CALLEE_UNKNOWN, 0};
     struct function function;
-    if (caller->emulator->function_at(caller->emulator, start, &function) && function.name &&
-        function.start.address == start.address && noreturn_is_named(function.name))
-        return (struct callee){CALLEE_NEVER_RETURNS, 0};
+    bool is_start =
+        caller->emulator->function_at(caller->emulator, start, &function) && function.start.address == start.address;
+    enum callee_kind named = linkage_kind_by_name(caller->arch, is_start ? function.name : NULL);
+    if (named)
+        return (struct callee){named, 0};
     struct run *run = run_create(caller->emulator, RUN_CALLEE, &(struct function){.start = start, .link = link});
     if (!run)
         return unknown;
@@ -84,10 +100,10 @@ struct callee run_callee(struct run *run, struct value target, uint32_t target_m
     struct code_point start = {arch_wrap(run->arch, target.offset), target_mode};
     bool is_direct = target.kind == VALUE_CONSTANT;
     if (target.kind == VALUE_GLOBAL) {
-        bool never_returns;
-        target = linkage_follow_slot(run, target, &never_returns);
-        if (never_returns)
-            return (struct callee){CALLEE_NEVER_RETURNS, 0};
+        enum callee_kind named;
+        target = linkage_follow_slot(run, target, &named);
+        if (named)
+            return (struct callee){named, 0};
         start = arch_code_pointer(run->arch, target.offset, target_mode);
     }
     if (target.kind != VALUE_CONSTANT)
@@ -95,9 +111,9 @@ struct callee run_callee(struct run *run, struct value target, uint32_t target_m
 
     /* A path that runs off the end of a callee cannot return with its stack balanced, so the callee's own calls need no
      * summaries, except for what they pop. */
-    bool goes_deeper = run->depth < (run->arch->callee_pops ? 2U : 1U);
+    bool goes_deeper = run->depth < (run->arch->callee_pops ? 2U : 1U) || may_be_calling_hook(run);
     struct site_cache *cache = run->emulator->cache;
-    uint64_t key = memo_mix(site_cache_key(cache, FACT_CALLEE, start), run->depth << 8 | link);
+    uint64_t key = memo_mix(site_cache_key(cache, FACT_CALLEE, start), (run->depth << 1 | goes_deeper) << 8 | link);
     uint32_t known = memo_get(&cache->memo, key);
     if (!known) {
         struct callee summary = summarize(run, start, link, goes_deeper);

@@ -3,6 +3,7 @@
 #include "unwind/emulate/engine/block.h"
 #include "unwind/emulate/engine/forward.h"
 #include "unwind/emulate/engine/graph.h"
+#include "unwind/emulate/engine/linkage.h"
 #include "unwind/emulate/engine/rows.h"
 #include "unwind/emulate/engine/unreached_blocks.h"
 
@@ -60,6 +61,7 @@ struct run *entry_run(struct emulator *emulator, const struct function *function
     if (!run)
         return NULL;
     run->is_root = is_entry_point(run);
+    run->is_profiling_hook = linkage_kind_by_name(run->arch, function->name) == CALLEE_PROFILING_HOOK;
     settle(run);
     /* Old linkers give a library the start of its text as an entry point. */
     if (run->is_root && run->evidence.returns && !code_is_bare_metal(emulator->code)) {

@@ -22,6 +22,14 @@ static void raise_summary(struct run *run, enum callee_kind kind)
         run->summary.kind = kind;
 }
 
+/* With no name, the hook is known by what it pops, or by coming back with the link register changed. */
+static bool returns_as_profiling_hook(const struct run *run, struct value target, int64_t beyond)
+{
+    const struct unspool_arch *arch = run->arch;
+    return arch->profiling_hook.name && run->function.link == arch->link && value_based_on(run_sp(run), arch->sp) &&
+           beyond == arch->profiling_hook.popped && (beyond || !value_equal(run->state.registers[arch->link], target));
+}
+
 /* An exit with some of the frame still taken belongs to the next function, which a call fell into. */
 static void summarize_exit(struct run *run, struct value target, bool is_return)
 {
@@ -31,7 +39,8 @@ static void summarize_exit(struct run *run, struct value target, bool is_return)
     bool may_be_pops = arch->callee_pops && beyond >= -2 * arch->address_size;
     if (is_return && value_is_initial(target, run_return_symbol(run))) {
         bool pops = arch->callee_pops && value_based_on(sp, arch->sp) && beyond > 0 && beyond <= UINT16_MAX;
-        run->summary = (struct callee){CALLEE_RETURNS, pops ? (unsigned)beyond : 0};
+        bool is_hook = returns_as_profiling_hook(run, target, beyond);
+        run->summary = (struct callee){is_hook ? CALLEE_PROFILING_HOOK : CALLEE_RETURNS, pops ? (unsigned)beyond : 0};
         run->finished = true;
     } else if (!value_based_on(sp, arch->sp)) {
         raise_summary(run, CALLEE_MAY_NOT_RETURN);

@@ -6,6 +6,8 @@
 #include "unwind/emulate/engine/memory.h"
 #include "unwind/emulate/engine/noreturn.h"
 
+#include <string.h>
+
 enum {
     LAZY_PATH_LIMIT = 16, /* instructions */
 };
@@ -20,14 +22,21 @@ static uint64_t slot_of(const struct run *run, struct value global)
     return run_symbol(run, global.symbol)->address;
 }
 
-struct value linkage_follow_slot(struct run *run, struct value target, bool *never_returns)
+enum callee_kind linkage_kind_by_name(const struct unspool_arch *arch, const char *name)
+{
+    if (name && arch->profiling_hook.name && strcmp(name, arch->profiling_hook.name) == 0)
+        return CALLEE_PROFILING_HOOK;
+    return name && noreturn_is_named(name) ? CALLEE_NEVER_RETURNS : 0;
+}
+
+struct value linkage_follow_slot(struct run *run, struct value target, enum callee_kind *named)
 {
     struct unspool_space *space = run->emulator->code->space;
     struct unspool_module *module = space_module_at(space, slot_of(run, target));
     const char *name = module && !target.offset ? module_import_name(module, slot_of(run, target)) : NULL;
     struct value bound = run_resolve(run, target);
     /* An import that was never called is not yet bound, so only its name can say that it does not return. */
-    *never_returns = name && noreturn_is_named(name);
+    *named = linkage_kind_by_name(run->arch, name);
     if (!name || (bound.kind == VALUE_CONSTANT && space_module_at(space, arch_wrap(run->arch, bound.offset)) != module))
         return bound;
     uint64_t own = module_import_definition(module, slot_of(run, target));
@@ -36,10 +45,14 @@ struct value linkage_follow_slot(struct run *run, struct value target, bool *nev
 
 void linkage_jump(struct run *run, struct value target, uint32_t mode)
 {
-    bool never_returns;
-    struct value bound = linkage_follow_slot(run, target, &never_returns);
-    if (run->kind == RUN_CALLEE && never_returns)
+    enum callee_kind named;
+    struct value bound = linkage_follow_slot(run, target, &named);
+    if (run->kind == RUN_CALLEE && named) {
+        /* Only the hook's own stub jumps to it. */
+        if ((run->finished = named == CALLEE_PROFILING_HOOK))
+            run->summary.kind = named;
         return;
+    }
     if (run->kind == RUN_FROM_ENTRY) {
         run->evidence.open = true;
         run->evidence.returns |= run_is_as_on_entry(run) && !run->is_root;

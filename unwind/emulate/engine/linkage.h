@@ -6,8 +6,11 @@
 /* The GOT slot that a lazy PLT jumps through to reach the dynamic linker's resolver. */
 uint64_t linkage_resolver_slot(const struct unspool_arch *arch, const struct unspool_module *module);
 
-/* Where a transfer through a VALUE_GLOBAL leads: a constant if that is known. */
-struct value linkage_follow_slot(struct run *run, struct value target, bool *never_returns);
+/* What a function's name alone says of it, or 0. The name may be NULL. */
+enum callee_kind linkage_kind_by_name(const struct unspool_arch *arch, const char *name);
+
+/* Where a transfer through a VALUE_GLOBAL leads: a constant if that is known. `named` gets the kind by its name. */
+struct value linkage_follow_slot(struct run *run, struct value target, enum callee_kind *named);
 
 /* A jump through a VALUE_GLOBAL, which is a tail call, and most often a PLT stub's. */
 void linkage_jump(struct run *run, struct value target, uint32_t mode);

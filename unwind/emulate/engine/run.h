@@ -91,6 +91,7 @@ enum callee_kind {
     CALLEE_MAY_NOT_RETURN, /* it moves to another stack, as longjmp does */
     CALLEE_FAR_JUMP,       /* it takes down its caller's frame: the call only serves to reach further than a jump */
     CALLEE_HELPER,         /* short and straight, so it is run in place: it need not keep to the ABI */
+    CALLEE_PROFILING_HOOK,
 };
 
 struct callee {
@@ -115,6 +116,7 @@ struct run {
     struct function function;
     struct unspool_module *module; /* of the start; may be NULL */
     bool is_root;
+    bool is_profiling_hook;
     unsigned depth; /* of callee runs */
     size_t arena_start;
     size_t graph_start;
