@@ -10,6 +10,7 @@ struct evidence {
     bool unbalanced;   /* paths disagree about SP, or one returns with some stack still taken */
     bool returns;
     bool calls_soundly; /* it builds a frame, keeps its return address and makes a call */
+    bool tail_calls;    /* after such a call, it takes its frame down and jumps away */
     bool jumps_soundly; /* it saves its link register, and then makes a jump that cannot be followed */
     bool open;          /* some jump could not be followed */
 };

@@ -30,6 +30,7 @@ void run_jump(struct run *run, struct code_point target, bool conditional)
     bool is_distant = run->kind == RUN_FROM_ENTRY && may_leave && (run->is_root || run_is_as_on_entry(run));
     if (is_distant)
         abi_check_registers(run);
+    run->evidence.tail_calls |= is_distant && !run->is_root && run->state.history.outer_call;
     if (is_distant && run->function.end && !run->is_root)
         note_leaving(run, target);
     run_flow_to(run, target, is_distant ? EDGE_DISTANT : EDGE_PLAIN);

@@ -147,9 +147,10 @@ enum status run_invert(const struct run *run, struct row *row)
         if (rule.kind != RULE_UNDEFINED)
             row_set(row, (unsigned)reg, rule);
     }
-    /* Such a function may overwrite a register before the start that was found for it. */
-    if (run->arch->noreturn_saves_only_link && !run->function.end && !run->first_impression.returns &&
-        run->first_impression.calls_soundly)
+    /* A function that never returns may overwrite a register before the start that was found for it. */
+    struct evidence evidence = run->first_impression;
+    bool may_return = evidence.returns || evidence.tail_calls || evidence.jumps_soundly;
+    if (run->arch->noreturn_saves_only_link && !run->function.end && !may_return && evidence.calls_soundly)
         FOR_EACH_BIT (reg, arch_optional_saves(run->arch))
             row_set(row, (unsigned)reg, rule_undefined());
     return STATUS_OK;
