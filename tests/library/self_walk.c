@@ -201,6 +201,10 @@ static void check_bad_pointers(void)
             random = random * 1664525 + 1013904223;
             context[i] = random >> 29 == 0 ? random : choices[(random >> 24) % 4] + ((random >> 16) & 0x18);
         }
+#if defined __powerpc__ && !defined __powerpc64__
+        /* Here a context only points to its registers. */
+        context[offsetof(ucontext_t, uc_mcontext) / sizeof *context] = (uintptr_t)&context[16];
+#endif
         uint64_t pcs[CAPACITY];
         CHECK(unspool_self_backtrace(self, context, pcs, CAPACITY) >= 1);
     }
