@@ -15,7 +15,7 @@ struct frame {
     struct site *site;
     enum unspool_method method;
     bool inexact_sp; /* SP is only a bound, after a frame record that can lie anywhere in its frame */
-    struct unspool_registers registers; /* last, so that a copy can end with the CPU's last one */
+    struct unspool_registers registers; /* last, so that the rest can be copied without them */
 };
 
 /* The stack: the part that can be read in place, and an accessor for the rest. */

@@ -114,10 +114,12 @@ static struct verdict look_ahead(struct unspool_walker *walker)
     return verdict;
 }
 
-/* Most CPUs use only a part of the room for registers, and the copy is most of a warm step. */
-static void copy_frame(const struct unspool_arch *arch, struct frame *to, const struct frame *from)
+/* Few of the registers are known in most frames, and to copy them all would be most of a warm step. */
+static void copy_registers(struct unspool_registers *to, const struct unspool_registers *from, uint64_t wanted)
 {
-    memcpy(to, from, offsetof(struct frame, registers.value) + arch->register_count * sizeof(uint64_t));
+    to->known = from->known;
+    FOR_EACH_BIT (reg, wanted)
+        to->value[reg] = from->value[reg];
 }
 
 static bool look_ahead_by_shortcut(struct unspool_walker *walker, struct verdict *verdict)
@@ -125,7 +127,9 @@ static bool look_ahead_by_shortcut(struct unspool_walker *walker, struct verdict
     uint64_t pc;
     if (!walker->current->site->shortcut.extent)
         return false;
-    copy_frame(walker->arch, walker->next, walker->current);
+    const struct frame *current = walker->current;
+    memcpy(walker->next, current, offsetof(struct frame, registers));
+    copy_registers(&walker->next->registers, &current->registers, current->usable | current->registers.known);
     if (!shortcut_follow(walker, walker->next, &pc, 1))
         return false;
     verdict->cfa = walker->next->registers.value[walker->arch->sp];
@@ -167,7 +171,7 @@ void unspool_walk_begin(struct unspool_walker *walker, struct unspool_space *spa
     walker->current = &walker->frames[0];
     walker->current->site = NULL;
     struct frame *first = walker->next = &walker->frames[1];
-    first->registers = *registers;
+    copy_registers(&first->registers, registers, registers->known | BIT(arch->sp));
     first->usable = registers->known;
     first->method = UNSPOOL_METHOD_REGISTERS;
     first->inexact_sp = false;
