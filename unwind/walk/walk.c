@@ -118,7 +118,7 @@ static struct verdict look_ahead(struct unspool_walker *walker)
 static void copy_registers(struct unspool_registers *to, const struct unspool_registers *from, uint64_t wanted)
 {
     to->known = from->known;
-    FOR_EACH_BIT (reg, wanted)
+    FOR_EACH_BIT (reg, wanted & (BIT(REGISTER_LIMIT) - 1))
         to->value[reg] = from->value[reg];
 }
 
