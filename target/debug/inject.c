@@ -210,6 +210,25 @@ bool thread_unmap_memory(struct thread *thread, uint64_t address, uint64_t size)
     return thread_call_kernel(thread, CALL_MUNMAP, (const uint64_t[6]){address, size}, &result);
 }
 
+/* The action passes through memory just off the stack, which then gets its bytes back. */
+bool thread_transfer_action(struct thread *thread, int signal, void *action, bool sets)
+{
+    const struct unspool_arch *arch = thread->process->cpu.arch;
+    struct tracee_memory memory = {lwp(thread), -1};
+    uint64_t place, result;
+    uint8_t saved[ACTION_SIZE];
+    if (!regcache_get(registers_of(thread), arch->sp, &place))
+        return false;
+    place = (arch->stack_grows_up ? place + ACTION_SIZE : place - arch->red_zone - ACTION_SIZE) & ~UINT64_C(7);
+    if (!tracee_memory_load(&memory, place, saved, sizeof saved))
+        return false;
+    const uint64_t arguments[6] = {(uint64_t)signal, sets ? place : 0, sets ? 0 : place, _NSIG / 8};
+    bool is_done = tracee_memory_store(&memory, place, action, ACTION_SIZE) &&
+                   thread_call_kernel(thread, CALL_SIGACTION, arguments, &result) &&
+                   tracee_memory_load(&memory, place, action, ACTION_SIZE);
+    return tracee_memory_store(&memory, place, saved, sizeof saved) && is_done;
+}
+
 bool thread_clone(struct thread *thread, int flags, pid_t *child, pid_t *inner_id)
 {
     uint64_t result = 0;

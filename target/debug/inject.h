@@ -25,3 +25,6 @@ void thread_reap(struct thread *thread, pid_t inner_id);
 
 /* Takes a thread that is outside any system call into a new stop, without running any of its code. */
 bool thread_stop_afresh(struct thread *thread);
+
+/* Reads or sets a signal's action, as ACTION_SIZE bytes in the kernel's layout. */
+bool thread_transfer_action(struct thread *thread, int signal, void *action, bool sets);

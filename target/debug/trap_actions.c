@@ -6,38 +6,14 @@
 
 #include <string.h>
 
-enum {
-    ACTION_SIZE = ACTION_WORDS * sizeof(uint32_t),
-};
-
 static const int trap_signals[TRAP_SIGNAL_COUNT] = {SIGTRAP, SIGILL};
 
-static struct thread *free_thread(const struct process *process)
+static bool transfer(struct process *process, int signal, uint32_t *action, bool sets)
 {
     struct thread *thread = process->threads;
     while (thread && !thread_is_free_to_call(thread))
         thread = thread->next;
-    return thread;
-}
-
-/* The action passes through memory just off the stack, which then gets its bytes back. */
-static bool transfer(struct process *process, int signal, uint32_t *action, bool sets)
-{
-    const struct unspool_arch *arch = process->cpu.arch;
-    struct thread *thread = free_thread(process);
-    uint64_t place, result;
-    uint8_t saved[ACTION_SIZE];
-    if (!thread || !regcache_get(registers_of(thread), arch->sp, &place))
-        return false;
-    struct tracee_memory memory = {lwp(thread), -1};
-    place = (arch->stack_grows_up ? place + ACTION_SIZE : place - arch->red_zone - ACTION_SIZE) & ~UINT64_C(7);
-    if (!tracee_memory_load(&memory, place, saved, sizeof saved))
-        return false;
-    const uint64_t arguments[6] = {(uint64_t)signal, sets ? place : 0, sets ? 0 : place, _NSIG / 8};
-    bool is_done = tracee_memory_store(&memory, place, action, ACTION_SIZE) &&
-                   thread_call_kernel(thread, CALL_SIGACTION, arguments, &result) &&
-                   tracee_memory_load(&memory, place, action, ACTION_SIZE);
-    return tracee_memory_store(&memory, place, saved, sizeof saved) && is_done;
+    return thread && thread_transfer_action(thread, signal, action, sets);
 }
 
 /* Only a CPU with two instruction sets has traps that raise SIGILL. */

@@ -7,6 +7,7 @@
 enum {
     TRAP_SIGNAL_COUNT = 2,
     ACTION_WORDS = 8, /* room for any CPU's */
+    ACTION_SIZE = ACTION_WORDS * sizeof(uint32_t),
 };
 
 /* It starts zeroed, and is zeroed again by an exec. */

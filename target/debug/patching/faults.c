@@ -2,29 +2,16 @@
 
 #include "target/debug/inject.h"
 #include "target/debug/orders.h"
-#include "target/debug/patching/pad.h"
 
 #include <string.h>
+
+_Static_assert(sizeof(struct kernel_action) == ACTION_SIZE, "an action is transferred whole");
 
 static const int fault_signals[FAULT_SIGNAL_COUNT] = {SIGSEGV, SIGBUS, SIGILL};
 
 static bool is_default(const struct proc_status *status, int signal)
 {
     return !proc_signals_hold(&status->caught, signal) && !proc_signals_hold(&status->ignored, signal);
-}
-
-/* The action passes through the stack, where a pad's frame would be. */
-static bool transfer_action(struct thread *thread, int signal, struct kernel_action *action, bool sets)
-{
-    struct tracee_memory memory = {lwp(thread), -1};
-    uint64_t place, result;
-    if (!regcache_get(registers_of(thread), thread->process->cpu.arch->sp, &place))
-        return false;
-    place -= PAD_FRAME_SIZE;
-    const uint64_t arguments[6] = {(uint64_t)signal, sets ? place : 0, sets ? 0 : place, sizeof action->mask};
-    return (!sets || tracee_memory_store(&memory, place, action, sizeof *action)) &&
-           thread_call_kernel(thread, CALL_SIGACTION, arguments, &result) &&
-           tracee_memory_load(&memory, place, action, sizeof *action);
 }
 
 bool faults_note(struct fault_actions *faults, struct thread *thread, const struct proc_status *status, bool may_call)
@@ -36,7 +23,7 @@ bool faults_note(struct fault_actions *faults, struct thread *thread, const stru
         struct kernel_action *action = &faults->actions[i];
         if (is_default(status, fault_signals[i]))
             *action = (struct kernel_action){0};
-        else if (may_call ? !transfer_action(thread, fault_signals[i], action, false) : action->handler == 0)
+        else if (may_call ? !thread_transfer_action(thread, fault_signals[i], action, false) : action->handler == 0)
             return false;
     }
     return true;
@@ -48,10 +35,10 @@ static bool restore_action(struct thread *thread, int signal, struct kernel_acti
     struct proc_status status;
     struct kernel_action found;
     if (noted.handler == 0 || !proc_read_status(lwp(thread), &status) || !is_default(&status, signal) ||
-        !transfer_action(thread, signal, &found, false))
+        !thread_transfer_action(thread, signal, &found, false))
         return false;
     found.handler = noted.handler;
-    return memcmp(&found, &noted, sizeof found) == 0 && transfer_action(thread, signal, &noted, true);
+    return memcmp(&found, &noted, sizeof found) == 0 && thread_transfer_action(thread, signal, &noted, true);
 }
 
 static void block(struct thread *thread, int signal)
