@@ -61,7 +61,7 @@ struct run *entry_run(struct emulator *emulator, const struct function *function
     if (!run)
         return NULL;
     run->is_root = is_entry_point(run);
-    run->is_profiling_hook = linkage_kind_by_name(run->arch, function->name) == CALLEE_PROFILING_HOOK;
+    run->is_profiling_hook = linkage_names_profiling_hook(run->arch, function->name);
     settle(run);
     /* Old linkers give a library the start of its text as an entry point. */
     if (run->is_root && run->evidence.returns && !code_is_bare_metal(emulator->code)) {

@@ -22,9 +22,14 @@ static uint64_t slot_of(const struct run *run, struct value global)
     return run_symbol(run, global.symbol)->address;
 }
 
+bool linkage_names_profiling_hook(const struct unspool_arch *arch, const char *name)
+{
+    return name && arch->profiling_hook.name && strcmp(name, arch->profiling_hook.name) == 0;
+}
+
 enum callee_kind linkage_kind_by_name(const struct unspool_arch *arch, const char *name)
 {
-    if (name && arch->profiling_hook.name && strcmp(name, arch->profiling_hook.name) == 0)
+    if (linkage_names_profiling_hook(arch, name))
         return CALLEE_PROFILING_HOOK;
     return name && noreturn_is_named(name) ? CALLEE_NEVER_RETURNS : 0;
 }

@@ -8,6 +8,7 @@ uint64_t linkage_resolver_slot(const struct unspool_arch *arch, const struct uns
 
 /* What a function's name alone says of it, or 0. The name may be NULL. */
 enum callee_kind linkage_kind_by_name(const struct unspool_arch *arch, const char *name);
+bool linkage_names_profiling_hook(const struct unspool_arch *arch, const char *name);
 
 /* Where a transfer through a VALUE_GLOBAL leads: a constant if that is known. `named` gets the kind by its name. */
 struct value linkage_follow_slot(struct run *run, struct value target, enum callee_kind *named);
