@@ -58,7 +58,7 @@ def against_eu_stack(report):
                                     rounds=4 * ROUNDS + 1 if factor == 2 else ROUNDS)
                 ratio = peer.cpu_ms / own.cpu_ms
                 if factor == 2 and not lines:
-                    verdict = report.known_miss("0.5 of its time", 1 / ratio, 1.2, "loading libraries takes 0.6")
+                    verdict = report.known_miss("0.5 of its time", 1 / ratio, 1.15, "loading libraries takes 0.6")
                 else:
                     verdict = report.target(f"{factor}x", ratio >= factor)
                 report.row(name, "lines" if lines else "names", peer.cpu_ms, own.cpu_ms, ratio, verdict, own.peak_mib,
