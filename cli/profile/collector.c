@@ -23,6 +23,7 @@ struct walk_result {
     enum unspool_end end;
     bool lacks_registers;
     uint64_t last_sp; /* 0 if a frame lay outside the copy, or its code has changed */
+    bool used_frame_pointer;
 };
 
 static struct unspool_walk_options walk_options(const struct collector *collector)
@@ -51,6 +52,7 @@ static struct walk_result walk_once(struct collector *collector, struct profiled
     for (struct unspool_frame frame; unspool_walk_step(collector->walker, &frame);) {
         result.last_sp = (result.last_sp || !result.depth) && range_holds(copy, frame.sp) ? frame.sp : 0;
         collector->addresses[result.depth++] = frame.lookup_pc;
+        result.used_frame_pointer |= frame.method == UNSPOOL_METHOD_FRAME_POINTER;
         result.lacks_registers =
             !thread->is_copied &&
             blocked_walk_lacks_registers(thread->arch, unspool_walk_registers(collector->walker)->known, result.depth);
@@ -70,7 +72,13 @@ static bool is_whole(struct walk_result result)
     return result.end == UNSPOOL_END_OUTERMOST || result.end == UNSPOOL_END_FRAME_LIMIT;
 }
 
-/* Nothing tells a tracer of new code, so a walk that fails is a reason to read the map again. */
+/* A frame pointer leads past a caller whose code is not yet in the map. */
+static bool confirms_map(struct walk_result result)
+{
+    return is_whole(result) && !result.used_frame_pointer;
+}
+
+/* Nothing tells a tracer of new code, so a walk that casts doubt is a reason to read the map again. */
 static struct walk_result walk_stopped_thread(struct collector *collector, struct profiled_process *process,
                                               const struct sampled_thread *thread)
 {
@@ -78,7 +86,7 @@ static struct walk_result walk_stopped_thread(struct collector *collector, struc
     if (age < MAP_LIFETIME_NS && is_in_code(process, thread)) {
         struct walk_result result = walk_once(collector, process, thread);
         if (profiled_process_verify(process, collector->addresses, result.depth) &&
-            (is_whole(result) || age < process->retry_ns))
+            (confirms_map(result) || age < process->retry_ns))
             return result;
     }
     profiled_process_update(process);
@@ -88,7 +96,8 @@ static struct walk_result walk_stopped_thread(struct collector *collector, struc
         result = walk_once(collector, process, thread);
         result.last_sp = 0;
     }
-    process->retry_ns = is_whole(result) ? 0 : MIN(2 * process->retry_ns + FIRST_MAP_RETRY_NS, (uint64_t)MAP_RETRY_NS);
+    process->retry_ns =
+        confirms_map(result) ? 0 : MIN(2 * process->retry_ns + FIRST_MAP_RETRY_NS, (uint64_t)MAP_RETRY_NS);
     return result;
 }
 
